@@ -47,9 +47,9 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
         code = snapshot["policy"]["code"]
         own = code["workspaces"]
         chosen = next((own[str(at)] for at in (workspace, *workspace.parents) if str(at) in own), code)
-        evals = {**chosen["evals"], "writable": tuple(chosen["evals"]["writable"])}
+        evals = chosen["evals"] | {key: tuple(chosen["evals"].get(key, ())) for key in ("writable", "readable", "env")}
         return CodePolicy(tuple(chosen["rules"]), GatePolicy(**chosen["gate"]), EvalPolicy(**evals))
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error
 
 

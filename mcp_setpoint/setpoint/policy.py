@@ -21,6 +21,9 @@ class EvalPolicy(NamedTuple):
     sandbox: Literal["auto", "bubblewrap", "landlock", "sandbox-exec", "off"] = "auto"
     writable: tuple[str, ...] = ()
     docker: bool = False
+    network: bool = False
+    env: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
 
 
 class CodePolicy(NamedTuple):
