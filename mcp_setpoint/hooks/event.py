@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from mcp_setpoint.setpoint.turn import ToolCall
+from mcp_setpoint.setpoint.calls import ToolCall
 
 
 class Event(NamedTuple):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_setpoint.setpoint.turn import Edit, ToolCall
+from mcp_setpoint.setpoint.calls import Edit, ToolCall
 
 _SHELLS = frozenset({"bash", "shell", "run_shell_command", "run_in_terminal", "exec_command", "powershell", "monitor"})
 _EDITORS = frozenset(

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from mcp_setpoint.home.snapshot import Guards, read_guards
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.setpoint.turn import CLAIMED_TOOLS, ToolCall, plain_name
+from mcp_setpoint.setpoint.calls import CLAIMED_TOOLS, ToolCall, plain_name
 
 
 def why_not_call(caller: Caller, call: ToolCall) -> str | None:

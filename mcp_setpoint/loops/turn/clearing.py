@@ -11,7 +11,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.setpoint.turn import ToolCall
+from mcp_setpoint.setpoint.calls import ToolCall
 
 Needs = dict[str, dict[str, Any]]
 

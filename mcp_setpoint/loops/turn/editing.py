@@ -7,10 +7,11 @@ from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.loops.turn.guarded import target_of, why_locked, why_off_limits
+from mcp_setpoint.setpoint.calls import Edit, ToolCall, lines_changed
 from mcp_setpoint.setpoint.gate import Kind, defines_done
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.policy import GatePolicy
-from mcp_setpoint.setpoint.turn import Conversation, Edit, ToolCall, joined, lines_changed
+from mcp_setpoint.setpoint.turn import Conversation, joined
 from mcp_setpoint.workspace.files import read_text
 
 _WAYS = (
