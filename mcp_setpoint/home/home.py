@@ -18,6 +18,7 @@ class Home:
         self.journal = self.root / "journal.sqlite"
         self.nudges = self.root / "nudges.json"
         self.runs = self.root / "runs"
+        self.crashes = self.root / "crashes"
 
     def run_folder(self, number: int) -> Path:
         return self.runs / f"r{number}"

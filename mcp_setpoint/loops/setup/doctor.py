@@ -13,7 +13,13 @@ from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.loops.setup.client_checks import check_hooks, check_registration, check_server, last_fired
 from mcp_setpoint.loops.setup.finding import Finding
-from mcp_setpoint.loops.setup.home_checks import check_channels, check_confinement, check_home, check_policy
+from mcp_setpoint.loops.setup.home_checks import (
+    check_channels,
+    check_confinement,
+    check_crashes,
+    check_home,
+    check_policy,
+)
 from mcp_setpoint.loops.setup.team_checks import TeamTrust, check_team
 
 _TO_SERVICE = (
@@ -48,7 +54,7 @@ async def diagnose(places: Places) -> Diagnosis:
     teams = [await check_team(Team(home, url), workspace) for url in urls]  # first: it mends what the hooks read
     of_clients, working = await _check_clients(registered, home, workspace)
     of_owner = [of_home, await check_policy(home), *await check_channels(home), confinement]
-    findings = [*of_owner, *of_clients, *(finding for finding, _ in teams)]
+    findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
     return Diagnosis(findings, trust, last_fired(home, workspace), [of_team for _, of_team in teams])
 

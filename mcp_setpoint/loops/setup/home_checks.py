@@ -1,10 +1,13 @@
 """Is the owner's side in order: the home, its policy, its notifications, and the confinement of evals?"""
 
 import os
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import departure
+from mcp_setpoint.home.crashes import kept_crashes
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy, read_guards
 from mcp_setpoint.journal.journal import Journal
@@ -14,6 +17,9 @@ from mcp_setpoint.loops.notify.channels import delivery_faults
 from mcp_setpoint.loops.owner.policy import check_draft
 from mcp_setpoint.loops.setup.finding import Finding
 from mcp_setpoint.sandbox.mechanism import OFF, choose
+
+_FAILURES_SHOWN = 3
+_FAILURE_SHOWN_DAYS = 7
 
 
 def check_home(home: Home) -> Finding:
@@ -29,6 +35,19 @@ def check_home(home: Home) -> Finding:
     if home.root.stat().st_mode & 0o077:
         return Finding("home", "note", f"{home.root} is open to other users.", "Close it with `chmod 700`.")
     return Finding("home", "ok", str(home.root))
+
+
+def check_crashes(home: Home) -> list[Finding]:
+    """Notes, since the other checks say whether anything is still wrong."""
+    since = time.time() - _FAILURE_SHOWN_DAYS * 86400
+    recent = [crash for crash in kept_crashes(home) if crash.at > since]
+    findings = []
+    for crash in recent[:_FAILURES_SHOWN]:
+        when = datetime.fromtimestamp(crash.at, UTC)
+        detail = f"At {when:%Y-%m-%d %H:%M} UTC, in {crash.where}: {crash.last_line}"
+        remedy = f"The traceback is in {crash.file}. This note ends after a week, or when you delete that file."
+        findings.append(Finding("failure", "note", detail, remedy))
+    return findings
 
 
 async def check_policy(home: Home) -> Finding:
