@@ -35,7 +35,7 @@ def with_mechanism(scratch: Path, mechanism: str) -> list[str]:
     home = scratch / mechanism
     (home / "policies").mkdir(parents=True)
     (home / "policies/code.toml").write_text(f'[evals]\nsandbox = "{mechanism}"\n')
-    command([PRODUCT, "init", "--passphrase-stdin", "--home", str(home)], scratch, b"benchmark\n")()
+    command([PRODUCT, "init", "--passphrase-stdin", "--home", str(home)], scratch, b"a passphrase\n")()
     return [PRODUCT, "run", "--jobs", "2", "--home", str(home)]
 
 

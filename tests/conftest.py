@@ -1,10 +1,13 @@
 import os
+import shutil
 import subprocess
 
 import pytest
 from hypothesis import settings
 
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.loops.setup.homes import set_up_home
 from tests.doors import Cli
 from tests.stores import cluster, new_database, store  # noqa: F401 - fixtures
 
@@ -19,14 +22,22 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def scratch_user(tmp_path, monkeypatch):
-    """No test sees or touches the real user's folders."""
+    """No test sees or touches the real user's folders. The home is as `connect` leaves it."""
     user = tmp_path / "user"
     user.mkdir()
     for name in [name for name in os.environ if name.startswith(("XDG_", "GIT_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("MCP_SETPOINT_HOME", str(tmp_path / "home"))
+    set_up_home(Home(tmp_path / "home"))
     return user
+
+
+@pytest.fixture
+def no_home(tmp_path):
+    """The path of the named home, with nothing there."""
+    shutil.rmtree(tmp_path / "home")
+    return tmp_path / "home"
 
 
 @pytest.fixture

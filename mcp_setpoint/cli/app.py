@@ -36,6 +36,9 @@ COMMANDS = {
     "Policy and access": ["policy", "passphrase", "token", "notify", "audit", "ledger"],
 }
 
+# These make a missing home, go on without it, or say so in their own way. Every other command refuses.
+_START_WITHOUT_HOME = ("demo", "init", "connect", "doctor", "serve", "hook", "run")
+
 _SHARED = {
     "home": typer.Option(metavar="DIR", help="The owner's folder. Default: MCP_SETPOINT_HOME, else the data folder."),
     "workspace": typer.Option(metavar="DIR", help="The agent's repository. Default: found from here."),
@@ -81,10 +84,10 @@ def build_app(only: str | None = None) -> typer.Typer:
         if hasattr(module, "SUBCOMMANDS"):
             group = typer.Typer(no_args_is_help=True, help=module.__doc__)
             for subname, function in module.SUBCOMMANDS.items():
-                group.command(subname)(_with_places(function))
+                group.command(subname)(_with_places(function, name))
             app.add_typer(group, name=name, rich_help_panel=panels[name])
         else:
-            app.command(name, rich_help_panel=panels[name])(_with_places(module.command))
+            app.command(name, rich_help_panel=panels[name])(_with_places(module.command, name))
     return app
 
 
@@ -102,12 +105,15 @@ def _root(
     """A control loop around AI agents. Exit status: 0 good, 1 a negative answer, 2 could not answer."""
 
 
-def _with_places(function: Callable[..., Any]) -> Callable[..., None]:
+def _with_places(function: Callable[..., Any], name: str) -> Callable[..., None]:
     """Give a command, sync or async, `--home` and `--workspace` in place of its first parameter, `places`."""
 
     @functools.wraps(function)
     def command(home: Path | None, workspace: Path | None, **options: Any) -> None:
-        call = functools.partial(function, Places(home, workspace), **options)
+        places = Places(home, workspace)
+        if name not in _START_WITHOUT_HOME:
+            places.home.require_present()
+        call = functools.partial(function, places, **options)
         if inspect.iscoroutinefunction(function):
             import anyio
 
@@ -116,8 +122,8 @@ def _with_places(function: Callable[..., Any]) -> Callable[..., None]:
             call()
 
     parameters = list(inspect.signature(function).parameters.values())[1:] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[Path | None, option])
-        for name, option in _SHARED.items()
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[Path | None, option])
+        for key, option in _SHARED.items()
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from mcp_setpoint.cli.output import show
+from mcp_setpoint.cli.output import say, show
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops.code.account import Account
@@ -14,13 +14,15 @@ from mcp_setpoint.views.reporting import full_report, short_report
 
 
 def site_or_scratch(places: Places) -> Site:
-    """A client's sandbox or a CI job may forbid the home. The work then goes on, unrecorded."""
+    """A client's sandbox may forbid the home, and a CI job may have none. The work then goes on, unrecorded."""
     home, workspace = places.home, places.workspace
     try:
         return Site(home, workspace)
-    except (OSError, SetpointError):
+    except (OSError, SetpointError) as error:
         if os.path.isdir(home.root) and os.access(home.root, os.W_OK) and os.access(home.journal, os.W_OK):
             raise
+        if isinstance(error, SetpointError):
+            say(f"note: {error.problem} Nothing is recorded.", err=True)
     return Site(home, workspace, store=Home(Path(tempfile.mkdtemp(prefix="setpoint-unrecorded-"))))
 
 

@@ -8,6 +8,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.home import Home
 
 
@@ -28,4 +29,4 @@ class Original:
             return
         self._home.create()
         self._copy.parent.mkdir(mode=0o700, exist_ok=True)
-        self._copy.write_bytes(content)
+        replace_file(self._copy, content)

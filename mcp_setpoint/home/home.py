@@ -1,13 +1,30 @@
-"""The owner's folder, and where things are in it. Hooks import this: standard library only."""
+"""The owner's folder: where things are in it, and whether it is still whole. Hooks import this: standard library only.
 
+A home that has lost its policy or its journal guards nothing, and so must never pass for a new one. Empty files, the
+marks, tell the two apart.
+"""
+
+import contextlib
 import os
+import stat
 from pathlib import Path
+
+from mcp_setpoint.errors import SetpointError
+
+_NOT_SET_UP = ".not-set-up"  # a command has begun this home in passing, and neither `init` nor `connect` has been run
+_HAD_JOURNAL = ".had-journal"
+_HAD_POLICY = ".had-policy"
+
+_STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
+_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes")
 
 
 class Home:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, is_named: bool = False) -> None:
+        """`is_named`: by --home or MCP_SETPOINT_HOME. Any other is made at first use."""
+        self.is_named = is_named
         self.as_given = root.expanduser().absolute()
-        self.root = self.as_given.resolve()
+        self.root = Path(os.path.realpath(self.as_given))
         self.policies = self.root / "policies"
         self.tools = self.root / "tools"
         self.secrets = self.root / "secrets.env"
@@ -30,13 +47,108 @@ class Home:
     def has_database(self) -> bool:
         return os.path.lexists(self.database)  # a link that leads nowhere must not mean SQLite
 
+    def require_present(self) -> None:
+        """A home that is only shut off, as by a client's sandbox, is present."""
+        if self.is_named:
+            with contextlib.suppress(OSError):
+                self._names()
+
+    def require_set_up(self) -> None:
+        """What a hook asks before it believes that nothing is guarded."""
+        if not self.is_named:
+            self.create()
+        names = self._names()
+        if self.is_named and (_NOT_SET_UP in names or _is_blank(names)):
+            raise self._missing("is not set up: neither `init` nor `connect` made what is there")
+        if _HAD_POLICY in names and self.applied.name not in names:
+            raise SetpointError(
+                f"The applied policy in {self.applied} is missing.",
+                "The owner restores it with `mcp-setpoint policy apply`.",
+            )
+
     def create(self) -> None:
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """Before anything is stored. This makes no named home, and none that a hook will take for the owner's."""
+        if not self.is_named:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        names = self._names()
+        if _is_blank(names):
+            self._mark(_NOT_SET_UP)
+        with contextlib.suppress(OSError):  # a home that cannot be written can still be read
+            if _HAD_JOURNAL not in names or self.is_open():
+                self._close()
+            if _HAD_POLICY not in names and self.applied.name in names:
+                self._mark(_HAD_POLICY)
+
+    def make_folder(self) -> None:
+        """Only for `init` and `connect`."""
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            problem = f"The home {self.as_given} cannot be made: {error.strerror}."
+            raise SetpointError(problem, "Move what is in the way, or choose another --home.") from error
+        self.create()
+        self._close(deeply=True)
+
+    def mark_set_up(self) -> None:
+        (self.root / _NOT_SET_UP).unlink(missing_ok=True)
+
+    def had_journal(self) -> bool:
+        return _HAD_JOURNAL in self._names()
+
+    def mark_journal(self) -> None:
+        with contextlib.suppress(OSError):
+            self._mark(_HAD_JOURNAL)
+
+    def is_open(self) -> bool:
+        """To other users."""
+        return bool(self.root.stat().st_mode & 0o077)
+
+    def _names(self) -> list[str]:
+        """Unlike `exists`, this takes no other error for absence."""
+        try:
+            return os.listdir(self.root)
+        except FileNotFoundError:
+            raise self._missing("is missing") from None
+        except NotADirectoryError:
+            raise self._missing("is missing: a file is in its place") from None
+
+    def _missing(self, how: str) -> SetpointError:
+        return SetpointError(
+            f"The home {self.as_given} {how}.",
+            "If it was moved, the user puts it back, or runs `mcp-setpoint connect --home` with its new place. "
+            "For a new one there, with none of the old guards, the user runs `mcp-setpoint init`.",
+        )
+
+    def _mark(self, name: str) -> None:
+        (self.root / name).touch(0o600)
+
+    def _close(self, *, deeply: bool = False) -> None:
+        """Only what is ours, in case the folder holds more. A sticky one, such as /tmp, is meant to be shared."""
+        if not self.root.stat().st_mode & stat.S_ISVTX:
+            _close_to_others(self.root)
+        for name in self._names():
+            if name.removesuffix("-wal").removesuffix("-shm") in _PRIVATE:
+                _close_to_others(self.root / name, deeply=deeply)
+
+
+def _is_blank(names: list[str]) -> bool:
+    return {*_STORES, _HAD_JOURNAL, _HAD_POLICY}.isdisjoint(names)
+
+
+def _close_to_others(path: Path, *, deeply: bool = False) -> None:
+    """No link is followed. What belongs to another user stays as it is, and `doctor` says if the home is open."""
+    with contextlib.suppress(OSError):
+        mode = path.lstat().st_mode
+        if mode & 0o077 and not stat.S_ISLNK(mode):
+            path.chmod(stat.S_IMODE(mode) & ~0o077)
+        if deeply and stat.S_ISDIR(mode):
+            for child in path.iterdir():
+                _close_to_others(child, deeply=True)
 
 
 def find_home(given: Path | None = None) -> Home:
     if chosen := given or os.environ.get("MCP_SETPOINT_HOME"):
-        return Home(Path(chosen))
+        return Home(Path(chosen), is_named=True)
     import platformdirs  # hooks are always given the home, and skip this import
 
     return Home(platformdirs.user_data_path("mcp-setpoint"))

@@ -65,9 +65,10 @@ def write_files(root: Path, files: Files) -> list[str]:
     """Write those that are not there yet, and name them."""
     absent = [name for name in files if not ((root / name).exists() or (root / name).is_symlink())]
     for name in absent:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(Path(name).parents):
+            (root / folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (root / name).touch(0o700 if files[name].executable else 0o600)
         (root / name).write_bytes(files[name].content)
-        (root / name).chmod(0o700 if files[name].executable else 0o600)
     return absent
 
 

@@ -15,8 +15,9 @@ def workspace_key(workspace: Path) -> str:
 
 
 def _open_lock(home: Home, workspace: Path) -> BinaryIO:
-    home.runs.mkdir(exist_ok=True)
-    return open(home.runs / f"{workspace_key(workspace)}.lock", "ab")
+    home.runs.mkdir(mode=0o700, exist_ok=True)
+    lock = home.runs / f"{workspace_key(workspace)}.lock"
+    return open(lock, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def _try(file: BinaryIO, kind: int) -> bool:

@@ -62,6 +62,8 @@ def respond(
         from mcp_setpoint.loops.turn.caller import Caller
 
         places = Places(home, workspace, cwd=Path(event.cwd) if event.cwd else None)
+        if not places.holds_home:
+            places.home.require_set_up()
         return _respond(Caller(client, event.conversation, places.cwd, places, url), event)
     except Exception as error:
         bug = f"{type(error).__name__}: {error}. `mcp-setpoint doctor` may say more."

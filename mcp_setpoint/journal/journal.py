@@ -12,17 +12,28 @@ from mcp_setpoint.journal.schema import MIGRATIONS
 class Journal:
     """One connection. `with journal.writing():` makes what it holds a single transaction."""
 
-    def __init__(self, home: Home, patience: float = 15.0) -> None:
+    def __init__(self, home: Home, patience: float = 15.0, *, anew_if_lost: bool = False) -> None:
         self.home, self._path = home, home.journal
         home.create()
+        was_there = home.had_journal()
+        must_be_there = was_there and not anew_if_lost
+        if must_be_there and not self._path.exists():
+            raise self._lost()
         try:
             self._db = sqlite3.connect(self._path, timeout=patience, isolation_level=None)
         except sqlite3.Error as error:
             raise self._unusable(error) from error
         self.query("PRAGMA foreign_keys = ON")
         self.query("PRAGMA synchronous = NORMAL")
-        if self._version() != len(MIGRATIONS):
+        version = self._version()
+        if version == 0 and must_be_there:
+            raise self._lost()
+        if version == 0:
+            self._path.chmod(0o600)  # SQLite gives its -wal and -shm files the same
+        if version != len(MIGRATIONS):
             self._migrate(patience)
+        if not was_there:
+            home.mark_journal()
 
     def query(self, sql: str, *values: object) -> list[Any]:
         try:
@@ -54,12 +65,19 @@ class Journal:
                 self.query(statement)
             self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
+    def _lost(self) -> SetpointError:
+        return SetpointError(
+            f"The journal {self._path}, which holds the locks and the setpoints, is missing or empty.",
+            "The user puts it back, or runs `mcp-setpoint init` or `connect` for a new one.",
+        )
+
     def _unusable(self, error: sqlite3.Error) -> SetpointError:
         if "locked" in str(error):
             return SetpointError(f"The journal {self._path} is locked by another process.", "Try again in a moment.")
         return SetpointError(
             f"The journal {self._path} cannot be used: {error}.",
-            "Check its permissions and the free space. If it is damaged, move it aside: a new one is made.",
+            "Check its permissions and the free space. "
+            "If it is damaged, move it aside, and run `mcp-setpoint init` or `connect` for a new one.",
         )
 
     def __enter__(self) -> Self:

@@ -40,12 +40,20 @@ class Places:
         self._keep_apart(self.root)
         return self.root
 
-    def _keep_apart(self, workspace: Path) -> None:
+    @property
+    def holds_home(self) -> bool:
+        """Whether the workspace does, so that it cannot be used as one."""
+        return self._is_home_in(self.root)
+
+    def _is_home_in(self, workspace: Path) -> bool:
         # A link in the workspace that points at a safe home is no safer: the agent can point it elsewhere.
         given = self._home.as_given
         steps = [step.parent.resolve() / step.name for step in (given, *given.parents) if step.is_symlink()]
-        if any(step.is_relative_to(workspace) for step in (self._home.root, *steps)):
+        return any(step.is_relative_to(workspace) for step in (self._home.root, *steps))
+
+    def _keep_apart(self, workspace: Path) -> None:
+        if self._is_home_in(workspace):
             raise SetpointError(
-                f"The home {given} is inside the workspace {workspace}, where the agent could write it.",
+                f"The home {self._home.as_given} is inside the workspace {workspace}, where the agent could write it.",
                 "Work from your project's folder, or choose a --home outside it.",
             )

@@ -17,7 +17,7 @@ STEPS = [
 ]
 
 
-def test_the_demo_goes_through_both_loops_and_leaves_the_user_alone(tmp_path, scratch_user, monkeypatch):
+def test_the_demo_goes_through_both_loops_and_leaves_the_user_alone(tmp_path, scratch_user, no_home, monkeypatch):
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     done = subprocess.run([*PROGRAM, "demo"], cwd=scratch_user, capture_output=True, text=True)
@@ -25,4 +25,4 @@ def test_the_demo_goes_through_both_loops_and_leaves_the_user_alone(tmp_path, sc
     assert sorted(STEPS, key=done.stdout.index) == STEPS
     assert not list(scratch_user.iterdir())
     assert not list(temporary.iterdir())
-    assert not (tmp_path / "home").exists()
+    assert not no_home.exists()

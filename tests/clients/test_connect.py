@@ -167,10 +167,10 @@ def test_opencode_keeps_its_jsonc_file_and_its_single_permission(cli, workspace)
     assert json.loads(connected["opencode.jsonc"])["permission"] == "ask"
 
 
-def test_print_shows_the_files_and_writes_nothing(cli, workspace, tmp_path):
+def test_print_shows_the_files_and_writes_nothing(cli, workspace, no_home):
     printed = cli("connect", "gemini", "--print").out
     assert tree(workspace) == {}
-    assert not (tmp_path / "home").exists()
+    assert not no_home.exists()
     cli("connect", "gemini")
     assert (workspace / ".gemini/settings.json").read_text() in printed
 

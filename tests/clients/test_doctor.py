@@ -133,7 +133,7 @@ async def test_commands_that_fail_are_reported_in_their_own_words(workspace, tmp
 
 @pytest.mark.anyio
 async def test_a_hook_that_denies_only_because_it_is_broken_does_not_pass(workspace, tmp_path):
-    (home := tmp_path / "home").mkdir()
+    home = tmp_path / "home"
     (home / "journal.sqlite").write_text("This is no database. " * 20)
     assert "cannot be used" in await probes.hook_fault(CLIENTS[0], Launch(sys.executable, str(home)), workspace)
 

@@ -280,7 +280,7 @@ def test_the_token_is_kept_in_the_home_alone_until_the_last_client_leaves(strang
     assert office.url in stranger.cli("connect", "codex", "--url", office.url, "--print").out
     assert "needs a token" in stranger.cli("connect", "codex", "--url", office.url).err
     assert "refused the token" in stranger.connect("wrong").err
-    assert not stranger.places.home.root.exists()
+    assert not (stranger.places.home.root / "teams").exists()
     monkeypatch.setenv("MCP_SETPOINT_TOKEN", office.token)
     for client in CLIENTS:
         assert "with the team server" in stranger.cli("connect", client.name, "--url", stranger.team.base + "/").out

@@ -1,8 +1,10 @@
 import pytest
 
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.hooks.dialects import read_event
 from mcp_setpoint.hooks.event import Answer
 from mcp_setpoint.hooks.main import respond
+from mcp_setpoint.loops.setup.homes import set_up_home
 
 
 @pytest.mark.parametrize("is_repository", [False, True])
@@ -11,6 +13,7 @@ def test_a_session_in_a_folder_that_holds_the_home_is_told_once_and_can_read(
 ):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     folder = workspace if is_repository else scratch_user
+    set_up_home(Home(folder / "home"))
 
     def hook(event, session="one", **fields):
         payload = {"session_id": session, "cwd": str(folder), "hook_event_name": event, "prompt": "hello", **fields}

@@ -118,7 +118,7 @@ def test_a_second_home_joins_on_the_passphrase_and_never_changes_the_policy(cli,
     init("--database", url := cluster.url(new_database()))
     policy, second = places.home.snapshot.read_text(), places.home.root.with_name("second")
     assert "Wrong passphrase" in init("--database", url, "--home", second, passphrase="a guess").err
-    assert list(second.iterdir()) == []
+    assert [path.name for path in second.iterdir()] == [".not-set-up"]
     assert init("--database", url, "--home", second, "--json").json["different"] == ["policies/interlocks.toml"]
     shutil.copy(places.home.policies / "interlocks.toml", second / "policies")
     assert init("--home", second, "--json").json["different"] == []

@@ -89,7 +89,7 @@ async def test_on_sigterm_an_action_whose_client_has_gone_is_still_recorded(ada,
 
 def test_token_list_names_the_agents_and_no_secret(cli, places):
     assert cli("token", "list", "--json").json == {"tokens": []}
-    assert not places.home.root.exists()
+    assert not places.home.ledger.exists()
     as_owner(cli, "init")
     tokens = {name: as_owner(cli, "token", "add", name)["token"] for name in ("ci", "ada", "gone")}
     as_owner(cli, "token", "revoke", "gone")

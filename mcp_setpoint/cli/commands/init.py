@@ -10,8 +10,10 @@ from mcp_setpoint.loops.owner.init import initialise
 from mcp_setpoint.loops.owner.joining import is_behind, join, require_no_other_ledger
 from mcp_setpoint.loops.owner.passphrase import has_owner
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.loops.setup.homes import set_up_home
 from mcp_setpoint.views.database import JoinedView
 from mcp_setpoint.views.owner import InitView
+from mcp_setpoint.views.view import View
 
 _DATABASE = "Keep the ledger in this PostgreSQL database, or join the ledger that is there."
 
@@ -27,12 +29,15 @@ async def command(
     database = remembered(home) if url is None else read_url(url)
     if database:
         await require_no_other_ledger(home, database)
+    home.make_folder()
     async with open_ledger(home, database=database) as ledger:
         if not await has_owner(ledger):
             kept = await initialise(ledger, home, choose_passphrase(from_stdin), database)
-            show(InitView(str(home.root), True, kept), as_json)
+            view: View = InitView(str(home.root), True, kept)
         elif database and (url or await is_behind(ledger, home)):
             different = await join(ledger, home, await ask_owner(ledger, from_stdin), database)
-            show(JoinedView(str(home.root), ledger.name, different), as_json)
+            view = JoinedView(str(home.root), ledger.name, different)
         else:
-            show(InitView(str(home.root), False, []), as_json)
+            view = InitView(str(home.root), False, [])
+    set_up_home(home)
+    show(view, as_json)

@@ -16,6 +16,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.loops.setup.homes import set_up_home
 
 
 class _Step(NamedTuple):
@@ -51,7 +52,10 @@ def connect(
         if joining and url:
             from mcp_setpoint.loops.setup.joining import join_team  # it brings in an HTTP client
 
+            home.make_folder()
             join_team(Team(home, url), workspace, connection, joining.token, joining.ask_token)
+        if not remove:
+            set_up_home(home)
         _carry_out(workspace, steps)
         for left in earlier - {url, ""}:
             Team(home, left).leave(connection)

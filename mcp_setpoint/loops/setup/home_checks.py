@@ -24,16 +24,19 @@ _FAILURE_SHOWN_DAYS = 7
 
 def check_home(home: Home) -> Finding:
     try:
+        home.require_set_up()
         with Journal(home, patience=2):
             pass
     except SetpointError as error:
         return Finding("home", "problem", error.problem, error.remedy)
     except OSError as error:
-        return Finding("home", "problem", f"{home.root} cannot be made: {error.strerror}.", "Choose another --home.")
+        return Finding("home", "problem", f"{home.root} cannot be used: {error.strerror}.", "Check --home.")
     if not os.access(home.root, os.W_OK):
         return Finding("home", "problem", f"{home.root} cannot be written.", "Check its owner and permissions.")
-    if home.root.stat().st_mode & 0o077:
-        return Finding("home", "note", f"{home.root} is open to other users.", "Close it with `chmod 700`.")
+    if home.is_open():
+        return Finding(
+            "home", "note", f"{home.root} is open to other users.", "Use a folder of your own, with mode 700."
+        )
     return Finding("home", "ok", str(home.root))
 
 
