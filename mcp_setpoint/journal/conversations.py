@@ -1,8 +1,9 @@
-"""What hooks remember of each conversation, and the claims by which they tell the server whose call is coming."""
+"""What hooks remember of each conversation, which process holds it, and whose call the server is about to get."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.setpoint.turn import Conversation
@@ -10,6 +11,17 @@ from mcp_setpoint.setpoint.turn import Conversation
 KEPT_SECONDS = 7 * 24 * 3600
 CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow the call, and they may be away
 _REFUSED_SECONDS = 600  # a claim this old when its user speaks again was for a call that never came
+
+
+class Sighting(NamedTuple):
+    """A client's process that has fired a conversation's hooks."""
+
+    conversation: str
+    client: str
+    process: str  # "" where none could be named
+    first_command_at: float | None
+    last_command_at: float | None
+    turn_ended_at: float
 
 
 def workspace_of(journal: Journal, id: str) -> Path | None:
@@ -38,10 +50,12 @@ def save(journal: Journal, workspace: Path, id: str, conversation: Conversation,
 
 def forget(journal: Journal, id: str) -> None:
     journal.query("DELETE FROM conversations WHERE id = ?", id)
+    journal.query("DELETE FROM sightings WHERE conversation = ?", id)
 
 
 def prune(journal: Journal, speaking: str, now: float) -> None:
     journal.query("DELETE FROM conversations WHERE seen_at < ?", now - KEPT_SECONDS)
+    journal.query("DELETE FROM sightings WHERE conversation NOT IN (SELECT id FROM conversations)")
     lapsed = "DELETE FROM claims WHERE at < ? OR (conversation = ? AND at < ?)"
     journal.query(lapsed, now - CLAIM_SECONDS, speaking, now - _REFUSED_SECONDS)
 
@@ -50,6 +64,26 @@ def last_fired(journal: Journal, workspace: Path) -> dict[str, float]:
     """By client."""
     query = "SELECT client, max(seen_at) FROM conversations WHERE workspace = ? GROUP BY client"
     return dict(journal.query(query, str(workspace)))
+
+
+def note_sighting(journal: Journal, id: str, client: str, process: str, now: float, *, runs_command: bool) -> None:
+    command_at = now if runs_command else None
+    journal.query(
+        "INSERT INTO sightings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET seen_at = excluded.seen_at,"
+        " first_command_at = coalesce(first_command_at, excluded.first_command_at),"
+        " last_command_at = coalesce(excluded.last_command_at, last_command_at)",
+        *(id, client, process, command_at, command_at, now),
+    )
+
+
+def sightings(journal: Journal) -> list[Sighting]:
+    """The one that last ran a shell command first."""
+    rows = journal.query(
+        "SELECT conversation, sightings.client, process, first_command_at, last_command_at,"
+        " coalesce(json_extract(body, '$.ended_at'), 0) FROM sightings LEFT JOIN conversations ON id = conversation"
+        " ORDER BY last_command_at DESC, sightings.seen_at DESC"
+    )
+    return [Sighting(*row) for row in rows]
 
 
 def call_key(tool: str, arguments: Mapping[str, object]) -> str:

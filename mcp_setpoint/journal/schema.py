@@ -93,4 +93,15 @@ MIGRATIONS = (
         UNIQUE (workspace, conversation)
     );
     """,
+    """
+    CREATE TABLE sightings (
+        conversation TEXT NOT NULL,
+        client TEXT NOT NULL,
+        process TEXT NOT NULL,
+        first_command_at REAL,
+        last_command_at REAL,
+        seen_at REAL NOT NULL,
+        PRIMARY KEY (conversation, process)
+    );
+    """,
 )

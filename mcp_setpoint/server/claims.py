@@ -7,6 +7,8 @@ from typing import Any
 from mcp.types import CallToolResult, InputRequiredResult
 
 from mcp_setpoint.loops.at_site import at_site
+from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.setpoint.gate import WORKSPACE
 
@@ -18,7 +20,7 @@ async def as_claimed(
     places: Places, tool: str, arguments: dict[str, Any], call: Callable[[], Awaitable[Result]]
 ) -> Result:
     home, workspace = places.home, places.workspace
-    conversation = await at_site(home, workspace, lambda site: site.take_claim(tool, arguments))
+    conversation = await at_site(home, workspace, lambda site: _caller(site, tool, arguments))
     token = CONVERSATION.set(conversation)
     try:
         result = await call()
@@ -28,3 +30,11 @@ async def as_claimed(
         # The client calls again with the user's answer, and no hook fires.
         await at_site(home, workspace, lambda site: site.leave_claim(tool, arguments), conversation)
     return result
+
+
+def _caller(site: Site, tool: str, arguments: dict[str, Any]) -> str:
+    """No hook sees a call to a server that the agent's script started, and that must not open everyone's gate."""
+    claimant = site.take_claim(tool, arguments)
+    if claimant == WORKSPACE and tool == "check_gate":
+        return agents_conversation(site.home) or WORKSPACE
+    return claimant

@@ -10,6 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.code.accepting import accept, amendments
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.owner.passphrase import has_owner
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.views.notes import AcceptedView
@@ -28,19 +29,21 @@ async def command(
         changes = [change for amendment in proposed for change in amendment.changes]
         if changes:
             say("\n".join(f"{change.what:<8} {one_line(change.path)}" for change in changes), err=True)
-            await _confirm(places, from_stdin)
+            await _confirm(site, from_stdin)
             accept(site, proposed)
     show(AcceptedView([change.path for change in changes]), as_json)
 
 
-async def _confirm(places: Places, from_stdin: bool) -> None:
-    async with open_ledger(places.home) as ledger:
+async def _confirm(site: Site, from_stdin: bool) -> None:
+    async with open_ledger(site.home) as ledger:
         if await has_owner(ledger):
             await ask_owner(ledger, from_stdin)
-        elif sys.stdin.isatty():
-            if not confirm("Accept these changes?"):
-                raise typer.Abort
-        else:
-            raise SetpointError(
-                "Only the user can accept, and there is no terminal to ask on.", "Run it in a terminal."
-            )
+            return
+    if agents_conversation(site.home):
+        raise SetpointError(
+            "Only the user can accept, and this is an agent's command.", "Ask them to run it in their own terminal."
+        )
+    if not site.has_hooks() and not sys.stdin.isatty():
+        raise SetpointError("Only the user can accept, and there is no terminal to ask on.", "Run it in a terminal.")
+    if not confirm("Accept these changes?"):
+        raise typer.Abort

@@ -5,7 +5,9 @@ import typer
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.loops.code.gate import Proposal, check_gate
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.setpoint.gate import WORKSPACE
 from mcp_setpoint.views.gate import gate_view
 
 
@@ -21,6 +23,8 @@ def command(
     if plan and (from_here := places.cwd / plan).is_file():
         plan = str(from_here) if places.cwd.is_relative_to(places.workspace) else plan
     with Site(places.home, places.workspace) as site:
-        site.take_claim("gate", {})
-        view = gate_view(check_gate(site, Proposal(task, suite, plan, done_when)))
+        claimant = site.take_claim("gate", {})  # an editor's terminal may show no other sign of its agent
+        site.conversation = agents_conversation(places.home) or claimant
+        by_user = site.conversation == WORKSPACE and site.has_hooks()
+        view = gate_view(check_gate(site, Proposal(task, suite, plan, done_when), by_user=by_user))
     show(view, as_json, good=view.open)

@@ -12,7 +12,7 @@ from mcp_setpoint.loops.code.shell_changes import with_shell_changes
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
 from mcp_setpoint.setpoint.criterion import why_not_checkable
-from mcp_setpoint.setpoint.gate import Kind, Setpoint, Source, is_other_task
+from mcp_setpoint.setpoint.gate import WORKSPACE, Kind, Setpoint, Source, is_other_task
 from mcp_setpoint.setpoint.lock import Change
 from mcp_setpoint.setpoint.plan import read_plan
 from mcp_setpoint.setpoint.statement import without_opening
@@ -52,14 +52,23 @@ class Proposal(NamedTuple):
     plan: str | None = None
     done_when: str | None = None
 
+    @property
+    def names_setpoint(self) -> bool:
+        return (self.suite, self.plan, self.done_when) != (None, None, None)
 
-def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None) -> Gate:
-    """`confirmed` is the draft that the user has just agreed to."""
+
+def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *, by_user: bool = False) -> Gate:
+    """`confirmed` is the draft that the user has just agreed to. `by_user`: the proposal is their own command."""
     survey, current, conversation = Survey(site), site.setpoint(), site.recall()
+    if conversation is None and site.conversation != WORKSPACE and proposal.names_setpoint:
+        raise SetpointError(
+            f"This is an agent's command, and no hook has seen its conversation in {site.workspace}.",
+            "Adopt a setpoint in the workspace where the user spoke, or ask them to run this in their own terminal.",
+        )
     proposed = _vouched(survey, proposal, conversation)
     if isinstance(proposed, Setpoint):
         _note_what_is_left(site, proposed)
-        return adopt(survey, proposed)
+        return adopt(survey, proposed._replace(source=Source.USER) if by_user else proposed)
     if isinstance(proposed, Draft):
         if confirmed and confirmed.digest == proposed.digest:
             return adopt(survey, proposed.setpoint._replace(source=Source.USER))

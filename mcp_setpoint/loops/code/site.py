@@ -60,6 +60,10 @@ class Site:
         """None without hooks."""
         return conversations.load(self.journal, self.workspace, self.conversation)
 
+    def has_hooks(self) -> bool:
+        """Whether any has fired here of late. Only then can the agent's commands be told from the user's."""
+        return bool(conversations.last_fired(self.journal, self.workspace))
+
     def remember(self, conversation: Conversation) -> None:
         conversations.save(self.journal, self.workspace, self.conversation, conversation, self.now())
 

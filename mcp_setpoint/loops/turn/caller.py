@@ -46,3 +46,16 @@ class Caller(NamedTuple):
 
     def recall(self, site: "Site") -> Conversation:
         return site.recall() or Conversation(self.client, began_at=site.now())
+
+    def note_client(self, site: "Site", *, runs_command: bool = False) -> None:
+        from mcp_setpoint.loops import lineage
+
+        lineage.note_client(site.journal, self.client, self.conversation, site.now(), runs_command=runs_command)
+
+    def lets_command_run(self, site: "Site") -> None:
+        """Before a shell command or an eval runs: whatever it starts is the agent's, and so is whatever it writes."""
+        with site.journal.writing():
+            self.note_client(site, runs_command=True)
+            conversation = self.recall(site)
+            if conversation.shell_since is None:
+                site.remember(conversation._replace(shell_since=site.now()))

@@ -38,6 +38,7 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
             if (conversation := caller.recall(site)).is_echo(prompt):
                 return None
             site.remember(conversation.next_turn(prompt, site.now()))
+            caller.note_client(site)
             conversations.prune(site.journal, site.conversation, site.now())
             if (setpoint := site.setpoint()) and (setpoint.done or setpoint.kind is Kind.SMALL):
                 setpoints.end(site.journal, site.workspace, setpoint.conversation)
