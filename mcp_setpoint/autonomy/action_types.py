@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
 from mcp_setpoint.errors import SetpointError
 
@@ -25,4 +24,10 @@ def type_name(name: str) -> str:
 
 
 def first_match(action_type: str, patterns: Iterable[str]) -> str | None:
-    return next((pattern for pattern in patterns if fnmatchcase(action_type, pattern)), None)
+    return next((pattern for pattern in patterns if _matches(action_type, pattern)), None)
+
+
+def _matches(action_type: str, pattern: str) -> bool:
+    from wcmatch import fnmatch  # most policies have no interlock, and are spared this import
+
+    return fnmatch.fnmatch(action_type, pattern, flags=fnmatch.DOTMATCH | fnmatch.FORCEUNIX)

@@ -24,6 +24,7 @@ class Action(Contact):
     description: str = ""
     method: str = "POST"
     commands: tuple[str, ...] = ()
+    except_commands: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     arguments: dict[str, Any] | None = None
     unattended: dict[str, Any] | None = None

@@ -14,6 +14,7 @@ class TeamGuards(BaseModel):
     protect: list[str]
     commands: dict[str, list[str]]
     tools: dict[str, list[str]]
+    except_commands: dict[str, list[str]] = {}
 
 
 class Steering(BaseModel):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.setpoint.globs import Glob, translate_anywhere
 from mcp_setpoint.setpoint.policy import CodePolicy, EvalPolicy, GatePolicy
 
 FORMAT = 1
@@ -53,36 +54,96 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
         raise damaged(home) from error
 
 
+class Protected(NamedTuple):
+    """One pattern of `protect`."""
+
+    written: str
+    translated: list[list[str]] | None = None  # release 0.1.0 stored none
+
+    def globs(self) -> list[Glob]:
+        if self.translated is not None:
+            return [Glob(*each) for each in self.translated]
+        from mcp_setpoint.setpoint.patterns import meant_paths
+
+        return translate_anywhere(meant_paths(self.written))
+
+
+ByType = dict[str, list[str]]
+
+
 class Guards(NamedTuple):
     """What hooks refuse: edits to these paths, and these commands and tools without their type's clearance."""
 
-    protect: list[str]
-    commands: dict[str, list[str]]
-    tools: dict[str, list[str]]
+    protect: list[Protected]
+    commands: ByType
+    tools: ByType
+    except_commands: ByType  # a command that matches one of its type's is not that action
 
     def plus(self, other: "Guards") -> "Guards":
-        def both(ours: dict[str, list[str]], theirs: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Where both guard a type's commands, neither can make an exception to the other's."""
+
+        def both(ours: ByType, theirs: ByType) -> ByType:
             return {name: ours.get(name, []) + theirs.get(name, []) for name in ours | theirs}
 
-        return Guards(self.protect + other.protect, both(self.commands, other.commands), both(self.tools, other.tools))
+        excepted = both(self.except_commands, other.except_commands)
+        for name in self.commands.keys() & other.commands.keys():
+            agreed = set(self.except_commands.get(name, ())) & set(other.except_commands.get(name, ()))
+            excepted[name] = sorted(agreed)
+        commands, tools = both(self.commands, other.commands), both(self.tools, other.tools)
+        return Guards(self.protect + other.protect, commands, tools, excepted)
+
+    def as_written(self) -> dict[str, Any]:
+        """For a team's members, who translate `protect` themselves."""
+        return self._asdict() | {"protect": [each.written for each in self.protect]}
+
+
+def guards_from(written: dict[str, Any], globs: dict[str, list[list[str]]] | None) -> Guards:
+    """`globs` translates `protect`. Without it, nothing has checked these patterns: they are read for their meaning."""
+    protect, commands, tools = written["protect"], written["commands"], written["tools"]
+    excepted = written.get("except_commands", {})
+    for patterns in (protect, *commands.values(), *tools.values(), *excepted.values()):
+        if type(patterns) is not list or not all(type(each) is str for each in patterns):
+            raise TypeError("patterns are lists of text")
+    if globs is not None:
+        return Guards([Protected(each, globs[each]) for each in protect], commands, tools, excepted)
+    if commands or tools:
+        from mcp_setpoint.setpoint.patterns import meant_guards
+
+        commands, tools = meant_guards(commands, tools)
+    return Guards([Protected(each) for each in protect], commands, tools, excepted)
 
 
 def guards_in(policy: dict[str, Any]) -> Guards:
-    actions = policy["actions"]["actions"].items()
-    commands, tools = ({name: table[key] for name, table in actions if table[key]} for key in ("commands", "tools"))
-    return Guards(policy["interlocks"]["protect"], commands, tools)
+    actions, interlocks = policy["actions"]["actions"].items(), policy["interlocks"]
+    written = {
+        "protect": interlocks["protect"],
+        "commands": {name: table["commands"] for name, table in actions if table["commands"]},
+        "tools": {name: table["tools"] for name, table in actions if table["tools"]},
+        "except_commands": {name: table["except_commands"] for name, table in actions if table.get("except_commands")},
+    }
+    return guards_from(written, interlocks.get("globs"))
 
 
 def read_guards(home: Home) -> Guards:
     snapshot = read_snapshot(home)
     if snapshot is None:
-        if home.applied.exists():  # there has been one
+        if _has_had_a_policy(home):
             raise damaged(home)
-        return Guards([], {}, {})
+        return Guards([], {}, {}, {})
     try:
         return guards_in(snapshot["policy"])
     except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error
+
+
+def _has_had_a_policy(home: Home) -> bool:
+    try:
+        home.applied.lstat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise damaged(home) from error
+    return True
 
 
 def declares_fleet(home: Home) -> bool:

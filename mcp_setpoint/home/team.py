@@ -7,7 +7,7 @@ from typing import Any
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.snapshot import Guards
+from mcp_setpoint.home.snapshot import Guards, guards_from
 
 
 class Team:
@@ -45,22 +45,23 @@ class Team:
             shutil.rmtree(self._folder)
 
     def keep_policy(self, policy: dict[str, Any]) -> None:
-        self._write(self.cache, policy)
+        """Its patterns are translated here, so that hooks need no library."""
+        guards = guards_from(policy["guards"], None)
+        globs = {each.written: each.globs() for each in guards.protect}
+        self._write(self.cache, policy | {"guards": guards.as_written(), "globs": globs})
 
     def policy(self) -> dict[str, Any]:
         """Empty if it is missing or damaged."""
         return self._read(self.cache)
 
     def guards(self) -> Guards:
+        policy = self.policy()
         try:
-            guards = Guards(**self.policy()["guards"])
-            lists = [guards.protect, *guards.commands.values(), *guards.tools.values()]
-        except (LookupError, TypeError, AttributeError):
-            lists = []
-        if lists and all(type(each) is list for each in lists):
-            return guards
-        problem = f"The copy of the team's guards in {self.cache} is missing or damaged."
-        raise SetpointError(problem, f"The local server fetches it again if it can. Else: {self.to_reconnect}")
+            return guards_from(policy["guards"], policy.get("globs"))
+        except (LookupError, TypeError, AttributeError) as error:
+            problem = f"The copy of the team's guards in {self.cache} is missing or damaged."
+            remedy = f"The local server fetches it again if it can. Else: {self.to_reconnect}"
+            raise SetpointError(problem, remedy) from error
 
     def _read(self, file: Path) -> dict[str, Any]:
         try:
@@ -75,3 +76,22 @@ class Team:
         self.home.create()
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         replace_file(file, json.dumps(content | {"url": self.url}).encode())
+
+
+def teams_of(home: Home) -> list[Team]:
+    """Every team that this home has joined."""
+    try:
+        folders = sorted((home.root / "teams").iterdir())
+    except FileNotFoundError:
+        return []
+    return [_team_in(home, folder) for folder in folders if not folder.name.startswith(".")]
+
+
+def _team_in(home: Home, folder: Path) -> Team:
+    for name in ("policy.json", "token.json"):
+        try:
+            return Team(home, json.loads((folder / name).read_bytes())["url"])
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            continue
+    problem = f"The copy of a team's guards in {folder} is damaged."
+    raise SetpointError(problem, "The user removes that folder, and runs `mcp-setpoint connect CLIENT --url URL`.")

@@ -1,5 +1,6 @@
 """Reading the workspace. The agent controls it, so no link is followed out and only plain files are opened."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -14,10 +15,69 @@ _CACHES = frozenset(
 BUILT_MARKERS = frozenset({"CACHEDIR.TAG", "pyvenv.cfg"})
 _BLOCK = 4 << 20
 _READING = os.O_RDONLY | os.O_NONBLOCK  # opening a FIFO would otherwise wait for ever
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+_MOST_LINKS = 64  # more than any kernel follows
 
 
 def is_cache(path: str) -> bool:
     return path.endswith((".pyc", ".swp", ".tsbuildinfo")) or not _CACHES.isdisjoint(path.split("/"))
+
+
+def status_of(path: str | Path, *, follow_links: bool = False) -> os.stat_result | None:
+    """None if nothing is there. `os.path.exists` and its kin give that answer for any error, which a guard must not."""
+    try:
+        return os.stat(path, follow_symlinks=follow_links)
+    except OSError as error:
+        if error.errno in _NOT_THERE:
+            return None
+        raise
+
+
+def exists(path: str | Path) -> bool:
+    """A link that leads nowhere does."""
+    return status_of(path) is not None
+
+
+def is_link(path: str | Path) -> bool:
+    status = status_of(path)
+    return status is not None and stat.S_ISLNK(status.st_mode)
+
+
+def is_folder(path: str | Path) -> bool:
+    status = status_of(path, follow_links=True)
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def real_path(path: str) -> str:
+    """`os.path.realpath` of an absolute path, which raises where it cannot tell whether a name is a link."""
+    real, waiting, links = "/", path.split("/")[::-1], 0
+    while waiting:
+        step = os.path.normpath(os.path.join(real, waiting.pop()))
+        if links > _MOST_LINKS or not is_link(step):
+            real = step
+            continue
+        links += 1
+        leads_to = os.readlink(step)
+        waiting += reversed(leads_to.split("/"))
+        if leads_to.startswith("/"):
+            real = "/"
+    return real
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """Nothing, for what is no folder or is another user's and closed to us, as a database's in a container is."""
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except OSError as error:
+        if error.errno in _NOT_THERE or (error.errno == errno.EACCES and _is_closed_to_us(folder)):
+            return []
+        raise
+
+
+def _is_closed_to_us(folder: str | Path) -> bool:
+    """What we own, or can enter, an agent could use and then hide."""
+    return os.stat(folder).st_uid != os.geteuid() and not os.access(folder, os.X_OK)
 
 
 def blocks(workspace: Path, path: str) -> Iterator[bytes]:

@@ -11,7 +11,8 @@ from mcp_setpoint.autonomy.check import EVALS
 from mcp_setpoint.autonomy.policy import Effect
 from mcp_setpoint.autonomy.schemas import schema_fault
 from mcp_setpoint.errors import unknown
-from mcp_setpoint.home.tables.table import JmesPath, Table, Word, by_type
+from mcp_setpoint.home.tables.table import JmesPath, Table, Word, by_type, flattened, read_by
+from mcp_setpoint.setpoint.patterns import clean_commands, clean_tools
 
 
 def _effect(name: str) -> str:
@@ -40,6 +41,8 @@ Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
 Description = Annotated[str, Field(max_length=500)]
 Method = Annotated[Literal["POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda word: str(word).upper())]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
+Commands = Annotated[list[Annotated[Word, read_by(clean_commands)]], AfterValidator(flattened)]
+Tools = Annotated[list[Annotated[Word, read_by(clean_tools)]], AfterValidator(flattened)]
 
 
 class CheckTable(Table):
@@ -99,10 +102,12 @@ class ActionTable(ContactTable):
     """For the address."""
     timeout: Seconds = 30
     """Seconds, after which the result is unknown."""
-    commands: list[Word] = Field(default=[])
+    commands: Commands = Field(default=[])
     """Patterns for shell commands that the hook lets through only on a clearance."""
-    tools: list[Word] = Field(default=[])
-    """Likewise, for the agent's other tools."""
+    except_commands: Commands = Field(default=[])
+    """Patterns for those of them that are harmless, such as `npm publish --dry-run`."""
+    tools: Tools = Field(default=[])
+    """Patterns for the agent's other tools that need a clearance."""
     arguments: Schema | None = None
     """A JSON Schema. A mismatch is an error."""
     unattended: Schema | None = None

@@ -3,6 +3,7 @@
 The docstring below each key is its entry in docs/reference.md.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -54,6 +55,23 @@ class Table(BaseModel):
     def resolved(self) -> dict[str, Any]:
         """As JSON, with every default filled in."""
         return self.model_dump()
+
+
+def read_by(read: Callable[[str], T]) -> AfterValidator:
+    """A validator, from a reader that refuses with a SetpointError."""
+
+    def validate(written: str) -> T:
+        try:
+            return read(written)
+        except SetpointError as error:
+            raise ValueError(error) from None
+
+    return AfterValidator(validate)
+
+
+def flattened(lists: list[list[str]]) -> list[str]:
+    """An entry can stand for several patterns. The resolved policy lists them all."""
+    return list(dict.fromkeys(each for listed in lists for each in listed))
 
 
 def full_path(written: str) -> Path:

@@ -31,7 +31,7 @@ async def policy_for_hooks(ledger: Ledger, home: Home, agent: str) -> TeamPolicy
                 )
     return TeamPolicy(
         agent=agent,
-        guards=TeamGuards(**guards_in(snapshot["policy"])._asdict()),
+        guards=TeamGuards(**guards_in(snapshot["policy"]).as_written()),
         fleet=fleet is not None,
         steering=steering,
         seat=Seat(machine=socket.gethostname(), user=os.geteuid(), home=str(home.root), code=str(PACKAGE)),
