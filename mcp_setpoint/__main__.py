@@ -2,13 +2,16 @@
 
 import gc
 import sys
+from typing import NoReturn
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # by default, collecting takes a tenth of a short command and finds next to nothing
     if sys.argv[1:2] == ["hook"]:
-        from mcp_setpoint.hooks.main import run_if_plain
-
+        try:
+            from mcp_setpoint.hooks.main import run_if_plain
+        except Exception as error:
+            _exit_as_broken_hook(error)
         run_if_plain(sys.argv[2:])
 
     from mcp_setpoint.cli.app import run
@@ -17,6 +20,14 @@ def main() -> None:
         run(sys.argv[1:])
     finally:
         gc.freeze()  # nor is there any point in collecting on the way out
+
+
+def _exit_as_broken_hook(error: Exception) -> NoReturn:
+    """For when hooks/failing.py itself cannot be loaded. Status 2 denies, and 1 only shows the message."""
+    payload = sys.stdin.buffer.read().rstrip()
+    may_be_a_tool = b'"tool_name"' in payload or b'"tool"' in payload or not payload.endswith(b"}")
+    sys.stderr.write(f"The mcp-setpoint hook cannot be loaded, so nothing was checked: {error!r}. Reinstall it.\n")
+    sys.exit(2 if may_be_a_tool else 1)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,10 @@ _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams"
 _PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes")
 
 
+class MisplacedHomeError(SetpointError):
+    """It is inside the workspace."""
+
+
 class Home:
     def __init__(self, root: Path, *, is_named: bool = False) -> None:
         """`is_named`: by --home or MCP_SETPOINT_HOME. Any other is made at first use."""

@@ -1,8 +1,19 @@
 """What every client's hook comes down to: an event in, and an answer out."""
 
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from mcp_setpoint.setpoint.calls import ToolCall
+if TYPE_CHECKING:
+    from mcp_setpoint.setpoint.calls import ToolCall
+
+
+class Hook(NamedTuple):
+    """How it was started."""
+
+    client: str
+    home: Path | None = None
+    workspace: Path | None = None
+    url: str | None = None  # of the team server
 
 
 class Event(NamedTuple):
@@ -10,7 +21,7 @@ class Event(NamedTuple):
     conversation: str
     cwd: str | None
     prompt: str = ""  # only what the user typed
-    call: ToolCall | None = None
+    call: "ToolCall | None" = None
 
 
 class Answer(NamedTuple):

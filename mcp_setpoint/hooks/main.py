@@ -1,57 +1,92 @@
-"""`mcp-setpoint hook CLIENT`: one payload in, one answer out, and exit status 0 whatever happens.
+"""`mcp-setpoint hook CLIENT`: one payload in, and one answer out whatever happens.
 
 It runs before every tool call, so each event imports only what it needs, and ordinary ones only the standard library.
 """
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` only adds enums, in 2% of a call's time
+import contextlib
 import json
 import os
-import sys
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.hooks.dialects import CLIENTS, read_event, write_answer
-from mcp_setpoint.hooks.event import Answer, Event
-from mcp_setpoint.hooks.tool_calls import folder_of, is_harmless
+from mcp_setpoint.hooks.dialects import CLIENTS, Payload, kind_of, outline_of, parse_payload, read_event, write_answer
+from mcp_setpoint.hooks.event import Answer, Event, Hook
+from mcp_setpoint.hooks.failing import answer_to_failure, last_answer
+from mcp_setpoint.hooks.process import in_a_child, read_input, write_all
 
 if TYPE_CHECKING:
     from mcp_setpoint.loops.turn.caller import Caller
 
-DEADLINE_SECONDS = 20  # clients let a tool run when its hook times out, so this must come first
+# With the grace that each gets, these come to less than the 30 s after which a client lets the tool run.
+DEADLINE_SECONDS = 20
+_SECONDS_AFTER_FAILURE = 2
 
 
 def run_if_plain(arguments: list[str]) -> None:
     """A call as `connect` writes it is spared the command line's libraries. Any other is left to them."""
-    options = dict(zip(arguments[1::2], arguments[2::2], strict=False))
-    if len(arguments) % 2 and arguments[0] in CLIENTS and options.keys() <= {"--home", "--workspace", "--url"}:
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    options = dict(zip(words[1::2], words[2::2], strict=False))
+    if len(words) % 2 and words[0] in CLIENTS and options.keys() <= {"--home", "--workspace", "--url"}:
         home, workspace = (Path(options[key]) if key in options else None for key in ("--home", "--workspace"))
-        run(arguments[0], home, workspace, options.get("--url"))
+        run(words[0], home, workspace, options.get("--url"))
 
 
 def run(client: str, home: Path | None, workspace: Path | None, url: str | None) -> NoReturn:
-    def finish(answer: Answer) -> NoReturn:
-        signal.alarm(0)
-        if reply := write_answer(client, payload, answer):
-            sys.stdout.write(json.dumps(reply) + "\n")
-            sys.stdout.flush()
-        os._exit(0)  # at the deadline, threads may be waiting; and tearing down takes a tenth of the time
-
-    payload, event = _read(client)
-    if event is None:
-        finish(Answer())
-    signal.signal(signal.SIGALRM, lambda *_: finish(_fail_safe(client, event, f"It took over {DEADLINE_SECONDS} s.")))
-    signal.alarm(DEADLINE_SECONDS)
-    finish(respond(client, event, home, workspace, url))
-
-
-def _read(client: str) -> tuple[dict[str, Any], Event | None]:
-    """What is not understood is an unknown event, and passes."""
+    hook, received = Hook(client, home, workspace, url), bytearray()
+    deadline = time.monotonic() + DEADLINE_SECONDS
     try:
-        payload = json.loads(sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        return {}, None
-    return (payload, read_event(client, payload)) if isinstance(payload, dict) else ({}, None)
+        write_all(1, _reply_whatever_happens(hook, received, deadline))
+    except BaseException as error:
+        _exit_without_reply(hook, received, error)
+    os._exit(0)  # tearing down takes a tenth of the time
+
+
+def _reply_whatever_happens(hook: Hook, received: bytearray, deadline: float) -> bytes:
+    try:
+        read_input(received, deadline)
+        return in_a_child(lambda: reply_to(hook, received), deadline)
+    except BaseException as error:
+        failure = error
+    with contextlib.suppress(BaseException):
+        return in_a_child(lambda: _reply_after(failure, hook, received), time.monotonic() + _SECONDS_AFTER_FAILURE)
+    outline = outline_of(hook.client, received)
+    return _encode(hook, outline, last_answer(kind_of(hook.client, outline), failure))
+
+
+def _exit_without_reply(hook: Hook, received: bytearray, error: BaseException) -> NoReturn:
+    """Every client takes status 2 for a denial. Status 1 only shows the message."""
+    status = 2
+    with contextlib.suppress(BaseException):
+        kind = kind_of(hook.client, outline_of(hook.client, received))
+        status = 2 if kind == "tool" else 1
+        answer = answer_to_failure(hook, kind, None, error)
+        write_all(2, f"{answer.block or answer.notice}\n".encode(errors="replace"))
+    os._exit(status)
+
+
+def reply_to(hook: Hook, received: bytes | bytearray) -> bytes:
+    try:
+        payload = parse_payload(received)
+        event = read_event(hook.client, payload)
+        answer = respond(hook.client, event, hook.home, hook.workspace, hook.url) if event else Answer()
+        return _encode(hook, payload, answer)
+    except BaseException as error:
+        return _reply_after(error, hook, received)
+
+
+def _reply_after(failure: BaseException, hook: Hook, received: bytes | bytearray) -> bytes:
+    try:
+        payload = parse_payload(received)
+        event = read_event(hook.client, payload)
+    except BaseException:
+        payload, event = outline_of(hook.client, received), None
+    return _encode(hook, payload, answer_to_failure(hook, kind_of(hook.client, payload), event, failure))
+
+
+def _encode(hook: Hook, payload: Payload, answer: Answer) -> bytes:
+    reply = write_answer(hook.client, payload, answer)
+    return f"{json.dumps(reply)}\n".encode() if reply else b""
 
 
 def respond(
@@ -65,23 +100,23 @@ def respond(
         if not places.holds_home:
             places.home.require_set_up()
         return _respond(Caller(client, event.conversation, places.cwd, places, url), event)
-    except Exception as error:
-        bug = f"{type(error).__name__}: {error}. `mcp-setpoint doctor` may say more."
-        return _fail_safe(client, event, str(error) if isinstance(error, SetpointError) else bug)
+    except BaseException as error:
+        return answer_to_failure(Hook(client, home, workspace, url), event.kind, event, error)
 
 
 def _respond(caller: "Caller", event: Event) -> Answer:
     if event.call:
+        from mcp_setpoint.hooks.tool_calls import folder_of
         from mcp_setpoint.loops.turn.calling import why_not_call
 
         return Answer(block=why_not_call(caller._replace(cwd=caller.cwd / folder_of(event.call)), event.call))
+    from mcp_setpoint.home.home import MisplacedHomeError
+
     try:
         return _between_tools(caller, event)
-    except SetpointError as error:
-        from mcp_setpoint.hooks.misplaced import is_misplacement, misplaced_answer
+    except MisplacedHomeError:
+        from mcp_setpoint.hooks.misplaced import misplaced_answer
 
-        if not is_misplacement(error, caller):
-            raise
         return Answer() if event.kind == "stop" else misplaced_answer(caller)
 
 
@@ -96,13 +131,3 @@ def _between_tools(caller: "Caller", event: Event) -> Answer:
 
     briefing = on_prompt(caller, event.prompt) if event.kind == "prompt" else brief(caller)
     return Answer(context=briefing_text(briefing), notice=" ".join(briefing.answers) or None) if briefing else Answer()
-
-
-def _fail_safe(client: str, event: Event, fault: str) -> Answer:
-    """Never block a prompt or trap a stop. Deny what may write or act, since it went unchecked."""
-    if event.call is None:
-        unchecked = " Whether the work is done was not checked." if event.kind == "stop" else ""
-        return Answer(notice=f"The mcp-setpoint hook failed. {fault}{unchecked}")
-    if is_harmless(client, event.call):
-        return Answer()
-    return Answer(block=f"The mcp-setpoint hook could not check this. {fault}")

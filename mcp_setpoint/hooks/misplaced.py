@@ -5,16 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.event import Answer
 from mcp_setpoint.loops.turn.caller import Caller
-
-
-def is_misplacement(error: SetpointError, caller: Caller) -> bool:
-    try:
-        return not caller.places.workspace
-    except SetpointError as refusal:
-        return refusal.problem == error.problem
 
 
 def misplaced_answer(caller: Caller) -> Answer:

@@ -1,7 +1,10 @@
 """The code loop's local state. Plain sqlite3, because hooks read it on every tool call and must start fast."""
 
+import os
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from mcp_setpoint.errors import SetpointError
@@ -41,9 +44,14 @@ class Journal:
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
-    def writing(self) -> sqlite3.Connection:
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         self.query("BEGIN IMMEDIATE")
-        return self._db
+        try:
+            with self._db:
+                yield
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
 
     def _version(self) -> int:
         return int(self.query("PRAGMA user_version")[0][0])
@@ -74,11 +82,20 @@ class Journal:
     def _unusable(self, error: sqlite3.Error) -> SetpointError:
         if "locked" in str(error):
             return SetpointError(f"The journal {self._path} is locked by another process.", "Try again in a moment.")
+        if self._is_disk_full():  # SQLite then speaks of an I/O error, or of a file that it cannot open
+            return SetpointError(f"The journal {self._path} cannot be used: its disk is full.", "Free some space.")
         return SetpointError(
             f"The journal {self._path} cannot be used: {error}.",
             "Check its permissions and the free space. "
             "If it is damaged, move it aside, and run `mcp-setpoint init` or `connect` for a new one.",
         )
+
+    def _is_disk_full(self) -> bool:
+        try:
+            disk = os.statvfs(self.home.root)
+        except OSError:
+            return False
+        return bool((disk.f_blocks and not disk.f_bavail) or (disk.f_files and not disk.f_favail))
 
     def __enter__(self) -> Self:
         return self

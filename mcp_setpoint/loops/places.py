@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.home import Home, find_home
+from mcp_setpoint.home.home import Home, MisplacedHomeError, find_home
 from mcp_setpoint.workspace.root import find_root
 
 
@@ -12,7 +12,7 @@ class Places:
         if workspace and not workspace.expanduser().is_dir():
             raise SetpointError(f"The workspace {workspace} is not a folder.", "Check --workspace.")
         self.as_given = (home, workspace)
-        self.cwd = (cwd or Path.cwd()).resolve()
+        self.cwd = (cwd or _working_folder()).resolve()
         self._root = workspace.expanduser().resolve() if workspace else find_root(self.cwd)
         self._home = find_home(home)
         self.has_workspace = True
@@ -53,7 +53,14 @@ class Places:
 
     def _keep_apart(self, workspace: Path) -> None:
         if self._is_home_in(workspace):
-            raise SetpointError(
+            raise MisplacedHomeError(
                 f"The home {self._home.as_given} is inside the workspace {workspace}, where the agent could write it.",
                 "Work from your project's folder, or choose a --home outside it.",
             )
+
+
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise SetpointError("The working folder no longer exists.", "Start again in one that does.") from None

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.dialects import CLIENTS, read_event, write_answer
 from mcp_setpoint.hooks.event import Answer
 from tests.doors import PROGRAM
@@ -61,9 +62,8 @@ def test_every_path_in_a_patch_is_seen():
     assert [edit.path for edit in event.call.edits] == ["ok.txt", "sub/moved.txt", "second.txt"]
 
 
-@pytest.mark.parametrize("payload", ["", "{", "[]", '{"hook_event_name": "Teleport"}', '{"hook_event_name": 1}'])
-def test_what_is_not_understood_passes(workspace, payload):
-    assert hook(workspace, "claude", payload) is None
+def test_an_event_that_is_not_ours_passes(workspace):
+    assert hook(workspace, "claude", '{"hook_event_name": "Teleport"}') is None
 
 
 def test_ordinary_calls_import_only_the_standard_library(workspace):
@@ -90,6 +90,10 @@ VALUES = st.recursive(
 )
 def test_any_payload_is_read_and_a_denial_always_reaches_the_client(client, name, fields):
     payload = {"hook_event_name": name, **fields}
-    if (event := read_event(client, payload)) and event.call:
+    try:
+        event = read_event(client, payload)
+    except SetpointError:  # which is answered as a failure
+        return
+    if event and event.call:
         assert all(isinstance(edit.path, str) and isinstance(edit.new, str) for edit in event.call.edits)
         assert "because" in json.dumps(write_answer(client, payload, Answer(block="because")))
