@@ -9,7 +9,9 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops.code.account import Account
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.setpoint.gate import WORKSPACE
 from mcp_setpoint.views.reporting import full_report, short_report
 
 
@@ -17,7 +19,7 @@ def site_or_scratch(places: Places) -> Site:
     """A client's sandbox may forbid the home, and a CI job may have none. The work then goes on, unrecorded."""
     home, workspace = places.home, places.workspace
     try:
-        return Site(home, workspace)
+        return Site(home, workspace, agents_conversation(home) or WORKSPACE)
     except (OSError, SetpointError) as error:
         if os.path.isdir(home.root) and os.access(home.root, os.W_OK) and os.access(home.journal, os.W_OK):
             raise
