@@ -64,7 +64,7 @@ def _spoiled(home: Home, snapshot: dict[str, Any]) -> str | None:
 
 def write_snapshot(home: Home, snapshot: dict[str, Any], files: Files) -> None:
     """The copies first, then the one file that points at them: a reader sees the old policy or the new."""
-    home.applied.mkdir(exist_ok=True)
+    home.applied.mkdir(mode=0o700, exist_ok=True)
     folder = copies(home, snapshot["digest"])
     if folder.exists() and _spoiled(home, snapshot):  # a program may have left its only records there
         folder.replace(tempfile.mkdtemp(prefix="set-aside-", dir=home.applied))

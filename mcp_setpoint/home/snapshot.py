@@ -43,6 +43,8 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
     """What governs this workspace: its own entry, that of the nearest folder above it, or the general one."""
     snapshot = read_snapshot(home)
     if snapshot is None:
+        if _has_had_a_policy(home):
+            raise damaged(home)
         return CodePolicy()
     try:
         code = snapshot["policy"]["code"]

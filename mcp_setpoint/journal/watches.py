@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.lock import Lock
+from mcp_setpoint.setpoint.lock import Lock, lock_from
 
 
 class Watch(NamedTuple):
@@ -21,7 +21,7 @@ def add(journal: Journal, id: str, workspace: Path, lock: Lock, now: float) -> N
 
 def unmet(journal: Journal, workspace: Path, before: float) -> dict[str, Lock]:
     query = "SELECT id, lock FROM watches WHERE workspace = ? AND run IS NULL AND since < ?"
-    return {id: Lock(**json.loads(lock)) for id, lock in journal.query(query, str(workspace), before)}
+    return {id: lock_from(json.loads(lock)) for id, lock in journal.query(query, str(workspace), before)}
 
 
 def meet(journal: Journal, id: str, run: str, started_at: float) -> None:

@@ -2,13 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from mcp_setpoint.setpoint.globs import is_under, matcher
+from mcp_setpoint.setpoint.globs import Glob, is_under, matcher, matcher_of
 
 # These decide verdicts, so neither .gitignore nor `outputs` can exempt them.
 DECISIVE = ("test.sh", "readme.md", "suite.toml")
+
+
+class Origin(NamedTuple):
+    """Where a lock was taken."""
+
+    checkout: str
+    branch: str  # empty if HEAD was detached
+    commit: str  # empty before the first
+    branches: dict[str, str]  # all that there were, with their commits
 
 
 class Lock(NamedTuple):
@@ -19,15 +28,38 @@ class Lock(NamedTuple):
     authored: list[str]  # evals that the agent wrote, and that joined the lock on their first pass
     globs: list[str]
     ended: bool = False
+    translated: list[Glob] | None = None  # the globs, for hooks; release 0.1.0 stored neither this nor the origin
+    origin: Origin | None = None
 
     @property
     def users_evals(self) -> set[str]:
         return set(self.locked) - set(self.authored)
 
+    def glob_matcher(self) -> Callable[[str], bool]:
+        if self.translated is not None:
+            return matcher_of(self.translated)
+        from mcp_setpoint.setpoint.patterns import meant_paths
+
+        return matcher(pattern for stored in self.globs for pattern in meant_paths(stored))
+
+
+def lock_from(stored: dict[str, Any]) -> Lock:
+    """JSON gives tuples back as lists."""
+    lock = Lock(**stored)
+    translated = None if lock.translated is None else [Glob(*each) for each in lock.translated]
+    return lock._replace(translated=translated, origin=lock.origin and Origin(*lock.origin))
+
 
 class Change(NamedTuple):
     path: str
-    what: Literal["edited", "deleted", "added"]
+    what: str  # edited, deleted or added, with "upstream" after it if it came with a pull
+
+    @property
+    def is_upstream(self) -> bool:
+        return self.what.endswith(" upstream")
+
+    def from_upstream(self) -> "Change":
+        return Change(self.path, f"{self.what} upstream")
 
 
 def is_decisive(path: str) -> bool:
@@ -48,7 +80,7 @@ def owner(path: str, evals: Collection[str]) -> str | None:
 
 def telling_additions(lock: Lock, added: Iterable[str], evals: Collection[str], sourced: Collection[str]) -> list[str]:
     """New evals and new tests are welcome. A new file that could sway a locked eval is a change."""
-    locked, globbed = set(lock.locked), matcher(lock.globs)
+    locked, globbed = set(lock.locked), lock.glob_matcher()
     return [
         path
         for path in added

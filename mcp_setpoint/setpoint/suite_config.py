@@ -3,10 +3,11 @@
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError, nearest
+from mcp_setpoint.setpoint.globs import literal
 from mcp_setpoint.setpoint.readme import read_seconds
 
 FILE_NAME = "suite.toml"
@@ -31,6 +32,10 @@ class SuiteConfig(NamedTuple):
     outputs: tuple[str, ...] = ()
     services: tuple[Service, ...] = ()
 
+    def readings(self, pattern: str) -> tuple[str, str]:
+        """People write a pattern from where evals start, or from where this file is. Both count."""
+        return pattern, posixpath.normpath(f"{literal(self.folder)}/{pattern}")
+
 
 def read_config(text: str, folder: str) -> SuiteConfig:
     place = f"{folder}/{FILE_NAME}"
@@ -41,7 +46,7 @@ def read_config(text: str, folder: str) -> SuiteConfig:
     values = _read_table(table, _SUITE_KEYS, place)
     values["services"] = tuple(_service(name, body, place) for name, body in values.get("services", {}).items())
     for key in ("lock", "outputs"):
-        values[key] = _from_root_or_suite(values.get(key, ()), folder)
+        values[key] = _clean_globs(values.get(key, ()), f"{place}: {key}")
     return SuiteConfig(folder, **values)
 
 
@@ -55,9 +60,15 @@ def _service(name: str, table: dict[str, Any], place: str) -> Service:
     return Service(name, **values)
 
 
-def _from_root_or_suite(patterns: Iterable[str], folder: str) -> tuple[str, ...]:
-    """People write a pattern from where evals start, or from where this file is. Both count."""
-    return tuple(path for p in patterns for path in (p, posixpath.normpath(f"{folder}/{p}")))
+def _clean_globs(patterns: Sequence[str], place: str) -> tuple[str, ...]:
+    if not patterns:
+        return ()
+    from mcp_setpoint.setpoint.patterns import clean_path
+
+    try:
+        return tuple(map(clean_path, patterns))
+    except SetpointError as error:
+        raise SetpointError(f"{place}: {error.problem}", error.remedy) from None
 
 
 # A reader returns the value, or None if it is not what the description asks for.

@@ -112,9 +112,11 @@ def _build(gate: Gate, most: int) -> GateView:
 
 
 def _warnings(gate: Gate) -> list[str]:
-    changed = [f"{change.path} ({change.what})" for change in gate.changes]
+    changed = [f"{change.path} ({change.what})" for change in gate.changes if not change.is_upstream]
+    pulled = [f"{change.path} ({change.what})" for change in gate.changes if change.is_upstream]
     listings = {
         "Locked evals have changed, so no suite is done until they are restored or the user accepts": changed,
+        "Keep these changes to locked evals, which came from upstream. No suite is done until the user accepts": pulled,
         "These evals are the agent's to write, and are locked on their first pass": gate.agents_evals,
         "The evals run tests that are not locked; `lock` in suite.toml would cover them": gate.unlocked_tests,
     }

@@ -3,12 +3,22 @@
 import os
 from pathlib import Path
 
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.setpoint import suite_config
 from mcp_setpoint.setpoint.gate import PLAN_FOLDERS, evals_root
 from mcp_setpoint.setpoint.readme import Metadata, read_metadata
 from mcp_setpoint.setpoint.suite import SCRIPT, Eval, natural, shortest_names
 from mcp_setpoint.setpoint.suite_config import SuiteConfig, read_config
-from mcp_setpoint.workspace.files import BUILT_MARKERS, DEPENDENCIES, read_text, walk
+from mcp_setpoint.workspace.files import (
+    BUILT_MARKERS,
+    DEPENDENCIES,
+    entries,
+    read_bytes,
+    read_text,
+    read_whole,
+    unreadable,
+    walk,
+)
 
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
 
@@ -23,21 +33,32 @@ def find_evals(workspace: Path) -> list[Eval]:
 
 def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> None:
     """An eval takes its settings from the nearest suite.toml above it."""
+    root = evals_root(folder)
     try:
-        entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(f"{workspace}/{folder}")}
-    except OSError:
-        return
-    if root := evals_root(folder):
-        if suite_config.FILE_NAME in entries:
-            config = read_config(read_text(workspace, f"{folder}/{suite_config.FILE_NAME}"), folder)
-        if SCRIPT in entries and folder != root:
-            readmes = sorted([name for name in entries if name.lower() == "readme.md"])
+        listed = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries(f"{workspace}/{folder}")}
+    except OSError as error:
+        if isinstance(error, PermissionError) and not root:  # a lock names any eval that is hidden this way
+            return
+        raise unreadable(folder, error) from error
+    if root:
+        if suite_config.FILE_NAME in listed:
+            config = _config_in(workspace, folder)
+        if SCRIPT in listed and folder != root:
+            readmes = sorted([name for name in listed if name.lower() == "readme.md"])
             found[folder] = read_metadata(read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""), config
-    elif folder and not BUILT_MARKERS.isdisjoint(entries):
+    elif folder and not BUILT_MARKERS.isdisjoint(listed):
         return
-    for name, is_folder in entries.items():
+    for name, is_folder in listed.items():
         if is_folder and not is_passed_over(name):
             _search(workspace, f"{folder}/{name}" if folder else name, config, found)
+
+
+def _config_in(workspace: Path, folder: str) -> SuiteConfig:
+    path = f"{folder}/{suite_config.FILE_NAME}"
+    text = read_whole(workspace, path)
+    if not text and read_bytes(workspace, path) is None:  # its `lock` would be lost without a word
+        raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")
+    return read_config(text, folder)
 
 
 def is_passed_over(name: str) -> bool:

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from mcp_setpoint.errors import SetpointError
+
 DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "vendor", "venv", "__pycache__"})
 _CACHES = frozenset(
     {"node_modules", "site-packages", "__pycache__", ".git", ".hg", ".venv", ".tox", ".nox", ".cache", ".gradle"}
@@ -16,6 +18,7 @@ BUILT_MARKERS = frozenset({"CACHEDIR.TAG", "pyvenv.cfg"})
 _BLOCK = 4 << 20
 _READING = os.O_RDONLY | os.O_NONBLOCK  # opening a FIFO would otherwise wait for ever
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+_NO_PLAIN_FILE = (None, errno.ENXIO, errno.EOPNOTSUPP)  # what `blocks` raises, and what opening a socket does
 _MOST_LINKS = 64  # more than any kernel follows
 
 
@@ -85,8 +88,11 @@ def blocks(workspace: Path, path: str) -> Iterator[bytes]:
     full = f"{workspace}/{path}"
     try:
         descriptor = os.open(full, _READING | os.O_NOFOLLOW)
-    except OSError:
-        if not (target := Path(os.path.realpath(full))).is_relative_to(workspace):
+    except OSError as error:
+        if error.errno != errno.ELOOP:  # which says that it is a link
+            raise
+        target = Path(real_path(str(Path(full).absolute())))
+        if not target.is_relative_to(workspace):
             raise
         descriptor = os.open(target, _READING | os.O_NOFOLLOW)
     try:
@@ -100,24 +106,38 @@ def blocks(workspace: Path, path: str) -> Iterator[bytes]:
 
 
 def read_bytes(workspace: Path, path: str) -> bytes | None:
-    """At most one block, which is more than any script, README or plan."""
+    """At most one block. None if there is no such file as `blocks` reads."""
     try:
         return next(blocks(workspace, path), b"")
-    except OSError:
-        return None
+    except OSError as error:
+        if error.errno in (*_NOT_THERE, *_NO_PLAIN_FILE):
+            return None
+        raise unreadable(path, error) from error
 
 
 def read_text(workspace: Path, path: str) -> str:
     return (read_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
 
 
+def read_whole(workspace: Path, path: str) -> str:
+    """For a file that decides what is locked, where a part could leave something out."""
+    content = read_bytes(workspace, path) or b""
+    if len(content) == _BLOCK:
+        raise SetpointError(f"{path} is {_BLOCK >> 20} MB or more.", "Move its data into a file of its own.")
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def unreadable(path: str, error: OSError) -> SetpointError:
+    return SetpointError(f"{path or '.'} cannot be read: {error.strerror}.", "Check its permissions, and the disk.")
+
+
 def walk(base: Path, folder: str = "") -> Iterator[str]:
     """Every file and link under the folder, but for caches, as paths from `base`."""
     try:
-        entries = list(os.scandir(f"{base}/{folder}"))
-    except OSError:
-        return
-    for entry in entries:
+        listed = entries(f"{base}/{folder}")
+    except OSError as error:
+        raise unreadable(folder, error) from error
+    for entry in listed:
         path = f"{folder}/{entry.name}" if folder else entry.name
         if is_cache(entry.name):
             continue

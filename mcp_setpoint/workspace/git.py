@@ -19,12 +19,21 @@ class Tree(NamedTuple):
 
     def git(self, *arguments: str) -> list[str] | None:
         """The NUL-separated answer, or None if git has none."""
+        answer = self._ask(arguments)
+        return None if answer is None else answer.split("\0")[:-1]
+
+    def line(self, *arguments: str) -> str | None:
+        """An answer of one line, such as a commit's name."""
+        answer = self._ask(arguments)
+        return None if answer is None else answer.strip()
+
+    def _ask(self, arguments: tuple[str, ...]) -> str | None:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
         try:
             done = run_confined(command, Limits(self.root, hidden=(self.home,)), timeout=30)
         except (OSError, subprocess.TimeoutExpired):
             return None
-        return os.fsdecode(done.stdout).split("\0")[:-1] if done.returncode == 0 else None
+        return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
     def files(self) -> set[str]:
         """What git tracks or would, less caches. Where git cannot say, every file counts."""
@@ -56,10 +65,10 @@ class Tree(NamedTuple):
         """Each path that differs from the revision, with git's letter for how: A, D, M or T."""
         options = ("--name-status", "-z", "--no-renames", "--no-ext-diff", "--relative", "--end-of-options")
         fields = self.git("diff", *options, f"{revision}^{{commit}}", "--")
-        if fields is None:
+        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard")
+        if fields is None or untracked is None:
             raise SetpointError(
                 f"git cannot compare the workspace with {revision!r}.",
                 "Name a commit or a branch that has been fetched; a shallow clone may lack it.",
             )
-        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard") or []
         return dict.fromkeys(untracked, "A") | dict(zip(fields[1::2], fields[::2], strict=True))

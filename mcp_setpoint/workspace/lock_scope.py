@@ -1,15 +1,22 @@
 """Which files a suite's verdicts rest on: its folder, what its evals source, and its `lock` globs."""
 
-import os
+import functools
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_setpoint.setpoint import script, suite_config
-from mcp_setpoint.setpoint.globs import is_under, matcher
+from mcp_setpoint.setpoint.globs import is_under, literal, matcher
 from mcp_setpoint.setpoint.lock import is_decisive, is_test_file
 from mcp_setpoint.setpoint.suite import Eval
-from mcp_setpoint.workspace.files import DEPENDENCIES, is_cache, read_text, walk
+from mcp_setpoint.workspace.files import DEPENDENCIES, is_cache, read_text, read_whole, status_of, unreadable, walk
+
+# Locked whether or not they exist: adding one can switch tests off.
+RUNNER_SETTINGS = {
+    "pytest": ("**/conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    "jest|vitest|mocha|npm|pnpm|yarn": ("jest.config.*", "vitest.config.*", ".mocharc.*", "**/__snapshots__/**"),
+}
 
 
 def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collection[str]) -> set[str]:
@@ -25,37 +32,72 @@ def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collec
 
 
 def globs_of(evals: Iterable[Eval]) -> list[str]:
-    return sorted({pattern for each in evals for pattern in each.config.lock})
+    configs = {each.config for each in evals}
+    return sorted({reading for config in configs for pattern in config.lock for reading in config.readings(pattern)})
 
 
 def outputs_of(evals: Iterable[Eval]) -> list[str]:
-    return sorted({pattern for each in evals for pattern in each.config.outputs})
+    configs = {each.config for each in evals}
+    return sorted({reading for config in configs for pattern in config.outputs for reading in config.readings(pattern)})
+
+
+def idle_globs(evals: Iterable[Eval], locked: Collection[str]) -> list[str]:
+    """A runner's settings are left out: they are locked so that none can be added."""
+    expected = {glob for globs in RUNNER_SETTINGS.values() for glob in globs}
+    idle = set()
+    for config in {each.config for each in evals}:
+        for pattern in set(config.lock) - expected:
+            if not any(map(matcher(config.readings(pattern)), locked)):
+                idle.add(pattern)
+    return sorted(idle)
 
 
 def sourced_files(workspace: Path, evals: Iterable[Eval], listed: Collection[str]) -> set[str]:
     """What the evals source, and what that sources in turn."""
+    search = functools.cache(functools.partial(_search, listed))  # many evals source the same absent file
     waiting = [each.script for each in evals]
     found: set[str] = set()
     for path in waiting:
-        for spelling in script.sourced(read_text(workspace, path)):
-            fresh = _resolve(workspace, spelling, path, listed) - found
+        for spelling in script.sourced(read_whole(workspace, path)):
+            fresh = _resolve(workspace, spelling, path, search) - found
             found |= fresh
             waiting += fresh
     return found
 
 
-def _resolve(workspace: Path, spelling: str, origin: str, listed: Collection[str]) -> set[str]:
+def _resolve(workspace: Path, spelling: str, origin: str, search: Callable[[str], set[str]]) -> set[str]:
     """A variable before the path could be the script's folder or any above it, so each is tried."""
     tail = spelling.rpartition(script.UNKNOWN_PART)[2].removeprefix(f"{workspace}/").lstrip("/")
     if not tail:
         return set()
-    guesses = {posixpath.normpath(posixpath.join(folder, tail)) for folder in _folders_above(origin)}
-    found = {guess for guess in guesses if os.path.isfile(workspace / guess)}
+    folders = list(_folders_above(origin))
+    guesses = {posixpath.normpath(posixpath.join(folder, tail)) for folder in folders}
+    found = {guess for guess in guesses if _is_file(workspace, guess)}
     if not found:  # a pattern, or a variable that names some other folder
-        ending = posixpath.normpath(tail).replace("../", "")
-        anywhere = [f"**/{ending}"] if script.UNKNOWN_PART in spelling and "*" not in tail else []
-        found = set(filter(matcher([*guesses, *anywhere]), listed))
+        patterns = [posixpath.join(literal(folder), tail) for folder in folders] if _is_pattern(tail) else []
+        if script.UNKNOWN_PART in spelling and "*" not in tail:
+            patterns.append("**/" + posixpath.normpath(tail).replace("../", ""))
+        found = {path for pattern in patterns for path in search(posixpath.normpath(pattern))}
     return {path for path in found if _is_the_projects(workspace, path)}
+
+
+def _search(listed: Collection[str], pattern: str) -> set[str]:
+    ending = pattern.removeprefix("**")
+    if _is_pattern(ending):
+        return set(filter(matcher([pattern]), listed))
+    return {path for path in listed if f"/{path}".endswith(ending)}
+
+
+def _is_pattern(text: str) -> bool:
+    return any(mark in text for mark in "*?[{")
+
+
+def _is_file(workspace: Path, path: str) -> bool:
+    try:
+        status = status_of(workspace / path, follow_links=True) if "\0" not in path else None
+    except OSError as error:
+        raise unreadable(path, error) from error
+    return status is not None and stat.S_ISREG(status.st_mode)
 
 
 def _folders_above(path: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.workspace.files import blocks
+from mcp_setpoint.workspace.files import blocks, status_of, unreadable
 
 _CLOCK_TICK_NS = 50_000_000
 
@@ -30,9 +30,8 @@ EMPTY = Manifest({}, {}, [])
 def take_manifest(workspace: Path, paths: Iterable[str], known: Manifest = EMPTY) -> Manifest:
     taken, settled = Manifest({}, {}, []), time.time_ns() - _CLOCK_TICK_NS
     for path in paths:
-        try:
-            status = os.lstat(f"{workspace}/{path}")
-        except OSError:
+        status = _status(workspace, path)
+        if status is None:
             continue
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         unchanged = known.stamps.get(path) == stamp
@@ -45,13 +44,22 @@ def take_manifest(workspace: Path, paths: Iterable[str], known: Manifest = EMPTY
     return taken
 
 
+def _status(base: Path, path: str) -> os.stat_result | None:
+    """A file that cannot be looked at must not pass for one that is absent, and so unchanged."""
+    try:
+        return status_of(f"{base}/{path}")
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
 def _digest(workspace: Path, path: str, status: os.stat_result) -> str:
     digest = hashlib.sha256(os.fsencode(os.readlink(workspace / path)) if stat.S_ISLNK(status.st_mode) else b"")
     try:
         for block in blocks(workspace, path):
             digest.update(block)
     except OSError:
-        return f"unreadable {digest.hexdigest()[:16]} {status.st_mtime_ns}"
+        changed = status.st_ctime_ns if stat.S_ISREG(status.st_mode) else status.st_mtime_ns  # mtime can be set back
+        return f"unreadable {digest.hexdigest()[:16]} {changed}"
     return digest.hexdigest()[:32]
 
 
@@ -64,9 +72,8 @@ def write_marks(base: Path, paths: Iterable[str]) -> dict[str, tuple[int, ...]]:
     """Marks that any write changes, even one that is undone again."""
     marks: dict[str, tuple[int, ...]] = {}
     for path in paths:
-        try:
-            status = os.lstat(f"{base}/{path}")
-        except OSError:
+        status = _status(base, path)
+        if status is None:
             continue
         # Evals often `chmod +x` what is executable already, which changes only the status time.
         changed = 0 if status.st_mode & stat.S_IXUSR else status.st_ctime_ns

@@ -38,7 +38,7 @@ class Region(NamedTuple):
         """Whether removing the folder would remove something that is covered."""
         rest = self._rest_of(folder)
         if rest is None:
-            return is_within(self.stem, folder) and any(self.existing())
+            return _is_within(self.stem, folder) and any(self.existing())
         if self.skips_caches and is_cache(rest):
             return False
         return any(self._search(folder))
@@ -59,7 +59,7 @@ class Region(NamedTuple):
 
     def _rest_of(self, path: str) -> str | None:
         """What follows the stem, if the path is within it."""
-        if not is_within(path, self.stem):
+        if not _is_within(path, self.stem):
             return None
         return "/".join(path.split("/")[self.stem.rstrip("/").count("/") + 1 :])
 
@@ -114,17 +114,17 @@ def _spellings(path: str) -> list[str]:
 
 def _children_named(name: str, folder: str) -> list[str]:
     try:
-        listed = [entry.path for entry in entries(folder) if _folded(entry.name) == _folded(name)]
+        listed = [entry.path for entry in entries(folder) if folded(entry.name) == folded(name)]
     except PermissionError:  # a folder on the way may let us pass, and not look
         listed = []
     return listed or [os.path.join(folder, name)]
 
 
-def is_within(path: str, folder: str) -> bool:
-    return is_under(_folded(path), _folded(folder).rstrip("/"))
+def _is_within(path: str, folder: str) -> bool:
+    return is_under(folded(path), folded(folder).rstrip("/"))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return composed(text).casefold()
 
 

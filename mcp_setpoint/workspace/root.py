@@ -1,9 +1,9 @@
 """Finding the agent's repository, and staying inside it."""
 
-import os
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.workspace.files import exists, real_path
 
 
 def find_root(start: Path) -> Path | None:
@@ -12,7 +12,7 @@ def find_root(start: Path) -> Path | None:
     folders = [f for f in (start, *start.parents) if not user.is_relative_to(f)]
     for marker in (".git", "setpoint-evals"):
         for folder in folders:
-            if os.path.lexists(folder / marker):
+            if exists(folder / marker):
                 return folder
     return None
 
@@ -21,7 +21,7 @@ def inside(workspace: Path, path: str) -> Path:
     """The real place of a path that an agent named. No `..` or symlink may lead out of the workspace."""
     if "\0" in path:
         raise SetpointError("The path holds a NUL character.", "Give a plain path from the workspace.")
-    real = Path(os.path.realpath(workspace / path))
+    real = Path(real_path(str(workspace / path)))
     if not real.is_relative_to(workspace):
         raise SetpointError(f"{path!r} leads outside the workspace.", f"Name a path within {workspace}.")
     return real

@@ -10,9 +10,10 @@ import tomlkit
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.setpoint import script
-from mcp_setpoint.setpoint.globs import is_under, matcher
+from mcp_setpoint.setpoint.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.discovery import is_passed_over
 from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
 from mcp_setpoint.workspace.root import inside
 
 _OPENING = '#!/usr/bin/env bash\nset -euo pipefail\nsource "$SETPOINT_HELPERS"\n\n'
@@ -34,11 +35,6 @@ _TESTS = (
     "**/*.test.*",
     "**/*.spec.*",
 )
-# Locked whether or not they exist: adding one can switch tests off.
-_SETTINGS = {
-    "pytest": ("**/conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
-    "jest|vitest|mocha|npm|pnpm|yarn": ("jest.config.*", "vitest.config.*", ".mocharc.*", "**/__snapshots__/**"),
-}
 
 
 def write_evals(workspace: Path, suite: str, names: Sequence[str], command: str | None) -> list[str]:
@@ -76,9 +72,9 @@ def _script_guard(workspace: Path, command: str) -> str:
 
 def tests_behind(command: str, files: Collection[str]) -> list[str]:
     """Globs for the tests that the command runs: those that it names, or else all that look like tests."""
-    named = sorted(path for path in script.test_paths(command) if any(is_under(file, path) for file in files))
+    named = sorted(literal(path) for path in script.test_paths(command) if any(is_under(file, path) for file in files))
     tests = named or [glob for glob in _TESTS if any(map(matcher([glob]), files))]
-    return tests + [glob for tools, globs in _SETTINGS.items() if re.search(tools, command) for glob in globs]
+    return tests + [glob for tools, globs in RUNNER_SETTINGS.items() if re.search(tools, command) for glob in globs]
 
 
 def add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:

@@ -22,14 +22,13 @@ def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
     survey = Survey(site)
     named = survey.suite(suite) if suite else None
     held = [lock for lock in locks.live(site.journal, site.workspace) if named in (None, lock.suite)]
-    return [
-        Amendment(changes, _renewed(survey, lock)) for lock in held if (changes := locking.changes_to(survey, lock))
-    ]
+    changed = [(lock, locking.named_changes(survey, lock)) for lock in held if locking.counts(survey, lock)]
+    return [Amendment(changes, _renewed(survey, lock)) for lock, changes in changed if changes]
 
 
 def _renewed(survey: Survey, old: Lock) -> Lock:
     """New evals are not among the changes that the user is shown, so they stay the agent's work."""
-    new = locking.fresh_lock(survey, old.suite)
+    new = locking.lock_here(survey, old.suite)
     return new._replace(authored=[path for path in new.locked if path not in old.users_evals])
 
 

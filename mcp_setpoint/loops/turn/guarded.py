@@ -1,4 +1,7 @@
-"""The files that the agent may never change, by whatever path it names them."""
+"""The files that the agent may never change, by whatever path it names them.
+
+A place that cannot be looked at raises OSError, on which the hook denies.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,7 +13,7 @@ from mcp_setpoint.sandbox.limits import hook_settings, server_code
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.lock import Lock, telling_additions
 from mcp_setpoint.workspace.files import exists, is_folder, is_link, real_path
-from mcp_setpoint.workspace.protection import is_within, regions_of
+from mcp_setpoint.workspace.protection import Region, folded, regions_of
 
 _ASK = "Ask the user to make the change."
 
@@ -21,64 +24,102 @@ class Target(NamedTuple):
     names: Sequence[str]  # absolute: where it would land, then the names on the way there
     removes: bool
 
-    def reaches(self, place: str) -> bool:
-        is_linked = is_link(place) or is_link(os.path.dirname(place))
-        places = (place, real_path(place)) if is_linked else (place,)
-        pairs = [(name, each) for name in self.names for each in places]
-        if any(is_within(name, each) for name, each in pairs):
-            return True
-        return self.removes and any(is_within(each, name) for name, each in pairs) and exists(place)
-
 
 def target_of(cwd: Path, path: str, *, removes: bool) -> Target:
     """A client may tidy `..` before it follows links, or after."""
     full = os.path.join(cwd, os.path.expanduser(path))
-    folder, name = os.path.split(tidy := os.path.normpath(full))
-    names = (real_path(full), real_path(tidy), os.path.join(real_path(folder), name), tidy)
+    tidy = os.path.normpath(full)
+    folder, name = os.path.split(tidy)
+    in_real_folder = os.path.join(real_path(folder), name)
+    landing = real_path(in_real_folder) if is_link(in_real_folder) else in_real_folder
+    names = (real_path(full) if ".." in full else landing, landing, in_real_folder, tidy)
     return Target(list(dict.fromkeys(names)), removes)
 
 
-def why_off_limits(target: Target, home: Path, workspace: Path, protect: Iterable[Protected]) -> str | None:
-    """Needs no journal, so it holds when that is broken."""
-    kinds: dict[str, Iterable[object]] = {
-        "the owner's home for mcp-setpoint": [home],
-        "the server's code": server_code(),
-        "hook settings": hook_settings(workspace),
-    }
-    for kind, places in kinds.items():
-        for place in filter(target.reaches, map(str, places)):
-            return f"{place} is {kind}, which the agent cannot change. {_ASK}"
-    for protected in protect:
-        if _is_protected(target, workspace, protected):
-            return f"The owner protects {protected.written}, in interlocks.toml. {_ASK}"
-    return None
+class OffLimits:
+    """What no agent may change. It needs no journal, so it holds when that is broken. Make one for each call."""
+
+    def __init__(self, home: Path, workspace: Path, protect: Iterable[Protected]) -> None:
+        kinds: dict[str, Iterable[object]] = {
+            "the owner's home for mcp-setpoint": [home],
+            "the server's code": server_code(),
+            "hook settings": hook_settings(workspace),
+        }
+        self._places = [
+            (f"{folded(name).rstrip('/')}/", place, kind)
+            for kind, places in kinds.items()
+            for place in map(str, places)
+            for name in _names_of(place)
+        ]
+        self._protected = [(each.written, regions_of(each, workspace)) for each in protect]
+
+    def why_not(self, target: Target) -> str | None:
+        for name in (f"{folded(name).rstrip('/')}/" for name in target.names):
+            for start, place, kind in self._places:
+                if name.startswith(start) or (target.removes and start.startswith(name) and exists(place)):
+                    return f"{place} is {kind}, which the agent cannot change. {_ASK}"
+        for pattern, regions in self._protected:
+            if _reaches(target, regions):
+                return f"The owner protects {pattern}, in interlocks.toml. {_ASK}"
+        return None
 
 
-def _is_protected(target: Target, workspace: Path, protected: Protected) -> bool:
-    regions = regions_of(protected, workspace)
+def _names_of(place: str) -> list[str]:
+    is_linked = is_link(place) or is_link(os.path.dirname(place))
+    return [place, real_path(place)] if is_linked else [place]
+
+
+def _reaches(target: Target, regions: list[Region]) -> bool:
     if any(region.covers(name) for region in regions for name in target.names):
         return True
     removed = filter(is_folder, target.names) if target.removes else ()
     return any(region.has_match_in(folder) for folder in removed for region in regions)
 
 
-def why_locked(target: Target, workspace: Path, held: Iterable[Lock]) -> str | None:
-    paths = [os.path.relpath(name, workspace) for name in target.names if is_under(name, str(workspace))]
-    for lock in held:
-        for path in paths:
-            if _breaks(lock, workspace, path, removes=target.removes):
-                return (
-                    f"{path} is locked with the suite {lock.suite}. Fix the code, never the evals. If the eval is "
-                    f"wrong, tell the user why: they can type `setpoint: unlock {os.path.basename(lock.suite)}`."
-                )
-    return None
+class Locked:
+    """What the locks of a workspace hold. Make one for each call."""
+
+    def __init__(self, home: Path, workspace: Path, held: Iterable[Lock]) -> None:
+        self._home, self._workspace = home, workspace
+        self._held = [(lock, set(map(folded, lock.files))) for lock in held]
+        self._elsewhere: set[str] = set()  # suites whose lock is another branch's or checkout's
+
+    def why_not(self, target: Target) -> str | None:
+        root = str(self._workspace)
+        paths = [name[len(root) + 1 :] or "." for name in target.names if is_under(name, root)]
+        for lock, files in self._held:
+            for path in paths:
+                is_locked = folded(path) in files or self._breaks(lock, path, removes=target.removes)
+                if is_locked and self._belongs_here(lock):
+                    return (
+                        f"{path} is locked with the suite {lock.suite}. Fix the code, never the evals. If the eval is "
+                        f"wrong, tell the user why: they can type `setpoint: unlock {os.path.basename(lock.suite)}`."
+                    )
+        return None
+
+    def _breaks(self, lock: Lock, path: str, *, removes: bool) -> bool:
+        """Whether this removes a folder of locked files, or adds a file that could sway a locked eval."""
+        if removes:
+            return is_folder(self._workspace / path) and any(path == "." or is_under(file, path) for file in lock.files)
+        is_another_suites = path.endswith("suite.toml") and not is_under(path, lock.suite)
+        if is_another_suites or exists(self._workspace / path):
+            return False
+        return bool(telling_additions(lock, [path], {*lock.locked, *lock.stubs}, ()))
+
+    def _belongs_here(self, lock: Lock) -> bool:
+        from mcp_setpoint.workspace.checkout import belongs_here
+
+        if lock.suite not in self._elsewhere and belongs_here(lock.origin, self._workspace, self._home):
+            return True
+        self._elsewhere.add(lock.suite)
+        return False
 
 
-def _breaks(lock: Lock, workspace: Path, path: str, *, removes: bool) -> bool:
-    if path.casefold() in map(str.casefold, lock.files):
-        return True
-    if removes and is_folder(workspace / path):
-        return any(path == "." or is_under(file, path) for file in lock.files)
-    is_another_suites = path.endswith("suite.toml") and not is_under(path, lock.suite)
-    is_addition = not exists(workspace / path) and not is_another_suites
-    return is_addition and not removes and bool(telling_additions(lock, [path], {*lock.locked, *lock.stubs}, ()))
+def why_off_limits(target: Target, home: Path, workspace: Path, protect: Iterable[Protected]) -> str | None:
+    return OffLimits(home, workspace, protect).why_not(target)
+
+
+def why_locked(target: Target, workspace: Path, held: Iterable[Lock], home: Path | None = None) -> str | None:
+    if home is None:  # git is never asked with the home in its sight
+        return Locked(workspace, workspace, [lock._replace(origin=None) for lock in held]).why_not(target)
+    return Locked(home, workspace, held).why_not(target)
