@@ -13,7 +13,7 @@ from mcp_setpoint.autonomy.check import EVALS
 from mcp_setpoint.autonomy.policy import Policy
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.owner_files import Files, OwnerFile
-from mcp_setpoint.home.resolved import autonomy_policy
+from mcp_setpoint.home.resolved import autonomy_policy, declared_fleet
 from mcp_setpoint.home.tables.actions import ActionsFile
 from mcp_setpoint.home.tables.autonomy import AutonomyFile
 from mcp_setpoint.home.tables.code import CodeFile
@@ -30,6 +30,7 @@ FILES: dict[str, type[Table]] = {
     "fleet": FleetFile,
     "notify": NotifyFile,
 }
+NO_PROMPTS = "The fleet's nudges reach no prompt. To have the hook add them, name the folders in `outputs.prompts`."
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,20 @@ def check_files(files: Files) -> Draft:
         policy = autonomy_policy(resolved)
         problems += [*_promotions(policy), *_checks(policy), *_programs(policy, files)]
     return Draft(files, resolved, problems)
+
+
+def gaps_in(resolved: dict[str, Any]) -> list[str]:
+    """What is valid, and does less than its owner may think."""
+    policy, fleet = autonomy_policy(resolved), declared_fleet(resolved)
+    gaps = [
+        f"actions.toml: {name} is never promotable, but guards nothing: an agent can do it without asking. "
+        "Give it `commands`, `tools` or an actuator."
+        for name, action in policy.actions.items()
+        if action.advisory and policy.never_promotable(name)
+    ]
+    if fleet and not fleet.prompts:
+        gaps.append(f"fleet.toml: {NO_PROMPTS}")
+    return gaps
 
 
 def _quoted_line(text: str, error: Exception) -> str:

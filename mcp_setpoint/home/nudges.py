@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.steering.nudge import Nudge
+from mcp_setpoint.steering.nudge import Nudge, only_named
 
 
 def cache_nudges(home: Home, nudges: Iterable[Nudge], frame: float, expires_at: float, folders: Iterable[str]) -> None:
@@ -28,7 +28,7 @@ def cached_nudges(home: Home, workspace: Path, agent: str, now: float) -> list[N
 
 def nudges_in(cache: Any, workspace: Path, agent: str, now: float) -> list[Nudge]:
     try:
-        if now >= cache["expires_at"] or not any(map(workspace.is_relative_to, cache["folders"])):
+        if now >= cache["expires_at"] or not any(map(workspace.is_relative_to, only_named(cache["folders"]))):
             return []
         return [nudge for nudge in map(Nudge._make, cache["nudges"]) if nudge.reaches(agent, cache["frame"])]
     except (ValueError, LookupError, TypeError):

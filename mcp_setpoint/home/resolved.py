@@ -10,6 +10,7 @@ from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.autonomy.policy import Action, Effect, Lapses, Policy, Promotion, Thresholds
 from mcp_setpoint.steering.controller import Gains
 from mcp_setpoint.steering.fleet import Aim, Fleet, Goal, Source
+from mcp_setpoint.steering.nudge import only_named
 
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:
@@ -42,7 +43,9 @@ def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:
         imbalance=_aim(table["imbalance"]),
         throughput=_aim(table["throughput"]),
         convergence=Goal(**table["convergence"]) if table["convergence"] else None,
-        **_frozen({key: table["drift"][key] for key in ("towards", "inside", "outside")} | table["outputs"]),
+        hotlist=table["outputs"]["hotlist"],
+        prompts=tuple(only_named(table["outputs"]["prompts"])),
+        **_frozen({key: table["drift"][key] for key in ("towards", "inside", "outside")}),
     )
 
 

@@ -82,7 +82,7 @@ class Fleet:
     inside: tuple[str, ...] = INSIDE
     outside: tuple[str, ...] = OUTSIDE
     hotlist: str | None = None
-    prompts: tuple[str, ...] = ("/",)  # the folders whose workspaces get nudges on every prompt
+    prompts: tuple[str, ...] = ()  # the folders whose workspaces get nudges on every prompt
 
     @cached_property
     def _declared(self) -> dict[str, str]:

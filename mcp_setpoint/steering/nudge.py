@@ -15,3 +15,12 @@ class Nudge(NamedTuple):
         for _ in range(2):  # a checksum alone would treat similar names alike
             mixed = (mixed ^ mixed >> 16) * 0x45D9F3B % 2**32
         return (mixed ^ mixed >> 16) / 2**32 < self.intensity
+
+
+def as_named(folder: str) -> str:
+    """Release 0.1.0 filled in `/` where the owner named no folder. So a root that the owner did name is spelt `/.`."""
+    return "/." if folder == "/" else folder
+
+
+def only_named(folders: list[str]) -> list[str]:
+    return [folder for folder in folders if folder != "/"]

@@ -9,6 +9,7 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.draft import NO_PROMPTS
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.fleet import stepping
@@ -71,7 +72,8 @@ def _view(taken: stepping.Step, places: Places) -> SteeringView:
     unapplied = "policies/fleet.toml" in check_draft(places.home).changed
     hint = "fleet.toml has changes that `mcp-setpoint policy apply` has not put in force." if unapplied else None
     past = "A later frame is stored, so the outputs were left as they are." if taken.superseded else None
-    return steering_view(taken.frame, None, how, past, taken.output_fault, hint)
+    unheard = NO_PROMPTS if taken.frame.nudges and not taken.fleet.prompts else None
+    return steering_view(taken.frame, None, how, past, taken.output_fault, hint, unheard)
 
 
 def _moment(text: str) -> datetime:

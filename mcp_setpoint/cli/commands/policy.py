@@ -9,7 +9,7 @@ from mcp_setpoint.cli.editor import open_in_editor
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.questions import confirm
-from mcp_setpoint.home.draft import FILES, policy_file
+from mcp_setpoint.home.draft import FILES, gaps_in, policy_file
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.loops.owner.passphrase import require_owner
@@ -76,12 +76,20 @@ async def _apply(
     if not force:
         require_current(proposal)  # before the passphrase is asked for
     digest = await apply_policy(ledger, home, await ask_owner(ledger, from_stdin), proposal, force=force)
+    _say_gaps(proposal, as_json)
     return show(PolicyAppliedView(digest, proposal.changed, proposal.difference), as_json)
 
 
 def _show_check(proposal: Proposal, as_json: bool) -> None:
     problems = proposal.draft.problems
+    if not problems:
+        _say_gaps(proposal, as_json)
     show(PolicyCheckView(not problems, problems, proposal.changed), as_json, good=not problems)
+
+
+def _say_gaps(proposal: Proposal, as_json: bool) -> None:
+    for gap in gaps_in(proposal.draft.resolved):
+        say(gap, err=as_json)
 
 
 SUBCOMMANDS = {"check": check, "apply": apply, "edit": edit}

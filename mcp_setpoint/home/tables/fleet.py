@@ -11,6 +11,7 @@ from mcp_setpoint.home.tables.autonomy import Duration, Rate
 from mcp_setpoint.home.tables.table import JmesPath, Table, Word, full_path
 from mcp_setpoint.steering.controller import Gains
 from mcp_setpoint.steering.fleet import INSIDE, OUTSIDE, Fleet, Goal, channel_key
+from mcp_setpoint.steering.nudge import as_named
 
 
 def _pattern(pattern: str) -> str:
@@ -114,8 +115,8 @@ class SourceTable(Table):
 class OutputsTable(Table):
     hotlist: FullPath | None = None
     """A JSON file to keep the nudges in."""
-    prompts: list[FullPath] = Field(default=list(Fleet.prompts))
-    """The folders in which the hook adds nudges to prompts."""
+    prompts: list[Annotated[FullPath, AfterValidator(as_named)]] = Field(default=[])
+    """The folders in which the hook adds nudges to prompts. With none, it adds them nowhere."""
 
 
 class FleetFile(Table):

@@ -17,6 +17,7 @@ from mcp_setpoint.loops.fleet.history import frame_history
 from mcp_setpoint.loops.fleet.sensing import sense_activity, sense_convergence
 from mcp_setpoint.steering.fleet import SMALLEST_SAMPLE, Fleet
 from mcp_setpoint.steering.frame import Frame, next_frame, slot_start
+from mcp_setpoint.steering.nudge import as_named
 from mcp_setpoint.workspace.fleet_files import write_hotlist
 
 
@@ -78,7 +79,7 @@ async def _stored(connection: AsyncConnection, fleet: Fleet, at: datetime) -> tu
 
 def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | None:
     """Done again at every step, since it changes nothing that is right already, and mends what a crash left out."""
-    folders = (str(Path(folder).resolve()) for folder in fleet.prompts)
+    folders = (as_named(str(Path(folder).resolve())) for folder in fleet.prompts)
     cache_nudges(home, frame.nudges, frame.at.timestamp(), frame.expires_at.timestamp(), folders)
     try:
         if fleet.hotlist:
