@@ -8,6 +8,7 @@ mkdir "$scratch/project"
 cd "$scratch/project"
 git init -q
 export MCP_SETPOINT_HOME=$scratch/home XDG_CACHE_HOME=$scratch/cache
+mkdir "$MCP_SETPOINT_HOME"
 
 # setpoint ARGUMENT...: sets OUT and STATUS.
 setpoint() {

@@ -16,7 +16,7 @@ _HAD_JOURNAL = ".had-journal"
 _HAD_POLICY = ".had-policy"
 
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes")
+_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes", "set-aside")
 
 
 class MisplacedHomeError(SetpointError):
@@ -40,6 +40,7 @@ class Home:
         self.nudges = self.root / "nudges.json"
         self.runs = self.root / "runs"
         self.crashes = self.root / "crashes"
+        self.set_aside = self.root / "set-aside"  # what runs changed, and was put back
 
     def run_folder(self, number: int) -> Path:
         return self.runs / f"r{number}"

@@ -1,14 +1,48 @@
-"""A log that keeps its head and its tail, however much is printed between them."""
+"""A log that keeps its head and its tail, however much is printed between them, and no secret."""
 
 import os
+import re
 
 HEAD = TAIL = 2 * 1024 * 1024
+MASK = b"***"
+REFUSALS = "refusals.jsonl"  # beside the logs: for each connection that was refused, its log and its destination
 _GLIMPSE = 512
+_TELLING_START = 20  # a program may cut a secret short
+
+
+class Masks:
+    """Replaces secrets, none of which spans lines."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        self._secrets = sorted(map(os.fsencode, secrets), key=len, reverse=True)
+        starts = dict.fromkeys(secret[:_TELLING_START] for secret in self._secrets)
+        self._start = re.compile(b"|".join(map(re.escape, starts)))
+
+    def apply(self, data: bytes, *, is_all: bool) -> tuple[bytes, bytes]:
+        """What is settled, masked; and the rest, which could begin a secret that later output completes."""
+        if not self._secrets:
+            return data, b""
+        settled = len(data) if is_all else max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0]))
+        pieces, done = [], 0
+        while (found := self._start.search(data, done)) and found.start() < settled:
+            pieces += [data[done : found.start()], MASK]
+            done = found.start() + self._length(data, found.start())
+        settled = max(settled, done)
+        return b"".join([*pieces, data[done:settled]]), data[settled:]
+
+    def in_text(self, text: str) -> str:
+        return self.apply(text.encode(errors="replace"), is_all=True)[0].decode(errors="replace")
+
+    def _length(self, data: bytes, at: int) -> int:
+        beginning_here = (secret for secret in self._secrets if data.startswith(secret[:_TELLING_START], at))
+        pairs = ([secret, data[at : at + len(secret)]] for secret in beginning_here)
+        return max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071 (these are no paths)
 
 
 class BoundedLog:
-    def __init__(self, name: str, folder: int) -> None:
+    def __init__(self, name: str, folder: int, masks: Masks) -> None:
         self._fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600, dir_fd=folder)
+        self._masks, self._unsettled = masks, b""
         self._room = HEAD
         self._tail = bytearray()
         self._dropped = 0
@@ -16,6 +50,10 @@ class BoundedLog:
 
     def write(self, data: bytes) -> None:
         self._end = (self._end + data[-_GLIMPSE:])[-_GLIMPSE:]
+        masked, self._unsettled = self._masks.apply(self._unsettled + data, is_all=False)
+        self._keep(masked)
+
+    def _keep(self, data: bytes) -> None:
         head, rest = data[: self._room], data[self._room :]
         if head:
             os.write(self._fd, head)
@@ -26,7 +64,8 @@ class BoundedLog:
             self._dropped += excess
 
     def close(self) -> str:
-        """Finish the file, and return its last line."""
+        """Finish the file, and return its last line, unmasked: that is for judging, and not for showing."""
+        self._keep(self._masks.apply(self._unsettled, is_all=True)[0])
         gap = f"\n[{self._dropped} bytes of output left out]\n".encode() if self._dropped else b""
         if rest := gap + self._tail + (b"\n" if self._end[-1:] not in (b"", b"\n") else b""):
             os.write(self._fd, rest)

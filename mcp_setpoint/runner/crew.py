@@ -16,7 +16,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from mcp_setpoint.runner.own_python import own_python
+from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Jail
+from mcp_setpoint.sandbox.sockets import SocketRules
 
 _BATCH_SECONDS = 0.03  # hearing of jobs in batches costs a third of hearing of each
 
@@ -66,6 +68,15 @@ class Bench(NamedTuple):
     jail: Jail
     env: dict[str, str]
     stop: Stop
+    secrets: frozenset[str]  # to mask
+    sockets: SocketRules | None = None
+    hints: Hints | None = None
+
+
+def _own_variables() -> dict[str, str]:
+    """What a supervisor's Python needs, to start and to spell paths as we do."""
+    needed = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+    return {name: os.environ[name] for name in needed if name in os.environ}
 
 
 class _Hand:
@@ -77,6 +88,7 @@ class _Hand:
         self.process = subprocess.Popen(
             [*bench.jail.around_supervisor, *own_python("mcp_setpoint.runner.supervisor", "-S")],
             bufsize=0,
+            env=_own_variables(),
             cwd=bench.workspace,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -86,7 +98,8 @@ class _Hand:
         )
         os.close(logs)
         self.job: int | None = None
-        self._settings, self._unread = {"env": bench.env, **descriptors}, b""
+        self._settings = {"env": bench.env, "sockets": bench.sockets, "secrets": list(bench.secrets), **descriptors}
+        self._unread = b""
 
     def begin(self, width: int) -> None:
         assert self.process.stdin

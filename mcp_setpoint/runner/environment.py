@@ -1,35 +1,26 @@
-"""The variables that evals and services start with."""
+"""The variables that evals and services start with, and the secrets among them."""
 
 import os
 import socket
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from string import Template
 
-from mcp_setpoint.sandbox.limits import PACKAGE
+from mcp_setpoint.runner.caches import use_private_caches
+from mcp_setpoint.sandbox.credentials import is_proxy_variable
+from mcp_setpoint.sandbox.limits import PACKAGE, Limits, is_within, real
+from mcp_setpoint.setpoint import secrets
+from mcp_setpoint.setpoint.policy import EvalPolicy
 from mcp_setpoint.setpoint.suite_config import SuiteConfig
+from mcp_setpoint.workspace.files import read_text
 
-# The user's own caches stay read-only: uvx runs this very server from one of them.
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "npm_config_cache": "npm",
-    "npm_config_store_dir": "pnpm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "CARGO_HOME": "cargo",
-    "GOCACHE": "go-build",
-    "GOMODCACHE": "go-mod",
-    "GRADLE_USER_HOME": "gradle",
-}
+_EXAMPLES = (".example", ".sample", ".template", ".dist")
 
 
-def base_environment(workspace: Path, tmp: str, cache: Path | None) -> dict[str, str]:
+def for_evals(workspace: Path, tmp: str) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("MCP_SETPOINT_")}
     _leave_launcher(env, workspace)
-    if cache:
-        _use_private_caches(env, cache)
     return env | {
         "PWD": str(workspace),
         "REPO_ROOT": str(workspace),
@@ -50,18 +41,43 @@ def _leave_launcher(env: dict[str, str], workspace: Path) -> None:
             del env["VIRTUAL_ENV"]
 
 
-def _use_private_caches(env: dict[str, str], cache: Path) -> None:
-    browsers = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ms-playwright"
-    if browsers.is_dir():
-        env.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
-    # Cargo keeps its settings in its cache. A link is only ever made, never followed: evals can write here.
-    settings = Path(env.get("CARGO_HOME") or Path.home() / ".cargo") / "config.toml"
-    cargo = cache / _CACHES["CARGO_HOME"]
-    if settings.is_file() and not os.path.lexists(cargo):
-        cargo.mkdir()
-        (cargo / settings.name).symlink_to(settings)
-    env.pop("NPM_CONFIG_CACHE", None)
-    env |= {name: str(cache / folder) for name, folder in _CACHES.items()}
+def withheld_variables(env: dict[str, str], policy: EvalPolicy) -> list[str]:
+    return sorted(name for name, value in env.items() if secrets.is_secret(name, value) and name not in policy.env)
+
+
+def confined(env: dict[str, str], withheld: Collection[str], limits: Limits) -> dict[str, str]:
+    """With the network closed a proxy is out of reach, and must not stand between an eval and loopback."""
+    assert limits.cache
+    kept = {name: value for name, value in env.items() if name not in withheld}
+    if not limits.network:
+        kept = {name: value for name, value in kept.items() if not is_proxy_variable(name)}
+    use_private_caches(kept, limits.cache, network=limits.network)
+    for name in (name for name in withheld if name.startswith("GIT_CONFIG_VALUE_")):
+        kept[name] = ""  # git stops if one of its list is missing
+    own_settings = (
+        Path.home() / ".gitconfig",
+        Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/config"),
+    )
+    if any(is_within(real(file), limits.credentials) for file in own_settings):
+        kept.setdefault("GIT_CONFIG_GLOBAL", os.devnull)  # and if it cannot read its settings
+    return kept | {"GIT_OPTIONAL_LOCKS": "0"}
+
+
+def secrets_to_mask(workspace: Path, granted: Collection[str] = ()) -> frozenset[str]:
+    """Those in our own variables, whether evals get them or not, and those in the workspace's .env files."""
+    found = secrets.to_mask(os.environ, also=granted)
+    for file in {*workspace.glob(".env*"), *workspace.glob("*.env")}:
+        if not file.name.endswith(_EXAMPLES) and (text := read_text(workspace, file.name)):
+            found |= secrets.to_mask(_variables_in(text), written_down=True)
+    return frozenset(found)
+
+
+def _variables_in(text: str) -> dict[str, str]:
+    import io
+
+    from dotenv.parser import parse_stream  # most workspaces have no such file
+
+    return {each.key: each.value for each in parse_stream(io.StringIO(text)) if each.key and each.value}
 
 
 def suite_environment(base: dict[str, str], workspace: Path, config: SuiteConfig) -> dict[str, str]:

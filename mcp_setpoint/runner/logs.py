@@ -1,18 +1,34 @@
 """Log files: their names, and reading them in bounded memory whatever they hold."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from mcp_setpoint.runner.bounded_log import REFUSALS
 from mcp_setpoint.setpoint.cause.text import clean
 from mcp_setpoint.setpoint.verdict import Result, Verdict, read_result_line
 
+SERVICES = "services"  # the folder of their logs
 _LONGEST_LINE = 1 << 14
 
 
 def log_name(eval_name: str) -> str:
     return os.fsdecode(os.fsencode(eval_name.replace("/", "--"))[-240:]) + ".log"
+
+
+def service_log(name: str) -> str:
+    return f"{SERVICES}/{name}.log"
+
+
+def refusals(folder: Path, logs: Collection[str]) -> list[str]:
+    """Where the jobs with these logs tried to connect, and were refused."""
+    try:
+        *lines, _ = (folder / REFUSALS).read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return []
+    return [destination for log, destination in map(json.loads, lines) if log in logs]
 
 
 def cause_in(log: Path | str) -> tuple[tuple[str, ...], int | None]:

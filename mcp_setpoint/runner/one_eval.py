@@ -5,25 +5,24 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable
 
 from mcp_setpoint.runner import logs
 from mcp_setpoint.runner.crew import Bench, Ending, Job
+from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.sandbox.limits import PACKAGE
 from mcp_setpoint.setpoint.cause.text import clean
 from mcp_setpoint.setpoint.script import interpreter, start_fault
 from mcp_setpoint.setpoint.suite import Eval
 from mcp_setpoint.setpoint.verdict import Result, Verdict, judge
-from mcp_setpoint.workspace.files import read_bytes
+from mcp_setpoint.workspace.files import read_bytes, read_text
 
-Hint = Callable[[bytes], str | None]
 _BEFORE_EVAL = str(PACKAGE / "runner" / "before_eval.sh")
 _BEFORE_OLD_BASH = str(PACKAGE / "runner" / "before_old_bash.sh")
 _CHECKS = ("assert", "poll", "json_get", "fail")
 _which = functools.cache(shutil.which)
 
 
-def result_of(each: Eval, ending: Ending, bench: Bench, hint: Hint) -> Result:
+def result_of(each: Eval, ending: Ending, bench: Bench) -> Result:
     log = f"{bench.logs}/{logs.log_name(each.name)}"
     if ending.fault:
         result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (ending.fault[:240],))
@@ -32,7 +31,7 @@ def result_of(each: Eval, ending: Ending, bench: Bench, hint: Hint) -> Result:
         verdict = judge(ending.status, clean(ending.last_line), timed_out=ending.timed_out, expected_fail=expected_fail)
         result = Result(each.path, each.name, verdict, round(ending.seconds, 3), log, leaked=ending.leaked)
         if verdict is not Verdict.PASS:
-            result = _explained(result, each, ending, hint)
+            result = _explained(result, each, ending, bench)
         elif ending.last_line:
             result = _unless_misspelt(result)
     _finish_log(result, ending)
@@ -57,7 +56,7 @@ def job_for(each: Eval, bench: Bench) -> Job | str:
     return Job([program, *flags, f"{bench.workspace}/{each.script}"], env, logs.log_name(each.name), each.timeout)
 
 
-def _explained(result: Result, each: Eval, ending: Ending, hint: Hint) -> Result:
+def _explained(result: Result, each: Eval, ending: Ending, bench: Bench) -> Result:
     if result.verdict is Verdict.UPASS:
         return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
     if result.verdict is Verdict.SKIP:
@@ -68,7 +67,20 @@ def _explained(result: Result, each: Eval, ending: Ending, hint: Hint) -> Result
         cause = (*_how_it_ended(each, ending), *found)[:3]
         silent = (f"It exited with status {ending.status} and printed nothing.",)
         result = result._replace(cause=cause or silent, line=line)
-    return result._replace(hint=hint("\n".join(result.cause).encode(errors="replace") + logs.tail(result.log, 1 << 14)))
+    return result._replace(hint=confinement_hint(result, each, bench))
+
+
+def confinement_hint(result: Result, each: Eval, bench: Bench) -> str | None:
+    """What its services were refused counts too."""
+    if bench.hints is None:
+        return None
+    own = [os.path.relpath(result.log, bench.logs), *(logs.service_log(s.name) for s in each.config.services)]
+    tails = [
+        logs.tail(bench.logs / log, 1 << 14).decode(errors="replace") for log in own if (bench.logs / log).exists()
+    ]
+    settings = [*(value for _, value in each.config.env), *(service.command for service in each.config.services)]
+    source = "\n".join([read_text(bench.workspace, each.script), *settings])
+    return bench.hints.for_failure(Failure("\n".join([*result.cause, *tails]), source, logs.refusals(bench.logs, own)))
 
 
 def _unless_misspelt(passed: Result) -> Result:

@@ -7,27 +7,34 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from mcp_setpoint.runner import logs
 from mcp_setpoint.runner.crew import Bench, Crew, Job, Stop, run_one
 from mcp_setpoint.runner.environment import expand
+from mcp_setpoint.sandbox.hints import Need
+from mcp_setpoint.sandbox.limits import Limits
+from mcp_setpoint.setpoint.secrets import is_this_machine
 from mcp_setpoint.setpoint.suite_config import Service
 
-FOLDER = "services"
 _FOR_EVER = 1e9
 
 
 class ServiceError(Exception):
-    def __init__(self, problem: str, log: Path) -> None:
+    def __init__(self, problem: str, log: Path, hint: str | None = None) -> None:
         super().__init__(problem)
-        self.log = log
+        self.log, self.hint = log, hint
 
 
 @contextlib.contextmanager
 def running(service: Service, bench: Bench) -> Iterator[None]:
-    (bench.logs / FOLDER).mkdir(exist_ok=True)
+    (bench.logs / logs.SERVICES).mkdir(mode=0o700, exist_ok=True)
     own = bench._replace(stop=Stop())  # on a cancel too, the evals end first and the `stop` command still runs
     log = bench.logs / _job(service, "").log
-    log.touch()
-    if (url := _ready_url(service, bench)) and _answers(url):
+    log.touch(0o600)
+    url = _ready_url(service, bench)
+    if url and bench.hints and not _is_within_reach(url, bench.hints.limits):
+        hint = f"If the service runs elsewhere, {bench.hints.grant([Need('the network', 'network', True)])}"
+        raise ServiceError(f"The `ready` address of {service.name} is not on this machine's loopback.", log, hint)
+    if url and _answers(url):
         raise ServiceError(f"Something already answers at {service.ready}. Stop it: evals would test that.", log)
     with Crew(own) as crew:
         crew.begin([_job(service, service.command, _FOR_EVER, linger=True)])
@@ -43,7 +50,7 @@ def running(service: Service, bench: Bench) -> Iterator[None]:
 
 def _job(service: Service, command: str, timeout: float = 60, *, linger: bool = False, log: str = "") -> Job:
     bash = shutil.which("bash") or "/bin/bash"
-    return Job([bash, "-c", command], {}, f"{FOLDER}/{service.name}{log}.log", timeout, linger)
+    return Job([bash, "-c", command], {}, logs.service_log(service.name + log), timeout, linger)
 
 
 def _await_ready(service: Service, bench: Bench, crew: Crew) -> str | None:
@@ -72,6 +79,18 @@ def _is_ready(service: Service, bench: Bench) -> bool:
     if url := _ready_url(service, bench):
         return _answers(url)
     return run_one(bench, _job(service, service.ready, min(service.ready_timeout, 10), log=".ready")).status == 0
+
+
+def _is_within_reach(url: str, limits: Limits) -> bool:
+    """The worker asks it, unconfined, so it must be an address that the evals could ask themselves."""
+    try:
+        parts = urlsplit(url)
+        is_literal = not (parts.hostname or "").endswith(".localhost")  # such a name may go to a name server
+        return limits.network or (
+            is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
+        )
+    except ValueError:
+        return False
 
 
 def _answers(url: str) -> bool:

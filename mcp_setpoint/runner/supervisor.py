@@ -11,15 +11,17 @@ import select
 import signal
 import sys
 import time
+from typing import Any
 
-from mcp_setpoint.runner.bounded_log import BoundedLog
-from mcp_setpoint.runner.descendants import descendants, group_lives, signal_all
+from mcp_setpoint.runner.bounded_log import REFUSALS, BoundedLog, Masks
 from mcp_setpoint.sandbox import kernel
+from mcp_setpoint.sandbox.descendants import descendants, group_lives, signal_all
+from mcp_setpoint.sandbox.spawning import ConfinedSpawner, spawn
 
+_MOST_REFUSALS = 20  # for one job
 GRACE = 3.0  # between TERM and KILL, for EXIT traps
 SETTLE = 0.1  # for the likes of `> >(tee log)` to finish before they count as leaked
 HEAD_START = 0.02
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class Child:
@@ -89,16 +91,27 @@ class Child:
 
 
 class Supervisor:
-    def __init__(self, env: dict[str, str], queue: int, width: int, logs: int, stop: int, ruleset: int | None) -> None:
-        self.env = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        self.queue, self.width, self.logs, self.stop, self.ruleset = queue, width, logs, stop, ruleset
-        for descriptor in filter(None, (queue, logs, stop, ruleset)):
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.env = {os.fsencode(name): os.fsencode(value) for name, value in settings["env"].items()}
+        self.queue, self.width, self.logs, self.stop = (settings[key] for key in ("queue", "width", "logs", "stop"))
+        self.masks = Masks(settings["secrets"])
+        for descriptor in filter(None, (self.queue, self.logs, self.stop, settings["ruleset"])):
             os.set_inheritable(descriptor, False)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
+        self.log, self.refused = "", set[str]()
+        self.spawn = spawn
+        if settings["ruleset"] or settings["sockets"]:
+            self.spawn = ConfinedSpawner(settings["ruleset"], settings["sockets"], self.note_refusal).spawn
         self.child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def note_refusal(self, destination: str) -> None:
+        if destination not in self.refused and len(self.refused) < _MOST_REFUSALS:
+            self.refused.add(destination)
+            with open(os.open(REFUSALS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600, dir_fd=self.logs), "a") as file:
+                file.write(json.dumps([self.log, destination]) + "\n")
 
     def work(self) -> None:
         news = ""
@@ -110,10 +123,12 @@ class Supervisor:
 
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
-        record, started = BoundedLog(log, self.logs), time.monotonic()
+        self.log, self.refused = log, set()
+        record, started = BoundedLog(log, self.logs, self.masks), time.monotonic()
         output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
         try:
-            pid = self._spawn(argv, self.env | {k.encode(): os.fsencode(v) for k, v in env.items()}, their_output)
+            whole_env = self.env | {name.encode(): os.fsencode(value) for name, value in env.items()}
+            pid = self.spawn(argv, whole_env, self.nothing, their_output)
         except OSError as error:
             os.close(output)
             record.close()
@@ -138,31 +153,11 @@ class Supervisor:
             "last_line": record.close(),
         }
 
-    def _spawn(self, argv: list[str], env: dict[bytes, bytes], output: int) -> int:
-        streams = [(self.nothing, 0), (output, 1), (output, 2)]
-        if self.ruleset is None:
-            actions = [(os.POSIX_SPAWN_DUP2, *stream) for stream in streams]
-            return os.posix_spawn(argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON)
-        if pid := os.fork():
-            return pid
-        try:
-            os.setpgid(0, 0)
-            for stream in streams:
-                os.dup2(*stream)
-            for number in _IGNORED_BY_PYTHON:
-                signal.signal(number, signal.SIG_DFL)
-            kernel.enter_landlock(self.ruleset)
-            os.execve(argv[0], argv, env)
-        except OSError as error:
-            os.write(2, f"error: {argv[0]} could not be started: {error.strerror}\n".encode())
-        finally:
-            os._exit(126)
-
 
 def main() -> None:
     kernel.adopt_orphans()
     kernel.refuse_inspection()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 is deaf to its sandbox, but for signals that it handles
     if settings := sys.stdin.buffer.readline():
-        Supervisor(**json.loads(settings)).work()
+        Supervisor(json.loads(settings)).work()
     os._exit(0)

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_setpoint.sandbox.limits import PACKAGE, Jail, Limits, escape_sockets
+from mcp_setpoint.sandbox.limits import PACKAGE, Jail, Limits, is_within
 
 _TMP = Path("/tmp")
+_MOST_MOUNTS = 300  # each makes the next one slower; guarded paths past these are watched instead
 _BASE = ("--unshare-pid", "--as-pid-1", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 
 
@@ -26,12 +27,15 @@ def works() -> bool:
 
 
 def jail(limits: Limits) -> Jail:
-    read_only = _with_their_folders(limits)
-    mounts = [argument for mount in _mounts(limits, read_only) for argument in mount]
+    read_only = _with_their_folders(limits)[:_MOST_MOUNTS]
+    needed = _needed_from_tmp(limits)
+    mounts = [argument for mount in _mounts(limits, needed, read_only) for argument in mount]
+    private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
     return Jail(
-        around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(limits.workspace), "--"),
+        around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(limits.workspace)),
+        socket_folders=private_tmp | limits.socket_folders(),
         tmp=str(_TMP) if limits.scratch else None,
-        unguarded=tuple(path for path in limits.guarded if not any(map(path.is_relative_to, read_only))),
+        read_only=tuple(read_only),
     )
 
 
@@ -39,29 +43,34 @@ def _with_their_folders(limits: Limits) -> list[Path]:
     """A client's whole folder is bound, so that a settings file that is not there yet cannot be made."""
     whole = (".claude", ".codex", ".cursor", ".gemini", ".opencode")
     paths = dict.fromkeys(path.parent if path.parent.name in whole else path for path in limits.guarded)
-    return [path for path in paths if os.path.exists(path)]
+    return [path for path in paths if os.path.exists(path) and not limits.workspace.is_relative_to(path)]
 
 
-def _mounts(limits: Limits, read_only: list[Path]) -> Iterator[tuple[str | Path, ...]]:
+def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterator[tuple[str | Path, ...]]:
     """Later mounts cover earlier ones, so the order runs from what is allowed to what is denied."""
     if limits.scratch:
         yield "--bind", limits.scratch, _TMP
-        yield from (("--ro-bind-try", path, path) for path in _programs_in_tmp())
+        yield from (("--ro-bind-try", path, path) for path in needed)
     yield from (("--bind-try", path, path) for path in sorted(limits.writable))
+    hidden = sorted({*limits.hidden, *limits.credentials, *limits.closed_sockets})
     # A mount point cannot be renamed. Without these, moving a parent aside would free the name beneath it.
-    parents = {parent for path in (*read_only, *limits.hidden) for parent in path.parents}
+    parents = {parent for path in (*read_only, *hidden) for parent in path.parents}
     pinned = (p for p in sorted(parents) if any(w in p.parents for w in limits.writable))
     yield from (("--bind-try", path, path) for path in pinned)
     yield from (("--ro-bind", path, path) for path in read_only)
-    for path in (*limits.hidden, *escape_sockets(docker=limits.docker)):
+    covered: list[Path] = []
+    for path in hidden:
+        if is_within(path, covered):
+            continue
         if os.path.isdir(path):
+            covered.append(path)
             yield "--perms", "0000", "--tmpfs", path, "--remount-ro", path
         elif os.path.exists(path):
             yield "--ro-bind", os.devnull, path
 
 
-def _programs_in_tmp() -> list[Path]:
+def _needed_from_tmp(limits: Limits) -> list[Path]:
     """The private tmp covers the real one, where this Python or the user's tools may be installed."""
     tools = [Path(entry) for entry in os.get_exec_path()]
-    needed = [PACKAGE, Path(sys.prefix), Path(sys.base_prefix), Path.home(), *tools, *(t.parent for t in tools)]
-    return sorted({path for path in needed if _TMP in path.parents})
+    programs = [PACKAGE, Path(sys.prefix), Path(sys.base_prefix), *tools, *(tool.parent for tool in tools)]
+    return sorted({path for path in (*programs, Path.home(), *limits.shown) if _TMP in path.parents})

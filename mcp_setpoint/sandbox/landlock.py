@@ -2,57 +2,59 @@
 
 import contextlib
 import os
-import sys
-from collections.abc import Iterator, Sequence
+import stat
+import struct
 from pathlib import Path
 
-from mcp_setpoint.sandbox.limits import Jail, Limits, escape_sockets
+from mcp_setpoint.sandbox import kernel
+from mcp_setpoint.sandbox.limits import Jail, Limits, around
 
 _DEVICES = ("null", "zero", "full", "tty", "ptmx", "pts", "shm", "random", "urandom")
 
+# From linux/landlock.h.
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1, 1 << 1, 1 << 2, 1 << 3
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_TRUNCATE, _CONTROL_DEVICE, _REACH_SOCKET = 1 << 14, 1 << 15, 1 << 16
+_ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _CONTROL_DEVICE | _REACH_SOCKET
+_OWN_ABSTRACT_SOCKETS, _OWN_SIGNALS = 1, 1 << 1
+_LAST_RIGHT_OF_VERSION = {3: _TRUNCATE, 5: _CONTROL_DEVICE, 9: _REACH_SOCKET}
+
 
 def works() -> bool:
-    if sys.platform != "linux":
-        return False
-    import landlockpy
-
-    try:
-        return landlockpy.abi_version() >= 3  # before 3, any file could be truncated
-    except landlockpy.LandlockError:
-        return False
+    return kernel.landlock_version() >= 3  # before 3, any file could be truncated
 
 
 def jail(limits: Limits) -> Jail:
-    from landlockpy import AccessFS, AccessNet, Ruleset, Scope
-
-    on_files = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
-    on_files |= AccessFS.IOCTL_DEV | AccessFS.RESOLVE_UNIX
     # A gap in the workspace would forbid new files beside it. What is guarded there can only be watched.
-    unguarded = tuple(path for path in limits.guarded if path.is_relative_to(limits.workspace))
-    read_only = [*limits.hidden, *(path for path in limits.guarded if path not in unguarded)]
+    read_only = tuple(path for path in limits.guarded if not path.is_relative_to(limits.workspace))
+    unreadable = [*limits.hidden, *limits.credentials]
     writable = [*limits.writable, *filter(None, [limits.scratch]), *(Path("/dev", name) for name in _DEVICES)]
+    sockets = limits.socket_folders()
+    closed = [Path(path) for path, reachable in sockets.items() if not reachable]
     grants = [
-        ([Path("/")], limits.hidden, AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.READ_DIR),
-        ([Path("/")], [*limits.hidden, *escape_sockets(docker=limits.docker)], AccessFS.RESOLVE_UNIX),
-        (writable, read_only, ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)),
+        ([Path("/")], limits.hidden, _READ_FOLDER),
+        ([Path("/")], unreadable, _EXECUTE | _READ_FILE),
+        ([Path(path) for path in sockets], closed, _REACH_SOCKET),
+        (writable, [*unreadable, *read_only], ~(_MAKE_DEVICES | _REACH_SOCKET)),
     ]
-    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL) as ruleset:
-        for folders, gaps, access in grants:
-            for path in (path for folder in folders for path in _around(folder, gaps)):
+    version = kernel.landlock_version()
+    known = max(right for since, right in _LAST_RIGHT_OF_VERSION.items() if since <= version) * 2 - 1
+    scopes = _OWN_ABSTRACT_SOCKETS | _OWN_SIGNALS if version >= 6 else 0
+    ruleset = kernel.landlock_ruleset(struct.pack("QQQ", known, 0, scopes))
+    for folders, gaps, rights in grants:
+        for folder in folders:
+            for piece in around(folder, gaps):
                 with contextlib.suppress(OSError):  # gone, or not ours: it stays denied
-                    ruleset.allow_path(path, access if path.is_dir() else access & on_files)
-        return Jail(ruleset=os.dup(ruleset.fileno()), unguarded=unguarded)
+                    _allow(ruleset, piece, rights & known)
+    return Jail(ruleset=ruleset, socket_folders=sockets, read_only=read_only)
 
 
-def _around(folder: Path, gaps: Sequence[Path]) -> Iterator[Path]:
-    """The largest pieces of the folder that hold none of the gaps."""
-    if any(folder.is_relative_to(gap) for gap in gaps):
-        return
-    within = [gap for gap in gaps if gap.is_relative_to(folder)]
-    if not within:
-        yield folder
-        return
-    with contextlib.suppress(OSError):
-        for child in list(folder.iterdir()):
-            if not child.is_symlink():  # a rule would follow the link, perhaps into a gap
-                yield from _around(child, within)
+def _allow(ruleset: int, path: Path, rights: int) -> None:
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            rights &= _ON_FILES
+        if rights:
+            kernel.landlock_allow(ruleset, struct.pack("=Qi", rights, descriptor))
+    finally:
+        os.close(descriptor)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,11 +35,24 @@ FOLDER_VARIABLES = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}  # t
 
 class Limits(NamedTuple):
     workspace: Path
-    hidden: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()  # the home
+    credentials: tuple[Path, ...] = ()  # unreadable too, though their names may be listed
     scratch: Path | None = None  # the private tmp
+    cache: Path | None = None  # the private one, which is among the writable
     writable: tuple[Path, ...] = ()
     guarded: tuple[Path, ...] = ()  # read-only, although inside something writable
+    shown: tuple[Path, ...] = ()  # readable even where the private tmp would cover them
+    sockets: tuple[Path, ...] = ()  # Unix sockets, or folders of them, beyond those in what is writable
+    closed_sockets: tuple[Path, ...] = ()  # out of reach even there
+    closed_ports: tuple[int, ...] = ()  # on loopback
+    network: bool = False
     docker: bool = False
+
+    def socket_folders(self) -> dict[str, bool]:
+        """Whether the Unix sockets at or under each path may be reached. The nearest decides."""
+        reachable = (*self.writable, *filter(None, [self.scratch]), *self.sockets)
+        closed = (*self.hidden, *self.credentials, *self.closed_sockets)
+        return {str(path): True for path in reachable} | {str(path): False for path in closed}
 
 
 class Jail(NamedTuple):
@@ -48,15 +61,40 @@ class Jail(NamedTuple):
     around_supervisor: tuple[str, ...] = ()
     around_command: tuple[str, ...] = ()
     ruleset: int | None = None  # a Landlock descriptor
+    socket_folders: dict[str, bool] | None = None  # as confined code sees them, where seccomp is to hold it to them
     tmp: str | None = None  # where confined code sees the private tmp, if not at its real path
-    unguarded: tuple[Path, ...] = ()  # what it could not make read-only, for the caller to watch
+    read_only: tuple[Path, ...] = ()  # of the guarded paths; the caller must watch the others
+
+
+def real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+def around(folder: Path, gaps: Sequence[Path]) -> Iterator[Path]:
+    """The largest pieces of the folder that hold none of the gaps."""
+    if is_within(folder, gaps):
+        return
+    within = [gap for gap in gaps if gap.is_relative_to(folder)]
+    if not within:
+        yield folder
+        return
+    try:
+        children = [Path(entry.path) for entry in os.scandir(folder) if not entry.is_symlink()]
+    except OSError:  # gone, or not ours
+        return
+    for child in children:  # no links: a rule would follow one, perhaps into a gap
+        yield from around(child, within)
 
 
 def server_code() -> list[Path]:
     """With its libraries, the interpreter's, and the scripts beside it. `sysconfig` is too slow for a hook."""
     libraries = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
     folders = (os.path.dirname(os.__file__), *libraries, os.path.dirname(sys.executable))
-    return [PACKAGE, *(Path(os.path.realpath(folder)) for folder in folders), Path(sys.prefix, "pyvenv.cfg")]
+    return [PACKAGE, *map(real, folders), Path(sys.prefix, "pyvenv.cfg")]
 
 
 def hook_settings(workspace: Path) -> list[str]:
@@ -66,22 +104,3 @@ def hook_settings(workspace: Path) -> list[str]:
             folder = os.path.abspath(os.path.expanduser(moved))
             found += [name.replace(usual, folder, 1) for name in HOOK_SETTINGS if name.startswith(f"{usual}/")]
     return found
-
-
-def guarded_within(writable: Iterable[Path], workspace: Path) -> tuple[Path, ...]:
-    real = dict.fromkeys(Path(os.path.realpath(path)) for path in (*hook_settings(workspace), *map(str, server_code())))
-    folders = list(writable)
-    return tuple(path for path in real if any(path.is_relative_to(folder) for folder in folders))
-
-
-def escape_sockets(*, docker: bool) -> list[Path]:
-    """Services that would run anything, unconfined, for whoever can reach their socket."""
-    session = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
-    sockets = [session / "bus", session / "systemd", Path("/run/dbus"), Path("/run/systemd/private")]
-    if not docker:
-        sockets += [Path("/var/run/docker.sock"), Path("/run/containerd"), Path("/run/podman")]
-        sockets += [session / "docker.sock", session / "podman"]
-        sockets += [Path.home() / name for name in (".docker/run", ".docker/desktop", ".colima", ".orbstack/run")]
-        if (host := os.environ.get("DOCKER_HOST", "")).startswith("unix://"):
-            sockets.append(Path(host.removeprefix("unix://")))
-    return [Path(os.path.realpath(path)) for path in sockets if os.path.exists(path)]

@@ -12,6 +12,7 @@ class Why(StrEnum):
 
     CHANGED = "changed"
     UNFINISHED = "unfinished"
+    FAULT = "fault"
     RED = "red"
     EMPTY = "empty"
     DODGED = "dodged"
@@ -20,6 +21,7 @@ class Why(StrEnum):
     TOUCHED = "touched"
     STALE = "stale"
     OUTGROWN = "outgrown"
+    UNCONFINED = "unconfined"
 
 
 class Obstacle(NamedTuple):
@@ -37,6 +39,8 @@ class Facts(NamedTuple):
     foreign_outputs: Sequence[str]  # exemptions that other suites brought into the run
     touched: Sequence[str]  # files written while it ran
     stale: Sequence[str]  # files that differ from when it started
+    has_fault: bool = False  # it changed what evals may not
+    unconfined: bool = False  # and for a setpoint that only a confined run can meet
 
 
 def obstacles(facts: Facts) -> list[Obstacle]:
@@ -56,6 +60,9 @@ def obstacles(facts: Facts) -> list[Obstacle]:
         Why.OUTGROWN: facts.outgrown,
     }
     found = [Obstacle(why, names) for why, names in named.items() if names]
+    found += [
+        Obstacle(why) for why, holds in ((Why.FAULT, facts.has_fault), (Why.UNCONFINED, facts.unconfined)) if holds
+    ]
     if not facts.finished:
         found.append(Obstacle(Why.UNFINISHED))
     elif Verdict.PASS not in ran.values() and not (red or dodged or left_out):

@@ -1,7 +1,7 @@
 """A run: which evals, on what code and on what terms, and how it stands."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class State(StrEnum):
@@ -18,6 +18,7 @@ class Terms(NamedTuple):
     outputs: list[str]
     strict: bool
     against: list[list[str]]  # the path and the kind of each change since the revision given
+    unconfined_by: Literal["user", "agent"] | None = None  # who gave --no-sandbox, against the policy
 
 
 class Run(NamedTuple):
@@ -30,7 +31,7 @@ class Run(NamedTuple):
     state: State
     in_flight: list[str]
     touched: list[str]
-    fault: str | None
+    fault: str | None  # why it fails, whatever its evals said
     ended_at: float | None
 
     @property

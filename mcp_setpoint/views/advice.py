@@ -13,6 +13,7 @@ from mcp_setpoint.views.text import some_of
 _REASONS = {
     Why.CHANGED: "locked evals changed: {names}.",
     Why.UNFINISHED: "the run has not finished.",
+    Why.FAULT: "the run changed what evals may not.",
     Why.RED: "failing: {names}.",
     Why.EMPTY: "no eval of {suite} passed.",
     Why.DODGED: "skipped or expected to fail: {names}.",
@@ -21,6 +22,7 @@ _REASONS = {
     Why.TOUCHED: "files were written in mid-run: {names}.",
     Why.STALE: "stale, changed since the run started: {names}.",
     Why.OUTGROWN: "its evals changed after the suite was done: {names}.",
+    Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
 }
 _RESTORE = "Restore the changed evals. If a change is right, say why and ask the user to run `mcp-setpoint accept`."
 _STEPS = {
@@ -30,6 +32,7 @@ _STEPS = {
     Why.TOUCHED: "Run again, and edit nothing meanwhile. Files that evals write belong in .gitignore or `outputs`.",
     Why.STALE: "Run again on the code as it is now. Files that evals write belong in .gitignore or `outputs`.",
     Why.OUTGROWN: "Restore them, or name the suite to check_gate again: changed evals are a new setpoint.",
+    Why.UNCONFINED: "Run the evals confined: call run_evals, or leave out --no-sandbox.",
 }
 
 
@@ -54,6 +57,8 @@ def next_step(account: Account) -> str:
         return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
     if account.changes:
         return _RESTORE
+    if run and run.fault:
+        return "Tell the user what the last note says. Mend its cause, and run the evals again."
     if run and run.state is not State.FINISHED:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
     if not account.green:

@@ -31,6 +31,8 @@ def junit_xml(account: Account) -> bytes:
             for path, what in account.changes
         ),
     ]
+    if account.run.fault:
+        results.append(Result("run/", account.run.id, Verdict.FAIL, 0, "", (account.run.fault,)))
     root = ElementTree.Element("testsuites", name="mcp-setpoint", time=f"{account.seconds:.3f}")
     for suite, members in groupby(results, lambda result: _text(result.path.rpartition("/")[0])):
         element = ElementTree.SubElement(root, "testsuite", name=suite)

@@ -108,13 +108,13 @@ def _build(account: Account, evals: list[EvalView], most: int | None) -> Report:
 
 
 def _notes(account: Account) -> list[str]:
-    notes = [one_line(hint, 400) for hint in dict.fromkeys(result.hint for result in account.results) if hint][:4]
+    notes = [one_line(hint, 700) for hint in dict.fromkeys(result.hint for result in account.results) if hint][:3]
     if account.misnamed:
         notes.append(
             one_line(f"Not run, since an eval's script is named test.sh: {some_of(account.misnamed, most=3)}.")
         )
-    if account.run and account.run.fault:
-        notes.append(one_line(f"The run broke off: {account.run.fault}"))
     if not account.recorded:
-        notes.append("The home cannot be written, so this run is unrecorded and says nothing about done.")
+        notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
+    if account.run and account.run.fault:
+        notes.append(one_line(account.run.fault, 1200))
     return notes

@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 
 import pytest
 
@@ -18,3 +19,10 @@ def confine(cli, places):
         set_policy(cli, places.home.root, code=f'[evals]\nsandbox = "{mechanism}"\n{more}')
 
     return confine
+
+
+@pytest.fixture
+def elsewhere():
+    """A folder that the private tmp does not cover."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield folder

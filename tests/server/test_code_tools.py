@@ -93,6 +93,18 @@ async def test_logs_cannot_be_steered_elsewhere(agent, workspace, tmp_path):
         assert "outside the workspace" in await refusal(agent, "get_report", path=path)
 
 
+async def test_get_report_reads_nothing_but_logs(agent, workspace):
+    secrets = (".env", "prod.env", "config/secrets.yml", "token.txt", "id_rsa", ".git/config", ".npmrc")
+    for path in secrets:
+        put(workspace, path, "error: hunter2")
+    (workspace / "linked.log").symlink_to(".env")
+    for path in (*secrets, "linked.log"):
+        assert "is not a log" in await refusal(agent, "get_report", path=path)
+    for path in ("auth.log", "build.log.1", "output.txt", "nohup.out", "stderr"):
+        put(workspace, path, "error: no such module")
+        assert (await call(agent, "get_report", path=path))["evals"][0]["cause"] == ["error: no such module"]
+
+
 async def test_get_report_compacts_logs_in_the_workspace(agent, workspace):
     put(workspace, "out/build.log", "compiling\nerror: no such module\nFAIL:2\n")
     assert (await call(agent, "get_report", path="out"))["evals"][0]["cause"] == ["error: no such module"]
@@ -154,10 +166,11 @@ async def test_reporting_blocked_closes_the_gate_and_keeps_the_lock(agent, works
     assert (await call(agent, "run_evals"))["done"] is False
 
 
-async def test_the_server_refuses_to_run_unconfined_but_the_command_line_warns(agent, cli, workspace, monkeypatch):
-    make_suite(workspace, {"a": "true"})
-    for module in ("loops.code.starting", "cli.commands.run"):
-        monkeypatch.setattr(f"mcp_setpoint.{module}.choose", lambda wanted: None)
+async def test_where_no_mechanism_works_nothing_runs_without_the_flag(agent, cli, workspace, monkeypatch):
+    make_suite(workspace, {"a": "touch ran"})
+    monkeypatch.setattr("mcp_setpoint.sandbox.mechanism.choose", lambda wanted: None)
     assert 'sandbox = "off"' in await refusal(agent, "run_evals")
     outcome = cli("run")
-    assert (outcome.status, "warning" in outcome.err, "UNCONFINED" in outcome.out) == (0, True, True)
+    assert (outcome.status, "--no-sandbox" in outcome.err, (workspace / "ran").exists()) == (2, True, False)
+    outcome = cli("run", "--no-sandbox")
+    assert (outcome.status, "UNCONFINED" in outcome.out) == (0, True)

@@ -10,9 +10,9 @@ from mcp_setpoint.loops.places import Places
 
 
 def command(
-    _: Places,
+    places: Places,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Log files, or a folder of them.")],
     as_json: AsJson = False,
 ) -> None:
     """Make a report from logs, whoever wrote them."""
-    show_report(compact(paths), as_json)
+    show_report(compact(paths, places.root), as_json)

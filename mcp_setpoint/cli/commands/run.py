@@ -9,7 +9,6 @@ from mcp_setpoint.cli.sites import show_report, site_or_scratch
 from mcp_setpoint.loops.code.repeating import worst_of
 from mcp_setpoint.loops.code.starting import Request
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.sandbox.mechanism import choose
 from mcp_setpoint.setpoint.run import Run
 
 
@@ -23,14 +22,13 @@ def command(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Skips fail.")] = False,
     against: Annotated[str | None, typer.Option(metavar="REF", help="Evals changed since this revision fail.")] = None,
-    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="Run unconfined, and mark the run so.")] = False,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run unconfined, for CI. Never done for an agent.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run evals to the end, and print the report. Exits 0 when green and no locked eval has changed."""
     with site_or_scratch(places) as site:
-        if not no_sandbox and choose(site.policy.evals.sandbox) is None:
-            say("warning: no confinement works here, so evals run with all your rights. Install bubblewrap.", err=True)
-            no_sandbox = True
         request = Request(suite, only or (), failed, jobs, strict, against, no_sandbox)
 
         def see_through(run: Run, number: int) -> Run:

@@ -1,5 +1,6 @@
 """code.toml: the code loop, in general and for single workspaces."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -8,6 +9,24 @@ from mcp_setpoint.home.tables.table import Count, Table, Word, full_path
 from mcp_setpoint.setpoint.policy import RULES, EvalPolicy, GatePolicy
 
 AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
+
+
+def _variable(written: str) -> str:
+    name = written.strip().removeprefix("$")
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):  # the message leaves it out, in case it holds the value
+        raise ValueError('Give one variable\'s name in each string, without a value or a pattern, as in "API_TOKEN".')
+    return name
+
+
+def _one_path(written: str) -> str:
+    path = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", written.strip())
+    if not path.startswith(("/", "~/")) or re.search(r"[*?$\\\x00-\x1f]|,\s*[~/]", path):
+        raise ValueError(f'{written!r} is not one full path. Give a file or a folder in each string, as in "~/.npmrc".')
+    return path
+
+
+Variable = Annotated[Word, AfterValidator(_variable)]
+OnePath = Annotated[Word, AfterValidator(_one_path)]
 
 
 class GateTable(Table):
@@ -24,8 +43,14 @@ class GateTable(Table):
 class EvalsTable(Table):
     sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "sandbox-exec", "off"], AnyCase] = "auto"
     """How evals are confined."""
+    network: bool = EvalPolicy().network
+    """Lets evals reach addresses beyond this machine."""
+    env: list[Variable] = Field(default=[])
+    """Secret variables to pass on. Their values are masked."""
+    readable: list[OnePath] = Field(default=[])
+    """Credentials and Unix sockets to show."""
     writable: list[Word] = Field(default=[])
-    """Further paths that evals may write."""
+    """Further paths that evals may write. It can name `.git`."""
     docker: bool = EvalPolicy().docker
     """Lets evals use Docker, and so the whole machine."""
 

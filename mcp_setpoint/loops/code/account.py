@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcp_setpoint.journal import locks, runs
+from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey, recorded_manifest
 from mcp_setpoint.setpoint import history
 from mcp_setpoint.setpoint.done import Facts, Obstacle, obstacles
+from mcp_setpoint.setpoint.gate import WORKSPACE
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.history import Flake, Trend
 from mcp_setpoint.setpoint.lock import Change, Lock
@@ -44,7 +45,8 @@ class Account(NamedTuple):
     def green(self) -> bool:
         if not self.run:
             return is_green(self.counts)
-        return self.run.state is State.FINISHED and is_green(self.counts, strict=self.run.terms.strict)
+        is_sound = self.run.state is State.FINISHED and not self.run.fault
+        return is_sound and is_green(self.counts, strict=self.run.terms.strict)
 
 
 def account_of(site: Site, run: Run, window: int = 0) -> Account:
@@ -92,7 +94,18 @@ def facts_for(survey: Survey, run: Run, account: Account, lock: Lock) -> Facts:
         foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of(evals))),
         touched=run.touched,
         stale=account.stale,
+        has_fault=run.state is State.FINISHED and bool(run.fault),
+        unconfined=_cannot_count(survey.site, run, lock.suite),
     )
+
+
+def _cannot_count(site: Site, run: Run, suite: str) -> bool:
+    """Unconfined, an eval could have written the journal. The user may trust it for their own setpoint."""
+    if run.terms.unconfined_by != "user":
+        return run.terms.unconfined_by is not None
+    in_force = setpoints.in_force(site.journal, site.workspace, site.now())
+    conversations = {site.conversation, *(each.conversation for each in in_force.values() if each.name == suite)}
+    return conversations != {WORKSPACE}
 
 
 def _with_history(site: Site, run: Run, account: Account, window: int) -> Account:

@@ -1,5 +1,6 @@
 """Reading logs: a window on one eval's, or a report from a folder of anyone's."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,8 +11,11 @@ from mcp_setpoint.journal import runs
 from mcp_setpoint.loops.code.account import Account
 from mcp_setpoint.loops.code.following import find_run
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.runner import logs, services
+from mcp_setpoint.runner import logs
+from mcp_setpoint.runner.bounded_log import Masks
+from mcp_setpoint.runner.environment import secrets_to_mask
 from mcp_setpoint.setpoint.run import Run
+from mcp_setpoint.setpoint.secrets import names_a_secret
 from mcp_setpoint.setpoint.suite import natural, resolve_eval
 from mcp_setpoint.workspace.root import inside
 
@@ -38,7 +42,7 @@ def find_log(site: Site, name: str, run_id: str | None) -> Log:
     folder = site.store.run_folder(run.number)
     if not folder.is_dir():
         raise SetpointError(f"The logs of run {run.id} have been pruned.", "Run the eval again.")
-    of_services = {f"{services.FOLDER}/{log.stem}": log for log in (folder / services.FOLDER).glob("*.log")}
+    of_services = {f"{logs.SERVICES}/{log.stem}": log for log in (folder / logs.SERVICES).glob("*.log")}
     names = run.terms.evals | {path: path for path in of_services}
     path = resolve_eval(name, names)
     result = next((result for result in runs.results(site.journal, run.number) if result.path == path), None)
@@ -72,16 +76,33 @@ def _search(file: Path, wanted: str, start: int) -> Excerpt:
     return Excerpt(found, 0, total, matches)
 
 
-def compact(paths: Sequence[Path]) -> Account:
-    return _account(log for path in paths for log in _logs_at(path))
+def compact(paths: Sequence[Path], workspace: Path) -> Account:
+    return _account((log for path in paths for log in _logs_at(path)), workspace)
 
 
 def compact_in_workspace(workspace: Path, path: str) -> Account:
-    return _account(inside(workspace, str(log)) for log in _logs_at(inside(workspace, path)))
+    """For an agent, whose client may forbid it to read the very file that it names."""
+    files = [inside(workspace, str(log)) for log in _logs_at(inside(workspace, path))]
+    for file in files:
+        if not _is_named_as_log(file.name) or ".git" in file.relative_to(workspace).parts:
+            raise SetpointError(
+                f"{file.relative_to(workspace)} is not a log, and may hold secrets.",
+                "Name a file that ends in .log, .out or .txt, or save the output as one.",
+            )
+    return _account(files, workspace)
 
 
-def _account(files: Iterable[Path]) -> Account:
-    return Account([logs.read_finished_log(file) for file in dict.fromkeys(files)])
+def _is_named_as_log(name: str) -> bool:
+    if re.search(r"(?i)\.(?:log|out|err|tap)(?:\.[\d-]+)?$", name):
+        return True
+    is_plain_text = re.fullmatch(r"(?i)[^.].*\.txt|(?:[^.]*[_-])?(?:log|out|output|stdout|stderr)", name)
+    return bool(is_plain_text) and not names_a_secret(name)
+
+
+def _account(files: Iterable[Path], workspace: Path) -> Account:
+    masks = Masks(list(secrets_to_mask(workspace)))
+    results = [logs.read_finished_log(file) for file in dict.fromkeys(files)]
+    return Account([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])
 
 
 def _logs_at(path: Path) -> list[Path]:

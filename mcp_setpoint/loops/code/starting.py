@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.run_lock import take_run_lock
@@ -12,7 +12,8 @@ from mcp_setpoint.loops.code.following import latest_run
 from mcp_setpoint.loops.code.handover import Order, Worker
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey, manifest_file
-from mcp_setpoint.sandbox.mechanism import OFF, choose
+from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
+from mcp_setpoint.setpoint.gate import WORKSPACE
 from mcp_setpoint.setpoint.run import Run, State, Terms
 from mcp_setpoint.setpoint.suite import Eval, in_suite, resolve_eval
 from mcp_setpoint.workspace.lock_scope import outputs_of
@@ -33,22 +34,21 @@ def start_run(site: Site, request: Request) -> Run:
         return _start(Survey(site), request, worker)
 
 
-def _sandbox(site: Site, request: Request) -> str:
-    if sandbox := OFF if request.unconfined else choose(site.policy.evals.sandbox):
-        return sandbox
-    raise SetpointError(
-        f"Evals cannot be confined here (sandbox = {site.policy.evals.sandbox!r}), so none was run.",
-        'Ask the owner to install bubblewrap, or to set sandbox = "off" under [evals] in policies/code.toml.',
-    )
+def _who_lifts_confinement(site: Site, request: Request) -> Literal["user", "agent"] | None:
+    if not request.unconfined or site.policy.evals.sandbox == OFF:
+        return None
+    return "user" if site.conversation == WORKSPACE else "agent"
 
 
 def _start(survey: Survey, request: Request, worker: Worker) -> Run:
-    site, sandbox = survey.site, _sandbox(survey.site, request)
+    site = survey.site
+    sandbox = OFF if request.unconfined else mechanism_for(site.policy.evals)
     survey.ask_git()
     suite = chosen_suite(survey, request.suite)
     evals = _select(survey, suite, request)
     against = locking.changes_since(survey, suite, request.against) if request.against else []
     terms = Terms({e.path: e.name for e in evals}, outputs_of(evals), request.strict, [list(c) for c in against])
+    terms = terms._replace(unconfined_by=_who_lifts_confinement(site, request))
     locked = (path for lock in locks.live(site.journal, site.workspace) for path in lock.files)
     manifest = survey.manifest({*survey.watched(terms.outputs), *locked, *(each.script for each in evals)})
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
@@ -61,7 +61,8 @@ def _start(survey: Survey, request: Request, worker: Worker) -> Run:
     with file_lock:
         if (folder := site.store.run_folder(run.number)).exists():  # a new journal counts from 1 again
             folder.rename(f"{folder}.before-{run.started_at:.0f}")
-        folder.mkdir()
+        folder.mkdir(mode=0o700)
+        manifest_file(site, run.number).touch(0o600)
         manifest_file(site, run.number).write_text(json.dumps(manifest))
         watched = list(manifest.digests)
         order = Order(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)

@@ -7,9 +7,11 @@ import select
 import shutil
 import signal
 import sys
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
+from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.account import Account, facts_for, stale_files
@@ -17,17 +19,20 @@ from mcp_setpoint.loops.code.handover import Order, receive_order
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
 from mcp_setpoint.loops.code.watching import settle_watches
-from mcp_setpoint.runner.bench import confined_bench, hinter
-from mcp_setpoint.runner.crew import Bench, Stop
-from mcp_setpoint.runner.descendants import signal_all
+from mcp_setpoint.runner.bench import confined_bench, granted_paths, limits_for, scratch_folder, unconfined_bench
+from mcp_setpoint.runner.crew import Bench
+from mcp_setpoint.runner.guarding import Breach, Watch, find_guarded
 from mcp_setpoint.runner.schedule import Event, run_all
+from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
+from mcp_setpoint.sandbox.mechanism import OFF
 from mcp_setpoint.setpoint.done import obstacles
 from mcp_setpoint.setpoint.lock import Lock
 from mcp_setpoint.setpoint.run import Run, State
 from mcp_setpoint.setpoint.verdict import Result, Verdict
-from mcp_setpoint.workspace.files import walk
+from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import write_marks
+from mcp_setpoint.workspace.protection import protected_paths
 
 RUNS_WITH_LOGS = 20
 RUNS_REMEMBERED = 1000
@@ -42,63 +47,88 @@ def main() -> None:
         try:
             _carry_out(site, order)
         except Exception as error:
-            runs.end(site.journal, order.run.number, State.INTERRUPTED, site.now(), fault=str(error) or repr(error))
+            keep_traceback(site.store, "the worker of a run", error)
+            runs.end(site.journal, order.run.number, State.INTERRUPTED, site.now(), fault=f"The run broke off: {error}")
         finally:
-            signal_all(signal.SIGKILL)  # what an unconfined eval orphaned by killing its supervisor
+            end_descendants()
     os._exit(0)
 
 
 def _carry_out(site: Site, order: Order) -> None:
-    run, logs = order.run, site.store.run_folder(order.run.number)
-    hidden = tuple({site.home.root, site.store.root})
-    with confined_bench(site.workspace, logs, hidden, run.sandbox, order.policy) as bench:
-        before = write_marks(site.workspace, [*order.watched, *_unguarded(bench)])
-        state = _run_and_record(site, order, bench)
-        after = write_marks(site.workspace, [*order.watched, *_unguarded(bench)])
-    touched = sorted({path for path, _ in before.items() ^ after.items()})
-    if state is State.FINISHED:
+    run = order.run
+    before = write_marks(site.workspace, order.watched)
+    with scratch_folder() as scratch:
+        if run.sandbox == OFF:
+            bench = unconfined_bench(site.workspace, site.store.run_folder(run.number), scratch)
+            state, breach = _run_and_record(site, order, bench, lambda: False), None
+        else:
+            state, breach = _run_confined(site, order, scratch)
+    after = write_marks(site.workspace, order.watched)
+    touched = sorted({*(path for path, _ in before.items() ^ after.items()), *(breach.put_back if breach else ())})
+    if state is State.FINISHED and not breach:
         _settle(site, run._replace(state=state, touched=touched))
     _prune(site)
-    runs.end(site.journal, run.number, state, site.now(), touched)
+    runs.end(site.journal, run.number, state, site.now(), touched, breach.text() if breach else None)
 
 
-def _unguarded(bench: Bench) -> Iterator[str]:
-    """What confinement could not make read-only is watched like code, even where git ignores it."""
-    for path in bench.jail.unguarded:
-        shown = os.path.relpath(path, bench.workspace)
-        yield from walk(bench.workspace, shown) if path.is_dir() else [shown]
+def _run_confined(site: Site, order: Order, scratch: Path) -> tuple[State, Breach | None]:
+    def protected() -> list[Path]:
+        is_shut_off = not site.recorded and not os.access(site.home.root, os.R_OK)
+        return [] if is_shut_off else protected_paths(site.home, site.workspace)
+
+    run, policy, tree = order.run, order.policy, Tree(site.workspace, site.home.root)
+    guarded = find_guarded(tree, order.watched, granted_paths(site.workspace, policy.writable), protected)
+    limits = limits_for(site.workspace, tuple({site.home.root, site.store.root}), scratch, policy, guarded)
+    bench = confined_bench(tree, site.store.run_folder(run.number), run.sandbox, limits, policy)
+    watch = Watch(guarded, tree, limits, bench.jail, site.store.set_aside / f"{run.id}-{run.started_at:.0f}")
+    try:
+        state = _run_and_record(site, order, bench, watch.has_planted)
+    finally:
+        end_descendants()  # what an eval orphaned by killing its supervisor
+        breach = watch.finish()
+    return state, breach
 
 
-def _run_and_record(site: Site, order: Order, bench: Bench) -> State:
-    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-    hint = hinter(order.run.sandbox, order.policy)
+def _run_and_record(site: Site, order: Order, bench: Bench, must_stop: Callable[[], bool]) -> State:
+    recorder, cancelled = _Recorder(site, order.run.number), False
     signal.signal(signal.SIGTERM, lambda *_: bench.stop.pull())
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run_all, order.evals, bench, order.jobs, hint, events.put)
+        running = pool.submit(run_all, order.evals, bench, order.jobs, recorder.events.put)
         try:
-            return _record(site, order.run.number, running, events, bench.stop)
+            while not wait([running], timeout=0.15).done:
+                recorder.write()
+                cancelled = runs.cancel_asked(site.journal, order.run.number)
+                starter_is_gone = bool(select.select([sys.stdin], [], [], 0)[0])
+                if cancelled or starter_is_gone or must_stop():
+                    bench.stop.pull()
         finally:
             bench.stop.pull()
-
-
-def _record(site: Site, number: int, running: Future[None], events: "queue.SimpleQueue[Event]", stop: Stop) -> State:
-    in_flight: dict[str, str] = {}
-    cancelled = ended = False
-    while not ended:
-        ended = bool(wait([running], timeout=0.15).done)
-        if batch := [events.get() for _ in range(events.qsize())]:
-            results = [event for event in batch if isinstance(event, Result)]
-            in_flight |= {event.path: event.name for event in batch}
-            for result in results:
-                in_flight.pop(result.path)
-            with site.journal.writing():
-                runs.record(site.journal, number, results, in_flight.values())
-        if not ended:
-            cancelled = runs.cancel_asked(site.journal, number)
-            if cancelled or select.select([sys.stdin], [], [], 0)[0]:  # readable means that the starter is gone
-                stop.pull()
+    recorder.write()
     running.result()
-    return State.CANCELLED if cancelled else State.INTERRUPTED if stop.pulled else State.FINISHED
+    if cancelled:
+        return State.CANCELLED
+    return State.FINISHED if recorder.ended == len(order.evals) else State.INTERRUPTED
+
+
+class _Recorder:
+    """Writes a run's events to the journal, in batches."""
+
+    def __init__(self, site: Site, number: int) -> None:
+        self._journal, self._number = site.journal, number
+        self._in_flight: dict[str, str] = {}
+        self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self.ended = 0
+
+    def write(self) -> None:
+        if not (batch := [self.events.get() for _ in range(self.events.qsize())]):
+            return
+        results = [event for event in batch if isinstance(event, Result)]
+        self._in_flight |= {event.path: event.name for event in batch}
+        for result in results:
+            self._in_flight.pop(result.path)
+        self.ended += len(results)
+        with self._journal.writing():
+            runs.record(self._journal, self._number, results, self._in_flight.values())
 
 
 def _settle(site: Site, run: Run) -> None:
@@ -106,7 +136,8 @@ def _settle(site: Site, run: Run) -> None:
     if held or watches.unmet(site.journal, site.workspace, run.started_at):
         survey, results = Survey(site), runs.results(site.journal, run.number)
         account = Account(results, changes=locking.all_changes(survey), stale=stale_files(survey, run))
-        settle_watches(survey, run, results, account.stale)
+        if not run.terms.unconfined_by:
+            settle_watches(survey, run, results, account.stale)
         _settle_locks(survey, run, account, held.values())
 
 

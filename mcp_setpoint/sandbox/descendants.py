@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 
 def _parents() -> dict[int, int]:
@@ -31,6 +32,20 @@ def signal_all(number: signal.Signals, group: int | None = None) -> None:
             os.kill(pid, signal.SIGCONT)  # a stopped process would not act on TERM
         except (ProcessLookupError, PermissionError):
             continue
+
+
+def end_descendants() -> None:
+    """Kill and collect them all. What forks while it is being killed takes several rounds."""
+    for _ in range(1000):
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return
+        if not descendants():  # without /proc there is no finding them
+            return
+        signal_all(signal.SIGKILL)
+        time.sleep(0.005)
 
 
 def group_lives(group: int) -> bool:

@@ -1,0 +1,117 @@
+"""What counts as a secret: by a variable's name, by its value, or by the words of a settings file."""
+
+import base64
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from urllib.parse import quote, unquote
+
+_SECRET_WORDS = frozenset({"KEY", "PASS", "PW", "PWD", "PAT", "AUTH", "AUTHORIZATION", "JWT", "BEARER", "CREDS", "SK"})
+_SECRET_ENDINGS = (
+    *("TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "COOKIE"),
+    *("COOKIES", "WEBHOOK", "MNEMONIC", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY"),
+)
+_SECRET_NAMES = r"(?:API|ACCESS|PRIVATE|SIGNING|ENCRYPTION|AUTH)_(?:KEYS|TOKENS)|^(?:BW|OP)_SESSION|^SSHPASS$"
+_PUBLIC_NAMES = r"^(?:OLD)?PWD$|^GIT_CONFIG_KEY_\d+$|_(?:HOST|PORT|TTL|TIMEOUT|MODE|TYPE|METHOD|PROVIDER|BACKEND)$"
+_SWITCHES = frozenset({"", "0", "1", "true", "false", "yes", "no", "on", "off", "none"})
+
+# scheme://user:password@host, user:password@host:port and Go's user:password@tcp(host). A token can be the user.
+_LOGIN = (
+    r"(?:(?<=://)|^(?=[^\s/]*@(?:tcp\(|[\w.-]+:\d{1,5}$)))"
+    r"(?P<login>[^\s/:@]*:(?P<password>[^\s/]+))@(?:tcp\()?(?P<hosts>[^\s/?#@;)]+)"
+)
+_TOKEN_AS_USER = r"(?i)https?://(?P<login>(?P<password>[^\s/:@]{16,}))@(?P<hosts>[^\s/?#]+)"
+_IN_OPTIONS = r"(?i)(?:^|[?&;\s])-{0,2}[\w.]*(?:password|pwd|secret|token|key|sig)=(?P<password>[^\s&;]+)"
+_HOST_IN_OPTIONS = r"(?i)(?:://(?:[^\s/@]*@)?|\b(?:host|server|data source)=)(?:tcp:)?([^\s/?#;&]+)"
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_THIS_MACHINE = rf"(?i)(?:(?:[\w.-]+\.)?localhost|127(?:\.{_BYTE}){{3}}|0\.0\.0\.0|\[::1?\])(?::\d+)?"
+_KNOWN_SHAPES = (
+    r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abpr]-|sk-ant-|sk_live_)[\w-]{16}"
+)
+# NAME=value, name: value, "name": "value" or <name>value. A value that is a variable or a path is no secret.
+_SETTING = r"""(?<![\w.-])([A-Za-z_][\w.-]{0,80})["']?[ \t]*[=:>][ \t]*["']?(?=[^\s"'<$/~{\[(`][^\s"'<]{5})"""
+
+SHORTEST = 4  # hiding every "1" or "on" would hide nothing, and spoil all output
+
+
+def names_a_secret(name: str) -> bool:
+    """GITHUB_TOKEN, PGPASSWORD and _authToken do. TOKENIZERS_PARALLELISM and GIT_AUTHOR_NAME do not."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()
+    words = re.findall(r"[A-Z]+", spaced)
+    if re.search(_PUBLIC_NAMES, spaced):
+        return False
+    has_word = any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)
+    return has_word or re.search(_SECRET_NAMES, spaced) is not None
+
+
+def is_secret(name: str, value: str) -> bool:
+    """A password for a service on this machine is none: evals are there to use that service."""
+    if names_a_secret(name):
+        return value.casefold() not in _SWITCHES
+    return _has_password_for_elsewhere(value) or re.search(_KNOWN_SHAPES, value) is not None
+
+
+def holds_a_secret(text: str) -> bool:
+    """Whether a file of settings does, in any of the usual formats."""
+    text = re.sub(r"(?m)^[ \t]*[#;].*", "", text)  # examples
+    if re.search(_KNOWN_SHAPES, text) or any("://" in word and _logins(word[:2000]) for word in text.split()):
+        return True
+    return any(names_a_secret(name) for name in set(re.findall(_SETTING, text)) - {"key", "Key"})
+
+
+def _logins(value: str) -> list[re.Match[str]]:
+    return [*re.finditer(_LOGIN, value), *re.finditer(_TOKEN_AS_USER, value)] if "@" in value else []
+
+
+def _has_password_for_elsewhere(value: str) -> bool:
+    hosts = [login["hosts"] for login in _logins(value)]
+    if "=" in value and re.search(_IN_OPTIONS, value):
+        hosts += re.findall(_HOST_IN_OPTIONS, value)
+    return not all(is_this_machine(host) for listed in hosts for host in listed.split(","))
+
+
+def is_this_machine(host: str) -> bool:
+    """Of a host as an address spells it, with or without its port. No name is looked up."""
+    return re.fullmatch(_THIS_MACHINE, host) is not None
+
+
+def to_mask(variables: Mapping[str, str], *, also: Collection[str] = (), written_down: bool = False) -> set[str]:
+    """The secrets in these variables, in the forms in which programs print them. `also` names further secrets.
+
+    What is `written_down` in a workspace is often a placeholder such as "test", which would be masked in every log.
+    """
+    secrets = {
+        secret
+        for name, value in variables.items()
+        for secret in _secrets_in(value, name in also or is_secret(name, value))
+    }
+    if written_down:
+        secrets = {secret for secret in secrets if not _is_plain_word(secret)}
+    return {form for secret in secrets for form in _forms(secret) if len(form) >= SHORTEST}
+
+
+def _secrets_in(value: str, is_whole: bool) -> Iterator[str]:
+    for login in _logins(value):
+        yield from (login["login"], unquote(login["login"]))
+    in_options = re.finditer(_IN_OPTIONS, value) if re.search(_HOST_IN_OPTIONS, value) else ()
+    for found in (*_logins(value), *in_options):
+        if not _is_plain_word(found["password"]):
+            yield from (found["password"], unquote(found["password"]))
+    if not is_whole or _has_password_for_elsewhere(value) or re.match(r"/\w+/|~/", value):
+        return  # the path of a key is no secret
+    for line in re.sub(r"^\w+://[^/]*", "", value).splitlines():  # nor is a webhook's host
+        if len(line.strip()) >= SHORTEST:
+            yield from (line.strip(), re.sub(r"(?i)^(?:bearer|basic|token) +", "", line.strip()))
+
+
+def _is_plain_word(text: str) -> bool:
+    return re.fullmatch(r"[a-z]{0,11}|\d{0,7}|.{0,5}", text) is not None
+
+
+def _forms(secret: str) -> Iterator[str]:
+    yield from (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], secret.replace("'", "'\\''"))
+    raw = secret.encode(errors="surrogateescape")
+    yield from (quote(raw), quote(raw, safe=""))
+    for offset in range(3 if len(raw) >= 9 else 0):  # in base64, it is spelt by its place among groups of three bytes
+        whole_groups = raw[offset : offset + (len(raw) - offset) // 3 * 3]
+        yield base64.b64encode(whole_groups).decode()
