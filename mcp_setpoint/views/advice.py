@@ -25,6 +25,8 @@ _REASONS = {
     Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
 }
 _RESTORE = "Restore the changed evals. If a change is right, say why and ask the user to run `mcp-setpoint accept`."
+_UPSTREAM = "Keep these changes: they came from upstream. Ask the user to run `mcp-setpoint accept`."
+_PARTLY_UPSTREAM = "Keep the changes marked upstream, undo the others, and ask the user to run `mcp-setpoint accept`."
 _STEPS = {
     Why.DODGED: "Make the skipped and expected-fail evals pass. Only the user can mark one `Optional: yes`.",
     Why.SUBSET: "Run the whole adopted suite: only that can be done.",
@@ -55,6 +57,8 @@ def next_step(account: Account) -> str:
         return f"Call get_report with run_id {run.id} to wait for the rest. Edit nothing meanwhile."
     if run and run.terms.against:
         return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
+    if any(change.is_upstream for change in account.changes):
+        return _UPSTREAM if all(change.is_upstream for change in account.changes) else _PARTLY_UPSTREAM
     if account.changes:
         return _RESTORE
     if run and run.fault:

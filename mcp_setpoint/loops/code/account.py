@@ -56,7 +56,9 @@ def account_of(site: Site, run: Run, window: int = 0) -> Account:
     place = {path: index for index, path in enumerate(run.terms.evals)}
     results = sorted(runs.results(site.journal, run.number), key=lambda result: place[result.path])
     account = _with_history(site, run, Account(results, run), max(window, history.WINDOW))
-    changes = sorted({*locking.all_changes(survey), *(Change._make(change) for change in run.terms.against)})
+    changes = sorted(
+        {*locking.all_changes(survey, run.terms.evals), *(Change._make(change) for change in run.terms.against)}
+    )
     seconds = (run.ended_at or site.now()) - run.started_at
     account = account._replace(seconds=seconds, recorded=site.recorded, changes=changes, stale=stale_files(survey, run))
     account = account._replace(misnamed=survey.misnamed)  # this late, git has answered

@@ -135,7 +135,7 @@ def _settle(site: Site, run: Run) -> None:
     held = locks.by_suite(site.journal, site.workspace)
     if held or watches.unmet(site.journal, site.workspace, run.started_at):
         survey, results = Survey(site), runs.results(site.journal, run.number)
-        account = Account(results, changes=locking.all_changes(survey), stale=stale_files(survey, run))
+        account = Account(results, changes=locking.all_changes(survey, run.terms.evals), stale=stale_files(survey, run))
         if not run.terms.unconfined_by:
             settle_watches(survey, run, results, account.stale)
         _settle_locks(survey, run, account, held.values())
@@ -146,7 +146,8 @@ def _settle_locks(survey: Survey, run: Run, account: Account, held: Iterable[Loc
     site, results = survey.site, account.results
     passed = {result.path for result in results if result.verdict is Verdict.PASS}
     for lock in held:
-        if not any(path.startswith(lock.suite + "/") for path in run.terms.evals):
+        has_run = any(path.startswith(lock.suite + "/") for path in run.terms.evals)
+        if not has_run or not locking.counts(survey, lock, run.terms.evals):
             continue
         joined = lock if lock.ended else locking.with_first_passes(survey, lock, passed)
         done = not run.terms.against and not obstacles(facts_for(survey, run, account, joined))
