@@ -57,10 +57,8 @@ def next_step(account: Account) -> str:
         return f"Call get_report with run_id {run.id} to wait for the rest. Edit nothing meanwhile."
     if run and run.terms.against:
         return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
-    if any(change.is_upstream for change in account.changes):
-        return _UPSTREAM if all(change.is_upstream for change in account.changes) else _PARTLY_UPSTREAM
     if account.changes:
-        return _RESTORE
+        return _when_changed(account)
     if run and run.fault:
         return "Tell the user what the last note says. Mend its cause, and run the evals again."
     if run and run.state is not State.FINISHED:
@@ -74,6 +72,13 @@ def next_step(account: Account) -> str:
     if account.stale:
         return _STEPS[Why.STALE]
     return "Green. No suite is adopted, so this does not say that a task is done." if run else "All of these passed."
+
+
+def _when_changed(account: Account) -> str:
+    from_upstream = [change.is_upstream for change in account.changes]
+    if all(from_upstream):
+        return _UPSTREAM
+    return _PARTLY_UPSTREAM if any(from_upstream) else _RESTORE
 
 
 def _when_red(account: Account) -> str:
