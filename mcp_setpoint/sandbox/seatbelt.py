@@ -14,6 +14,8 @@ _BASE = """(version 1)
 (allow signal process-info* (target same-sandbox))
 (allow file-write-data file-ioctl (subpath "/dev"))
 (allow user-preference-read)
+; Servers bind 0.0.0.0, which "localhost" does not match, and no rule can tell who connects to them.
+(allow network-bind network-inbound (local ip "*:*"))
 (allow mach-lookup
   (global-name-prefix "com.apple.system.")
   (global-name-prefix "com.apple.SystemConfiguration.")
@@ -24,11 +26,9 @@ _BASE = """(version 1)
   (global-name-prefix "org.chromium.")
   (global-name-prefix "com.google.chrome.for.testing.")
   (global-name-regex #"\\.MachPortRendezvousServer\\.[0-9]+$"))"""
-_LOOPBACK = """(allow network-bind network-inbound (local ip "localhost:*"))
-(allow network-outbound (remote ip "localhost:*"))"""
+_LOOPBACK = '(allow network-outbound (remote ip "localhost:*"))'
 # Names are looked up, and certificates checked, by services that would reach the network on an eval's behalf.
-_NETWORK = """(allow network-bind network-inbound (local ip "*:*"))
-(allow network-outbound (remote ip "*:*") (remote unix-socket (literal "/private/var/run/mDNSResponder")))
+_NETWORK = """(allow network-outbound (remote ip "*:*") (remote unix-socket (literal "/private/var/run/mDNSResponder")))
 (allow mach-lookup
   (global-name-prefix "com.apple.trustd")
   (global-name "com.apple.SecurityServer" "com.apple.networkd" "com.apple.ocspd" "com.apple.dnssd.service"))"""
