@@ -10,15 +10,22 @@ _CLOSED = (
     "Setpoint Gate: closed. Questions and reading need nothing. Before you edit code, call check_gate: "
     "for a small change, with done_when quoting the user's prompt."
 )
+_AGREED = "The user said yes to the draft. Name it again, unchanged, in check_gate."
+_NOT_AGREED = (
+    "This reply is no plain yes, so the draft is not confirmed. Answer it. Then name the draft in check_gate again, "
+    'changed if need be, and ask for "yes".'
+)
+_MOST_RULES = 12
 
 
 def briefing_text(briefing: Briefing) -> str:
     """The longest lines are shortened first, so that nothing is left out whole."""
     lines = [
         _gate(briefing),
+        *_draft(briefing.agreed),
         *(answer for answer in briefing.answers if not (briefing.setpoint and briefing.setpoint.name in answer)),
         *_last_run(briefing.last_run),
-        *(f"Rule: {rule}" for rule in briefing.policy.rules[:12]),
+        *_rules(briefing.policy.rules),
         *(f"Fleet: {nudge}" for nudge in briefing.nudges),
         *(f"Lesson: {lesson}" for lesson in briefing.lessons),
     ]
@@ -34,6 +41,19 @@ def _gate(briefing: Briefing) -> str:
         return _CLOSED
     step = "Work until run_evals says done" if setpoint.kind is Kind.SUITE else "For another task, call check_gate"
     return f"Setpoint Gate: open. {step}. The {setpoint.kind}: {setpoint.name}"
+
+
+def _draft(agreed: bool | None) -> list[str]:
+    if agreed is None:
+        return []
+    return [_AGREED if agreed else _NOT_AGREED]
+
+
+def _rules(rules: tuple[str, ...]) -> list[str]:
+    lines = [f"Rule: {rule}" for rule in rules[:_MOST_RULES]]
+    if len(rules) > _MOST_RULES:
+        lines.append(f"{len(rules) - _MOST_RULES} more rules are in the owner's policies/code.toml.")
+    return lines
 
 
 def _last_run(run: LastRun | None) -> list[str]:

@@ -1,31 +1,56 @@
 """What the agent is told when its turn is sent back, and the user when it is let go."""
 
+from collections.abc import Iterator
+
 from mcp_setpoint.hooks.event import Answer
 from mcp_setpoint.loops.turn.stopping import SENT_BACK, Ending
-from mcp_setpoint.views.text import one_line, some_of
+from mcp_setpoint.views.text import count, one_line, some_of
 
 _WAY_OUT = "If it cannot be done, call report_blocked with the reason."
+_MOST_CRITERIA = 15
+_CRITERIA_CHARACTERS = 6000
 
 
 def ending_answer(ending: Ending) -> Answer:
-    name = ending.setpoint.name if ending.setpoint else ""
+    return Answer(block=_sending_back(ending), notice="\n".join(_notices(ending)) or None)
+
+
+def _sending_back(ending: Ending) -> str | None:
+    if (setpoint := ending.setpoint) is None:
+        return None
     if ending.verdict == "hold":
-        return Answer(block=f"{SENT_BACK} The suite {name} is not done.\n{_report(ending)}\n{_WAY_OUT}")
-    if ending.verdict == "remind" and ending.setpoint:
-        criteria = [f"- {one_line(criterion)}" for criterion in ending.setpoint.criteria]
-        more = [f"and {len(criteria) - 15} more in {name}"] if len(criteria) > 15 else []
-        lead = f"{SENT_BACK} Check each criterion once, then tell the user the evidence, or what is not met:"
-        return Answer(block="\n".join([lead, *criteria[:15], *more]))
-    notices = []
-    if ending.verdict == "unmet":
-        notices.append(f"NOT DONE: the suite {name} is not met. {_shortfall(ending)}")
+        return f"{SENT_BACK} The suite {setpoint.name} is not done.\n{_report(ending)}\n{_WAY_OUT}"
+    if ending.verdict != "remind":
+        return None
+    shown = setpoint.criteria[:_MOST_CRITERIA]
+    lines = [f"{SENT_BACK} Check each criterion once, then tell the user the evidence, or what is not met:"]
+    lines += [f"- {one_line(criterion, _CRITERIA_CHARACTERS // len(shown))}" for criterion in shown]
+    if len(setpoint.criteria) > len(shown):
+        lines.append(f"and {len(setpoint.criteria) - len(shown)} more in {setpoint.name}")
+    return "\n".join(lines)
+
+
+def _notices(ending: Ending) -> Iterator[str]:
+    if ending.verdict == "unmet" and ending.setpoint:
+        yield f"NOT DONE: the suite {ending.setpoint.name} is not met. {_shortfall(ending)}"
     if ending.verdict == "blocked":
-        notices.append(f"NOT DONE: the agent says that it is blocked: {one_line(ending.reason, 400)}")
+        yield f"NOT DONE: the agent says that it is blocked: {one_line(ending.reason, 400)}"
     if ending.left:
-        notices.append(f"NOT DONE: the agent left {some_of(ending.left)} for another setpoint.")
+        yield f"NOT DONE: the agent left {some_of(ending.left)} for another setpoint."
     if ending.ungated:
-        notices.append(f"Files changed while the Setpoint Gate was closed: {some_of(ending.ungated)}.")
-    return Answer(notice="\n".join(notices) or None)
+        yield f"Files changed while the Setpoint Gate was closed: {some_of(ending.ungated)}."
+    if ending.overrun:
+        lines = "lines that could not be counted"
+        if ending.overrun_lines is not None:
+            lines = count(ending.overrun_lines, "line")
+        size = f"{lines} in {count(len(ending.overrun), 'file')} ({some_of(ending.overrun)})"
+        yield f'Shell commands made this more than a small change, and "done" was never defined: {size}.'
+    if ending.unhooked:
+        yield (
+            f"mcp-setpoint's hooks or server were taken out of {some_of(ending.unhooked)} in this turn, so the gate "
+            "and the guards may be off. If a stash or a switch of branch did it, undo that. "
+            f"Otherwise run `{ending.connect}`."
+        )
 
 
 def _report(ending: Ending) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.turn import Conversation
+from mcp_setpoint.setpoint.turn import Conversation, Unconfirmed, WritingTurn
 
 KEPT_SECONDS = 7 * 24 * 3600
 CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow the call, and they may be away
@@ -40,7 +40,11 @@ def others(journal: Journal, workspace: Path, id: str, since: float) -> list[Con
 
 def _conversation(body: str) -> Conversation:
     fields = {key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(body).items()}
-    return Conversation()._replace(**fields)  # type: ignore[arg-type]
+    stored = Conversation()._replace(**fields)  # type: ignore[arg-type]
+    return stored._replace(
+        unconfirmed=tuple(map(Unconfirmed._make, stored.unconfirmed)),
+        writing_turns=tuple(map(WritingTurn._make, stored.writing_turns)),
+    )
 
 
 def save(journal: Journal, workspace: Path, id: str, conversation: Conversation, now: float) -> None:
@@ -56,6 +60,9 @@ def forget(journal: Journal, id: str) -> None:
 def prune(journal: Journal, speaking: str, now: float) -> None:
     journal.query("DELETE FROM conversations WHERE seen_at < ?", now - KEPT_SECONDS)
     journal.query("DELETE FROM sightings WHERE conversation NOT IN (SELECT id FROM conversations)")
+    journal.query(
+        "DELETE FROM baselines WHERE conversation = ? OR conversation NOT IN (SELECT id FROM conversations)", speaking
+    )
     lapsed = "DELETE FROM claims WHERE at < ? OR (conversation = ? AND at < ?)"
     journal.query(lapsed, now - CLAIM_SECONDS, speaking, now - _REFUSED_SECONDS)
 
@@ -64,6 +71,15 @@ def last_fired(journal: Journal, workspace: Path) -> dict[str, float]:
     """By client."""
     query = "SELECT client, max(seen_at) FROM conversations WHERE workspace = ? GROUP BY client"
     return dict(journal.query(query, str(workspace)))
+
+
+def save_baseline(journal: Journal, id: str, body: str) -> None:
+    """Apart from the conversation, which every hook reads: this one can be large."""
+    journal.query("REPLACE INTO baselines VALUES (?, ?)", id, body)
+
+
+def baseline(journal: Journal, id: str) -> str | None:
+    return next((row[0] for row in journal.query("SELECT body FROM baselines WHERE conversation = ?", id)), None)
 
 
 def note_sighting(journal: Journal, id: str, client: str, process: str, now: float, *, runs_command: bool) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.history import WINDOW, Past
 from mcp_setpoint.setpoint.run import Run, State, Terms
 from mcp_setpoint.setpoint.verdict import Result, Verdict
@@ -44,6 +45,15 @@ def recent(journal: Journal, workspace: Path, limit: int = 1, upto: int = _LAST)
         f"{_RUN} WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?", str(workspace), upto, limit
     )
     return [_run(row) for row in rows]
+
+
+def latest_of(journal: Journal, workspace: Path, suite: str) -> Run | None:
+    """The last run that took in any of the suite's evals."""
+    for number in numbers(journal, workspace):
+        for run in recent(journal, workspace, upto=number):
+            if any(is_under(path, suite) for path in run.terms.evals):
+                return run
+    return None
 
 
 def numbers(journal: Journal, workspace: Path) -> list[int]:

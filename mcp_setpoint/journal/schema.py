@@ -103,5 +103,9 @@ MIGRATIONS = (
         seen_at REAL NOT NULL,
         PRIMARY KEY (conversation, process)
     );
+    CREATE TABLE baselines (
+        conversation TEXT PRIMARY KEY,
+        body TEXT NOT NULL
+    );
     """,
 )

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.gate import IDLE_SECONDS, Kind, Setpoint, Source
+from mcp_setpoint.setpoint.gate import IDLE_SECONDS, WORKSPACE, Kind, Setpoint, Source
 
 
 def in_force(journal: Journal, workspace: Path, now: float) -> dict[str, Setpoint]:
@@ -40,6 +40,14 @@ def mark_used(journal: Journal, workspace: Path, conversation: str, now: float) 
     journal.query(
         "UPDATE setpoints SET used_at = ? WHERE workspace = ? AND conversation = ? AND used_at > ?",
         *(now, str(workspace), conversation, now - IDLE_SECONDS),
+    )
+
+
+def keep_alive(journal: Journal, workspace: Path, conversation: str, since: float, now: float) -> None:
+    """What was in force when a turn began does not lapse in it, however long it takes."""
+    journal.query(
+        "UPDATE setpoints SET used_at = ? WHERE workspace = ? AND conversation IN (?, ?) AND used_at BETWEEN ? AND ?",
+        *(now, str(workspace), conversation, WORKSPACE, since - IDLE_SECONDS, now - IDLE_SECONDS),
     )
 
 

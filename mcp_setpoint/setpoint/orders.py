@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from mcp_setpoint.setpoint.statement import OPENING
 
 _ENDS = 200  # lines read at each end of a prompt: what lies between was pasted
+_LONGEST_LINE = 2000
+_CUT = "\ue000"  # stands where text was left unread
 _WIDE_MARKS = str.maketrans({"＝": "=", "：": ":"})
 _FENCED = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"
 _QUOTED_OR_LOGGED = r"\s*>|\W*(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR)\b)"
@@ -20,7 +22,8 @@ _SUBJECT = (
     r"(?:(?:and|so)\s+)?(?:(?:it|this|that|we|you|(?:the|this)\s+(?:task|work|fix|change|feature|ticket))"
     r"(?:['’]s|['’]re|\s+is|\s+are|\s+will\s+be)\s+|consider\s+it\s+)?"
 )
-_BELOW = r"(?:\s*\n[ \t]*(?:[-*•]|\d+[.)])[ \t][^\n]+)*"  # a list
+_ITEM = r"[ \t]*(?:[-*•]|\d+[.)])[ \t]"
+_BELOW = rf"(?:\s*\n{_ITEM}[^\n]+)*"  # a list
 _STATEMENT = (
     rf"(?im)(?:{_CLAUSE}{_SUBJECT}|[ \t](?=done[ \t]+=|definition))"
     rf"(?P<opening>{OPENING})(?:[ \t*_]*\n(?=[ \t]*[^\W\d]))?(?P<text>[^\n]*{_BELOW})"
@@ -42,7 +45,7 @@ _DOUBT = r"(?i)\b(?:not|never|how|why|what|whether|if|did|does|should|tried|can\
 
 
 class Order(NamedTuple):
-    verb: Literal["off", "on", "unlock", "adopt", "make_pass", "statement"]
+    verb: Literal["off", "on", "unlock", "adopt", "make_pass", "statement", "overlong_statement"]
     text: str = ""
 
 
@@ -58,9 +61,14 @@ def read_orders(prompt: str) -> list[Order]:
 def _own_words(prompt: str) -> str:
     """Code blocks, quoted lines and logs are somebody else's."""
     lines = re.sub(_FENCED, "", prompt.replace("\r\n", "\n")).split("\n")
-    del lines[_ENDS:-_ENDS]
-    own = (line[:2000].rstrip() for line in lines if not re.match(_QUOTED_OR_LOGGED, line))
+    if len(lines) > 2 * _ENDS:
+        lines[_ENDS:-_ENDS] = [f"- {_CUT}" if re.match(_ITEM, lines[_ENDS]) else ""]
+    own = (_shortened(line.rstrip()) for line in lines if not re.match(_QUOTED_OR_LOGGED, line))
     return "\n".join(own).translate(_WIDE_MARKS)
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE].rstrip()} {_CUT}"
 
 
 def _setpoint_lines(prompt: str) -> Iterator[Order]:
@@ -93,7 +101,7 @@ def _statements(prompt: str) -> Iterator[Order]:
             lead.startswith(("    ", "\t")) or re.search(_NO_ASSERTION, lead) or re.match(_VALUE, text)
         )
         if text and not is_question and not is_code:
-            yield Order("statement", text)
+            yield Order("overlong_statement") if _CUT in text else Order("statement", text)
 
 
 def is_quoted(words: str, prompt: str) -> bool:

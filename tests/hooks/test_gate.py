@@ -200,3 +200,28 @@ def test_evals_that_change_after_done_are_a_draft(chat):
     assert "changed after it was done" in chat.calls("check_gate", suite="shop")["draft"]["why"]
     assert not chat.calls("run_evals")["done"]
     assert chat.stops().block
+
+
+def test_an_order_is_followed_behind_any_number_that_name_nothing(chat):
+    assert "open" in chat.says("".join(f"make job{n} pass\n" for n in range(30)) + "make shop pass").context
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [f"done = {STATEMENT} {'and a hint ' * 300}", "done when:\n" + f"- {STATEMENT}\n" * 500],
+    ids=["a long line", "a long list"],
+)
+def test_a_statement_is_never_adopted_in_part(chat, prompt):
+    assert "too long" in chat.says(prompt).notice
+    assert chat.writes("a.py")
+
+
+def test_a_plan_keeps_every_criterion(chat):
+    put(chat.root, "plans/p.md", PLAN + "".join(f"- Saving form {n} shows an error\n" for n in range(250)))
+    chat.says("setpoint: plans/p.md")
+    assert chat.calls("check_gate")["setpoint"]["criteria_total"] == 251
+
+
+def test_rules_that_do_not_fit_in_the_briefing_are_counted(chat, cli):
+    set_policy(cli, chat.places.home.root, code=f"rules = {[f'rule{n}' for n in range(15)]}")
+    assert "3 more rules" in chat.says("Hello").context

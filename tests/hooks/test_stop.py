@@ -1,10 +1,18 @@
+import json
 import subprocess
+import time
 
 import pytest
+import time_machine
 
-from tests.suites import commit, put
+from mcp_setpoint.clients.catalog import client_named
+from mcp_setpoint.journal import runs
+from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.setpoint.run import State, Terms
+from tests.suites import commit, make_suite, put
 
 FREE = (None, None, None)
+IDENTITY = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
 
 
 def test_a_turn_is_sent_back_until_its_suite_is_done(chat):
@@ -160,3 +168,109 @@ def test_a_faulty_suite_toml_is_no_way_out(chat):
     notice = chat.stops().notice
     assert notice.startswith("NOT DONE")
     assert "timeuot" in notice
+
+
+def test_what_the_shell_wrote_in_an_interrupted_turn_is_told_at_the_next_stop(chat):
+    chat.says("Fix the form")
+    chat.runs("./rewrite")
+    put(chat.root, "a.py", "x")
+    chat.says("Wait")
+    assert "a.py" in chat.stops().notice
+
+
+def test_a_suite_left_in_an_interrupted_turn_is_told_at_the_next_stop(chat):
+    chat.says("make shop pass")
+    chat.says("carry on")
+    chat.calls("check_gate", done_when="carry on")
+    chat.says("Wait")
+    assert "left setpoint-evals/shop" in chat.stops().notice
+
+
+def test_what_was_written_with_the_gate_off_is_never_told(chat):
+    chat.says("setpoint: off")
+    chat.runs("./rewrite")
+    put(chat.root, "a.py", "x")
+    chat.says("setpoint: on")
+    assert chat.stops() == FREE
+
+
+def test_every_file_written_behind_a_closed_gate_is_counted(chat):
+    chat.says("Fix the form")
+    chat.runs("./generate")
+    for n in range(305):
+        put(chat.root, f"src/{n}.py", "x")
+    assert "and 300 more" in chat.stops().notice
+
+
+def test_outputs_that_the_agent_has_just_declared_hide_nothing(chat):
+    chat.says("Fix the form")
+    chat.writes("setpoint-evals/shop/suite.toml", 'outputs = ["src/**"]')
+    chat.runs("./rewrite")
+    put(chat.root, "src/a.py", "x")
+    assert "src/a.py" in chat.stops().notice
+    chat.says("Run it again")
+    chat.runs("./rewrite")
+    put(chat.root, "src/a.py", "y")
+    assert chat.stops() == FREE
+
+
+def test_a_setpoint_does_not_lapse_in_the_turn_that_works_on_it(chat):
+    chat.says("make shop pass")
+    chat.calls("run_evals")
+    with time_machine.travel(time.time() + 25 * 3600):
+        assert "FAIL 01-green" in chat.stops().block
+
+
+def test_a_suites_run_is_found_behind_any_number_of_others(chat):
+    make_suite(chat.root, {"01": "true"}, suite="other")
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    assert chat.calls("run_evals")["done"]
+    with Site(chat.places.home, chat.root) as site:
+        terms = Terms({"setpoint-evals/other/01": "01"}, [], False, [])
+        for _ in range(25):
+            run = runs.begin(site.journal, chat.root, "setpoint-evals/other", "code", "off", terms, site.now())
+            runs.end(site.journal, run.number, State.FINISHED, site.now())
+    assert chat.stops() == FREE
+
+
+def test_a_long_statement_is_recalled_whole(chat):
+    chat.says(f"done = saving an empty form shows {'a very clear error and ' * 30}a link to the help page")
+    assert "a link to the help page" in chat.stops().block
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini", "cursor", "vscode", "opencode"])
+def test_the_user_is_told_once_when_a_script_takes_the_hooks_away(chat, cli, client):
+    commit(chat.root)
+    assert cli("connect", client).status == 0
+    chat.says("Why does this fail?")
+    chat.runs("./tidy")
+    subprocess.run(["git", *IDENTITY, "stash", "-qa"], cwd=chat.root, check=True)
+    notice = chat.stops().notice
+    assert all(file.name in notice for file in client_named(client).files)
+    assert "`mcp-setpoint connect claude`" in notice
+    assert chat.stops() == FREE
+
+
+@pytest.mark.parametrize("then", ["stops", "is interrupted", "is sent back"])
+def test_losing_one_hook_is_told_however_the_turn_ends(chat, cli, then):
+    cli("connect", "claude")
+    file = chat.root / ".claude/settings.local.json"
+    chat.says("make shop pass" if then == "is sent back" else "Why does this fail?")
+    settings = json.loads(file.read_text())
+    del settings["hooks"]["PreToolUse"]
+    file.write_text(json.dumps(settings))
+    if then == "is interrupted":
+        chat.says("Wait")
+    assert "taken out of .claude/settings.local.json" in chat.stops().notice
+
+
+def test_other_changes_to_settings_and_the_users_own_between_turns_are_not_told(chat, cli):
+    cli("connect", "claude")
+    file = chat.root / ".claude/settings.local.json"
+    chat.says("Why does this fail?")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"model": "another"}))
+    assert chat.stops() == FREE
+    file.unlink()
+    chat.says("And this?")
+    assert chat.stops() == FREE

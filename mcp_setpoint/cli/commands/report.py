@@ -8,7 +8,9 @@ from mcp_setpoint.cli.sites import show_report
 from mcp_setpoint.loops.code.account import account_of
 from mcp_setpoint.loops.code.following import find_run
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.setpoint.gate import WORKSPACE
 
 
 def command(
@@ -18,6 +20,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Print the report of a run, as it stands against today's workspace."""
-    with Site(places.home, places.workspace) as site:
+    with Site(places.home, places.workspace, agents_conversation(places.home) or WORKSPACE) as site:
         found = find_run(site, run)
         show_report(account_of(site, follow(site, found, quiet=as_json, owned=False) if wait else found), as_json)

@@ -5,8 +5,10 @@ import posixpath
 from typing import NamedTuple
 
 from mcp_setpoint.journal import locks, runs
+from mcp_setpoint.loops.code.account import stale_files
 from mcp_setpoint.loops.code.locking import changes_to
 from mcp_setpoint.loops.code.survey import Survey
+from mcp_setpoint.setpoint.agreement import is_yes_to
 from mcp_setpoint.setpoint.gate import Kind, Setpoint, Source
 from mcp_setpoint.setpoint.orders import is_quoted, read_orders
 from mcp_setpoint.setpoint.suite import in_suite
@@ -26,13 +28,28 @@ def is_users_statement(statement: str, conversation: Conversation) -> bool:
     typed = [
         order.text for prompt in conversation.prompts for order in read_orders(prompt) if order.verb == "statement"
     ]
-    return any(is_quoted(statement, text) and is_quoted(text, statement) for text in typed)
+    return any(_is_same(statement, text) for text in typed)
 
 
 def is_small_change(words: str, conversation: Conversation) -> bool:
-    quoted = any(is_quoted(words, prompt) for prompt in conversation.prompts)
-    awaited = conversation.draft == _digest([Kind.STATEMENT, words, (words,)]) and _has_had_a_turn(conversation)
-    return quoted and not conversation.outgrown and not awaited and not is_users_statement(words, conversation)
+    if conversation.outgrown or is_users_statement(words, conversation):
+        return False
+    if _is_agreed(_digest([Kind.SMALL, words, ()]), conversation):
+        return True
+    return any(is_quoted(words, prompt) for prompt in _quotable_prompts(words, conversation))
+
+
+def _quotable_prompts(words: str, conversation: Conversation) -> tuple[str, ...]:
+    """A user who quotes a draft back, as in refusing it, has not asked for it."""
+    answered = [each for each in conversation.unconfirmed if each.turn < conversation.turn]
+    if any(_is_same(words, each.name) for each in answered):
+        return ()
+    echoed = [each.turn for each in answered if is_quoted(words, each.name) or is_quoted(each.name, words)]
+    return conversation.prompts_until(min(echoed, default=conversation.turn))
+
+
+def _is_same(words: str, others: str) -> bool:
+    return is_quoted(words, others) and is_quoted(others, words)
 
 
 def vouch(survey: Survey, proposed: Setpoint, conversation: Conversation) -> Setpoint | Draft:
@@ -45,13 +62,22 @@ def vouch(survey: Survey, proposed: Setpoint, conversation: Conversation) -> Set
     if not why:
         return proposed._replace(source=Source.USER if _was_named(proposed, conversation) else Source.AGENT)
     digest = _digest([*proposed[:3], *sorted(survey.manifest(files).digests.items())])
-    if survey.site.policy.gate.drafts == "allow" or (conversation.draft == digest and _has_had_a_turn(conversation)):
+    if _is_agreed(digest, conversation):
+        return proposed._replace(source=Source.USER)
+    if survey.site.policy.gate.drafts == "allow":
         return proposed
     return Draft(proposed, why, digest)
 
 
-def _has_had_a_turn(conversation: Conversation) -> bool:
-    return conversation.turn > conversation.draft_turn
+def _is_agreed(digest: str, conversation: Conversation) -> bool:
+    return conversation.agreed and conversation.draft == digest
+
+
+def how_to_confirm(setpoint: Setpoint) -> str:
+    typed = "`done = …` with the statement"
+    if setpoint.kind in (Kind.SUITE, Kind.PLAN):
+        typed = f"`setpoint: {setpoint.name}`"
+    return f'Only a plain "yes" in the next reply confirms this draft, with no question or change. So does {typed}.'
 
 
 def _digest(parts: list[object]) -> str:
@@ -76,13 +102,40 @@ def _abandons(current: Setpoint | None, conversation: Conversation) -> str | Non
 
 
 def _doubt(survey: Survey, proposed: Setpoint, conversation: Conversation, files: set[str]) -> str | None:
+    site = survey.site
+    if proposed.kind is Kind.SMALL:
+        return None
     if proposed.kind is Kind.STATEMENT:
-        return None if is_users_statement(proposed.name, conversation) else 'the user did not type it as "done = …"'
-    if files.intersection(conversation.drafted) or written_since(survey.site.workspace, files, conversation.began_at):
+        is_typed = is_users_statement(proposed.name, conversation) and not conversation.is_unconfirmed(proposed.name)
+        return None if is_typed else 'the user did not type it as "done = …"'
+    if files.intersection(conversation.drafted) or written_since(site.workspace, files, conversation.began_at):
         return "the agent wrote it in this turn"
-    if proposed.kind is Kind.SUITE and not _was_named(proposed, conversation) and _is_green(survey, proposed.name):
+    if any(is_yes_to(proposed.name, prompt) for prompt in conversation.prompts[-1:]):
+        return None
+    is_suite = proposed.kind is Kind.SUITE
+    is_named = _was_named(proposed, conversation)
+    if is_suite and not is_named and _is_green(survey, proposed.name):
         return "the agent chose a suite that is green already"
+    if _was_answered(proposed, conversation):
+        return "it was put to the user before, and has waited for their yes since"
+    was_adopted = is_suite and proposed.name in locks.by_suite(site.journal, site.workspace)
+    if not was_adopted and _awaits_yes(survey, files, conversation):
+        return "the agent wrote it in an earlier turn, and the user has not said yes to it"
     return None
+
+
+def _was_answered(proposed: Setpoint, conversation: Conversation) -> bool:
+    return any(each.name == proposed.name and each.turn < conversation.turn for each in conversation.unconfirmed)
+
+
+def _awaits_yes(survey: Survey, files: set[str], conversation: Conversation) -> bool:
+    """The last of the agent's turns in which any of the files was written decides."""
+    workspace = survey.site.workspace
+    for turn in reversed(conversation.writing_turns):
+        later = set(written_since(workspace, files, turn.ended_at))
+        if written_since(workspace, files - later, turn.began_at):
+            return not turn.agreed
+    return False
 
 
 def _was_named(proposed: Setpoint, conversation: Conversation) -> bool:
@@ -91,8 +144,15 @@ def _was_named(proposed: Setpoint, conversation: Conversation) -> bool:
 
 
 def _is_green(survey: Survey, suite: str) -> bool:
-    """An eval that has never run, or was last skipped, counts as the others do."""
-    last = runs.last_outcomes(survey.site.journal, survey.site.workspace)
-    known = [last[each.path] for each in in_suite(survey.evals, suite) if each.path in last]
-    unseen = [each for each in in_suite(survey.evals, suite) if each.path not in last and not each.metadata.optional]
-    return bool(known) and all(known) and not unseen
+    """Only results on the code as it is now count. An optional eval need have none."""
+    site = survey.site
+    run = runs.latest_of(site.journal, site.workspace, suite)
+    if run is None or stale_files(survey, run):
+        return False
+    passed: dict[str, bool] = {}
+    for past in runs.history(site.journal, site.workspace, limit=-1):
+        if past.code == run.code:
+            passed |= past.passed
+    evals = in_suite(survey.evals, suite)
+    has_results = any(each.path in passed for each in evals)
+    return has_results and all(passed.get(each.path, each.metadata.optional) for each in evals)

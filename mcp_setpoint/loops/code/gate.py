@@ -7,8 +7,8 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.loops.code import locking
-from mcp_setpoint.loops.code.drafts import Draft, is_small_change, vouch
-from mcp_setpoint.loops.code.shell_changes import with_shell_changes
+from mcp_setpoint.loops.code.drafts import Draft, how_to_confirm, is_small_change, vouch
+from mcp_setpoint.loops.code.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
 from mcp_setpoint.setpoint.criterion import why_not_checkable
@@ -40,6 +40,7 @@ class Gate(NamedTuple):
     test_command: str | None = None
     changes: Sequence[Change] = ()
     unlocked_tests: Sequence[str] = ()
+    idle_globs: Sequence[str] = ()  # patterns of `lock` that match no file
     agents_evals: Sequence[str] = ()
     draft: Draft | None = None
     off: bool = False  # by the policy, or for this conversation
@@ -59,7 +60,10 @@ class Proposal(NamedTuple):
 
 def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *, by_user: bool = False) -> Gate:
     """`confirmed` is the draft that the user has just agreed to. `by_user`: the proposal is their own command."""
-    survey, current, conversation = Survey(site), site.setpoint(), site.recall()
+    survey = Survey(site)
+    if proposal.names_setpoint:
+        judge_shell_changes(survey)
+    current, conversation = site.setpoint(), site.recall()
     if conversation is None and site.conversation != WORKSPACE and proposal.names_setpoint:
         raise SetpointError(
             f"This is an agent's command, and no hook has seen its conversation in {site.workspace}.",
@@ -72,14 +76,19 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
     if isinstance(proposed, Draft):
         if confirmed and confirmed.digest == proposed.digest:
             return adopt(survey, proposed.setpoint._replace(source=Source.USER))
-        site.amend(draft=proposed.digest, draft_turn=conversation.turn if conversation else 0)
-        return (_kept(survey, current, []) if current else closed(survey, []))._replace(draft=proposed)
+        return _put_to_user(survey, current, proposed)
     if current and (conversation or not (proposed or is_other_task(current, proposal.task))):
         return _kept(survey, current, proposed)  # else naming a faulty setpoint would be a way out of a suite
     setpoints.end(site.journal, site.workspace, site.conversation)
     moved_on = [f"The setpoint {current.name} was adopted for another task."] if current else []
     off = site.policy.gate.mode == "off" or bool(conversation and conversation.suspended)
     return closed(survey, proposed or moved_on)._replace(off=off, hooked=conversation is not None)
+
+
+def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate:
+    survey.site.revise(lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest))
+    gate = _kept(survey, current, []) if current else closed(survey, [])
+    return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])
 
 
 def _note_what_is_left(site: Site, proposed: Setpoint) -> None:
@@ -94,8 +103,11 @@ def _note_what_is_left(site: Site, proposed: Setpoint) -> None:
 
 
 def draft_of(site: Site, proposal: Proposal) -> Draft | None:
+    survey = Survey(site)
+    if proposal.names_setpoint:
+        judge_shell_changes(survey)
     conversation = site.recall()
-    proposed = _vouched(Survey(site), proposal, conversation) if conversation else None
+    proposed = _vouched(survey, proposal, conversation) if conversation else None
     return proposed if isinstance(proposed, Draft) else None
 
 
@@ -147,7 +159,7 @@ def _plan(site: Site, name: str) -> Setpoint | list[str]:
         raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
     plan = read_plan(text)
     if plan.criteria:
-        return Setpoint(Kind.PLAN, path, tuple(criterion.text[:400] for criterion in plan.criteria[:200]))
+        return Setpoint(Kind.PLAN, path, tuple(criterion.text for criterion in plan.criteria))
     rejected = [f"Line {item.line}, {item.text[:80]!r}, {item.why}." for item in plan.rejected[:4]]
     return [f"{path} has no checkable criterion.", *rejected]
 
@@ -165,12 +177,9 @@ def adopt(survey: Survey, setpoint: Setpoint) -> Gate:
         lock = locking.ensure_lock(survey, setpoint.name)
         loose = unlocked_tests(site.workspace, in_suite(survey.evals, lock.suite), lock.files, survey.listed)
         gate = gate._replace(unlocked_tests=loose, agents_evals=locking.agents_evals(survey, lock))
-    if conversation := site.recall():
-        seen = with_shell_changes(survey, conversation)
-        shell = {
-            field: getattr(seen, field) for field in ("shell_since", "ungated", "edited", "small_files", "outgrown")
-        }
-        site.amend(adopted=True, draft=None, **shell)
+    if setpoint.kind is Kind.SMALL:
+        begin_small_change(survey)
+    site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
     setpoints.save(site.journal, site.workspace, setpoint, site.now())
     notes.clear_block(site.journal, site.workspace, site.conversation)
     return gate._replace(changes=locking.all_changes(survey))

@@ -68,9 +68,12 @@ class Site:
         conversations.save(self.journal, self.workspace, self.conversation, conversation, self.now())
 
     def amend(self, **changes: Any) -> None:
+        self.revise(lambda conversation: conversation._replace(**changes))
+
+    def revise(self, change: Callable[[Conversation], Conversation]) -> None:
         with self.journal.writing():
             if conversation := self.recall():
-                self.remember(conversation._replace(**changes))
+                self.remember(change(conversation))
 
     def leave_claim(self, tool: str, arguments: Mapping[str, object]) -> None:
         call = conversations.call_key(tool, arguments)

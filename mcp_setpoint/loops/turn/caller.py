@@ -58,4 +58,4 @@ class Caller(NamedTuple):
             self.note_client(site, runs_command=True)
             conversation = self.recall(site)
             if conversation.shell_since is None:
-                site.remember(conversation._replace(shell_since=site.now()))
+                site.remember(conversation._replace(shell_since=site.now(), ran_commands=True))

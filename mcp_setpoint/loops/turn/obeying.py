@@ -15,13 +15,16 @@ from mcp_setpoint.setpoint.gate import Kind, Setpoint, Source
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.orders import Order
 
+_OVERLONG = "The statement is too long to be read whole. Put it in a plan, and type `setpoint: plans/NAME.md`."
+
 
 def obey(site: Site, orders: list[Order]) -> list[str]:
     """Of several setpoints in one prompt, the first that holds is adopted: a named one comes before a statement."""
     survey = Survey(site)
     answers = [_switch(site, order.verb == "off") for order in orders if order.verb in ("off", "on")]
     answers += [_unlock(survey, order.text) for order in orders if order.verb == "unlock"]
-    return answers + _adopt_first(survey, (o for o in orders[:20] if o.verb in ("adopt", "make_pass", "statement")))
+    setpoints_named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "unlock")]
+    return answers + _adopt_first(survey, setpoints_named)
 
 
 def _switch(site: Site, off: bool) -> str:
@@ -68,6 +71,8 @@ def _is_nearly_a_suite(survey: Survey, name: str) -> bool:
 
 
 def _propose(survey: Survey, order: Order) -> Setpoint | list[str]:
+    if order.verb == "overlong_statement":
+        return [_OVERLONG]
     try:
         if order.verb == "statement":
             return gate.propose(survey, Proposal(done_when=order.text))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.journal import notes, runs
+from mcp_setpoint.journal import notes, runs, setpoints
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.loops.turn import installed
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.setpoint.gate import Kind, Setpoint
 from mcp_setpoint.setpoint.globs import is_under
@@ -25,25 +26,52 @@ class Ending(NamedTuple):
     account: Account | None = None  # of the suite's last run, if it has had one
     reason: str = ""  # the agent's for being blocked, or why there is no account
     ungated: Sequence[str] = ()
+    overrun: Sequence[str] = ()
+    overrun_lines: int | None = None
     left: Sequence[str] = ()
+    unhooked: Sequence[str] = ()  # settings that have lost our hooks
+    connect: str = ""  # the command that puts them back
 
 
 def on_stop(caller: Caller) -> Ending:
     with caller.site() as site:
-        conversation, mode = site.recall(), site.policy.gate.mode
-        if conversation is None or conversation.suspended or mode == "off":
+        if (conversation := site.recall()) is None:
             return Ending()
+        if conversation.has_worked or conversation.shell_since:
+            setpoints.keep_alive(site.journal, site.workspace, site.conversation, conversation.awake_since, site.now())
         if conversation.shell_since:
-            from mcp_setpoint.loops.code.shell_changes import with_shell_changes
+            from mcp_setpoint.loops.code.shell_changes import judge_shell_changes
             from mcp_setpoint.loops.code.survey import Survey
 
-            conversation = with_shell_changes(Survey(site), conversation)
-        ending, conversation = _judge(site, conversation, enforce=mode == "enforce")
+            judge_shell_changes(Survey(site))
+        conversation = caller.recall(site)
+        ending, mode = Ending(), site.policy.gate.mode
+        if mode != "off" and not conversation.suspended:
+            ending, conversation = _judge(site, conversation, enforce=mode == "enforce")
+        ending, conversation = _with_lost_hooks(caller, site, ending, conversation)
         if ending.verdict in ("remind", "hold"):  # stored first: a block that went uncounted could recur for ever
             site.remember(conversation._replace(sent_back=SENT_BACK))
             return ending
         site.remember(conversation.ended(site.now()))
-        return ending._replace(ungated=conversation.ungated, left=conversation.left)
+        return ending._replace(
+            ungated=conversation.ungated,
+            overrun=conversation.overrun,
+            overrun_lines=conversation.overrun_lines,
+            left=conversation.left,
+        )
+
+
+def _with_lost_hooks(
+    caller: Caller, site: Site, ending: Ending, conversation: Conversation
+) -> tuple[Ending, Conversation]:
+    """Told even with a turn that is sent back, since the client may fire no further stop."""
+    if not conversation.hook_settings:
+        return ending, conversation
+    now = installed.hook_entries(site.workspace)
+    lost = [path for path, entries in conversation.hook_settings if dict(now).get(path, 0) < entries]
+    team = f" --url {caller.url}" if caller.url else ""
+    ending = ending._replace(unhooked=lost, connect=f"mcp-setpoint connect {caller.client}{team}")
+    return ending, conversation._replace(hook_settings=now)
 
 
 def _judge(site: Site, conversation: Conversation, *, enforce: bool) -> tuple[Ending, Conversation]:
@@ -71,7 +99,5 @@ def _last_account(site: Site, suite: str) -> Account | None:
     from mcp_setpoint.loops.code.account import account_of
     from mcp_setpoint.loops.code.following import find_run
 
-    for run in runs.recent(site.journal, site.workspace, limit=20):
-        if any(is_under(path, suite) for path in run.terms.evals):
-            return account_of(site, find_run(site, run.id))
-    return None
+    run = runs.latest_of(site.journal, site.workspace, suite)
+    return account_of(site, find_run(site, run.id)) if run else None
