@@ -225,3 +225,14 @@ def test_a_plan_keeps_every_criterion(chat):
 def test_rules_that_do_not_fit_in_the_briefing_are_counted(chat, cli):
     set_policy(cli, chat.places.home.root, code=f"rules = {[f'rule{n}' for n in range(15)]}")
     assert "3 more rules" in chat.says("Hello").context
+
+
+def test_a_plan_too_large_to_be_read_whole_is_not_adopted_in_part(chat):
+    put(chat.root, "plans/p.md", f"{PLAN}\n{'x' * 5_000_000}\n\n{PLAN}")
+    assert "4 MB or more" in chat.says("setpoint: plans/p.md").notice
+    assert chat.writes("a.py")
+
+
+def test_the_user_hears_of_a_lock_that_matches_nothing(chat):
+    put(chat.root, "setpoint-evals/shop/suite.toml", 'lock = ["chekcs/**"]')
+    assert "lock nothing: chekcs/**" in chat.says("make shop pass").notice

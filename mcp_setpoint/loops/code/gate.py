@@ -19,7 +19,7 @@ from mcp_setpoint.setpoint.statement import without_opening
 from mcp_setpoint.setpoint.suite import in_suite
 from mcp_setpoint.setpoint.turn import Conversation, joined
 from mcp_setpoint.workspace.discovery import find_plans
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_text, read_whole
 from mcp_setpoint.workspace.lock_scope import unlocked_tests
 from mcp_setpoint.workspace.root import inside
 from mcp_setpoint.workspace.test_command import guess_test_command
@@ -72,10 +72,10 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
     proposed = _vouched(survey, proposal, conversation)
     if isinstance(proposed, Setpoint):
         _note_what_is_left(site, proposed)
-        return adopt(survey, proposed._replace(source=Source.USER) if by_user else proposed)
+        return adopt(survey, proposed, by_user=by_user)
     if isinstance(proposed, Draft):
         if confirmed and confirmed.digest == proposed.digest:
-            return adopt(survey, proposed.setpoint._replace(source=Source.USER))
+            return adopt(survey, proposed.setpoint, by_user=True)
         return _put_to_user(survey, current, proposed)
     if current and (conversation or not (proposed or is_other_task(current, proposal.task))):
         return _kept(survey, current, proposed)  # else naming a faulty setpoint would be a way out of a suite
@@ -154,7 +154,7 @@ def _plan(site: Site, name: str) -> Setpoint | list[str]:
     if not file.is_file():
         raise unknown("plan", name, find_plans(site.workspace))
     path = str(file.relative_to(site.workspace))
-    text = read_text(site.workspace, path)
+    text = read_whole(site.workspace, path)
     if "\0" in text:
         raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
     plan = read_plan(text)
@@ -171,12 +171,16 @@ def _statement(text: str) -> Setpoint | list[str]:
     return Setpoint(Kind.STATEMENT, statement, (statement,))
 
 
-def adopt(survey: Survey, setpoint: Setpoint) -> Gate:
+def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
+    """`by_user`: they have named it just now, in a prompt, a dialog or a command of their own."""
+    if by_user:
+        setpoint = setpoint._replace(source=Source.USER)
     site, gate = survey.site, Gate(setpoint)
     if setpoint.kind is Kind.SUITE:
-        lock = locking.ensure_lock(survey, setpoint.name)
+        lock = locking.ensure_lock(survey, setpoint.name, by_user=by_user)
         loose = unlocked_tests(site.workspace, in_suite(survey.evals, lock.suite), lock.files, survey.listed)
         gate = gate._replace(unlocked_tests=loose, agents_evals=locking.agents_evals(survey, lock))
+        gate = gate._replace(idle_globs=locking.idle_globs(survey, lock))
     if setpoint.kind is Kind.SMALL:
         begin_small_change(survey)
     site.revise(lambda conversation: conversation.with_adopted(setpoint.name))

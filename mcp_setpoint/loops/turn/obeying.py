@@ -11,7 +11,7 @@ from mcp_setpoint.loops.code import gate
 from mcp_setpoint.loops.code.gate import Proposal
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.gate import Kind, Setpoint, Source
+from mcp_setpoint.setpoint.gate import Kind, Setpoint
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.orders import Order
 
@@ -54,9 +54,12 @@ def _adopt_first(survey: Survey, orders: Iterable[Order]) -> list[str]:
     for order in orders:
         proposed = _propose(survey, order)
         if isinstance(proposed, Setpoint):
-            gate.adopt(survey, proposed._replace(source=Source.USER))
+            idle = gate.adopt(survey, proposed, by_user=True).idle_globs
             locked = ", and its evals are locked" if proposed.kind is Kind.SUITE else ""
-            return [f"The user's {proposed.kind} is the setpoint{locked}: {proposed.name}"]
+            answers = [f"The user's {proposed.kind} is the setpoint{locked}: {proposed.name}"]
+            if idle:
+                answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(idle)}.")
+            return answers
         if order.verb != "make_pass" or _is_nearly_a_suite(survey, order.text):
             faults += [f"No setpoint was adopted. {' '.join(proposed)}"]
     return faults[:1]
