@@ -32,7 +32,7 @@ from mcp_setpoint.ledger.rows import to_row
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.owner.init import initialise
 
-PASSPHRASE = "benchmark"
+PASSPHRASE = "a passphrase"
 SPAN = timedelta(days=180)
 POLICIES = {
     "actions": """

@@ -10,7 +10,7 @@ from mcp_setpoint.cli.output import say
 from mcp_setpoint.cli.questions import interruptible
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.owner.passphrase import Owner, require_owner, sign_in
+from mcp_setpoint.loops.owner.passphrase import SHORTEST_PASSPHRASE, Owner, require_long_enough, require_owner, sign_in
 from mcp_setpoint.views.text import count
 
 FromStdin = Annotated[
@@ -28,7 +28,9 @@ async def ask_owner(ledger: Ledger, from_stdin: bool) -> Owner:
 
 
 def choose_passphrase(from_stdin: bool) -> str:
-    chosen = _ask("Choose the owner's passphrase (a long one; it cannot be recovered): ", from_stdin)
+    rules = f"{SHORTEST_PASSPHRASE} characters or more; it cannot be recovered"
+    chosen = _ask(f"Choose the owner's passphrase ({rules}): ", from_stdin)
+    require_long_enough(chosen)
     if not from_stdin and chosen != _ask("Once more: ", from_stdin):
         raise SetpointError("The two passphrases differ.", "Run the command again.")
     return chosen

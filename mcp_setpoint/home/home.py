@@ -15,8 +15,9 @@ _NOT_SET_UP = ".not-set-up"  # a command has begun this home in passing, and nei
 _HAD_JOURNAL = ".had-journal"
 _HAD_POLICY = ".had-policy"
 
+_FORMER = "former"  # what the home held before each `init --start-over`
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes", "set-aside")
+_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes", "set-aside", _FORMER)
 
 
 class MisplacedHomeError(SetpointError):
@@ -97,6 +98,21 @@ class Home:
     def mark_set_up(self) -> None:
         (self.root / _NOT_SET_UP).unlink(missing_ok=True)
 
+    def clear_out(self, label: str) -> Path | None:
+        """Move all that it holds into a folder of its own. That is within the home, where agents cannot read it."""
+        names = [name for name in self._names() if _is_ours(name) and name != _FORMER]
+        if not names:
+            return None
+        import tempfile
+
+        self._mark(_NOT_SET_UP)
+        (self.root / _FORMER).mkdir(mode=0o700, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.root / _FORMER))
+        # The owner goes last, so that a plain `init` never takes up what an interruption left behind.
+        for name in sorted(names, key=lambda name: name.startswith((self.ledger.name, self.database.name))):
+            (self.root / name).rename(folder / name)
+        return folder
+
     def had_journal(self) -> bool:
         return _HAD_JOURNAL in self._names()
 
@@ -132,8 +148,12 @@ class Home:
         if not self.root.stat().st_mode & stat.S_ISVTX:
             _close_to_others(self.root)
         for name in self._names():
-            if name.removesuffix("-wal").removesuffix("-shm") in _PRIVATE:
+            if _is_ours(name):
                 _close_to_others(self.root / name, deeply=deeply)
+
+
+def _is_ours(name: str) -> bool:
+    return name.removesuffix("-wal").removesuffix("-shm") in (*_PRIVATE, _HAD_JOURNAL, _HAD_POLICY)
 
 
 def _is_blank(names: list[str]) -> bool:

@@ -1,14 +1,15 @@
 """The hashes of the owner's passphrase and of agents' tokens. They stay out of the events, which get exported."""
 
 import hashlib
+import json
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
-from mcp_setpoint.ledger.tables import credentials
+from mcp_setpoint.ledger.tables import credentials, events
 
 Kind = Literal["passphrase", "token"]
 _HOLDER = select(credentials.c.name).filter_by(kind=bindparam("kind"), hash=bindparam("hash"))
@@ -34,10 +35,17 @@ async def holder(connection: AsyncConnection, kind: Kind, hashed: str) -> str | 
     return name
 
 
-async def add(writing: Writing, kind: Kind, name: str, hashed: str, actor: str) -> None:
+async def last_addition(connection: AsyncConnection, kind: Kind, name: str) -> dict[str, Any]:
+    """What its event says."""
+    latest = select(events.c.body).filter_by(subject=name, kind=f"{kind}.added").order_by(events.c.seq.desc())
+    body: dict[str, Any] = json.loads(await connection.scalar(latest.limit(1)) or "{}")
+    return body
+
+
+async def add(writing: Writing, kind: Kind, name: str, hashed: str, actor: str, **facts: object) -> None:
     row = {"kind": kind, "name": name, "hash": hashed, "created_at": writing.now}
     await writing.connection.execute(insert(credentials), row)
-    await writing.append(f"{kind}.added", name, actor, {"fingerprint": fingerprint(hashed)})
+    await writing.append(f"{kind}.added", name, actor, {"fingerprint": fingerprint(hashed), **facts})
 
 
 async def revoke(writing: Writing, kind: Kind, name: str, actor: str) -> None:

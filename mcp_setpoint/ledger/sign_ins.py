@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, and_, delete, func, insert, or_, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import sign_ins
@@ -24,6 +25,10 @@ async def so_far(writing: Writing) -> Attempts:
     await writing.connection.execute(update(sign_ins).where(sign_ins.c.at > writing.now), {"at": writing.now})
     query = select(func.count(), func.max(sign_ins.c.at), func.count().filter(_being_checked(writing)))
     return Attempts(*(await writing.connection.execute(query)).one())
+
+
+async def wrong_so_far(connection: AsyncConnection) -> int:
+    return await connection.scalar(select(func.count()).where(sign_ins.c.checked)) or 0
 
 
 async def begin(writing: Writing) -> str:

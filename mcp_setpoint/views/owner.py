@@ -1,6 +1,9 @@
 """The results of setting up a home, its policy and its tokens."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from mcp_setpoint.loops.owner.passphrase import TO_RECOVER
 
 
 @dataclass(frozen=True)
@@ -8,13 +11,32 @@ class InitView:
     home: str
     created: bool
     kept: list[str]
+    owner: str  # when and how the passphrase was set
+    passphrase_checked: bool = False
+    set_aside: str | None = None
+    left_database: bool = False
 
     def text(self) -> str:
-        if not self.created:
-            return f"{self.home} is already set up; nothing was changed."
-        kept = [f"Kept, and applied as they were: {', '.join(self.kept)}."] if self.kept else []
-        edit = f"Edit the files in {self.home}/policies, then run `mcp-setpoint policy apply`."
-        return "\n".join([f"Set up {self.home}, and applied its policy.", *kept, edit])
+        return "\n".join(self._as_created() if self.created else self._as_found())
+
+    def _as_created(self) -> Iterator[str]:
+        yield f"Set up {self.home}, and applied its policy."
+        if self.kept:
+            yield f"Kept, and applied as they were: {', '.join(self.kept)}."
+        if self.set_aside:
+            yield f"The old home is in {self.set_aside}. Its guards, locks, tokens and secrets are no longer in force."
+            yield "Read its policies/, tools/ and secrets.env before you copy any of them back."
+            yield "Restart every server and coding client, and connect again those that use a team server."
+        if self.left_database:
+            yield "The old ledger on PostgreSQL is untouched, and other homes that use it keep its owner."
+        yield f"Edit the files in {self.home}/policies, then run `mcp-setpoint policy apply`."
+
+    def _as_found(self) -> Iterator[str]:
+        yield f"{self.home} is already set up. {self.owner}"
+        if self.passphrase_checked:
+            yield "You gave that passphrase."
+        else:
+            yield f"To check that it is yours, run this in a terminal. {TO_RECOVER}"
 
 
 @dataclass(frozen=True)

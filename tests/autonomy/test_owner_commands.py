@@ -11,7 +11,7 @@ from tests.stores import only_on
 
 @pytest.fixture
 def owner(cli, store):
-    return lambda *words, passphrase="open sesame\n": cli(*words, "--passphrase-stdin", stdin=passphrase)
+    return lambda *words, passphrase="open sesame now\n": cli(*words, "--passphrase-stdin", stdin=passphrase)
 
 
 def write(places, name, text):
@@ -22,7 +22,7 @@ def write(places, name, text):
 def test_init_overwrites_neither_files_nor_the_passphrase(owner, cli, places):
     write(places, "actions.toml", '\ufeff[actions."Send-Digest"]\r\neffects = ["First Contact"]\r\n')
     assert owner("init").status == 0
-    assert "nothing was changed" in owner("init", passphrase="other\n").out
+    assert "nothing was changed" in owner("init", passphrase="other\n").err
     assert "Wrong passphrase" in owner("policy", "apply", passphrase="other\n").err
     [standing] = cli("status", "--json").json["types"]
     assert (standing["action_type"], standing["promotable"]) == ("send_digest", False)
@@ -32,7 +32,7 @@ def test_a_workspace_override_takes_effect_only_once_applied(owner, places, work
     owner("init")
     write(places, "code.toml", f'[evals]\nsandbox = "off"\n[workspaces."{workspace}".evals]\ndocker = true\n')
     assert code_policy(places.home, workspace) == CodePolicy()
-    assert "+docker = true" in owner("policy", "apply", passphrase="open sesame\r\n").out
+    assert "+docker = true" in owner("policy", "apply", passphrase="open sesame now\r\n").out
     assert code_policy(places.home, workspace).evals == ("off", (), True)
     assert code_policy(places.home, workspace.parent).evals == ("off", (), False)
     places.home.snapshot.write_text("[]")
@@ -84,6 +84,9 @@ def test_changing_the_passphrase_needs_the_old_one_and_retires_it(owner, cli):
     owner("init")
     assert "Wrong passphrase" in owner("passphrase", passphrase="a guess\nnew\n").err
     assert "is empty" in owner("passphrase").err
-    assert owner("passphrase", passphrase="open sesame\nnew\n").status == 0
-    assert [owner("policy", "apply", passphrase=words).status for words in ("open sesame", "new")] == [2, 0]
+    assert owner("passphrase", passphrase="open sesame now\na new passphrase\n").status == 0
+    assert [owner("policy", "apply", passphrase=words).status for words in ("open sesame now", "a new passphrase")] == [
+        2,
+        0,
+    ]
     assert cli("audit", "verify").status == 0

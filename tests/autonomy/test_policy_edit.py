@@ -10,10 +10,10 @@ from mcp_setpoint.home.snapshot import read_snapshot
 
 @pytest.fixture
 def edit(cli, monkeypatch, store):
-    cli("init", "--passphrase-stdin", stdin="right\n")
+    cli("init", "--passphrase-stdin", stdin="the right words\n")
     monkeypatch.setenv("EDITOR", "false")
 
-    def edit(editor, file="interlocks", passphrase="right"):
+    def edit(editor, file="interlocks", passphrase="the right words"):
         monkeypatch.setenv("VISUAL", editor)
         return cli("policy", "edit", file, "--passphrase-stdin", stdin=passphrase)
 
@@ -32,9 +32,9 @@ def test_a_valid_edit_is_shown_and_applied(edit, places):
 @pytest.mark.parametrize(
     ("editor", "passphrase", "status", "said"),
     [
-        ("""echo 'forbids = ["wipe"]' >""", "right", 1, "interlocks.toml: Unknown key 'forbids'"),
+        ("""echo 'forbids = ["wipe"]' >""", "the right words", 1, "interlocks.toml: Unknown key 'forbids'"),
         ("""echo 'forbid = ["wipe"]' >""", "wrong", 2, "Wrong passphrase"),
-        ("""echo 'forbid = ["wipe"]' >"$1"; false""", "right", 2, "ended with status 1"),
+        ("""echo 'forbid = ["wipe"]' >"$1"; false""", "the right words", 2, "ended with status 1"),
     ],
 )
 def test_an_edit_that_cannot_be_applied_is_kept(edit, places, editor, passphrase, status, said):
@@ -55,7 +55,7 @@ def test_on_a_terminal_an_invalid_edit_is_offered_again(places, workspace, monke
     )
     monkeypatch.chdir(workspace)
     monkeypatch.setattr(sys, "stdin", type("Terminal", (io.StringIO,), {"isatty": lambda _: True})("y\n"))
-    with mock.patch("getpass.getpass", return_value="right"), pytest.raises(SystemExit, match="0"):
+    with mock.patch("getpass.getpass", return_value="the right words"), pytest.raises(SystemExit, match="0"):
         run(["policy", "edit", "interlocks"])
     assert forbidden(places) == ["wipe"]
 

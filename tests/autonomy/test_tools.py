@@ -26,7 +26,7 @@ async def call(places, store):
 
 async def test_a_request_waits_and_the_agent_then_reads_the_owners_answer(call, cli):
     async def run(*words):
-        return await to_thread.run_sync(functools.partial(cli, *words, stdin="open sesame\n"))
+        return await to_thread.run_sync(functools.partial(cli, *words, stdin="open sesame now\n"))
 
     filed = (await call("file_prediction", PAUSE | {"outcome": "calm\x1b[2J"})).structured_content
     assert filed["state"] == "pending"

@@ -160,9 +160,9 @@ def test_a_wrong_address_is_explained(browser, path):
 
 
 def test_a_session_ends_when_the_passphrase_is_changed(browser, cli):
-    assert cli("passphrase", "--passphrase-stdin", stdin=f"{PASSPHRASE}new\n").status == 0
+    assert cli("passphrase", "--passphrase-stdin", stdin=f"{PASSPHRASE}a new passphrase\n").status == 0
     assert browser.send("GET", f"{browser.base}/").status_code == 401
-    assert browser.sign_in("new").status_code == 200
+    assert browser.sign_in("a new passphrase").status_code == 200
 
 
 def test_unattended_work_is_shown_for_one_visit(browser, office):

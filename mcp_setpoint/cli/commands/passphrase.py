@@ -17,5 +17,5 @@ async def command(
     """Change the owner's passphrase, and end every session of the console."""
     async with open_ledger(places.home) as ledger:
         owner = await ask_owner(ledger, from_stdin)
-        await change_passphrase(ledger, owner, choose_passphrase(from_stdin))
+        await change_passphrase(ledger, owner, choose_passphrase(from_stdin), typed=not from_stdin)
     say("The passphrase is changed, and the console's sessions have ended. Agents' tokens still work.")

@@ -12,7 +12,9 @@ from mcp_setpoint.loops.owner.policy import check_draft, put_in_force
 SECRETS = OwnerFile(b"# Secrets for the toolbelt, one NAME=value a line. Keep agents away from this file.\n")
 
 
-async def initialise(ledger: Ledger, home: Home, passphrase: str, database: Database | None = None) -> list[str]:
+async def initialise(
+    ledger: Ledger, home: Home, passphrase: str, database: Database | None = None, *, typed: bool = False
+) -> list[str]:
     """Returns the policy and toolbelt files that were there already, and are now in force as they were."""
     hashed, owner = await hash_passphrase(passphrase), Owner()
     async with ledger.writing() as writing:
@@ -20,7 +22,7 @@ async def initialise(ledger: Ledger, home: Home, passphrase: str, database: Data
             raise SetpointError(f"{home.root} already has an owner.", "Use `mcp-setpoint policy apply` for changes.")
         kept = list(read_files(home.root))
         write_files(home.root, {**starters(), home.secrets.name: SECRETS})
-        await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor)
+        await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor, typed=typed)
         await put_in_force(writing, home, owner, check_draft(home).draft)
         if database:
             remember(home, database)

@@ -9,7 +9,7 @@ from mcp_setpoint.ledger.database import Database, remember, remembered
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.owner.init import SECRETS
-from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.loops.owner.passphrase import Owner, has_owner
 
 
 async def require_no_other_ledger(home: Home, database: Database) -> None:
@@ -25,6 +25,13 @@ async def require_no_other_ledger(home: Home, database: Database) -> None:
         if events:
             problem = f"{home.root} already has a ledger, in SQLite."
             raise SetpointError(problem, "Take it along with `mcp-setpoint ledger move --database URL`.")
+
+
+async def require_no_owner(home: Home, database: Database) -> None:
+    async with open_ledger(home, database=database) as ledger:
+        if await has_owner(ledger):
+            problem = f"The ledger on {database.name} has an owner already; nothing was changed."
+            raise SetpointError(problem, "Give the URL of an empty database, or leave --database out for SQLite.")
 
 
 async def is_behind(ledger: Ledger, home: Home) -> bool:

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from dataclasses import dataclass
+from datetime import datetime
 
 from anyio import sleep, to_thread
 from argon2 import PasswordHasher
@@ -10,13 +11,19 @@ from argon2.exceptions import InvalidHashError, VerificationError
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import credentials, sign_ins
-from mcp_setpoint.ledger.chain import Writing
+from mcp_setpoint.ledger.chain import Writing, last_event_at
 from mcp_setpoint.ledger.ledger import Ledger
 
 OWNER = "owner"
+SHORTEST_PASSPHRASE = 12
 FREE_ATTEMPTS = 5
 LONGEST_WAIT_SECONDS = 300
 _TURN_SECONDS, _TURNS = 0.1, 300  # how an attempt queues behind others that are being checked
+_CONFIRMED = "passphrase.confirmed"
+
+TO_RECOVER = (
+    "If you never set it, or have lost it, `mcp-setpoint init --start-over` sets this home aside and starts a new one."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,47 @@ class Owner:
     actor: str = OWNER
     wrong_attempts: int = 0  # by anyone, since the last right one
     fingerprint: str | None = None  # of the passphrase's hash at that time
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the passphrase in force was set. Whoever runs `init` first is the owner, and that may have been an agent."""
+
+    at: datetime
+    typed: bool | None  # at a terminal. None: set by a release that did not record it
+    confirmed: bool  # it has been typed at a terminal since
+    wrong_attempts: int  # since the last right one
+
+    @property
+    def is_doubtful(self) -> bool:
+        return not (self.typed or self.confirmed)
+
+    @property
+    def sentence(self) -> str:
+        how = {
+            True: "at a terminal",
+            False: "from standard input, not at a terminal",
+            None: "by an earlier release, which did not record how",
+        }[self.typed]
+        since = " It has been typed at a terminal since." if self.confirmed else ""
+        return f"The owner's passphrase was set on {self.at:%Y-%m-%d at %H:%M} UTC, {how}.{since}"
+
+
+async def origin_of_owner(ledger: Ledger) -> Origin | None:
+    async with ledger.reading() as connection:
+        at = (await credentials.added_at(connection, "passphrase")).get(OWNER)
+        if at is None:
+            return None
+        addition = await credentials.last_addition(connection, "passphrase", OWNER)
+        confirmed_at = await last_event_at(connection, _CONFIRMED, OWNER)
+        confirmed = confirmed_at is not None and confirmed_at >= at
+        return Origin(at, addition.get("typed"), confirmed, await sign_ins.wrong_so_far(connection))
+
+
+async def confirm_owner(ledger: Ledger, owner: Owner) -> None:
+    """Record that the passphrase has been typed at a terminal."""
+    async with ledger.writing() as writing:
+        await writing.append(_CONFIRMED, OWNER, owner.actor, {})
 
 
 async def has_owner(ledger: Ledger) -> bool:
@@ -51,7 +99,7 @@ async def sign_in(ledger: Ledger, passphrase: str) -> Owner:
         wait = _seconds_left(writing, await sign_ins.so_far(writing))
     first = f"Wait {wait} s, then give" if wait else "Give"
     raise SetpointError(
-        "Wrong passphrase; nothing was changed.", f"{first} the one last set, by `init` or `passphrase`."
+        "Wrong passphrase; nothing was changed.", f"{first} the one last set, by `init` or `passphrase`. {TO_RECOVER}"
     )
 
 
@@ -60,7 +108,7 @@ async def is_still_owner(ledger: Ledger, owner: Owner) -> bool:
     return owner.fingerprint == credentials.fingerprint(await require_owner(ledger))
 
 
-async def change_passphrase(ledger: Ledger, owner: Owner, passphrase: str) -> None:
+async def change_passphrase(ledger: Ledger, owner: Owner, passphrase: str, *, typed: bool = False) -> None:
     hashed = await hash_passphrase(passphrase)
     async with ledger.writing() as writing:
         stored = (await credentials.hashes(writing.connection, "passphrase"))[OWNER]
@@ -68,7 +116,7 @@ async def change_passphrase(ledger: Ledger, owner: Owner, passphrase: str) -> No
             problem = "The passphrase was changed meanwhile; this change was not made."
             raise SetpointError(problem, "Try again with the new one.")
         await credentials.revoke(writing, "passphrase", OWNER, owner.actor)
-        await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor)
+        await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor, typed=typed)
 
 
 async def _admit(ledger: Ledger) -> str:
@@ -83,7 +131,7 @@ async def _admit(ledger: Ledger) -> str:
         await sleep(_TURN_SECONDS)
     raise SetpointError(
         f"After {attempts.count} wrong passphrases, this one was not checked; nothing was changed.",
-        f"Wait {wait} s and try again. If those were not yours, stop whatever is guessing.",
+        f"Wait {wait} s and try again. If those were not yours, stop whatever is guessing. {TO_RECOVER}",
     )
 
 
@@ -101,9 +149,18 @@ def _matches(stored: str, passphrase: str) -> bool:
         return False
 
 
+def require_long_enough(passphrase: str) -> None:
+    """Only of a new one: a short one that was set before this rule still signs in."""
+    length = len(unicodedata.normalize("NFKC", passphrase).strip())
+    if length < SHORTEST_PASSPHRASE:
+        raise SetpointError(
+            "The passphrase is too short." if length else "The passphrase is empty.",
+            f"Choose one of at least {SHORTEST_PASSPHRASE} characters that your agents cannot guess or read.",
+        )
+
+
 async def hash_passphrase(passphrase: str) -> str:
-    if not passphrase.strip():
-        raise SetpointError("The passphrase is empty.", "Choose one that your agents cannot guess or read.")
+    require_long_enough(passphrase)
     return await to_thread.run_sync(PasswordHasher().hash, _as_bytes(passphrase))
 
 

@@ -16,7 +16,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.loops.setup.homes import set_up_home
+from mcp_setpoint.loops.setup.homes import require_user, set_up_home
 
 
 class _Step(NamedTuple):
@@ -48,6 +48,7 @@ def connect(
             steps.append(_adding(home, file, saved, launch) if launch else _removing(home, file, saved))
             earlier |= {each.url for each in file.launches(saved.text)}
     if not dry_run:
+        require_user(home, "connect")
         connection = f"{client.name} in {workspace}"
         if joining and url:
             from mcp_setpoint.loops.setup.joining import join_team  # it brings in an HTTP client

@@ -18,6 +18,7 @@ from mcp_setpoint.loops.setup.home_checks import (
     check_confinement,
     check_crashes,
     check_home,
+    check_owner,
     check_policy,
 )
 from mcp_setpoint.loops.setup.team_checks import TeamTrust, check_team
@@ -53,7 +54,7 @@ async def diagnose(places: Places) -> Diagnosis:
     urls = sorted({launch.url for _, launch in registered.values() if launch and launch.url})
     teams = [await check_team(Team(home, url), workspace) for url in urls]  # first: it mends what the hooks read
     of_clients, working = await _check_clients(registered, home, workspace)
-    of_owner = [of_home, await check_policy(home), *await check_channels(home), confinement]
+    of_owner = [of_home, *await check_owner(home), await check_policy(home), *await check_channels(home), confinement]
     findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
     return Diagnosis(findings, trust, last_fired(home, workspace), [of_team for _, of_team in teams])

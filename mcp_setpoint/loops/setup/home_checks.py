@@ -14,6 +14,7 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.notify.channels import delivery_faults
+from mcp_setpoint.loops.owner.passphrase import TO_RECOVER, origin_of_owner
 from mcp_setpoint.loops.owner.policy import check_draft
 from mcp_setpoint.loops.setup.finding import Finding
 from mcp_setpoint.sandbox.mechanism import OFF, choose
@@ -38,6 +39,25 @@ def check_home(home: Home) -> Finding:
             "home", "note", f"{home.root} is open to other users.", "Use a folder of your own, with mode 700."
         )
     return Finding("home", "ok", str(home.root))
+
+
+async def check_owner(home: Home) -> list[Finding]:
+    if not home.has_ledger():
+        return []
+    try:
+        async with open_ledger(home) as ledger:
+            origin = await origin_of_owner(ledger)
+    except SetpointError:  # the policy's check says so
+        return []
+    if origin is None:
+        return []
+    remedy = f"Run `mcp-setpoint init` in a terminal, and type it. {TO_RECOVER}"
+    if origin.wrong_attempts:
+        detail = f"{origin.sentence} The last that was given was wrong."
+        return [Finding("owner", "problem" if origin.is_doubtful else "note", detail, remedy)]
+    if origin.is_doubtful:
+        return [Finding("owner", "note", f"{origin.sentence} An agent's script could have set it.", remedy)]
+    return [Finding("owner", "ok", origin.sentence)]
 
 
 def check_crashes(home: Home) -> list[Finding]:
