@@ -161,3 +161,9 @@ def test_a_channel_that_fails_is_a_problem(cli, places):
     assert cli("notify", "test", "--passphrase-stdin", stdin=PASSPHRASE).status != 0
     found = checks(cli("doctor", "--json"))["channel chat"]
     assert (found["state"], "do not reach" in found["detail"]) == ("problem", True)
+
+
+def test_a_type_that_guards_nothing_is_pointed_out(cli, places):
+    set_policy(cli, places.home.root, actions='[actions.wipe]\neffects = ["irreversible"]\n', autonomy="")
+    gap = checks(cli("doctor", "--json"))["policy gap"]
+    assert (gap["state"], "wipe is never promotable, but guards nothing" in gap["detail"]) == ("note", True)

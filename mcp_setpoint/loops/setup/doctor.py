@@ -12,11 +12,12 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.loops.setup.client_checks import check_hooks, check_registration, check_server, last_fired
+from mcp_setpoint.loops.setup.confinement_checks import check_confinement
 from mcp_setpoint.loops.setup.finding import Finding
 from mcp_setpoint.loops.setup.home_checks import (
     check_channels,
-    check_confinement,
     check_crashes,
+    check_gaps,
     check_home,
     check_owner,
     check_policy,
@@ -54,7 +55,8 @@ async def diagnose(places: Places) -> Diagnosis:
     urls = sorted({launch.url for _, launch in registered.values() if launch and launch.url})
     teams = [await check_team(Team(home, url), workspace) for url in urls]  # first: it mends what the hooks read
     of_clients, working = await _check_clients(registered, home, workspace)
-    of_owner = [of_home, *await check_owner(home), await check_policy(home), *await check_channels(home), confinement]
+    of_policy = [await check_policy(home), *check_gaps(home), *await check_channels(home)]
+    of_owner = [of_home, *await check_owner(home), *of_policy, confinement]
     findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
     return Diagnosis(findings, trust, last_fired(home, workspace), [of_team for _, of_team in teams])

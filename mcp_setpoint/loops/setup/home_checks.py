@@ -1,15 +1,15 @@
-"""Is the owner's side in order: the home, its policy, its notifications, and the confinement of evals?"""
+"""Is the owner's side in order: the home, its owner, its policy and its notifications?"""
 
 import os
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import departure
 from mcp_setpoint.home.crashes import kept_crashes
+from mcp_setpoint.home.draft import gaps_in
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.snapshot import code_policy, read_guards
+from mcp_setpoint.home.snapshot import read_guards, read_snapshot
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
@@ -17,7 +17,6 @@ from mcp_setpoint.loops.notify.channels import delivery_faults
 from mcp_setpoint.loops.owner.passphrase import TO_RECOVER, origin_of_owner
 from mcp_setpoint.loops.owner.policy import check_draft
 from mcp_setpoint.loops.setup.finding import Finding
-from mcp_setpoint.sandbox.mechanism import OFF, choose
 
 _FAILURES_SHOWN = 3
 _FAILURE_SHOWN_DAYS = 7
@@ -92,6 +91,15 @@ async def check_policy(home: Home) -> Finding:
     return Finding("policy", "ok", f"{applied['digest'][:12]} is in force, and the files match it.")
 
 
+def check_gaps(home: Home) -> list[Finding]:
+    try:
+        snapshot = read_snapshot(home)
+        gaps = gaps_in(snapshot["policy"]) if snapshot else []
+    except (SetpointError, LookupError, TypeError, AttributeError):  # the policy's check says that it is damaged
+        return []
+    return [Finding("policy gap", "note", gap) for gap in gaps]
+
+
 async def check_channels(home: Home) -> list[Finding]:
     """By each one's latest message: nothing is sent."""
     if not home.has_ledger():
@@ -103,19 +111,3 @@ async def check_channels(home: Home) -> list[Finding]:
         return []
     remedy = "Mend that, then try it with `mcp-setpoint notify test`."
     return [Finding(f"channel {fault.channel}", "problem", fault.text, remedy) for fault in faults]
-
-
-def check_confinement(home: Home, workspace: Path) -> Finding:
-    try:
-        wanted = code_policy(home, workspace).evals.sandbox
-    except SetpointError:
-        return Finding("confinement", "note", "Not checked, because the policy cannot be read.")
-    if (mechanism := choose(wanted)) is None:
-        remedy = 'Install bubblewrap, or set sandbox = "off" under [evals] in policies/code.toml.'
-        return Finding(
-            "confinement", "problem", f"sandbox = {wanted!r} does not work here, so no eval will run.", remedy
-        )
-    if mechanism == OFF:
-        remedy = 'Set sandbox = "auto" under [evals] in policies/code.toml.'
-        return Finding("confinement", "note", "Off: evals, which the agent writes, can write the home.", remedy)
-    return Finding("confinement", "ok", f"Evals run under {mechanism}.")
