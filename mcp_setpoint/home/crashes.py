@@ -4,6 +4,7 @@ Each is a file in the home: where it happened, the traceback, and the error as i
 """
 
 import contextlib
+import os
 import re
 import zlib
 from pathlib import Path
@@ -43,7 +44,7 @@ def keep_traceback(home: Home, where: str, error: BaseException) -> None:
 def kept_crashes(home: Home) -> list[Crash]:
     """The latest first."""
     crashes = []
-    for file in home.crashes.glob("*.txt"):
+    for file in home.crashes.glob("*.txt") if os.path.isdir(home.crashes) else ():
         with contextlib.suppress(OSError, IndexError):  # another process may be clearing it away
             lines = file.read_text("utf-8", "replace").splitlines()
             crashes.append(Crash(file.stat().st_mtime, lines[0], lines[-1], file))

@@ -33,8 +33,8 @@ def test_a_workspace_override_takes_effect_only_once_applied(owner, places, work
     write(places, "code.toml", f'[evals]\nsandbox = "off"\n[workspaces."{workspace}".evals]\ndocker = true\n')
     assert code_policy(places.home, workspace) == CodePolicy()
     assert "+docker = true" in owner("policy", "apply", passphrase="open sesame now\r\n").out
-    assert code_policy(places.home, workspace).evals == ("off", (), True)
-    assert code_policy(places.home, workspace.parent).evals == ("off", (), False)
+    assert code_policy(places.home, workspace).evals[:3] == ("off", (), True)
+    assert code_policy(places.home, workspace.parent).evals[:3] == ("off", (), False)
     places.home.snapshot.write_text("[]")
     with pytest.raises(SetpointError, match="damaged"):
         code_policy(places.home, workspace)

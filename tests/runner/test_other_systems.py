@@ -48,7 +48,9 @@ def test_on_macos_each_denial_follows_what_it_narrows(monkeypatch):
 @pytest.mark.parametrize("network", [False, True])
 def test_on_macos_the_network_and_its_services_come_only_with_the_grant(network):
     profile = "\n".join(rules(LIMITS._replace(network=network)))
-    assert [word in profile for word in ('remote ip "*:*"', "mDNSResponder", "SecurityServer", "trustd")] == [network] * 4
+    assert [word in profile for word in ('remote ip "*:*"', "mDNSResponder", "SecurityServer", "trustd")] == [
+        network
+    ] * 4
 
 
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])

@@ -45,11 +45,11 @@ class Diagnosis(NamedTuple):
 async def diagnose(places: Places) -> Diagnosis:
     try:
         home, workspace = places.home, places.workspace
-        of_home = check_home(home)
     except SetpointError as error:
-        of_home = Finding("home", "problem", error.problem, error.remedy)
+        return _only([Finding("home", "problem", error.problem, error.remedy)])
+    of_home = check_home(home)
     if of_home.state == "problem":
-        return Diagnosis([of_home], Trust("none", ["Mend the home first: nothing else was checked."]), {}, [])
+        return _only([of_home, *check_crashes(home)])
     confinement = check_confinement(home, workspace)
     registered = {client: check_registration(client, home, workspace) for client in CLIENTS}
     urls = sorted({launch.url for _, launch in registered.values() if launch and launch.url})
@@ -60,6 +60,10 @@ async def diagnose(places: Places) -> Diagnosis:
     findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
     return Diagnosis(findings, trust, last_fired(home, workspace), [of_team for _, of_team in teams])
+
+
+def _only(of_home: list[Finding]) -> Diagnosis:
+    return Diagnosis(of_home, Trust("none", ["Mend the home first: nothing else was checked."]), {}, [])
 
 
 async def _check_clients(
