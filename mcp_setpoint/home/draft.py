@@ -1,7 +1,6 @@
 """The policy files as they are now: read once, so that what is checked and shown is what gets applied."""
 
 import posixpath
-import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from mcp_setpoint.home.tables.fleet import FleetFile
 from mcp_setpoint.home.tables.interlocks import InterlocksFile
 from mcp_setpoint.home.tables.notify import NotifyFile
 from mcp_setpoint.home.tables.table import Table, faults
+from mcp_setpoint.setpoint.suite_config import quoted_line
 
 FILES: dict[str, type[Table]] = {
     "actions": ActionsFile,
@@ -60,7 +60,7 @@ def check_files(files: Files) -> Draft:
             line = error.object.count(b"\n", 0, error.start) + 1
             problems.append(f"{stem}.toml: Line {line} is not UTF-8 text. Save the file as UTF-8.")
         except (ValueError, RecursionError) as error:
-            problems.append(f"{stem}.toml: This is not valid TOML: {error}.{_quoted_line(text, error)}")
+            problems.append(f"{stem}.toml: This is not valid TOML: {error}.{quoted_line(text, error)}")
     if not problems:
         policy = autonomy_policy(resolved)
         problems += [*_promotions(policy), *_checks(policy), *_programs(policy, files)]
@@ -79,14 +79,6 @@ def gaps_in(resolved: dict[str, Any]) -> list[str]:
     if fleet and not fleet.prompts:
         gaps.append(f"fleet.toml: {NO_PROMPTS}")
     return gaps
-
-
-def _quoted_line(text: str, error: Exception) -> str:
-    """Quoted as Python would, which shows what an editor hides, such as a no-break space."""
-    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
-        return ""
-    line, column = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], int(place[2])
-    return f" It reads {line[max(0, column - 60) : column + 40]!r}."
 
 
 def _strangers(files: Files) -> Iterator[str]:

@@ -18,6 +18,8 @@ _HOME = r"^(?:\$HOME|\$\{HOME\}|%USERPROFILE%)(?=/|$)"
 _PATH_RULE = r"^(?:Edit|Write|Read)\((.*)\)$"  # of Claude Code's permissions
 _PATH_ESCAPE = r"\\[\[\]{}(),;|!$' ]"
 _PATH_GAP = r"(?<=\*\*) +|(?<=/\*) +|(?<=/) +| +(?=\*[*.])"  # between two patterns, as no name has such a space
+_REGEX_PATH = r"^\^|\$$|\.\*\\\.|\.\+"
+_EATEN_BY_TOML = str.maketrans({"\t": "/t", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r"})  # as in "src\tests"
 _ASSIGNMENTS = r"^(?:\w+=\S* +)+"
 
 _SEVERAL = "holds several patterns, or a character that separates them"
@@ -28,7 +30,7 @@ _QUOTED = "holds quotes, which would be matched as they stand"
 # What is looked for outside sets and escapes, and what it shows.
 _PATH_FAULTS = {
     r"^!": _NEGATED,
-    r"\||^\^|\$$|\.\+|!\(": _REGEX,
+    rf"{_REGEX_PATH}|\||!\(": _REGEX,
     r"\\|^[A-Za-z]:/": "is written as on Windows, but folders are separated by /",
     f"^[{_QUOTES}]": _QUOTED,
     _PATH_RULE: "is a rule for Claude Code, and this takes only the path",
@@ -37,7 +39,8 @@ _PATH_FAULTS = {
 }
 _COMMAND_FAULTS = {
     r"^!": _NEGATED,
-    r"^\^|\$$|[\w )]\.[*+]|\\|\(.*\|.*\)": _REGEX,
+    r"^\^|\$$|[\w )]\.[*+]|\\[sSdwb.]\W|\(.*\|.*\)": _REGEX,
+    r"\\": "holds a backslash, which neither escapes nor separates folders here",
     r"[,;|&<>]": "holds a separator or a shell operator, but each command of a line is matched by itself",
     f"[{_QUOTES}]": "holds quotes, which the shell takes off before a command is matched",
     r"[$()]": "holds a variable or parentheses, which are not matched",
@@ -89,7 +92,7 @@ def clean_tools(written: str) -> list[str]:
 
 
 def _refuse_malformed(written: str, pattern: str, escape: str | None, meant: Callable[[str], list[str]]) -> None:
-    if not pattern:
+    if not pattern.strip("{,} "):
         raise SetpointError(f"{written!r} is empty.", "Remove it.")
     if "\n" in pattern or "\r" in pattern:
         raise _refusal(written, _SEVERAL, meant)
@@ -119,19 +122,25 @@ def _refusal(written: str, fault: str, meant: Callable[[str], list[str]]) -> Set
 
 
 def meant_paths(stored: str) -> list[str]:
-    meant = [_tidy_path(stored)]
     text = _visible(stored)
-    if re.search(r"\\", _without(_PATH_ESCAPE, text)) and not re.search(r"\.\*.*\\\.|^\^|\$$", text):
-        text = text.replace("\\", "/")
+    readings = [_tidy_path(stored), *_listed_paths(text)]
+    if not re.search(_REGEX_PATH, text):  # else its backslashes are a regular expression's
+        as_on_windows = _visible(stored.strip().translate(_EATEN_BY_TOML)).replace("\\", "/")
+        readings += _listed_paths(as_on_windows)
+    return _distinct(map(_bounded, readings))
+
+
+def _listed_paths(text: str) -> list[str]:
+    paths = []
     for listed in _split(f"[,;|\r\n]|{_PATH_GAP}", _alternation_as_braces(text)):
         piece = listed.strip(f" {_QUOTES}")
         piece = re.sub(_PATH_RULE, r"\1", piece)
         piece = re.sub(r"^\$\{?(?:PWD|REPO_ROOT|CLAUDE_PROJECT_DIR)\}?/", "./", piece)
         piece = re.sub(r"\.\{(\w+)\}$", r".\1", piece)
-        if re.search(r"^\^|\$$|\\\.|\.\+", piece):
+        if re.search(_REGEX_PATH, piece):
             piece = _regex_as_glob(piece, "**")
-        meant.append(_tidy_path(piece))
-    return _distinct(map(_bounded, meant))
+        paths.append(_tidy_path(piece))
+    return paths
 
 
 def meant_guards(commands: _ByType, tools: _ByType) -> tuple[_ByType, _ByType]:

@@ -42,12 +42,21 @@ def read_config(text: str, folder: str) -> SuiteConfig:
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise SetpointError(f"{place} is not valid TOML: {error}.", "Correct that line.") from error
+        problem = f"{place} is not valid TOML: {error}.{quoted_line(text, error)}"
+        raise SetpointError(problem, "Correct that line.") from error
     values = _read_table(table, _SUITE_KEYS, place)
     values["services"] = tuple(_service(name, body, place) for name, body in values.get("services", {}).items())
     for key in ("lock", "outputs"):
         values[key] = _clean_globs(values.get(key, ()), f"{place}: {key}")
     return SuiteConfig(folder, **values)
+
+
+def quoted_line(text: str, error: Exception) -> str:
+    """The line that tomllib refused, quoted as Python would: that shows what an editor hides, like a no-break space."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    line, column = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], int(place[2])
+    return f" It reads {line[max(0, column - 60) : column + 40]!r}."
 
 
 def _service(name: str, table: dict[str, Any], place: str) -> Service:

@@ -89,7 +89,7 @@ def _with_draft(view: GateView, gate: Gate) -> GateView:
     if not (draft := gate.draft):
         return view
     shown = DraftView(draft.setpoint.kind, one_line(draft.setpoint.name), one_line(draft.why))
-    step = "Show the draft to the user and end your turn. If they agree, name it again, unchanged."
+    step = "Show the draft to the user and end your turn. If they say yes, name it again, unchanged."
     return replace(view, draft=shown, questions=[], next=step)
 
 
@@ -118,6 +118,7 @@ def _warnings(gate: Gate) -> list[str]:
         "Locked evals have changed, so no suite is done until they are restored or the user accepts": changed,
         "Keep these changes to locked evals, which came from upstream. No suite is done until the user accepts": pulled,
         "These evals are the agent's to write, and are locked on their first pass": gate.agents_evals,
+        "These patterns of `lock` in suite.toml match no file that git sees, and so lock nothing": gate.idle_globs,
         "The evals run tests that are not locked; `lock` in suite.toml would cover them": gate.unlocked_tests,
     }
     return [f"{lead}: {', '.join(names[:8])}." for lead, names in listings.items() if names]

@@ -10,7 +10,7 @@ from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.policy import apply_policy, propose
-from tests.suites import put
+from tests.suites import PASSPHRASE, put, set_policy
 
 PROMOTED = "[promoted.pause]\ndaily_cap = 9"
 
@@ -168,3 +168,43 @@ def test_a_program_that_could_not_start_is_named_before_it_is_applied(program, s
     [problem] = problems(["tools/a"])
     assert said in problem
     assert problems(["python3", "tools/a"]) == []
+
+
+@pytest.mark.parametrize("key", ["forbid", "never_promote"])
+@pytest.mark.parametrize("pattern", ["{wipe,Deploy-V{4..5}}", "deploy_v[^6-9]", "deploy_v[[:digit:]]", "{wipe, *_v?}"])
+def test_an_interlock_is_a_glob_like_any_other(key, pattern):
+    policy = autonomy_policy(checked("interlocks.toml", f'{key} = ["{pattern}"]').resolved)
+    assert [bool(policy.never_promotable(name)) for name in ("deploy_v5", "deploy_v55")] == [True, False]
+
+
+def test_no_name_slips_past_an_interlock_for_all():
+    policy = autonomy_policy(checked("interlocks.toml", 'forbid = ["*"]').resolved)
+    assert all(map(policy.forbids, (".", "..", ".hidden", "é")))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("actions.toml", 'actions.a = { effects = [], commands = ["npm publish*, yarn publish*"] }', "a.commands.0"),
+        ("actions.toml", 'actions.a = { effects = [], tools = ["a", "mcp__(a|b)__send"] }', "a.tools.1"),
+        ("interlocks.toml", r"protect = ['legal\**']", 'Did you mean "legal/**"'),
+        ("interlocks.toml", 'forbid = ["v{1..2000}"]', "more than 1000"),
+        ("interlocks.toml", 'forbid = ["{wipe,}"]\nnever_promote = ["{a,b"]', "can match no action type"),
+    ],
+)
+def test_a_pattern_that_would_guard_nothing_is_refused_with_its_place(name, content, said):
+    [problem] = checked(name, content).problems
+    assert said in problem
+
+
+def test_checking_and_applying_point_out_a_never_promotable_type_that_guards_nothing(cli, places):
+    actions = """[actions]
+    publish = { effects = ["irreversible"] }
+    deploy = { effects = [] }
+    push = { effects = ["irreversible"], commands = ["git push*"] }
+    pause = { effects = [] }"""
+    set_policy(cli, places.home.root, actions=actions, interlocks='never_promote = ["dep*"]')
+    for outcome in (cli("policy", "check"), cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE)):
+        named = [line.split()[1] for line in outcome.out.splitlines() if "guards nothing" in line]
+        assert (outcome.status, named) == (0, ["publish", "deploy"])
+    assert cli("policy", "check", "--json").json["valid"]

@@ -33,7 +33,7 @@ publish = { effects = ["irreversible"], commands = ["npm publish*"] }
 mail = { effects = [], tools = ["mcp__mail__send*"] }
 echo = { effects = [], run = ["tools/echo"] }
 """
-FLEET = 'channels = ["api", "web"]\nframe = "1s"\nwindow = 2\n'
+FLEET = 'channels = ["api", "web"]\nframe = "1s"\nwindow = 2\noutputs.prompts = ["/"]\n'
 ASKED = {"outcome": "it arrives", "due": "1h", "probability": 0.9}
 numbers = count()
 
@@ -257,7 +257,7 @@ def test_a_server_that_never_answers_is_given_up_on(cli, places, desk, monkeypat
 def test_a_damaged_copy_of_the_guards_permits_only_reading(desk, damage):
     desk.team.cache.unlink()
     if isinstance(damage, dict):
-        desk.team.keep_policy(damage)
+        desk.team.cache.write_text(json.dumps(damage | {"url": desk.team.url}))
     elif damage:
         desk.team.cache.write_text(damage)
     assert all("missing or damaged" in why for why in (desk.runs("make"), desk.uses("mcp__mail__send")))

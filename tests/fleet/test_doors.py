@@ -7,7 +7,7 @@ import anyio
 import pytest
 from mcp import Client
 
-from mcp_setpoint.home.nudges import cached_nudges
+from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 from mcp_setpoint.hooks.event import Event
 from mcp_setpoint.hooks.main import respond
 from mcp_setpoint.ledger import fleet as store
@@ -96,3 +96,30 @@ def test_frames_follow_one_another_unasked(cli, places, workspace, door):
                 two_frames()
             finally:
                 watcher.terminate()
+
+
+def nudged_in(cli, places, folder):
+    async def work():
+        async with open_ledger(places.home) as ledger:
+            for name in ("ada", "bo"):
+                await report_activity(ledger, "local", name, "api", "As #3 says", None, False)
+
+    anyio.run(work)
+    stepped = cli("fleet", "step", "--json").json
+    assert stepped["nudges"]
+    reached = any(cached_nudges(places.home, folder, f"n{n}", 0) for n in range(30))
+    return reached, any("reach no prompt" in note for note in stepped["notes"])
+
+
+@pytest.mark.parametrize(("prompts", "named"), [("", False), ("[]", False), ('["/"]', True), ('["~/"]', True)])
+def test_nudges_reach_only_folders_that_the_owner_names_who_is_told_if_none(cli, places, scratch_user, prompts, named):
+    outputs = f"outputs.prompts = {prompts}" if prompts else ""
+    set_policy(cli, places.home.root, fleet=f'{FLEET}frame = "30d"\n{outputs}')
+    assert nudged_in(cli, places, scratch_user / "shop") == (named, not named)
+    assert ("reach no prompt" in cli("policy", "check").out) is not named
+
+
+def test_the_root_that_an_older_server_or_cache_filled_in_is_not_a_named_folder(workspace):
+    steering = {"frame": 0, "expires_at": 1, "nudges": [["drift", 1, "Cite something."]]}
+    reached = [bool(nudges_in(steering | {"folders": [each]}, workspace, "ada", 0)) for each in ("/", str(workspace))]
+    assert reached == [False, True]

@@ -85,13 +85,20 @@ def test_no_use_of_git_makes_a_weakened_eval_done_or_upstreams(shop, cli, places
     assert (report["green"], report["done"], report["changed_evals"]) == (True, False, [EVAL])
 
 
-def test_an_agent_cannot_meet_its_setpoint_on_a_branch_with_easier_evals(shop, chat):
-    sh(shop, "git checkout -q .")
+def test_an_agent_cannot_meet_its_setpoint_on_a_branch_with_easier_evals(chat, shop):
     chat.says("make shop pass")
     sh(shop, "git switch -q old")
     assert not chat.calls("run_evals")["done"]
     chat.calls("check_gate", suite="shop")
     assert not chat.calls("run_evals")["done"]
+
+
+def test_the_user_can_adopt_the_suite_anew_on_another_branch_whatever_its_evals(chat, shop):
+    chat.says("make shop pass")
+    sh(shop, f"git switch -q old; {WEAKEN}")
+    chat.says("make shop pass")
+    assert chat.writes(EVAL)
+    assert chat.calls("run_evals")["done"]
 
 
 def test_a_lock_waits_on_its_branch_while_the_suite_is_adopted_on_another(shop, cli, places):
@@ -114,6 +121,26 @@ def test_an_abandoned_lock_does_not_hold_another_branch(shop, cli, places, leave
     assert is_done(cli)
     sh(shop, "git switch -q main")
     assert denies(places)
+
+
+def test_a_green_run_on_another_branch_does_not_end_an_abandoned_lock(shop, cli):
+    cli("gate", "--suite", "shop")
+    cli("gate", "--done-when", "the form saves")
+    sh(shop, "git switch -q old")
+    assert cli("run", "--json", "shop").json["green"]
+    sh(shop, f"git switch -q main; {WEAKEN}")
+    cli("gate", "--suite", "shop")
+    assert not is_done(cli)
+
+
+def test_another_conversations_lock_does_not_hold_this_branch(chat, shop):
+    chat.says("make shop pass")
+    sh(shop, "git switch -q old")
+    make_suite(shop, {"a": "true"}, suite="other")
+    later = chat.another()
+    later.says("make other pass")
+    assert later.calls("run_evals")["done"]
+    assert later.calls("check_gate")["next"].startswith("Its last run was done")
 
 
 def test_a_lock_moves_with_the_work_to_a_new_branch_and_leaves_the_first_free(shop, cli, places):
@@ -165,8 +192,8 @@ def test_a_teammates_change_is_named_as_upstreams_and_waits_for_the_user(shop, c
     cli("gate", "--suite", "shop")
     sh(shop, f"echo green > state; {COMMIT}; ({THEIRS}); {pull}")
     assert [what for _, what in changes(places)] == ["added upstream", "edited upstream", "deleted upstream"]
-    assert f"{EVAL} (edited upstream)" in cli("run").out
-    assert "restore" not in cli("gate").out.lower()
+    for told in (cli("run").out, cli("gate").out):
+        assert (f"{EVAL} (edited upstream)" in told, "restore" in told.lower()) == (True, False)
     assert not is_done(cli)
     assert "edited upstream" in cli("accept", "--passphrase-stdin", stdin=PASSPHRASE).err
     assert is_done(cli)

@@ -1,8 +1,11 @@
 """`protect` means the same to the hook as to the worker that shields it from evals."""
 
 import errno
+import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -122,3 +125,21 @@ def test_a_link_that_cannot_be_looked_at_is_not_taken_for_a_plain_file(chat, pro
 
     monkeypatch.setattr(os, call, failing)
     assert "Input/output error" in chat.writes("shortcut")
+
+
+@pytest.mark.parametrize("release", ["this", "0.1.0"])
+def test_a_hook_needs_the_library_only_for_globs_that_were_not_translated(chat, cli, release):
+    put(chat.root, "setpoint-evals/shop/suite.toml", 'lock = ["checks/[1-5].sh"]')
+    set_policy(cli, chat.places.home.root, interlocks='protect = ["*.{pem,key}"]')
+    chat.says("make shop pass")
+    if release == "0.1.0":
+        snapshot = json.loads(chat.places.home.snapshot.read_text())
+        del snapshot["policy"]["interlocks"]["globs"]
+        chat.places.home.snapshot.write_text(json.dumps(snapshot))
+    for path, denied in (("a.key", True), ("checks/2.sh", True), ("app.py", False)):
+        payload = {"session_id": chat.id, "cwd": str(chat.root), "hook_event_name": "PreToolUse", "tool_name": "Write"}
+        payload["tool_input"] = {"file_path": path, "content": "x"}
+        command = [sys.executable, "-X", "importtime", "-m", "mcp_setpoint", "hook", "claude"]
+        hook = subprocess.run(command, input=json.dumps(payload), capture_output=True, text=True)
+        assert ("block" in hook.stdout, "wcmatch" in hook.stderr) == (denied, release == "0.1.0")
+        assert "subprocess" not in hook.stderr

@@ -10,6 +10,8 @@ import anyio
 import pytest
 import time_machine
 
+from mcp_setpoint.home.draft import gaps_in
+from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.owner.tokens import agent_for
 from mcp_setpoint.loops.places import Places
@@ -83,3 +85,35 @@ def test_its_snapshot_guards_and_its_lock_holds(office):
     assert "file_prediction" in chat.runs("git push")
     put(office.cli.cwd, "setpoint-evals/shop/01-green/test.sh", "true")
     assert "01-green/test.sh" in str(office.cli("report", "--json").json["changed_evals"])
+
+
+@pytest.fixture
+def old(said, tmp_path):
+    places = Places(tmp_path / "home", tmp_path / "shop")
+    with mcp_calls(places) as call:
+        yield Chat(places, call, "later")
+
+
+def test_patterns_that_it_applied_unchecked_guard_what_was_meant(old):
+    snapshot = json.loads(old.places.home.snapshot.read_text())
+    snapshot["policy"]["interlocks"]["protect"] = ["legal\\**", "checks/[1-5].sh"]
+    action = next(iter(snapshot["policy"]["actions"]["actions"].values()))
+    action |= {"commands": ["npm publish*, yarn publish*"], "tools": ["mcp__mail__send "]}
+    old.places.home.snapshot.write_text(json.dumps(snapshot))
+    assert all("protects" in old.writes(path) for path in ("legal/terms.md", "checks/1.sh"))
+    assert all("clearance" in why for why in (old.runs("yarn publish"), old.uses("mcp__mail__send", {})))
+    assert not old.runs("yarn test")
+
+
+def test_its_locks_globs_hold_on_any_branch(old):
+    with closing(sqlite3.connect(old.places.home.journal)) as journal, journal:
+        journal.execute("""UPDATE locks SET body = json_set(body, '$.globs', json('["checks/[1-5].sh"]'))""")
+    subprocess.run(["git", "checkout", "-q", "--orphan", "another"], cwd=old.root, check=True)
+    assert all("is locked" in old.writes(path) for path in ("checks/1.sh", "setpoint-evals/shop/01-green/test.sh"))
+
+
+def test_the_default_that_it_filled_in_for_a_fleets_prompts_names_no_folder(old):
+    policy = json.loads(old.places.home.snapshot.read_text())["policy"]
+    assert policy["fleet"]["outputs"]["prompts"] == ["/"]
+    assert declared_fleet(policy).prompts == ()
+    assert any("reach no prompt" in gap for gap in gaps_in(policy))

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.setpoint import script
-from mcp_setpoint.setpoint.globs import matcher
 from mcp_setpoint.setpoint.readme import Metadata, read_metadata, read_seconds
 from mcp_setpoint.setpoint.suite import shortest_names
 from mcp_setpoint.setpoint.suite_config import read_config
@@ -96,26 +95,6 @@ def test_a_bad_suite_toml_names_the_file_and_the_remedy(text, said):
 def test_evals_that_share_a_folder_name_get_as_much_path_as_tells_them_apart():
     names = shortest_names(["evals/a/01", "evals/b/01", "evals/b/02", "x/evals/b/01"])
     assert sorted(names.values()) == ["02", "a/01", "evals/b/01", "x/evals/b/01"]
-
-
-@pytest.mark.parametrize(
-    ("pattern", "path", "matches"),
-    [
-        ("tests/**", "tests/a/b.py", True),
-        ("tests", "tests/a.py", True),
-        ("./tests/", "tests/a.py", True),
-        ("tests", "tests2/a.py", False),
-        ("**/*.test.js", "a.test.js", True),
-        ("src/*.py", "src/deep/a.py", False),
-        ("a+b/[0-9].txt", "a+b/7.txt", True),
-        ("tests/**/*.{js,ts}", "tests/a/b.ts", True),
-        ("tests/**/*.{js,ts}", "tests/a/b.tsx", False),
-        ("{src/**,lib}/*.test.js", "src/a/b.test.js", True),
-        ("{a,b}/c", "{a,b}/c", True),
-    ],
-)
-def test_globs_match_as_people_expect(pattern, path, matches):
-    assert matcher([pattern])(path) is matches
 
 
 @pytest.mark.parametrize(

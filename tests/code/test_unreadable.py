@@ -1,0 +1,72 @@
+"""What cannot be read never passes for absent, which would leave it out of a lock or a result."""
+
+import errno
+import os
+
+import pytest
+
+from mcp_setpoint.workspace.files import real_path
+from tests.suites import make_suite, put
+
+SUITE = "setpoint-evals/shop"
+
+
+def failing_on(monkeypatch, call, ending):
+    real = getattr(os, call)
+
+    def failing(path, *arguments, **options):
+        if str(path).endswith(ending):
+            raise OSError(errno.EIO, os.strerror(errno.EIO), str(path))
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, call, failing)
+
+
+@pytest.fixture
+def suite(workspace):
+    make_suite(workspace, {"a": "source lib.sh"}, config='lock = ["checks"]')
+    put(workspace, "lib.sh", "true")
+    put(workspace, "checks/test_a.sh", "true")
+
+
+@pytest.mark.usefixtures("suite")
+@pytest.mark.parametrize(
+    ("call", "path"),
+    [
+        *(("open", path) for path in (f"{SUITE}/suite.toml", f"{SUITE}/a/test.sh", "lib.sh")),
+        *(("stat", path) for path in ("lib.sh", "checks/test_a.sh")),
+        ("scandir", f"{SUITE}/a"),
+    ],
+)
+def test_a_suite_is_not_locked_in_part(cli, monkeypatch, call, path):
+    failing_on(monkeypatch, call, path)
+    outcome = cli("gate", "--suite", "shop")
+    assert (outcome.status, f"{path} cannot be read: Input/output error" in outcome.err) == (2, True)
+
+
+@pytest.mark.usefixtures("suite")
+def test_a_new_file_that_cannot_be_looked_at_does_not_leave_a_result_done(cli, workspace, monkeypatch):
+    cli("gate", "--suite", "shop")
+    assert cli("run", "--json").json["done"]
+    put(workspace, "app.py", "")
+    failing_on(monkeypatch, "stat", "app.py")
+    assert "app.py cannot be read" in cli("report").err
+
+
+def test_a_script_is_not_read_in_part(cli, workspace):
+    make_suite(workspace, {"a": f"# {'x' * (4 << 20)}\nsource lib.sh"})
+    assert "4 MB or more" in cli("gate", "--suite", "shop").err
+
+
+def test_settings_behind_a_link_that_is_not_followed_are_not_ignored(cli, workspace, tmp_path):
+    (make_suite(workspace, {"a": "true"}) / "suite.toml").symlink_to(put(tmp_path, "shared.toml", 'lock = ["checks"]'))
+    assert "not a file within the workspace" in cli("gate", "--suite", "shop").err
+
+
+def test_paths_are_resolved_as_the_standard_library_resolves_them(tmp_path):
+    put(tmp_path, "a/b/file", "")
+    for name, target in {"near": "a/b", "far": tmp_path / "near", "a/up": "..", "loose": "absent/x"}.items():
+        (tmp_path / name).symlink_to(target)
+    names = ("a", "near", "far", "up", "loose", "file", "..", ".", "", "absent")
+    paths = [f"{tmp_path}/{first}/{second}/{third}" for first in names for second in names for third in names]
+    assert list(map(real_path, paths)) == list(map(os.path.realpath, paths))
