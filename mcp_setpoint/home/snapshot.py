@@ -5,6 +5,7 @@ that holds copies of the policy and toolbelt files as they were when the owner a
 """
 
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,7 +112,7 @@ def guards_from(written: dict[str, Any], globs: dict[str, list[list[str]]] | Non
     if commands or tools:
         from mcp_setpoint.setpoint.patterns import meant_guards
 
-        commands, tools = meant_guards(commands, tools)
+        commands, tools = meant_guards(commands, tools, os.environ)
     return Guards([Protected(each) for each in protect], commands, tools, excepted)
 
 

@@ -6,7 +6,7 @@ release or a team server, cannot be refused: it guards what it says and also wha
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.setpoint.globs import ESCAPED, SET, alternatives, expand_braces
@@ -43,7 +43,8 @@ _COMMAND_FAULTS = {
     r"\\": "holds a backslash, which neither escapes nor separates folders here",
     r"[,;|&<>]": "holds a separator or a shell operator, but each command of a line is matched by itself",
     f"[{_QUOTES}]": "holds quotes, which the shell takes off before a command is matched",
-    r"[$()]": "holds a variable or parentheses, which are not matched",
+    r"\$": "holds a variable, but a command is matched once its variables have their values",
+    r"[()]": "holds parentheses, which group nothing here",
     _ASSIGNMENTS: "begins with an assignment, but a command is matched from its program on",
     r"^mcp__": "names a tool, which belongs under `tools`",
     r"^[^*\s]\S*/(?:[*?]|\s|$)": "names a folder, but a program is matched by its name alone",
@@ -143,7 +144,7 @@ def _listed_paths(text: str) -> list[str]:
     return paths
 
 
-def meant_guards(commands: _ByType, tools: _ByType) -> tuple[_ByType, _ByType]:
+def meant_guards(commands: _ByType, tools: _ByType, environment: Mapping[str, str]) -> tuple[_ByType, _ByType]:
     """A command that was listed among the tools is still a command, and the other way round."""
     as_commands: _ByType = {}
     as_tools: _ByType = {}
@@ -157,7 +158,19 @@ def meant_guards(commands: _ByType, tools: _ByType) -> tuple[_ByType, _ByType]:
                 as_commands.setdefault(name, []).extend(meant_commands(stored))
             else:
                 as_tools.setdefault(name, []).extend(meant_tools(stored))
+    for patterns in as_commands.values():
+        patterns += [_with_values(pattern, environment) for pattern in patterns if "$" in pattern]
     return as_commands, as_tools
+
+
+def _with_values(pattern: str, environment: Mapping[str, str]) -> str:
+    """A command is matched once its variables have their values. One that has none here could have any."""
+
+    def value(variable: re.Match[str]) -> str:
+        known = environment.get(variable[1])
+        return "*" if known is None else re.sub(r"[*?\[]", r"[\g<0>]", known)
+
+    return re.sub(r"\$\{?([A-Za-z_]\w*)\}?", value, pattern)
 
 
 def meant_commands(stored: str) -> list[str]:

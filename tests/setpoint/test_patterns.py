@@ -140,8 +140,14 @@ def test_what_an_editor_hides_in_suite_toml_is_shown():
         read_config('lock\xa0= ["tests"]', "evals")
 
 
+def test_a_variable_in_a_command_that_is_in_force_stands_for_its_value():
+    commands, _ = meant_guards({"wipe": ["rm -rf $HOME/data*", "psql ${PROD_URL} -c DROP*"]}, {}, {"HOME": "/ada"})
+    lines = ["rm -rf /ada/data", "psql postgres://prod -c DROP TABLE a", "rm -rf /tmp/data", "psql -c SELECT 1"]
+    assert [line for line in lines if guards_command(commands["wipe"], line)] == lines[:2]
+
+
 def test_a_pattern_in_force_under_the_wrong_key_still_guards():
-    commands, tools = meant_guards({"mail": ["mcp__mail__send"]}, {"push": ["Bash(git push:*)"]})
+    commands, tools = meant_guards({"mail": ["mcp__mail__send"]}, {"push": ["Bash(git push:*)"]}, {})
     assert guards_command(commands["push"], "git push -f")
     assert guards_tool(tools["mail"], "mcp__mail__send")
 

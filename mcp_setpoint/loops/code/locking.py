@@ -31,7 +31,8 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
     else:
         lock = _shelved_for_here(survey, suite) or _successor(survey, held, by_user=by_user)
         locks.shelve(site.journal, site.workspace, held)
-    locks.save(site.journal, site.workspace, lock)
+    if lock != held:  # saving it again could undo what the user has just accepted
+        locks.save(site.journal, site.workspace, lock)
     locks.unshelve(site.journal, site.workspace, lock)
     return lock
 
