@@ -35,6 +35,6 @@ async def as_claimed(
 def _caller(site: Site, tool: str, arguments: dict[str, Any]) -> str:
     """No hook sees a call to a server that the agent's script started, and that must not open everyone's gate."""
     claimant = site.take_claim(tool, arguments)
-    if claimant == WORKSPACE and tool == "check_gate":
+    if claimant == WORKSPACE and tool == "check_gate" and site.has_hooks():
         return agents_conversation(site.home) or WORKSPACE
     return claimant

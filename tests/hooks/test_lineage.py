@@ -187,7 +187,9 @@ def test_the_agents_command_in_another_workspace_adopts_nothing(client, tmp_path
     assert "no hook has seen its conversation" in client.runs_script(f"cd ../other; {GATE}")
 
 
-def test_a_server_that_the_agent_starts_speaks_for_the_agent(client):
+@pytest.mark.parametrize(("folder", "answer"), [(".", "is a draft"), ("../without-hooks", "the agent's word")])
+def test_a_server_that_the_agent_starts_speaks_for_the_agent(client, tmp_path, folder, answer):
+    (tmp_path / "without-hooks/.git").mkdir(parents=True)
     script = f"""
 import anyio, mcp, os
 async def main():
@@ -196,7 +198,7 @@ async def main():
         print((await server.call_tool("check_gate", {{"done_when": {STATEMENT!r}}})).content[0].text)
 anyio.run(main)
 """
-    assert "is a draft" in client.runs_script(shlex.join([sys.executable, "-c", script]))
+    assert answer in client.runs_script(f"cd {folder}; " + shlex.join([sys.executable, "-c", script]))
 
 
 def test_an_unconfined_eval_cannot_open_the_gate_as_the_user(client, cli, places):
@@ -213,3 +215,12 @@ def test_only_the_user_accepts_changed_evals_whatever_the_terminal(client):
     in_a_terminal = shlex.join([sys.executable, "-c", f"import pty; pty.spawn({[*PROGRAM, 'accept']!r})"])
     assert "an agent's command" in client.runs_script(f"echo y | {in_a_terminal}")
     assert "01/test.sh" in as_user(client.workspace, f"echo y | {SETPOINT} accept --json")
+
+
+def test_the_agents_report_speaks_for_its_own_conversation(client):
+    make_suite(client.workspace, {"01": "true"})
+    client.says("make shop pass", "two")
+    as_user(client.workspace, f"{SETPOINT} run")
+    client.says("What is this?")
+    assert json.loads(as_user(client.workspace, f"{SETPOINT} report --json"))["done"]
+    assert not json.loads(client.runs_script(f"{SETPOINT} report --json"))["done"]
