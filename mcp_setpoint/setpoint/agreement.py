@@ -17,7 +17,7 @@ _YES = """
     that's correct, that is correct, lgtm, sgtm, wfm, +1, go ahead, go for it, good to go, proceed, please do,
     make it so, ship it, works for me, that works, this works, that'll do, spot on, that's right, that is right,
     looks right, sounds right, seems right, looks good, look good, sounds good, sounds great, looks great,
-    sounds like a plan, i like it, love it, 👍, 👌, ✅, ✔, ☑, 🆗, 💯, :+1:, :thumbsup:,
+    sounds like a plan, i like it, love it, 👍, 👌, ✅, ✔, ☑, 🆗, 💯, :thumbsup:,
     si, sí, sì, claro, de acuerdo, adelante, hazlo, dale, correcto, sim, pode ser, pode seguir, com certeza,
     oui, ouais, d'accord, vas-y, allez-y, ça marche, ça me va, c'est bon, va bene, d'accordo, certo, procedi,
     ja, jawohl, genau, passt, einverstanden, mach das, mach es, akkoord, kyllä, joo, tak, ano, da, igen, evet, ναι,
@@ -38,7 +38,7 @@ _PADDING = """
     with that, with this, to all, as is, as it is, as written, as proposed, as drafted, as planned, nice, continue,
     carry on, go on, keep going, start, begin, get started, implement, run it, run them, no problem, no objections,
     try it, give it a try, that's it, that would be great, that's what i want, that's what i meant,
-    no changes, no worries, why not, 🙏, 🚀, 🙂, 😊, 😀, 🎉, :), por favor, gracias, obrigado, obrigada, merci,
+    no changes, no worries, why not, 🙏, 🚀, 🙂, 😊, 😀, 🎉, por favor, gracias, obrigado, obrigada, merci,
     s'il te plaît, s'il vous plaît, grazie, bitte, danke, пожалуйста, спасибо, 吧, 的, 了, 请, 谢谢, 继续, 开始,
     です, よ
 """
@@ -49,8 +49,9 @@ _DRAFT = (
 
 _ASKS_FOR_MORE = "add write include commit push run open create document keep remember"
 _ALSO_ASKS = "fix update bump mention rename check"  # without "also", these may be corrections
-_RESERVATION = r"""(?x) n't\b | \d | \b(?:
-    no | not | never | nope | dont | but | however | though | although | except | apart | besides | without | instead
+_RESERVATION = r"""(?x) \d | \b(?:
+    (?: do | does | did | is | was | are | were | has | have | wo | ca | should | would | could ) nt | cannot
+    | no | not | never | nope | but | however | though | although | except | apart | besides | without | instead
     | rather | only | if | unless | provided | providing | assuming | long | once | until | before | when | after | or
     | wait | hold | stop | later | actually | maybe | perhaps | unsure | wrong | incorrect | bad | off | missing
     | should | must | needs? | change | replace | remove | drop | skip | delete | redo | rewrite | revise | different
@@ -62,38 +63,37 @@ _VERDICT = r"""(?ix) [ \t'"”’`]* (?: is | was | seems | sounds | looks | mak
     | [\s'"”’`,.:!—–-]* (?: (?:that|this|which) (?:\s+is|['’]s) \s+ )?
       (?: wrong | incorrect | not \s+ (?:it|that|what|right) | (?:no|nope) (?=[.!,]|\s*$) ) \b"""
 
-# Chinese and Japanese put no spaces between words, so each character is one. Marks that say nothing are left out.
-_WORD = r"[\u3040-\u30ff\u4e00-\u9fff]|:\)|[+]1|\w+(?:'\w+)?|[^\s.,;:!¡*_`'\"“”()\-–—。、।]"
-_EMOJI_VARIANTS = "[\ufe0f\U0001f3fb-\U0001f3ff]"
+Words = tuple[str, ...]
+_SKIN_TONES = "".join(map(chr, range(0x1F3FB, 0x1F400)))
+_PUNCTUATION = '.,;:!¡*_`"“”()-–—。、।'  # that says nothing. A question mark, or any other sign, is a word
+_TIDY = str.maketrans(_PUNCTUATION, " " * len(_PUNCTUATION), f"'’´\ufe0f{_SKIN_TONES}")
 
 
-def _words(text: str) -> tuple[str, ...]:
-    plain = unicodedata.normalize("NFKC", text.replace("´", "'")).casefold().replace("’", "'")
-    plain = re.sub(_EMOJI_VARIANTS, "", plain)
+def _words(text: str) -> Words:
+    plain = unicodedata.normalize("NFKC", text.translate(_TIDY)).casefold().translate(_TIDY)
+    if not plain.isascii():  # Chinese and Japanese put no spaces between words, so each character is one
+        plain = "".join(f" {char} " if "\u3040" <= char <= "\u9fff" else char for char in plain)
     plain = re.sub(r"([a-z])\1{2,}\b", r"\1", plain)  # yesss
-    return tuple(re.findall(_WORD, plain))
+    return tuple(re.findall(r"\w+|\S", plain))
 
 
-def _phrases() -> dict[tuple[str, ...], Sense]:
-    lists: list[tuple[str, Sense]] = [
-        (_DRAFT, "padding"),
-        (_PADDING, "padding"),
-        (_OK, "ok"),
-        (_YES, "yes"),
-        (_each_pair(_ACTS, _DRAFT), "yes"),
-        (_each_pair(_ACTS, "this, these"), "ok"),  # "do this: …"
-        (_each_pair("correct", _DRAFT), "no"),
-    ]
-    phrases = {}
-    for listed, sense in lists:
-        for phrase in listed.split(","):
-            phrases[_words(phrase)] = sense
-            phrases[_words(phrase.replace("'", ""))] = sense
+def _listed(phrases: str) -> list[Words]:
+    """The whole list is read at once, since a hook waits for this."""
+    spaced = " ".join(_words(phrases.replace(",", "|")))
+    return [tuple(phrase.split()) for phrase in spaced.split("|")]
+
+
+def _phrases() -> dict[Words, Sense]:
+    acts, drafts = _listed(_ACTS), _listed(_DRAFT)
+    phrases: dict[Words, Sense] = dict.fromkeys([*drafts, *_listed(_PADDING)], "padding")
+    phrases |= dict.fromkeys(_listed(_OK), "ok")
+    phrases |= dict.fromkeys(_listed(_YES), "yes")
+    for draft in drafts:
+        may_point_ahead = draft in (("this",), ("these",))  # "do this: …"
+        for act in acts:
+            phrases[act + draft] = "ok" if may_point_ahead else "yes"
+        phrases["correct", *draft] = "no"
     return phrases
-
-
-def _each_pair(verbs: str, objects: str) -> str:
-    return ",".join(f"{verb} {each}" for verb in verbs.split(",") for each in objects.split(","))
 
 
 _PHRASES = _phrases()
@@ -115,7 +115,7 @@ def is_yes(reply: str) -> bool:
     return asks_for_more and not _has_reservation(rest)
 
 
-def _known_opening(words: tuple[str, ...]) -> tuple[set[Sense], int]:
+def _known_opening(words: Words) -> tuple[set[Sense], int]:
     """What the phrases at the start mean, and how many words they take. The longest phrase wins."""
     senses: set[Sense] = set()
     at = 0
@@ -129,7 +129,7 @@ def _known_opening(words: tuple[str, ...]) -> tuple[set[Sense], int]:
     return senses, at
 
 
-def _has_reservation(words: tuple[str, ...]) -> bool:
+def _has_reservation(words: Words) -> bool:
     return "?" in words or bool(re.search(_RESERVATION, " ".join(words)))
 
 
