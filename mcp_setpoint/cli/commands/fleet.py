@@ -72,7 +72,8 @@ def _view(taken: stepping.Step, places: Places) -> SteeringView:
     unapplied = "policies/fleet.toml" in check_draft(places.home).changed
     hint = "fleet.toml has changes that `mcp-setpoint policy apply` has not put in force." if unapplied else None
     past = "A later frame is stored, so the outputs were left as they are." if taken.superseded else None
-    unheard = NO_PROMPTS if taken.frame.nudges and not taken.fleet.prompts else None
+    has_output = taken.fleet.prompts or taken.fleet.hotlist
+    unheard = NO_PROMPTS if taken.frame.nudges and not has_output else None
     return steering_view(taken.frame, None, how, past, taken.output_fault, hint, unheard)
 
 
