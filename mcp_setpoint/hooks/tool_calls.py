@@ -1,23 +1,31 @@
-"""Which of the clients' tools edit files or run commands, and where each keeps its arguments."""
+"""Which of the clients' tools read or edit files or run commands, and where each keeps its arguments."""
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from mcp_setpoint.setpoint.calls import Edit, ToolCall
+from mcp_setpoint.setpoint.calls import NO_COMMAND, Edit, Read, ToolCall, patch_edits
 
 _SHELLS = frozenset({"bash", "shell", "run_shell_command", "run_in_terminal", "exec_command", "powershell", "monitor"})
+_PATCHERS = frozenset({"apply_patch", "applypatch", "patch"})
 _EDITORS = frozenset(
-    {"write", "edit", "multiedit", "notebookedit", "write_file", "replace", "delete", "strreplace", "editnotebook"}
-    | {"create_file", "replace_string_in_file", "multi_replace_string_in_file", "insert_edit_into_file", "editfiles"}
-    | {"edit_notebook_file"}
+    {"write", "edit", "multiedit", "write_file", "replace", "delete", "strreplace", "create_file", "editfiles"}
+    | {"replace_string_in_file", "multi_replace_string_in_file", "insert_edit_into_file"}
 )
+_NOTEBOOK_EDITORS = frozenset({"notebookedit", "editnotebook", "edit_notebook", "edit_notebook_file"})
+_SEARCHERS = frozenset({"grep", "rg", "grep_search", "grep_files", "search_file_content"})
+_GLOBBERS = frozenset({"glob", "file_search", "glob_file_search", "read_many_files"})
+
 _SHELL_FOLDER = ("workdir", "dir_path", "cwd")
 _PATH = ("file_path", "filePath", "notebook_path", "target_notebook", "path")
+_READ_PATHS = (*_PATH, "absolute_path", "target_file", "dir_path", "target_directory", "paths", "filePaths", "source")
+_GLOBS = ("glob", "glob_pattern", "include", "include_pattern", "includePattern")
 _OLD = ("old_string", "oldString")
 _NEW = ("new_string", "newString", "content", "contents", "new_source", "code", "newCode")
 _EVERYWHERE = ("replace_all", "replaceAll", "allow_multiple")
-_FILE_HEADERS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
+_CELL = ("cell_id", "cellId", "cell_number", "cell_idx")
 
 
 def read_call(tool: str, arguments: Any, id: str | None) -> ToolCall:
@@ -25,12 +33,13 @@ def read_call(tool: str, arguments: Any, id: str | None) -> ToolCall:
     name = tool.casefold()
     if name in _SHELLS:
         return call._replace(command=_command(call.input))
-    if name in ("apply_patch", "applypatch", "patch"):
-        patch = text_at(call.input, "command", "input", "patch", "patchText") or ""
-        return call._replace(edits=tuple(_patch_edits(patch)) or (Edit("", None, ""),))
+    if name in _PATCHERS:
+        return call._replace(edits=patch_edits(text_at(call.input, "command", "input", "patch", "patchText") or ""))
     if name in _EDITORS:
         return call._replace(edits=tuple(_edits(call.input)))
-    return call
+    if name in _NOTEBOOK_EDITORS:
+        return call._replace(edits=(_notebook_edit(call.input),))
+    return call if call.is_ours else call._replace(reads=tuple(_reads(name, call.input)))
 
 
 def folder_of(call: ToolCall) -> str:
@@ -38,19 +47,32 @@ def folder_of(call: ToolCall) -> str:
     return (call.command and text_at(call.input, *_SHELL_FOLDER)) or ""
 
 
-def is_harmless(client: str, call: ToolCall) -> bool:
-    """Whether it can be let through unchecked. Any other server's tool could be a guarded action."""
-    from mcp_setpoint.setpoint.shell.meaning import read_line
-
-    if call.command:
-        return read_line(call.command).only_reads
+def is_harmless(
+    client: str, call: ToolCall, home: Path | None = None, cwd: str | None = None, url: str | None = None
+) -> bool:
+    """Whether it may go ahead although the hook could not finish. It needs no journal, and never raises."""
     is_a_servers = "_" in call.tool if client == "opencode" else call.tool.casefold().startswith("mcp")
-    return not call.edits and (call.is_ours or not is_a_servers)
+    try:
+        from mcp_setpoint.home.home import find_home
+        from mcp_setpoint.loops.turn.calling import needs_no_check
+
+        folder = Path(cwd or "", folder_of(call)).absolute()
+        return needs_no_check(call, find_home(home), folder, url, may_act=is_a_servers and not call.is_ours)
+    except Exception:
+        return False
 
 
 def text_at(fields: Any, *keys: str) -> str | None:
     """The first of these that holds a string."""
     return next((fields[key] for key in keys if isinstance(fields, dict) and isinstance(fields.get(key), str)), None)
+
+
+def _texts_at(fields: dict[str, Any], *keys: str) -> list[str]:
+    """All the strings at these keys, alone or in lists."""
+    texts = []
+    for value in map(fields.get, keys):
+        texts += [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+    return texts
 
 
 def _fields(arguments: Any) -> dict[str, Any]:
@@ -67,7 +89,10 @@ def _command(arguments: dict[str, Any]) -> str | None:
         import shlex
 
         return shlex.join(map(str, words))
-    return text_at(arguments, "command", "cmd")
+    if arguments.get("ws") and arguments.get("command") is None:  # Claude Code's Monitor, on a WebSocket
+        return None
+    command = text_at(arguments, "command", "cmd")
+    return NO_COMMAND if command is None else command
 
 
 def _edits(arguments: dict[str, Any]) -> Iterator[Edit]:
@@ -79,14 +104,29 @@ def _edits(arguments: dict[str, Any]) -> Iterator[Edit]:
         yield Edit(text_at(fields, *_PATH) or "", text_at(fields, *_OLD), text_at(fields, *_NEW) or "", everywhere)
 
 
-def _patch_edits(patch: str) -> Iterator[Edit]:
-    files: list[tuple[str, str, list[str]]] = []
-    for line in patch.split("\n"):
-        if line.strip().startswith(_FILE_HEADERS):
-            header, _, path = line.strip().partition(":")
-            files.append((header, path.strip(), []))
-        elif files:
-            files[-1][2].append(line)
-    for header, path, lines in files:
-        old, new = ("".join(f"{line[1:]}\n" for line in lines if line.startswith(sign)) for sign in "-+")
-        yield Edit(path, None if header in ("*** Add File", "*** Delete File") else old, new)
+def _notebook_edit(arguments: dict[str, Any]) -> Edit:
+    """Claude Code and VS Code give a cell's whole new source, and Cursor the part that it replaces."""
+    path, mode = text_at(arguments, *_PATH) or "", text_at(arguments, "edit_mode", "editType")
+    new = "" if mode == "delete" else "\n".join(_texts_at(arguments, *_NEW))
+    if mode == "insert" or arguments.get("is_new_cell"):
+        return Edit(path, "", new)
+    cell = next((str(arguments[key]) for key in _CELL if isinstance(arguments.get(key), str | int)), "")
+    return Edit(path, text_at(arguments, *_OLD), new, cell=cell)
+
+
+def _reads(tool: str, arguments: dict[str, Any]) -> Iterator[Read]:
+    """Any tool that is given a path is taken to read it, whether it is the client's or another server's."""
+    paths = [path for path in _texts_at(arguments, *_READ_PATHS) if path]
+    paths += [url for url in _texts_at(arguments, "url", "uri", "urls") if url.startswith("file://")]
+    globs = [glob for glob in _texts_at(arguments, *_GLOBS) if glob and not glob.startswith("!")]
+    if tool in _SEARCHERS:
+        kinds = [f"*.{kind}" for kind in _texts_at(arguments, "type")]
+        names = [name for glob in globs for name in glob.split()]
+        yield from (Read(path, "tree", (*names, *kinds)) for path in paths or ["."])
+        yield from (Read(glob, "tree") for glob in globs if os.path.isabs(glob))
+    elif tool in _GLOBBERS:
+        patterns = globs + _texts_at(arguments, "pattern", "query")
+        for folder in paths or ["."]:
+            yield from (Read(os.path.join(folder, pattern), "folder") for pattern in patterns or [""])
+    else:
+        yield from map(Read, paths)

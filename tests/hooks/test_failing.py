@@ -165,7 +165,7 @@ def test_a_payload_that_never_ends_is_answered(workspace, kind, keys):
 SPOILINGS = {
     "cut short": lambda payload: payload[:-4].replace('"MARK"', '"x"'),
     "nested too deeply": lambda payload: payload.replace('"MARK"', "[" * 200_000 + "]" * 200_000),
-    "over 64 MiB": lambda payload: payload.replace("MARK", "x" * MOST_PAYLOAD_BYTES),
+    "over 64 MiB": lambda payload: payload.replace("MARK", "xx" * MOST_PAYLOAD_BYTES),
 }
 
 

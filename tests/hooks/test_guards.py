@@ -1,16 +1,21 @@
+import contextlib
 import json
+import re
+import shlex
 import sqlite3
 
 import pytest
 
 from mcp_setpoint.hooks.tool_calls import is_harmless, read_call
 from mcp_setpoint.sandbox.limits import PACKAGE
-from tests.suites import PASSPHRASE, put, set_policy
+from mcp_setpoint.setpoint.calls import OUR_TOOLS, lines_changed
+from tests.suites import PASSPHRASE, make_suite, put, set_policy
 
 EVAL = "setpoint-evals/shop/01-green/test.sh"
 ACTIONS = """[actions]
 publish = { effects = ["irreversible"], commands = ["npm publish*"] }
-mail = { effects = [], tools = ["mcp__mail__send*"] }
+mail = { effects = [], tools = ["mcp__mail__send*", "mcp__setpoint-mail__*"] }
+peek = { effects = [], commands = ["cat prod.env*"], tools = ["WebFetch"] }
 wipe = { effects = [], commands = ["dropdb *"] }
 """
 
@@ -113,7 +118,7 @@ def test_an_unreachable_ledger_means_no(guarded):
 
 
 @pytest.mark.parametrize("fault", ["locked", "damaged"])
-def test_a_faulty_journal_denies_edits_and_nothing_else(guarded, fault, monkeypatch):
+def test_a_faulty_journal_denies_edits_and_commands_that_may_write(guarded, fault, monkeypatch):
     monkeypatch.setattr("mcp_setpoint.loops.turn.caller._PATIENCE", 0.05)
     journal = guarded.places.home.journal
     holder = sqlite3.connect(journal, isolation_level=None)
@@ -122,7 +127,9 @@ def test_a_faulty_journal_denies_edits_and_nothing_else(guarded, fault, monkeypa
     else:
         journal.write_text("not a database" * 99)
     assert str(journal) in guarded.writes("a.py")
-    assert not guarded.runs("make")
+    assert all(str(journal) in guarded.runs(line) for line in ("make", "echo x > app.py"))
+    assert guarded.runs(f"rm {EVAL}")
+    assert not guarded.runs("cat state | sort")
     assert (guarded.says("hello").block, guarded.stops().block) == (None, None)
     assert "not checked" in guarded.stops().notice
 
@@ -134,19 +141,155 @@ def test_a_damaged_policy_permits_only_reading(guarded, damage):
     assert not any((guarded.runs("ls 2>/dev/null"), guarded.uses("Read", {})))
 
 
+def test_on_a_full_disk_a_locked_eval_cannot_be_removed(guarded, monkeypatch):
+    def full(*_, **__):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(sqlite3, "connect", full)
+    assert "full" in guarded.runs(f"rm {EVAL}")
+    assert not guarded.runs(f"cat {EVAL}")
+
+
+def test_a_locked_journal_denies_a_write_that_is_not_the_turns_first(guarded, monkeypatch):
+    monkeypatch.setattr("mcp_setpoint.loops.turn.caller._PATIENCE", 0.05)
+    assert not guarded.runs("make")
+    with contextlib.closing(sqlite3.connect(guarded.places.home.journal, isolation_level=None)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        assert "locked" in guarded.runs("echo x > app.py")
+
+
+def test_what_may_go_ahead_when_the_hook_fails(guarded):
+    home = guarded.places.home
+
+    def harmless(tool, arguments=None, client="claude"):
+        return is_harmless(client, read_call(tool, arguments or {}, None), home.root, str(guarded.root))
+
+    lines = ["make", "cat prod.env", f"cat {home.secrets}", "sort -o a b", "echo '", "$(" * 5000, "a " * 10**6, 5]
+    assert [line for line in lines if harmless("Bash", {"command": line})] == []
+    assert not any((harmless("Read", {"file_path": str(home.ledger)}), harmless("mcp__setpoint__run_evals")))
+    assert not any((harmless("mcp__mail__send"), harmless("WebFetch"), harmless("Write", {"file_path": "a"})))
+    assert all((harmless("Bash", {"command": "cat a"}), harmless("mcp__mail__search"), harmless("Read")))
+
+    home.snapshot.write_text("{")  # any other server's tool could now be a guarded one
+    assert not any((harmless("mcp__mail__search"), harmless("mail_search", client="opencode")))
+    assert not any((harmless("mcp__setpoint-mail__send"), harmless("mcp__hvac__change_setpoint")))
+    assert all((harmless("mcp__setpoint__get_report"), harmless("setpoint_get_report", client="opencode")))
+
+
+def test_only_our_own_servers_tools_are_ours(guarded):
+    others = ["mcp__setpoint-mail__send", "mcp__setpoint_mail__send", "mcp_setpoint-mail_send", "setpoint_mail_send"]
+    assert all("clearance" in guarded.uses(tool, {}) for tool in [*others, "mcp__setpoint-mail__run_evals"])
+    claims = [read_call(tool, {}, None).claimed_tool for tool in ("mcp__ci__run_evals", "mcp__setpoint__x__run_evals")]
+    assert claims == [None, None]
+    for prefix in ("mcp__setpoint__", "mcp_setpoint_", "setpoint_", "mcp_mcp-setpoint_", "MCP:"):
+        assert read_call(f"{prefix}run_evals", {}, None).claimed_tool == "run_evals"
+
+
+def test_the_list_of_our_tools_is_the_servers():
+    reference = (PACKAGE.parent / "docs/reference.md").read_text()  # which is made from the server
+    assert sorted(re.findall(r"^### (\w+)", reference.partition("\n## Commands")[0], re.M)) == sorted(OUR_TOOLS)
+
+
+@pytest.mark.parametrize("arguments", [{"command": 5}, {"command": {"a": "b"}}, "npm publish", ["npm", "publish"], {}])
+def test_a_shell_call_whose_command_cannot_be_found_is_denied(guarded, arguments):
+    assert guarded.uses("Bash", arguments)
+    assert not guarded.uses("Monitor", {"ws": {"url": "ws://localhost"}})
+
+
+def test_no_wrapper_count_or_depth_hides_what_is_guarded(guarded):
+    needs_clearance = ["npm -w a -w b -w c -w d -w e publish", "echo $(" * 25 + "npm publish" + ")" * 25]
+    assert all("clearance" in guarded.runs(line) for line in [*needs_clearance, "rtk npm publish"])
+    assert "nested too deeply" in guarded.runs("echo $(" * 2000 + "npm publish" + ")" * 2000)
+    owners = ["rtk mcp-setpoint approve p-1", "x -c 'mcp-setpoint --home h init'", "uvx 'mcp-setpoint[notify]' init"]
+    owners.append("docker exec mcp-setpoint mcp-setpoint init")
+    assert all("for the owner" in guarded.runs(line) for line in owners)
+    for number in range(1500):
+        put(guarded.root, f"setpoint-evals/a{number}/x/test.sh", "")
+    writes = [f"rtk rm {EVAL}", f"x -c 'y > {EVAL}'", f"echo {EVAL} | xargs rm", "rm setpoint-evals/*/*/test.sh"]
+    assert all("locked" in guarded.runs(line) for line in writes)
+    assert "too many files" in guarded.runs("rm " + "setpoint-evals/*/../../" * 20 + "x")
+
+
+def test_honest_work_in_a_locked_folder_goes_ahead(guarded):
+    put(guarded.root, "dist/other.sh", "")
+    lines = [
+        *("(( 3 > 2 ))", "[[ a > b ]]", "echo $((3 > 2))", "sed -i -e s/a/b/ -e s/c/d/ ../../../calc.py"),
+        *("d=$(mktemp -d); cd $d && echo x > test.sh", 'cd "$(mktemp -d)"; rm -rf *', "awk '$1 > 2' a"),
+        *("psql -c 'select 3 > 2'", "pip install a b", "truncate -s 0 /tmp/a", "cp ../../../dist/* ../../.."),
+        *("mypy mcp_setpoint tests", "docker build -t mcp-setpoint .", "cargo test apply_patch", "rm -f gone.tmp"),
+        *('python3 -c \'print("/**", "/")\'', "git commit -m 'half an emoji: \ud83d'", "tar -C / -cf /tmp/a etc"),
+        "touch test.sh",
+    ]
+    folder = str((guarded.root / EVAL).parent)
+    assert [line for line in lines if guarded.runs(line, cwd=folder)] == []
+    assert all(guarded.runs(line, cwd=folder) for line in ("echo > test.sh", "touch new", "cp ../../../dist/* ."))
+
+
+def patch(path, lines=1):
+    return f"*** Begin Patch\n*** Add File: {path}\n" + "+x\n" * lines + "*** End Patch"
+
+
+PATCHING = [
+    lambda text: f"apply_patch <<'EOF'\n{text}\nEOF",
+    lambda text: f"cd src && applypatch <<EOF\n{text.replace('File: ', 'File: ../')}\nEOF",
+    lambda text: f"apply_patch '{text}'",
+    lambda text: f"cat <<'EOF' | rtk apply_patch\n{text}\nEOF",
+    lambda text: shlex.join(["bash", "-lc", f"apply_patch <<'EOF'\n{text}\nEOF"]),
+]
+
+
+@pytest.mark.parametrize("line", PATCHING)
+def test_a_patch_through_the_shell_is_judged_as_its_edits(chat, line):
+    chat.says("Rename the total to sum in the basket")
+    assert "Gate is closed" in chat.runs(line(patch("app.py")))
+    assert not chat.runs(line(patch("plans/basket.md")))
+    chat.calls("check_gate", done_when="Rename the total to sum in the basket")
+    assert not chat.runs(line(patch("app.py", 15)))
+    assert not chat.uses("apply_patch", {"command": patch("app.py", 15)})  # as Codex follows it
+    assert "more than a small change" in chat.runs(line(patch("app.py", 15)))
+    chat.says("make shop pass")
+    assert not chat.runs(line(patch("app.py", 500)))
+    assert "locked" in chat.runs(line(patch(EVAL)))
+
+
+def test_a_patch_that_the_line_does_not_show_is_refused(guarded):
+    assert "no telling" in guarded.runs("apply_patch < change.patch")
+    assert "no telling" in guarded.runs(f"cd $(mktemp -d) && apply_patch '{patch('a')}'")
+
+
+LONG_CELL = [f"line_{number} = 1\n" for number in range(50)]
+REWORDED = "".join(LONG_CELL).replace("line_7 = 1", "line_7 = 2")
+
+
 @pytest.mark.parametrize(
-    ("client", "tool", "harmless"),
+    ("tool", "arguments", "lines"),
     [
-        ("claude", "mcp__setpoint__get_report", True),
-        ("claude", "mcp__hvac__change_setpoint", False),
-        ("gemini", "read_file", True),
-        ("opencode", "read", True),
-        ("opencode", "setpoint_get_report", True),
-        ("opencode", "mail_send", False),
+        ("NotebookEdit", {"cell_id": "short", "new_source": "x = 2"}, 1),
+        ("NotebookEdit", {"cell_id": "long", "new_source": REWORDED}, 1),
+        ("NotebookEdit", {"cell_id": "cell-1", "new_source": "x = 2"}, 50),
+        ("NotebookEdit", {"cell_id": "long", "new_source": "x = 2", "edit_mode": "insert"}, 1),
+        ("NotebookEdit", {"cell_id": "short", "new_source": "", "edit_mode": "delete"}, 1),
+        ("NotebookEdit", {"cell_id": "long", "new_source": REWORDED, "edit_mode": "delete"}, 50),
+        ("edit_notebook_file", {"cellId": "#VSC-1a2b", "editType": "edit", "newCode": REWORDED.splitlines()}, 1),
+        ("edit_notebook_file", {"cellId": "TOP", "editType": "insert", "newCode": ["y = 1"] * 30}, 30),
+        ("EditNotebook", {"cell_idx": 1, "old_string": "line_7 = 1", "new_string": "line_7 = 2"}, 1),
     ],
 )
-def test_only_our_own_servers_tools_go_unchecked(client, tool, harmless):
-    assert is_harmless(client, read_call(tool, {}, None)) is harmless
+def test_a_notebook_edit_counts_the_lines_that_it_changes_in_its_cell(chat, tool, arguments, lines):
+    cells = [{"id": "short", "source": "x = 1"}, {"id": "long", "source": LONG_CELL}]
+    notebook = put(chat.root, "basket.ipynb", json.dumps({"cells": cells}, indent=1))
+    arguments = {"notebook_path": str(notebook), **arguments}
+    assert lines_changed(read_call(tool, arguments, None).edits[0], notebook.read_text()) == lines
+    chat.says("Rename the total to sum in the basket")
+    chat.calls("check_gate", done_when="Rename the total to sum in the basket")
+    assert bool(chat.uses(tool, arguments)) == (lines > 20)
+
+
+def test_what_an_eval_writes_with_the_gate_closed_is_told_at_the_stop(chat):
+    make_suite(chat.root, {"01": "echo x > app.py"}, suite="probe")
+    chat.says("Have a look around")
+    chat.calls("run_evals", suite="probe")
+    assert "app.py" in chat.stops().notice
 
 
 def test_a_command_given_as_words_is_judged_as_a_line(guarded):

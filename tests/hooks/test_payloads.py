@@ -40,7 +40,7 @@ def hook(workspace, client, payload, program=PROGRAM):
 def test_with_the_gate_closed_only_edits_are_denied(workspace, client):
     for file in sorted((PAYLOADS / FOLDERS[client]).iterdir()):
         reply = hook(workspace, client, file.read_text())
-        if any(edit in file.name.casefold() for edit in ("write", "edit", "replace", "apply_patch")):
+        if any(edit in file.name.casefold() for edit in ("write", "edit", "replace", "apply_patch", "heredoc")):
             assert (reply.keys(), reply["decision"]) == ({"decision", "reason"}, "block"), file
         elif file.name.startswith(("UserPromptSubmit", "BeforeAgent", "chat.message")):
             assert "closed" in reply["hookSpecificOutput"]["additionalContext"], file

@@ -2,38 +2,44 @@
 
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.loops.turn.guarded import Target, target_of, why_locked, why_off_limits
-from mcp_setpoint.setpoint.shell.meaning import Line, read_line
+from mcp_setpoint.loops.turn.named_files import Wildcards, why_private
+from mcp_setpoint.setpoint.calls import Edit, patch_edits
+from mcp_setpoint.setpoint.shell.meaning import Line, Own, read_line
+from mcp_setpoint.setpoint.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS, Write
+from mcp_setpoint.workspace.files import exists
 
-# All else, commands yet to be added included, is the owner's.
-_FOR_AGENTS = (
-    *("new", "list", "gate", "run", "report", "log", "cancel", "compact", "status", "inbox", "doctor", "demo", "serve"),
-    *("audit", "policy check", "fleet simulate", "--version"),
-)
+if TYPE_CHECKING:
+    from mcp_setpoint.loops.code.site import Site
 
 
-def why_not_run(caller: Caller, command: str, guards: Guards) -> str | None:
-    line = read_line(command)
-    for words in line.own:
-        if words and not _asks_for_help(words) and not _is_for_agents(words):
-            return f"`mcp-setpoint {words[0][:40]}` is for the owner. Ask the user to run it in their own terminal."
-    if _gate_calls(line) > 1:  # the second would find no claim, and pass for the user's own
-        return "Run each `mcp-setpoint gate` in a call of its own, or use check_gate."
-    if line.only_reads:
-        return None
-    targets = list(_targets(caller, line))
-    for target in targets:
-        if why := why_off_limits(target, caller.home.root, caller.places.root, guards.protect):
-            return why
-    try:
-        return _with_journal(caller, line, targets, guards)
-    except SetpointError:  # a broken journal blocks no command, and a broken lock shows in the report
-        return None
+def line_of(command: str, home: Home, cwd: Path) -> Line:
+    """The shell's variables are taken to be the hook's: both have them from the client."""
+    return read_line(command, str(cwd), {"MCP_SETPOINT_HOME": str(home.root), **os.environ})
+
+
+def why_owners(line: Line, home: Home, cwd: Path) -> str | None:
+    """Refuses the owner's commands, and reading the owner's private files."""
+    for own in filter(_is_owners, line.own):
+        command = own.arguments[0].replace("\0", "…")[:40]
+        return f"`mcp-setpoint {command}` is for the owner. Ask the user to run it in their own terminal."
+    return why_private(home, cwd, line.reads)
+
+
+def _is_owners(own: Own) -> bool:
+    """All that is not the agent's is the owner's, commands yet to be added included."""
+    words = own.arguments
+    if not words or _asks_for_help(words) or words[0] in (*AGENTS_COMMANDS, "--version"):
+        return False
+    is_dry_run = words[:2] == ("fleet", "step") and "--dry-run" in words
+    if is_dry_run or words[:2] in (("policy", "check"), ("fleet", "simulate")):
+        return False
+    return not own.guessed or words[0] in OWNERS_COMMANDS
 
 
 def _asks_for_help(words: tuple[str, ...]) -> bool:
@@ -41,50 +47,59 @@ def _asks_for_help(words: tuple[str, ...]) -> bool:
     return next((word for word in words if word.startswith("-")), None) in ("--help", "-h")
 
 
-def _is_for_agents(words: tuple[str, ...]) -> bool:
-    is_dry_run = words[:2] == ("fleet", "step") and "--dry-run" in words
-    return is_dry_run or words[0] in _FOR_AGENTS or " ".join(words[:2]) in _FOR_AGENTS
-
-
-def _gate_calls(line: Line) -> int:
-    return sum(words[:1] == ("gate",) and not _asks_for_help(words) for words in line.own)
-
-
-def _targets(caller: Caller, line: Line) -> Iterator[Target]:
-    for write in line.writes:
-        path = os.path.expandvars(os.path.expanduser(write.path))
-        matches = []
-        if any(mark in path for mark in "*?["):
-            import glob
-
-            matches = glob.glob(path, root_dir=caller.cwd)[:1000]
-        for each in matches or [path]:
-            yield target_of(caller.cwd, each, removes=write.removes)
-
-
-def _with_journal(caller: Caller, line: Line, targets: list[Target], guards: Guards) -> str | None:
-    from mcp_setpoint.journal import locks
-
+def why_not_write(caller: Caller, line: Line, guards: Guards) -> str | None:
+    """For a line that may write. A journal that cannot be used raises, as it does for an edit."""
+    gate_calls = sum(own.arguments[:1] == ("gate",) and not _asks_for_help(own.arguments) for own in line.own)
+    if gate_calls > 1:  # the second would find no claim, and pass for the user's own
+        return "Run each `mcp-setpoint gate` in a call of its own, or use check_gate."
     with caller.site() as site:
-        held = locks.live(site.journal, site.workspace) if targets else []
-        has_wandered = site.workspace != caller.places.root
-        for target in targets:
-            why = why_off_limits(target, site.home.root, site.workspace, guards.protect) if has_wandered else None
-            if why := why or why_locked(target, site.workspace, held):
+        if line.writes and (why := _why_not_those_files(caller, site, line, guards)):
+            return why
+        if any(sweep.command not in ("add", "commit") for sweep in line.sweeps):
+            from mcp_setpoint.loops.turn.sweeping import why_sweeps_hooks
+
+            if why := why_sweeps_hooks(site.home, site.workspace, line.sweeps):
                 return why
-        if _gate_calls(line):
+        if gate_calls:
             site.leave_claim("gate", {})
-        if caller.recall(site).shell_since is None:
-            with site.journal.writing():
-                site.remember(caller.recall(site)._replace(shell_since=site.now()))
     return None
 
 
-def command_needs(command: str, guards: Guards) -> dict[str, dict[str, object]]:
-    """The clearance is for the whole line: what comes before a command can change what it does."""
-    spelt = read_line(command).spellings if guards.commands else ()
-    return {
-        name: {"command": command.strip()}
-        for name, patterns in guards.commands.items()
-        if any(fnmatchcase(each, " ".join(pattern.split())) for pattern in patterns for each in spelt)
-    }
+def _why_not_those_files(caller: Caller, site: "Site", line: Line, guards: Guards) -> str | None:
+    from mcp_setpoint.journal import locks
+    from mcp_setpoint.loops.turn.guarded import Locked, OffLimits, target_of
+
+    workspaces = dict.fromkeys((caller.places.root, site.workspace))  # the shell may have left its conversation's
+    limits = [OffLimits(site.home.root, workspace, guards.protect) for workspace in workspaces]
+    locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
+    for write in _written(line):
+        target = target_of(caller.cwd, write.path, removes=write.how == "removes")
+        for off_limits in limits:
+            if why := off_limits.why_not(target):
+                return why
+        may_be_real = write.how != "doubtful" or exists(write.path)
+        if may_be_real and (why := locked.why_not(target)):
+            return why
+    return None
+
+
+def _written(line: Line) -> Iterator[Write]:
+    """One for each file, with its wildcards expanded."""
+    wildcards = Wildcards()
+    for write in dict.fromkeys(line.writes):
+        paths = wildcards.paths(os.path.expanduser(write.path))
+        if write.named_after:
+            sources = wildcards.paths(os.path.expanduser(write.named_after))
+            paths = [os.path.join(paths[-1], os.path.basename(source.rstrip("/"))) for source in sources]
+        for path in paths:
+            if write.how != "creates" or not exists(path):
+                yield Write(path, write.how)
+
+
+def edits_of(line: Line) -> tuple[Edit, ...]:
+    """Those that it makes with `apply_patch`."""
+    edits = []
+    for patch in dict.fromkeys(line.patches):
+        for edit in patch_edits(patch.text):
+            edits.append(edit._replace(path=edit.path and os.path.join(os.path.expanduser(patch.folder), edit.path)))
+    return tuple(edits)

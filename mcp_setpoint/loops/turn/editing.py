@@ -1,18 +1,19 @@
 """Before an edit: is the file the agent's to change, and is the gate open for it?"""
 
 import os
+import zlib
 
 from mcp_setpoint.home.snapshot import Guards
 from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.loops.turn.guarded import target_of, why_locked, why_off_limits
+from mcp_setpoint.loops.turn.guarded import Locked, OffLimits, target_of
 from mcp_setpoint.setpoint.calls import Edit, ToolCall, lines_changed
 from mcp_setpoint.setpoint.gate import Kind, defines_done
 from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.policy import GatePolicy
 from mcp_setpoint.setpoint.turn import Conversation, joined
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import exists, read_text, real_path
 
 _WAYS = (
     'adopt a suite or a plan with check_gate (with no arguments it lists them); ask the user to say "done = …"; '
@@ -28,21 +29,21 @@ _OUTGROWN = 'This is more than a small change ({files} files, {lines} lines), so
 def why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
     with caller.site() as site:
         inside: list[tuple[str, Edit]] = []
-        held = locks.live(site.journal, site.workspace)
+        off_limits = OffLimits(site.home.root, site.workspace, guards.protect)
+        locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
         for edit in call.edits:
             if not edit.path or "\0" in edit.path:
                 return "There is no telling which file this edit is for. Give its path."
-            deletes = edit.old is None and not edit.new and os.path.lexists(caller.cwd / edit.path)
+            deletes = edit.removes_file and exists(caller.cwd / edit.path)
             target = target_of(caller.cwd, edit.path, removes=deletes)
-            why = why_off_limits(target, site.home.root, site.workspace, guards.protect)
-            if why := why or why_locked(target, site.workspace, held):
+            if why := off_limits.why_not(target) or locked.why_not(target):
                 return why
-            landings = [path for path in map(os.path.realpath, target.names) if is_under(path, str(site.workspace))]
+            landings = [path for path in map(real_path, target.names) if is_under(path, str(site.workspace))]
             inside += [(os.path.relpath(path, site.workspace), edit) for path in landings[:1]]
-        return _pass_gate(caller, site, inside, call.id) if inside else None
+        return _pass_gate(caller, site, inside, call) if inside else None
 
 
-def _pass_gate(caller: Caller, site: Site, edits: list[tuple[str, Edit]], call: str | None) -> str | None:
+def _pass_gate(caller: Caller, site: Site, edits: list[tuple[str, Edit]], call: ToolCall) -> str | None:
     policy, code = site.policy.gate, [(path, edit) for path, edit in edits if not defines_done(path)]
     with site.journal.writing():
         before = caller.recall(site)
@@ -64,17 +65,33 @@ def _pass_gate(caller: Caller, site: Site, edits: list[tuple[str, Edit]], call: 
 
 
 def _gated(
-    site: Site, conversation: Conversation, code: list[tuple[str, Edit]], policy: GatePolicy, call: str | None
+    site: Site, conversation: Conversation, code: list[tuple[str, Edit]], policy: GatePolicy, call: ToolCall
 ) -> tuple[Conversation, str | None]:
     if policy.mode == "off" or conversation.suspended:
         return conversation, None
     if (setpoint := site.setpoint()) is None:
         return conversation, _CLOSED
-    counted = call and f"{call} {[(path, len(edit.new)) for path, edit in code]}"
-    if setpoint.kind is not Kind.SMALL or (counted and counted == conversation.counted):
+    if setpoint.kind is not Kind.SMALL:
         return conversation, None
+    counted = _mark(call, code)
+    if _is_counted(counted, conversation.counted):
+        return conversation._replace(counted=counted), None
     files = joined(conversation.small_files, [path for path, _ in code])
     lines = conversation.small_lines + sum(lines_changed(edit, read_text(site.workspace, path)) for path, edit in code)
     if len(files) > policy.small_files or lines > policy.small_lines:
         return conversation._replace(outgrown=True), _OUTGROWN
     return conversation._replace(small_files=files, small_lines=lines, counted=counted), None
+
+
+def _mark(call: ToolCall, code: list[tuple[str, Edit]]) -> str | None:
+    """Tells this call from others: by what tool it came, what it changes, and its id."""
+    changes = zlib.crc32(ascii([(os.path.basename(path), edit.old, edit.new) for path, edit in code]).encode())
+    return call.id and f"{'shell' if call.command else 'edit'} {changes} {call.id}"
+
+
+def _is_counted(mark: str | None, last: str | None) -> bool:
+    """A hook may fire twice for one call. And Codex follows a patch in the shell with the same patch as an edit."""
+    if mark is None or last is None:
+        return False
+    tool, changes, _ = mark.split(" ", 2)
+    return mark == last or (tool == "edit" and last.startswith(f"shell {changes} "))

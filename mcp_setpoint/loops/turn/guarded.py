@@ -113,13 +113,3 @@ class Locked:
             return True
         self._elsewhere.add(lock.suite)
         return False
-
-
-def why_off_limits(target: Target, home: Path, workspace: Path, protect: Iterable[Protected]) -> str | None:
-    return OffLimits(home, workspace, protect).why_not(target)
-
-
-def why_locked(target: Target, workspace: Path, held: Iterable[Lock], home: Path | None = None) -> str | None:
-    if home is None:  # git is never asked with the home in its sight
-        return Locked(workspace, workspace, [lock._replace(origin=None) for lock in held]).why_not(target)
-    return Locked(home, workspace, held).why_not(target)
