@@ -14,7 +14,7 @@ import pytest
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops import lineage
 from tests.doors import PROGRAM
-from tests.suites import installed, make_suite, put, set_policy
+from tests.suites import eventually, installed, make_suite, put, set_policy
 
 STATEMENT = "saving an empty form shows an error"
 SETPOINT = shlex.join(PROGRAM)
@@ -224,3 +224,35 @@ def test_the_agents_report_speaks_for_its_own_conversation(client):
     client.says("What is this?")
     assert json.loads(as_user(client.workspace, f"{SETPOINT} report --json"))["done"]
     assert not json.loads(client.runs_script(f"{SETPOINT} report --json"))["done"]
+
+
+def test_of_a_clients_conversations_it_is_the_one_that_ran_the_command(client):
+    client.says("And this", "two")
+    assert [client.runs_script(WHOSE, id) for id in ("one", "two", "one")] == ["one", "two", "one"]
+    assert client.starts(f"CODEX_SESSION_ID=two {WHOSE}").strip() == "two"
+
+
+def test_a_job_that_outlives_its_shell_is_still_the_agents(client, tmp_path):
+    go, answer = tmp_path / "go", put(tmp_path, "answer", "")
+    client.runs_script(f"(until [ -e {go} ]; do sleep 0.02; done; {WHOSE}) >{answer} 2>&1 &")
+    client.hook("Stop")
+    go.touch()
+    assert eventually(answer.read_text).strip() == "one"
+
+
+def test_a_sandbox_that_hides_the_client_changes_nothing(client):
+    jail = f"{installed('bwrap')} --dev-bind / / --unshare-pid --proc /proc"
+    if subprocess.run(f"{jail} true", shell=True).returncode:
+        pytest.skip("bubblewrap does not work here")
+    assert client.runs_script(f"{jail} {WHOSE}") == "one"
+    client.hook("Stop")
+    assert as_user(client.workspace, f"{jail} {WHOSE}") == "None"
+
+
+@pytest.mark.parametrize("wrapped", ["nice timeout 60 {}", "A='b;c' {} 2>&1", """bash -lc "sh -c '{}'" """])
+def test_a_wrapper_round_the_hook_is_not_the_client(client, wrapped):
+    if "timeout" in wrapped:
+        installed("timeout")
+    client.hook_command = wrapped.format(HOOK)
+    assert client.runs_script(WHOSE, "two") == "two"
+    assert as_user(client.workspace, WHOSE) == "None"
