@@ -24,8 +24,8 @@ done
 echo "{name} $1" >&9
 """
 _STAND_INS = {
-    "git": _SUBCOMMAND.format(name="git", valued="-C|-c"),
-    "npm": _SUBCOMMAND.format(name="npm", valued="-w|--loglevel|--prefix"),
+    "git": _SUBCOMMAND.format(name="git", valued="-C|-c|--git-dir"),
+    "npm": _SUBCOMMAND.format(name="npm", valued="-w|--workspace|--loglevel|--prefix"),
     "gh": "",
     "mktemp": "echo /elsewhere/folder",
     "rtk": 'exec "$@"',

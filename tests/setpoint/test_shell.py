@@ -49,6 +49,17 @@ uv tool run npm publish
 npx --package a npm publish
 rtk npm publish
 rtk test npm publish
+pnpm exec -c 'npm publish'
+mise exec jq -- npm publish
+nix-shell -p git curl --run 'npm publish'
+somewrapper -m npm publish
+echo "'npm publish'" | xargs sh -c
+printf '%s\0' 'npm publish' | xargs -0 sh -c
+echo 'npm publish' | while read -r line; do eval "$line"; done
+echo 'npm publish' > >(sh)
+echo 'npm publish' | $SHELL
+exec 3<<< 'npm publish'; sh <&3
+node -e 'execSync(`npm publish`)'
 rtk echo a '&&' npm publish
 somewrapper -c 'npm publish'
 somewrapper -c'cd x && rtk npm publish'
@@ -107,6 +118,7 @@ rtk git commit -m 'npm publish'
 uv run pytest -k 'npm publish'
 uv run --with npm publish
 tracker add --title 'npm publish fails'
+jj describe -m 'npm publish'
 command -v npm publish
 npm run publish
 npm --silent run publish

@@ -8,6 +8,7 @@ import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from mcp_setpoint.setpoint.calls import Read
@@ -28,12 +29,12 @@ _PLAIN_VARIABLES = frozenset({"LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "TZ", 
 # Among an unknown program's arguments, these are likelier to be its subcommand or operand than a program.
 _PLAIN_WORDS = frozenset(
     {"test", "install", "file", "type", "date", "id", "help", "true", "false", "wait", "exit", "open", "code", "patch"}
-    | {"continue", "break", "return", "say", "more", "less", "at", "batch", "watch", ":", "[", "[["}
+    | {"exec", "command", "continue", "break", "return", "say", "more", "less", "at", "batch", "watch", ":", "[", "[["}
 )
-_TEXT_OPTIONS = frozenset(
-    {"--message", "--body", "--title", "--description", "--comment", "--notes", "--reason", "--grep"}
-    | {"--from", "--with", "--package", "--spec"}
-)
+# The options of unknown programs whose value is prose, is a package, or is a command.
+_PROSE_OPTIONS = frozenset({"-m", "--message", "--body", "--title", "--description", "--comment", "--reason"})
+_PACKAGE_OPTIONS = frozenset({"--from", "--with", "--package", "--spec"})
+_COMMAND_OPTIONS = frozenset({"--", "-c", "--command", "--run"})
 
 
 class Own(NamedTuple):
@@ -81,6 +82,7 @@ class _Shell:
         # Shared with subshells
         self.line, self.budget, self.environment = line, budget, environment
         self.files: dict[str, str] = {}  # what the line itself has written, by path
+        self.pipes: dict[str, Node] = {}  # what is behind each `>(…)`, by path
         # This shell's own
         self.variables: dict[str, Words] = {name: (value,) for name, value in environment.items()}
         self.variables |= {"PWD": (folder,), "OLDPWD": (UNKNOWN,), "IFS": (" \t\n",), "_": (UNKNOWN,)}
@@ -112,6 +114,7 @@ class _Shell:
             if not substitution.as_file:
                 return printed.rstrip("\n")
             path = f"/dev/fd/{len(self.files) + 63}"
+            self.pipes[path] = substitution.body
             self.files[path] = printed
             return path
 
@@ -199,11 +202,16 @@ class _Shell:
             operator, is_input = redirect.operator, redirect.descriptor in ("", "0")
             if operator.startswith("<<"):
                 text = expander.text(redirect.target) + ("\n" if operator == "<<<" else "")
-                stdin = text if is_input else stdin
+                if is_input:
+                    stdin = text
+                else:
+                    self.files[f"/dev/fd/{redirect.descriptor}"] = text
                 continue
             for target in expander.arguments([redirect.target]):
                 is_descriptor = operator.endswith("&") and re.fullmatch(r"\d*-?", target)
-                if operator.startswith("<") and not is_descriptor:
+                if operator == "<&" and is_input:
+                    stdin = self.content(f"/dev/fd/{target}", stdin)
+                elif operator.startswith("<") and not is_descriptor:
                     self.note(Use(not target.startswith(("/dev/tcp", "/dev/udp")), [Read(target)]))
                     stdin = self.content(target, stdin) if is_input else stdin
                 if ">" in operator and not is_descriptor and not _is_no_file(target):
@@ -221,7 +229,9 @@ class _Shell:
 
     def keep(self, path: str, text: str, *, appends: bool) -> None:
         path = posixpath.normpath(self.path(path))
-        if not _is_no_file(path):
+        if path in self.pipes:
+            self.subshell().run(self.pipes[path], text)
+        elif not _is_no_file(path):
             self.files[path] = (self.files.get(path, UNKNOWN + "\n") if appends else "") + text
             self.budget.spend(characters=len(self.files[path]) // 10)
 
@@ -250,7 +260,7 @@ class _Shell:
 
     def assign(self, name: str, items: Words, *, exported: bool = False) -> None:
         """A program may run what is in its environment, as git does with GIT_PAGER."""
-        self.budget.spend(len(items))
+        self.budget.spend(len(items), characters=sum(map(len, items)))
         self.variables[name] = items
         self.subscripts(items)
         reaches_programs = exported or name in self.environment or name.upper() == "PATH"
@@ -289,6 +299,14 @@ class _Shell:
             self.subscripts(arguments)
         if (printed_by_builtin := self.builtin(words[0], arguments, stdin)) is not None:
             return printed_by_builtin
+        return self.external(name, words, stdin)
+
+    def external(self, name: str, words: Words, stdin: str) -> str:
+        arguments = words[1:]
+        if self.guessing and len(words[0].split()) > 1:  # what looked like a wrapper may take a whole line
+            self.may_evaluate(words[:1], stdin)
+        if not name and words[0]:  # it may be a shell
+            self.may_evaluate([stdin])
         if name in _SHELLS:
             return self.subshell().shell(name, arguments, stdin)
         if name in _PATCHERS:
@@ -326,7 +344,8 @@ class _Shell:
         elif name in _SETTERS or name in _DECLARERS or (name == "printf" and "".join(arguments[:1]).startswith("-v")):
             self.line.only_reads &= name == "read"
             for variable in () if name in _DECLARERS else arguments:
-                self.assign(variable.partition("=")[0], (UNKNOWN,))
+                is_input = name == "read" and variable.isidentifier()  # some part of what comes in
+                self.assign(variable.partition("=")[0], (UNKNOWN + stdin + UNKNOWN if is_input else UNKNOWN,))
         else:
             return None
         return ""
@@ -455,22 +474,23 @@ class _Shell:
                 start = index + 1
 
     def search_one(self, words: Words, stdin: str) -> None:
-        names, end = {}, len(words)
-        for index, word in enumerate(words):
-            before, name = words[index - 1] if index else "", program_name(word)
-            if before in _TEXT_OPTIONS or word.partition("=")[0] in _TEXT_OPTIONS:
+        """It ends at a known program, to which the rest belongs: `rtk grep 'git push'` pushes nothing."""
+        names: dict[int, str] = {}
+        for index, (before, word) in enumerate(pairwise(("", *words))):
+            if before in _PACKAGE_OPTIONS:
                 continue
-            names[index] = name
-            if _may_be_script(word):
+            name = names[index] = program_name(word)
+            if _may_be_script(word) and _PROSE_OPTIONS.isdisjoint((before, word.partition("=")[0])):
                 self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=\S+\s+\S)|-\w)", "", word)], stdin)
             if name in _PLAIN_WORDS or not (programs.is_known(name) or name in _SHELLS or name in _PATCHERS):
                 continue
             self.subshell().command(words[index:], stdin)
-            if not may_take_value(before) and word == name:
-                end = index  # the rest belongs to that program
+            # As jq is in `mise exec jq -- git push`.
+            may_be_package = name in programs.TOOLS and not _COMMAND_OPTIONS.isdisjoint(words[index:])
+            if word == name and not may_take_value(before) and not may_be_package:
                 break
         self.line.commands.append(Command(words, names, self.is_computed))
-        self.note(Use(only_reads=True, reads=programs.named_in(words[: end + 1])))
+        self.note(Use(only_reads=True, reads=programs.named_in(words[: max(names, default=0) + 1])))
 
 
 def _literal(word: Word) -> str | None:

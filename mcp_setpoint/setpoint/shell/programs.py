@@ -104,6 +104,7 @@ _TAKE_TEXT = _names(
     "unzip xxd yq patch code open shellcheck shfmt pytest jest vitest mocha rspec ruff mypy black eslint prettier tsc "
     "gofmt logger say notify-send"
 )
+TOOLS = _TAKE_TEXT | _READERS.keys() | _names("tree rsync tar zip")  # each may also name the package that it comes in
 # For programs whose other subcommands may run their arguments.
 _TEXT_SUBCOMMANDS = _names(
     "install i add remove rm uninstall update upgrade download show info view list ls search why pip "
@@ -340,16 +341,25 @@ def _xargs(program: str, arguments: Words, stdin: str) -> Use:
     valued = "-a --arg-file -d --delimiter -E -I -J -L -n --max-args -P --max-procs -s --max-chars"
     options = Options(arguments, valued, attached="-i -e -l", in_order=True)
     command, files = options.operands or ("echo",), options.values("-a --arg-file")
-    text = UNKNOWN if files else re.sub("['\"]", "", stdin)
-    runs: Iterable[Words]
-    if marks := options.values("-I -J -i --replace"):
-        runs = (_filled(command, marks[-1] or "{}", line.strip()) for line in text.splitlines() or [UNKNOWN])
-    elif options.has("-n --max-args -L -l --max-lines"):
-        batches = [text.split(), *(line.split() for line in text.splitlines()), *([item] for item in text.split())]
-        runs = (command + batch for batch in dict.fromkeys(map(tuple, batches)))
-    else:
-        runs = [(*command, *text.split())]
+    text, marks = UNKNOWN if files else stdin, options.values("-I -J -i --replace")
+    lines = [_xargs_items(line, options) for line in text.split("\n") if line]
+    batches = [[item for line in lines for item in line]]
+    if options.has("-n --max-args -L -l --max-lines"):
+        batches += [*lines, *([item] for item in batches[0])]
+    runs = (command + batch for batch in dict.fromkeys(map(tuple, batches)))
+    if marks:
+        runs = (_filled(command, marks[-1] or "{}", item) for line in lines for item in line)
     return Use(True, named_in(files), runs=runs)
+
+
+def _xargs_items(line: str, options: Options) -> list[str]:
+    if options.has("-0 --null"):
+        return [item + UNKNOWN for item in line.removesuffix("\0").split("\0")]  # UNKNOWN is a NUL too
+    if delimiters := options.values("-d --delimiter"):
+        return line.split(delimiters[-1] or "\n")
+    items = re.findall(rf"(?:{_STRING}|\S)++", line)
+    items = [re.sub(r"""(['"])(.*?)\1|\\(.)""", r"\2\3", item) for item in items]
+    return [" ".join(items)] if options.has("-I -J -i --replace") else items
 
 
 def _filled(command: Iterable[str], mark: str, item: str) -> Words:
@@ -402,7 +412,7 @@ _INTERPRETERS = {  # the options that give code, and the others that take a valu
     "php": ("-r", "-d"),
     **dict.fromkeys(("awk", "gawk"), ("-e --source", "-F -v -f --file -i --include")),
 }
-_STRING = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
+_STRING = r"""(?:"[^"\n]*+"|'[^'\n]*+'|`[^`\n]*+`)"""
 _SPAWNING = rf"\b(?:system|[pP]open|exec\w*+|spawn\w*+|run|call|check_\w++|shell_exec)((?:[\s(\[,]*+{_STRING})++)"
 
 
@@ -430,7 +440,7 @@ def _interpreter(program: str, arguments: Words, stdin: str) -> Use:
 
 
 def _strings(code: str) -> list[str]:
-    return [string[1:-1] for string in re.findall(_STRING, code)] if "'" in code or '"' in code else []
+    return [string[1:-1] for string in re.findall(_STRING, code)] if code.strip(UNKNOWN) else []
 
 
 # git
@@ -543,7 +553,7 @@ _PROGRAMS: dict[str, Callable[[str, Words, str], Use]] = {
     **dict.fromkeys(_names("tee truncate touch"), _writer),
     **dict.fromkeys(_COPIERS, _copier),
     **dict.fromkeys(_WRAPPERS, _wrapper),
-    **dict.fromkeys(_names("ssh su watch parallel at batch"), _joiner),
+    **dict.fromkeys(_names("ssh su watch parallel at batch fish csh tcsh pwsh"), _joiner),
     **dict.fromkeys(_INTERPRETERS, _interpreter),
     **dict.fromkeys(_names("mcp-setpoint mcp_setpoint"), _own),
     **dict.fromkeys(_names("sed gsed"), _sed),

@@ -558,9 +558,8 @@ class _Parser:
             operand = self.enclosed(")")
         except MalformedError:
             operand = None
-        # bash counts the parentheses in `$((…))`, and those of a `case` within it make it take this for a subshell.
-        confuses_bash = self.text.endswith("$", 0, start) and "esac" in self.text[start : self.at]
-        if operand is not None and self.sees(")") and not confuses_bash:
+        is_misread = self.text.endswith("$", 0, start) and _misleads_bash(self.text[start : self.at + 1])
+        if operand is not None and self.sees(")") and not is_misread:
             self.at += 1
             return Parameter("", "", operand, quoted=True)
         self.not_arithmetic.add(start)
@@ -592,6 +591,13 @@ class _Parser:
         if closer:
             raise MalformedError(f"a {closer} is missing")
         return word
+
+
+def _misleads_bash(arithmetic: str) -> bool:
+    """bash only counts the quotes and parentheses in `$((…))`. Where those of a `case`, a comment or a here-document
+    within it do not pair off, it runs the whole as a subshell."""
+    is_uneven = arithmetic.count("(") != arithmetic.count(")") or any(arithmetic.count(mark) % 2 for mark in "'\"")
+    return "esac" in arithmetic or ("\n" in arithmetic and is_uneven)
 
 
 def _test(words: list[Word]) -> Node:
