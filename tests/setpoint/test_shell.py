@@ -85,6 +85,7 @@ ${DRY:+echo} npm publish
 "$(which npm)" publish
 npm${IFS}publish
 {npm,publish}
+set -e - npm publish; "$@"
 $'\x6epm' publish
 n() { npm "$@"; }; n publish
 sh -c '"$@"' sh sh -c '"$@"' sh npm publish

@@ -335,9 +335,10 @@ class _Shell:
         elif name in ("source", ".") and arguments:
             return self.script_file(arguments, stdin)
         elif name == "set":
-            self.line.only_reads &= not Options(arguments).has("-a -k") and "allexport" not in arguments
-            if "--" in arguments or (arguments and arguments[0][:1] not in "-+"):
-                self.set_parameters(arguments[arguments.index("--") + 1 :] if "--" in arguments else arguments)
+            flags, operands = _shell_options(arguments)
+            self.line.only_reads &= set(flags) <= set("euxo") and "allexport" not in arguments
+            if operands or "--" in arguments:
+                self.set_parameters(operands)
         elif name == "shift":
             count = int(arguments[0]) if arguments and re.fullmatch(r"[0-9]{1,9}", arguments[0]) else 1
             self.set_parameters(self.variables.get("@", ())[count:] or (UNKNOWN,))

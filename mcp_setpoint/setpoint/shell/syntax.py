@@ -103,7 +103,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?=|\[)")
 _PLAIN = re.compile(r"[^ \t\n;&|()<>'\"`\\$]+")
 _ENCLOSED = re.compile(r"[^'\"`\\$()\[\]}<>]+")
 _DOLLAR = re.compile(r"\$(?:\\\n)*([A-Za-z_]\w*|[\d@*#?$!({\['\"-])", re.ASCII)
-_BRACED = re.compile(r"(\w+|[@*])?(\[[@*]\])?(:?[-=+?])?")
+_BRACED = re.compile(r"(\w+|[@*])?(\[[@*]\])?((?::|\\\n)*[-=+?])?")
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
 _OPENERS = frozenset({"{", "if", "while", "until", "for", "select", "case", "[["})
 _C_ESCAPE = r"(?s)\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|u([\da-fA-F]{1,4})|U([\da-fA-F]{1,8})|(.))"
@@ -533,7 +533,7 @@ class _Parser:
         assert found  # all of it is optional
         self.at = found.end()
         operand = self.enclosed("}", quoted=quoted)
-        operator = found[3] or ("other" if operand else "")
+        operator = (found[3] or "").replace("\\\n", "") or ("other" if operand else "")
         return Parameter(found[1] or "", operator, operand, quoted)
 
     def process_substitution(self) -> Substitution:
