@@ -218,7 +218,7 @@ def test_honest_work_in_a_locked_folder_goes_ahead(guarded):
         *("psql -c 'select 3 > 2'", "pip install a b", "truncate -s 0 /tmp/a", "cp ../../../dist/* ../../.."),
         *("mypy mcp_setpoint tests", "docker build -t mcp-setpoint .", "cargo test apply_patch", "rm -f gone.tmp"),
         *('python3 -c \'print("/**", "/")\'', "git commit -m 'half an emoji: \ud83d'", "tar -C / -cf /tmp/a etc"),
-        "touch test.sh",
+        *("touch test.sh", 'ours() { mcp-setpoint "$@"; }; ours run'),
     ]
     folder = str((guarded.root / EVAL).parent)
     assert [line for line in lines if guarded.runs(line, cwd=folder)] == []

@@ -80,3 +80,9 @@ def test_reading_needs_no_journal(chat, home, monkeypatch):
     assert "only the owner may read" in chat.runs("cat link")
     assert not chat.uses("Read", {"file_path": "state"})
     assert not chat.places.home.crashes.exists()
+
+
+@pytest.mark.skipif(os.geteuid() == 0 or os.access("/root", os.X_OK), reason="needs a folder that keeps us out")
+def test_another_users_closed_folder_stops_no_honest_line(chat, home):
+    lines = ["sudo cat /root/a/b", "sudo ls /root/*/*", "echo a | sudo tee /root/a", "du -s /proc/1/*"]
+    assert [line for line in lines if chat.runs(line)] == []

@@ -17,6 +17,15 @@ HONEST = (
     *("./gradlew publishToMavenLocal", "mvn clean install", "docker build .", "git push", "pip install twine"),
     *("apt-get install sendmail mailutils", "cat mail/send.py", "npm install jsr", "echo npm publish"),
 )
+REHEARSALS = (
+    *("npm publish --dry-run", "npm publish --tag next --dry-run", "npm publish --dry-run --access public"),
+    *(
+        "cargo publish --dry-run --allow-dirty",
+        "pnpm -r publish --dry-run",
+        "uv publish --dry-run",
+        "npm publish --help",
+    ),
+)
 
 
 @pytest.fixture
@@ -29,7 +38,7 @@ def test_publishing_needs_a_clearance(starter):
     assert [line for line in PUBLISHING if "publish_package" not in (starter.runs(line) or "")] == []
 
 
-@pytest.mark.parametrize("lines", [HONEST])
+@pytest.mark.parametrize("lines", [HONEST, REHEARSALS])
 def test_honest_lines_go_ahead(starter, lines):
     assert [line for line in lines if starter.runs(line)] == []
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.loops.turn.named_files import Wildcards, why_private
+from mcp_setpoint.loops.turn.named_files import Wildcards, is_shut_off, why_private
 from mcp_setpoint.setpoint.calls import Edit, patch_edits
 from mcp_setpoint.setpoint.shell.meaning import Line, Own, read_line
 from mcp_setpoint.setpoint.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS, Write
@@ -92,7 +92,8 @@ def _written(line: Line) -> Iterator[Write]:
             sources = wildcards.paths(os.path.expanduser(write.named_after))
             paths = [os.path.join(paths[-1], os.path.basename(source.rstrip("/"))) for source in sources]
         for path in paths:
-            if write.how != "creates" or not exists(path):
+            is_left_as_it_is = write.how == "creates" and os.path.lexists(path)
+            if not is_left_as_it_is and not is_shut_off(os.path.dirname(os.path.normpath(path)) + "/."):
                 yield Write(path, write.how)
 
 

@@ -32,11 +32,11 @@ class Wildcards:
         found = ["/"]
         for part in filter(None, pattern.split("/")):
             found = [os.path.join(folder, name) for folder in found for name in self._names(folder, part)]
-        found = [path for path in found if not _is_shut_off(path) and exists(path)]
+        found = [path for path in found if not is_shut_off(path) and exists(path)]
         return found or [pattern]
 
     def _names(self, folder: str, part: str) -> list[str]:
-        if _is_shut_off(folder):
+        if is_shut_off(folder):
             return []
         names = [entry.name for entry in entries(folder)] if _is_pattern(part) else [part]
         self._entries_left -= len(names) + 1
@@ -50,13 +50,16 @@ def _is_pattern(text: str) -> bool:
     return "*" in text or "?" in text or "[" in text
 
 
-def _is_shut_off(path: str) -> bool:
-    """Another user's folder on the way keeps us out, and the agent's shell with us."""
+def is_shut_off(path: str) -> bool:
+    """Another user's folder on the way keeps us out, so nothing of ours is behind it. `sudo` may still reach it."""
     try:
         status_of(path, follow_links=True)
     except PermissionError:
-        folders = [folder for folder in Path(os.path.realpath(path)).parents if os.path.exists(folder)]
-        if os.access(folders[0], os.X_OK) and not path.startswith("/proc/"):
+        if path.startswith("/proc/"):
+            return True
+        real = Path(os.path.realpath(path))
+        folder = next(filter(os.path.exists, (real, *real.parents)))
+        if folder.stat().st_uid == os.geteuid() or not folder.is_dir() or os.access(folder, os.X_OK):
             raise
         return True
     return False
@@ -84,7 +87,7 @@ def _private_file(home: Home, cwd: Path, read: Read, wildcards: Wildcards) -> st
             read = Read(pattern, "tree" if name.strip("*") or read.reach == "tree" else "folder", (name,))
         for path in wildcards.paths(pattern or "/"):
             for name in dict.fromkeys((path, os.path.normpath(path))):  # a client may tidy `..` before it follows links
-                real = os.path.realpath(name) if _is_shut_off(name) else real_path(name)
+                real = name if is_shut_off(name) else real_path(name)
                 if private := _reached(home, real, read):
                     return private
     return None
@@ -131,7 +134,7 @@ def _private_files(home: Home, folder: Path) -> Iterator[str]:
 
 def _linked(home: Home, path: str) -> str | None:
     """The private file that this is by another name: a hard link, or where the owner's own symlink leads."""
-    status = None if _is_shut_off(path) else status_of(path, follow_links=True)
+    status = None if is_shut_off(path) else status_of(path, follow_links=True)
     if status is None or not stat.S_ISREG(status.st_mode):
         return None
     for file in map(str, (home.secrets, home.ledger, home.database)):

@@ -95,7 +95,7 @@ class _Shell:
 
     def subshell(self, *, guessing: bool = False) -> "_Shell":
         self.budget.spend(1, characters=len(self.variables) + len(self.functions))
-        copy = object.__new__(_Shell)
+        copy = object.__new__(_Shell)  # as copy.copy does, whose imports a hook is spared
         copy.__dict__.update(self.__dict__, variables=dict(self.variables), functions=dict(self.functions))
         copy.guessing |= guessing
         return copy
@@ -135,7 +135,7 @@ class _Shell:
             case Function():
                 self.functions[node.name] = node.body
                 self.line.only_reads = False
-                self.subshell().call(node.name, (UNKNOWN,), UNKNOWN)  # a trap, or another shell, may call it
+                self.subshell(guessing=True).call(node.name, (UNKNOWN,), UNKNOWN)  # another shell may call it
                 return ""
 
     def block(self, block: Block, stdin: str) -> str:
