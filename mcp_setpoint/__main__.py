@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from typing import NoReturn
 
 
 def main() -> None:
@@ -22,12 +21,15 @@ def main() -> None:
         gc.freeze()  # nor is there any point in collecting on the way out
 
 
-def _exit_as_broken_hook(error: Exception) -> NoReturn:
+def _exit_as_broken_hook(error: Exception) -> None:
     """For when hooks/failing.py itself cannot be loaded. Status 2 denies, and 1 only shows the message."""
-    payload = sys.stdin.buffer.read().rstrip()
-    may_be_a_tool = b'"tool_name"' in payload or b'"tool"' in payload or not payload.endswith(b"}")
-    sys.stderr.write(f"The mcp-setpoint hook cannot be loaded, so nothing was checked: {error!r}. Reinstall it.\n")
-    sys.exit(2 if may_be_a_tool else 1)
+    may_be_a_tool = True
+    try:
+        sys.stderr.write(f"The mcp-setpoint hook cannot be loaded, so nothing was checked: {error!r}. Reinstall it.\n")
+        payload = sys.stdin.buffer.read().rstrip()
+        may_be_a_tool = b'"tool_name"' in payload or b'"tool"' in payload or not payload.endswith(b"}")
+    finally:
+        sys.exit(2 if may_be_a_tool else 1)
 
 
 if __name__ == "__main__":

@@ -133,6 +133,8 @@ def test_init_in_an_open_folder_leaves_nothing_open(cli, workspace, no_home, lax
     assert cli("init", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
     put(workspace, ".mcp.json", '{"mcpServers": {}}')
     assert cli("connect", "claude").status == 0
+    make_suite(workspace, {"01": "echo a log"})
+    assert cli("run", "--no-sandbox").status == 0
     with Journal(Home(no_home)):
         assert cli("gate", "--done-when", "the page loads in a second").status == 0
         assert (no_home / "journal.sqlite-wal").exists()

@@ -72,7 +72,7 @@ def why_denied(workspace, tool, arguments, setup=""):
 @pytest.fixture
 def guarded(cli, places):
     set_policy(cli, places.home.root, actions=ACTIONS, autonomy="")
-    make_suite(places.workspace, {"01": "false"})
+    make_suite(places.workspace, {"01": "grep green state"})
     assert cli("gate", "--suite", "shop").status == 0
     return places
 
@@ -151,6 +151,11 @@ def test_where_no_answer_can_be_written_the_exit_status_denies_only_a_tool(works
     payload = payload_of("claude", kind, workspace, prompt='{"tool_name": "Bash"}')
     ran = subprocess.run(program(setup=setup), input=payload, capture_output=True, text=True)
     assert (ran.returncode, "mcp-setpoint hook" in ran.stderr) == (status, True)
+
+
+def test_so_it_does_where_neither_the_code_nor_the_payload_can_be_read():
+    setup = "import os, sys; sys.modules['mcp_setpoint.hooks.main'] = None; os.close(0)"
+    assert subprocess.run(program(setup=setup), capture_output=True).returncode == 2
 
 
 @pytest.mark.parametrize(("kind", "keys"), [("tool", {"decision", "reason"}), ("prompt", {"systemMessage"})])
