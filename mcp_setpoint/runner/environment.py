@@ -7,15 +7,18 @@ from collections.abc import Collection
 from pathlib import Path
 from string import Template
 
-from mcp_setpoint.runner.caches import use_private_caches
+from mcp_setpoint.runner.caches import cache_variables, in_workspace
+from mcp_setpoint.runner.stand_ins import StandIns
 from mcp_setpoint.sandbox.credentials import is_proxy_variable
-from mcp_setpoint.sandbox.limits import PACKAGE, Limits, is_within, real
+from mcp_setpoint.sandbox.limits import PACKAGE, Limits
 from mcp_setpoint.setpoint import secrets
 from mcp_setpoint.setpoint.policy import EvalPolicy
 from mcp_setpoint.setpoint.suite_config import SuiteConfig
 from mcp_setpoint.workspace.files import read_text
 
 _EXAMPLES = (".example", ".sample", ".template", ".dist")
+_UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
+_JAVA_BUILDS = ("pom.xml", "build.gradle", "build.gradle.kts", "build.sbt", "build.xml", "deps.edn", "project.clj")
 
 
 def for_evals(workspace: Path, tmp: str) -> dict[str, str]:
@@ -47,20 +50,24 @@ def withheld_variables(env: dict[str, str], policy: EvalPolicy) -> list[str]:
 
 def confined(env: dict[str, str], withheld: Collection[str], limits: Limits) -> dict[str, str]:
     """With the network closed a proxy is out of reach, and must not stand between an eval and loopback."""
-    assert limits.cache
     kept = {name: value for name, value in env.items() if name not in withheld}
     if not limits.network:
         kept = {name: value for name, value in kept.items() if not is_proxy_variable(name)}
-    use_private_caches(kept, limits.cache, network=limits.network)
-    for name in (name for name in withheld if name.startswith("GIT_CONFIG_VALUE_")):
-        kept[name] = ""  # git stops if one of its list is missing
-    own_settings = (
-        Path.home() / ".gitconfig",
-        Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/config"),
-    )
-    if any(is_within(real(file), limits.credentials) for file in own_settings):
-        kept.setdefault("GIT_CONFIG_GLOBAL", os.devnull)  # and if it cannot read its settings
+    kept |= cache_variables(kept, limits) | StandIns(env, limits).variables() | _java_tmp(kept, limits.workspace)
+    kept.pop("NPM_CONFIG_CACHE", None)
+    for name in withheld:
+        if name.startswith("GIT_CONFIG_VALUE_"):
+            kept[name] = ""  # git stops if one of its list is missing
+        elif name in _UV_INDEXES and secrets.may_be_shown(address := secrets.without_logins(env[name])):
+            kept[name] = address  # else uv would find uv.lock out of date
     return kept | {"GIT_OPTIONAL_LOCKS": "0"}
+
+
+def _java_tmp(env: dict[str, str], workspace: Path) -> dict[str, str]:
+    """Java ignores $TMPDIR. It also announces this variable each time it starts, so only Java's projects get it."""
+    if env["TMPDIR"] == "/tmp" or not in_workspace(workspace, *_JAVA_BUILDS):
+        return {}
+    return {"JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={env["TMPDIR"]}" {env.get("JAVA_TOOL_OPTIONS", "")}'.strip()}
 
 
 def secrets_to_mask(workspace: Path, granted: Collection[str] = ()) -> frozenset[str]:

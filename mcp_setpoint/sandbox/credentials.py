@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES, around, is_within, real
+from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES, around, real
 from mcp_setpoint.setpoint.secrets import holds_a_secret, is_this_machine, names_a_secret
 
 # From the user's folder. These are hidden whatever they hold.
@@ -26,19 +26,30 @@ _KNOWN = """
     .config/google-chrome .config/chromium .config/BraveSoftware .config/microsoft-edge .config/vivaldi .config/opera
     .config/mozilla .config/Slack .config/discord .config/Signal .config/Code/User .config/Cursor/User
     .local/share/keyrings .local/share/kwalletd .local/share/python_keyring .local/share/uv/credentials
-    .local/share/com.vercel.cli .local/share/atuin
+    .local/share/com.vercel.cli .local/share/atuin .local/share/DBeaverData .local/share/jupyter/runtime
+    .config/VSCodium/User .config/Windsurf/User .config/Postman .config/Insomnia .continuum .tsh .talos .expo/state.json
+    .fetchmailrc .claude/shell-snapshots .claude/file-history .codex/shell_snapshots Library/Jupyter/runtime
     Library/Keychains Library/Cookies Library/Mail Library/Messages Library/Safari
 """.split()  # noqa: SIM905 (a table reads better so)
 _KNOWN += [f"Library/Application Support/{name}" for name in ("Google", "Firefox", "BraveSoftware", "Slack", "Code")]
+# Each tool's own folder is searched, and so are these within such folders.
+_DEEPER = """
+    .nuget/NuGet .sbt/*.* .gradle/init.d .oh-my-zsh/custom .ipython/profile_* .config/*/conf.d .config/helm/registry
+    .config/systemd/user .config/JetBrains/* .local/state snap/*/current/.config/*
+""".split()  # noqa: SIM905
 _OF_THE_MACHINE = ("/run/secrets", "/var/run/secrets", "/run/credentials", "/etc/shadow", "/etc/gshadow")
 _MOVED_BY = (
     *("KUBECONFIG", "GNUPGHOME", "NETRC", "XAUTHORITY", "PGPASSFILE", "PGSERVICEFILE", "PASSWORD_STORE_DIR"),
     *("AWS_CONFIG_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG", "GH_CONFIG_DIR", "RCLONE_CONFIG", "KRB5CCNAME"),
     *("NPM_CONFIG_USERCONFIG", "npm_config_userconfig"),
 )
-_TELLING_NAME = r"(?i)(?:^|[._-])history(?:\.jsonl)?$|^id_[a-z0-9_]+$|\.(?:key|p12|pfx|kdbx|keystore|jks|ovpn)$"
+_TELLING_NAME = (
+    r"(?i)(?:^|[._-])history(?:\.jsonl|\.sqlite)?$|^id_[a-z0-9_]+$|\.(?:key|p12|pfx|kdbx|keystore|jks|ovpn)$"
+)
 _PROGRAM_OR_PROSE = (".py", ".js", ".cjs", ".mjs", ".rb", ".lua", ".el", ".vim", ".md", ".so", ".log")
+_SAME_EVERYWHERE = "debug.keystore"  # Android's builds sign with it, and its password is published
 _SEARCHED_SIZE = 1 << 16
+_MOST_ENTRIES = 1000  # a folder with more is a store of data, and no place for settings
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "npm_config_proxy", "npm_config_https_proxy")
 
 
@@ -51,8 +62,11 @@ def credential_files(env: Mapping[str, str], shown: Sequence[Path]) -> list[Path
     found = {real(path) for path in named if os.access(path, os.R_OK)}
     found |= {real(link) for folder in found for link in _entries(folder) if link.is_symlink() and link.is_file()}
     for folder in _folders_of_tools(homes, env):
-        if not is_within(real(folder), found):
-            found |= {real(entry) for entry in _entries(folder) if _is_credential(entry, at_top=folder in homes)}
+        place = real(folder)
+        if found.isdisjoint((place, *place.parents)):
+            entries, at_top = _entries(folder), folder in homes
+            if at_top or len(entries) <= _MOST_ENTRIES:
+                found |= {real(entry) for entry in entries if _is_credential(entry, at_top=at_top)}
     return sorted({piece for path in found for piece in around(path, shown) if not _is_device(piece)})
 
 
@@ -82,7 +96,8 @@ def _folders_of_tools(homes: list[Path], env: Mapping[str, str]) -> Iterator[Pat
     shared = [Path(env[name]) for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME") if env.get(name)]
     for home in homes:
         yield from (home, *(Path(entry) for entry in _entries(home) if entry.name.startswith(".")))
-        shared += [home / ".config", home / ".local/share", home / "Library/Application Support"]
+        yield from (folder for pattern in _DEEPER for folder in home.glob(pattern))
+        shared += [home / ".config", home / ".local/share", home / ".local/state", home / "Library/Application Support"]
     yield from (*moved, *(Path(entry) for folder in shared for entry in _entries(folder)))
 
 
@@ -95,20 +110,24 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def _is_credential(entry: os.DirEntry[str], *, at_top: bool) -> bool:
     name = entry.name
-    if name.endswith(_PROGRAM_OR_PROSE):
+    if name == _SAME_EVERYWHERE or (name.endswith(_PROGRAM_OR_PROSE) and not name.endswith("_config.py")):
         return False
     try:
         if entry.is_dir():  # in ~, one without a dot is the user's own work, as ~/auth may be
-            return names_a_secret(name) and (name.startswith(".") or not at_top)
+            is_users_own = (at_top and not name.startswith(".")) or os.path.exists(f"{entry.path}/pyvenv.cfg")
+            return not is_users_own and names_a_secret(name)
         if not entry.is_file():
             return False
-        with open(entry, encoding="latin-1") as file:
-            text = file.read(_SEARCHED_SIZE)
+        with open(entry, "rb", buffering=0) as file:
+            content = file.read(_SEARCHED_SIZE)
     except OSError:  # nor can evals read it
         return False
-    if text.startswith(("#!", "\x7fELF")) and os.access(entry, os.X_OK):
+    if content.startswith((b"#!", b"\x7fELF")) and os.access(entry, os.X_OK):
         return False
-    return names_a_secret(name) or re.search(_TELLING_NAME, name) is not None or holds_a_secret(text)
+    if names_a_secret(name) or re.search(_TELLING_NAME, name):
+        return True
+    has_text = b"\0" not in content or content.startswith((b"SQLite", b"bplist"))
+    return has_text and holds_a_secret(content.decode("latin-1"))
 
 
 def _is_device(path: Path) -> bool:

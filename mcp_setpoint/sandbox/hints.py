@@ -5,25 +5,43 @@ import json
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.sandbox.limits import Limits, is_within, real
+from mcp_setpoint.sandbox.limits import Limits, is_within, real, server_code
 from mcp_setpoint.sandbox.seccomp import Control
 from mcp_setpoint.setpoint.policy import EvalPolicy
+from mcp_setpoint.setpoint.secrets import is_this_machine
 
 _DOCKER = r"(?i)(?:docker|podman)\.sock|connect to the docker (?:daemon|api)"
 _NO_NAME_SERVER = (
     r"(?i)could(?: not|n't) resolve|failure in name resolution|name or service not known|nodename nor servname"
     r"|\bEAI_AGAIN\b|getaddrinfo ENOTFOUND|UnknownHostException|failed to lookup address|dial (?:tcp|udp).*lookup"
 )
-_NO_DATAGRAMS = r"(?i)address family not supported|\bEAFNOSUPPORT\b"
-_DENIED = r"(?i)read-only file system|resource busy|permission denied|not permitted|\bE(?:ROFS|ACCES|PERM|BUSY)\b"
+_NO_DATAGRAMS = r"(?i)address family not supported|\bEAFNOSUPPORT\b|no network interfaces|a usable \w+ IP"
+_DENIED = (
+    r"(?i)read-only file system|resource busy|permission denied|not permitted|\bE(?:ROFS|ACCES|PERM|BUSY)\b"
+    r"|find a suitable destination|AccessDeniedException"  # in the words of Poetry and Java
+)
 _ABOUT_A_SOCKET = r"(?i)connect|socket|dial |urlopen|/dev/(?:tcp|udp)/"
-_ABOUT_A_SECRET = r"(?i)\b40[13]\b|unauthori[sz]ed|authenticat|credential|token|api.?key|secret|password"
+_ABOUT_A_SECRET = (
+    r"(?i)(?<![:\w.])(?<!line )40[13](?![\w.%])|unauthori[sz]ed|authentication (?:failed|required|error)"
+    r"|(?:missing|invalid|\bno|bad|locate|required?)\b.{0,30}\b(?:credentials?|token|api.?key|secret|password)\b"
+    r"|\b(?:credentials?|token|api.?key|secret|password)\b.{0,30}(?:missing|invalid|required|not (?:set|found)|must)"
+)
+_ABOUT_THE_NETWORK = r"(?i)\bE(?:ACCES|CONN\w+)\b|net::ERR_|fetch failed|connect(?:ion)? ?(?:error|fail)|urlopen|dial "
+_NOT_DOWNLOADED = r"(?i)network (?:was|is|connectivity is) disabled"  # by uv, which is told that it is offline
+_DOWNLOADS = r"/pkg/(?:mod|sumdb)/|/\.cargo/(?:registry|git)/|/pnpm/store/|/huggingface/hub/|/\.bun/install/"
+_A_CHECK_FAILED = r"(?i)assert|\bexpect(?:ed)?\b|--- FAIL|\bnot ok\b|\b(?:Type|Reference|Syntax|Name|Attribute)Error"
+# Programs say these and go on.
+_WARNING = r"(?i)\bwarn(?:ing)?\b|writing stat cache|/\.(?:bashrc|bash_profile|profile): Perm"
+_FROM_THE_SYSTEM = r"\bE(?:ROFS|ACCES|PERM|BUSY)\b|(?i:read-only file|errno|os error|[:(] (?:permission|operation|dev))"
+_NO_REHASH = r"(pyenv|rbenv|nodenv): cannot rehash"
 _PRIVILEGE = r"no.new.privileges|effective uid is not 0|sudo: .*owned by uid"
 _PATH = r"""['‘"`](/[^'’"`\n]+)|(?<![\w.:/])(/[^\s:'’"`,]+)"""
+_KERNELS = (Path("/proc"), Path("/dev"), Path("/sys"))
 _TRIED_IN_PASSING = r"/(?:nscd|sssd?|systemd|dbus|avahi-daemon)/|^/dev/log$|/bus$|^@"  # by libc, which does without
 
 
@@ -49,18 +67,32 @@ class Hints(NamedTuple):
     variables_in_code: Callable[[], list[str]]  # those of them that the workspace's files name
 
     def for_failure(self, failure: Failure) -> str | None:
+        manager = re.search(_NO_REHASH, failure.output)  # a shim that an eval wrote would later run unconfined
+        if manager and f"{manager[1]} init" in failure.source and not _says(failure, _A_CHECK_FAILED):
+            return f"Evals cannot write {manager[1]}'s shims. Leave out `{manager[1]} init`, or give it --no-rehash."
         needs = [*self._connections(failure), *self._secrets(failure), *self._files(failure)]
         if re.search(_PRIVILEGE, failure.output):
             needs.append(Need("privileges", "sandbox", "off"))
         if needs:
             withheld = ", ".join(dict.fromkeys(need.withheld for need in needs))
-            return f"Confinement withheld {withheld}. If the eval needs that, {self.grant(needs)}"
-        if re.search(_DENIED, failure.output):
+            grant = f"If the eval needs that, {self.grant(needs)}"
+            return " ".join([f"Confinement withheld {withheld}.", grant, *_other_remedies(failure, needs)])
+        if any(self._may_be_ours(line) for line in _denials(failure.output)):
             return (
                 "Confinement may be the cause: evals write only the workspace and $TMPDIR, less .git, hook settings "
                 "and protected paths. The owner can add another path to writable, under [evals] in policies/code.toml."
             )
         return None
+
+    def _may_be_ours(self, denial: str) -> bool:
+        """Not if it is a program's own message, or if a file's mode explains it, as of a script with no x bit."""
+        if not re.search(_FROM_THE_SYSTEM, denial):
+            return False
+        limits = self.limits
+        by_shell = re.search(r"\d: ([^:]+): Permission denied$", denial)
+        paths = list(_paths_in(f"'{limits.workspace / by_shell[1]}'" if by_shell else denial))
+        is_open = [is_within(p, limits.writable) and not is_within(p, (*limits.guarded, *limits.hidden)) for p in paths]
+        return not (paths and all(is_open))
 
     def grant(self, needs: Sequence[Need]) -> str:
         values: dict[str, bool | str | list[str]] = {}
@@ -80,15 +112,21 @@ class Hints(NamedTuple):
         for path in failure.refused:
             if _is_socket(path) and not re.search(f"{_DOCKER}|{_TRIED_IN_PASSING}", path):
                 yield Need(f"the socket {path}", "readable", [_from_home(Path(path))])
-        if self.policy.network:
-            return
+        if not self.policy.network:
+            yield from self._network(failure, is_docker=bool(is_docker))
+
+    def _network(self, failure: Failure, *, is_docker: bool) -> Iterator[Need]:
         addresses = [each for each in failure.refused if not each.startswith(("/", "@"))]
         beyond_dns = [address for address in addresses if not address.endswith(":53")]
         denied_socket = any(re.search(_ABOUT_A_SOCKET, line) for line in _denials(failure.output))
+        if addresses and _did_without_network(failure):
+            addresses = beyond_dns = []
         if beyond_dns:
             yield Need(f"the network ({beyond_dns[0]})", "network", True)
-        elif addresses or re.search(_NO_NAME_SERVER, failure.output):
+        elif addresses or _says(failure, _NO_NAME_SERVER, _NOT_DOWNLOADED):
             yield Need("the network", "network", True)
+        elif any(re.search(_DOWNLOADS, line) for line in _denials(failure.output)):
+            yield Need("the network, for a package that is not downloaded yet", "network", True)
         elif self.control is Control.NO_DATAGRAMS and re.search(_NO_DATAGRAMS, failure.output):
             yield Need("UDP, which cannot be kept to loopback here", "network", True)
         elif self.control is Control.ALL_OR_NOTHING and denied_socket:
@@ -111,26 +149,56 @@ class Hints(NamedTuple):
             is_in_source = re.search(rf"(?:~|HOME\W{{0,2}}){re.escape(shown[1:])}\b", failure.source)
             if is_in_source or any(each.is_relative_to(path) for each in named):
                 yield Need(shown, "readable", [shown])
-        if any(re.search(r"\.git\b(?!\w)", line) for line in denials) and ".git" not in self.policy.writable:
+        if any(re.search(r"\.git(?![\w-])", line) for line in denials) and ".git" not in self.policy.writable:
             yield Need("writing to .git", "writable", [".git"])
             return
         limits = self.limits
-        explained = (
-            *limits.hidden,
-            *limits.credentials,
-            *limits.guarded,
-            *limits.writable,
-            Path("/proc"),
-            Path("/dev"),
-        )
-        for path in named:
-            if not is_within(path, explained) and (place := _place_to_write(path)):
-                yield Need(f"writing to {place}", "writable", [place])
-                return
+        explained = (*limits.hidden, *limits.credentials, *limits.guarded, *limits.writable, *_KERNELS)
+        explained += tuple(server_code())  # which is never offered
+        for line in denials:
+            if re.search(_DOWNLOADS, line) and not self.policy.network:
+                continue
+            # A shell starts its message with the name of the script.
+            for path in _paths_in(re.sub(r"^\S+: line \d+:", "", line)):
+                if not is_within(path, explained) and (place := _place_to_write(path)):
+                    yield from self._writing(place, path, line)
+                    return
+
+    def _writing(self, place: Path, path: Path, denial: str) -> Iterator[Need]:
+        shown = _from_home(place)
+        missing = "" if os.path.exists(place) else ", which the owner must make first"
+        yield Need(f"writing to {shown}{missing}", "writable", [shown])
+        # Landlock, which never says "read-only", can allow no new name in a folder that has something hidden in it.
+        if not re.search(r"(?i)read-only|EROFS", denial) and path.parent == place:
+            beside = [_from_home(each) for each in self.limits.credentials if each.is_relative_to(place)]
+            yield from (Need(f"{each} beside it", "readable", [each]) for each in beside if sys.platform == "linux")
+
+
+def _says(failure: Failure, *patterns: str) -> bool:
+    return any(re.search(pattern, failure.output) for pattern in patterns)
+
+
+def _did_without_network(failure: Failure) -> bool:
+    """Browsers and package managers ask for updates as they start. That is not why a test's own check fails."""
+    if not _says(failure, _A_CHECK_FAILED) or _says(failure, _NO_NAME_SERVER, _ABOUT_THE_NETWORK, _DENIED):
+        return False
+    hosts = re.findall(r"(?:://|/dev/(?:tcp|udp)/)(?:[^\s/@]*@)?([\w.-]+|\[[\w:]+\])", failure.source)
+    return all(map(is_this_machine, hosts))
+
+
+def _other_remedies(failure: Failure, needs: Sequence[Need]) -> Iterator[str]:
+    if any(need.value == ["/tmp"] for need in needs):
+        yield "An eval that writes to $TMPDIR instead needs no setting."
+    if _says(failure, _NOT_DOWNLOADED):
+        yield 'For an index on this machine, UV_OFFLINE = "0" in the env of suite.toml is enough.'
 
 
 def _denials(output: str) -> list[str]:
-    return [line[:1000] for line in output.splitlines() if re.search(_DENIED, line)][-20:]
+    """A warning counts only where no check of the eval's own has failed."""
+    lines = [line[:1000] for line in output.splitlines() if re.search(_DENIED, line) and "/shims/" not in line]
+    if re.search(_A_CHECK_FAILED, output):
+        lines = [line for line in lines if not re.search(_WARNING, line)]
+    return lines[-20:]
 
 
 def _paths_in(line: str) -> Iterator[Path]:
@@ -146,14 +214,20 @@ def _is_socket(path: str) -> bool:
         return False
 
 
-def _place_to_write(path: Path) -> str | None:
+def _place_to_write(path: Path) -> Path | None:
     """The nearest folder that is there and is the user's to write. Never all of ~, and never for a program's path."""
-    if os.path.isfile(path) and os.access(path, os.X_OK):
+    if (os.path.isfile(path) and os.access(path, os.X_OK)) or _is_socket(str(path)):
         return None
+    home = real(Path.home())
+    if path.is_relative_to(home / ".m2/repository"):  # each download has a folder of its own
+        path = home / ".m2/repository"
+    path = next((each for each in path.parents if os.path.isfile(each / "pyvenv.cfg")), path)
     folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
-    if real(Path.home()).is_relative_to(folder) or not os.access(folder, os.W_OK):
+    if folder == home and path != home:
+        return home / path.relative_to(home).parts[0]
+    if home.is_relative_to(folder) or not os.access(folder, os.W_OK):
         return None
-    return _from_home(folder)
+    return folder
 
 
 def _from_home(path: Path) -> str:

@@ -28,9 +28,24 @@ _THIS_MACHINE = rf"(?i)(?:(?:[\w.-]+\.)?localhost|127(?:\.{_BYTE}){{3}}|0\.0\.0\
 _KNOWN_SHAPES = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abpr]-|sk-ant-|sk_live_)[\w-]{16}"
 )
-# NAME=value, name: value, "name": "value" or <name>value. A value that is a variable or a path is no secret.
-_SETTING = r"""(?<![\w.-])([A-Za-z_][\w.-]{0,80})["']?[ \t]*[=:>][ \t]*["']?(?=[^\s"'<$/~{\[(`][^\s"'<]{5})"""
+# In files. A value that is a variable or a path is no secret.
+_NAME = r"([A-Za-z_][\w.-]{0,80})"
+_VALUE = r"""["']?(?!/(?:[a-z]+|Users|Library|Volumes)\b)[^\s"'<$~{\[(`=][^\s"'<]{5}"""
+_SETTINGS = (
+    rf"""(?<![\w.-]){_NAME}["']?[ \t]*[=:>][ \t]*(?={_VALUE})""",  # NAME=value, "name": "value", <name>value
+    rf"""(?<![\w.-]){_NAME}(?:" value=|,<<| \w+="\w+">| +(?=["']))(?={_VALUE})""",  # name "value", and its relatives
+    rf"""(?m)^[ \t]*(?:(?:set|setenv|SETUVAR)(?: +-\S+)* +)?"?(?:\S*:)?{_NAME}"?[ \t]+{_VALUE}\S*\s*$""",  # name value
+)
+_LOGIN_AS_VALUE = r"""(?m)^(?:BUNDLE_\w+:|(?:proxy-)?user *=?|-u|--user) +["']?[^\s:/]+:[^\s/]{6}"""  # Bundler, curl
+_TOKEN_IN_CHANNEL = r"://[^\s/]+/t/[\w-]{16}"  # conda
+# Only lines with one of these are matched against those patterns, which are too slow for a whole home.
+_CLUES = (
+    *("key", "pass", "pw", r"pat\b", "pat_", r"sk\b", "sk_", "auth", "jwt", "bearer", "cred", "token", "secret"),
+    *("cookie", "webhook", "mnemonic", "_session", "@", "gh._", "xox", "bundle_", "user ", "user=", "-u ", "/t/"),
+)
+_OPAQUE_IN_ADDRESS = r"://\S*?(?:\?|/(?=[\w-]*\d)(?=[\w-]*[A-Z]|[\w-]*\w{16})[\w-]{16})"  # as a token would be
 
+_NEAR = 400  # characters
 SHORTEST = 4  # hiding every "1" or "on" would hide nothing, and spoil all output
 
 
@@ -53,10 +68,38 @@ def is_secret(name: str, value: str) -> bool:
 
 def holds_a_secret(text: str) -> bool:
     """Whether a file of settings does, in any of the usual formats."""
-    text = re.sub(r"(?m)^[ \t]*[#;].*", "", text)  # examples
-    if re.search(_KNOWN_SHAPES, text) or any("://" in word and _logins(word[:2000]) for word in text.split()):
+    text = re.sub(r"(?m)^[ \t]*[#;].*", "", "\n".join(_lines_with_clues(text)))  # comments hold examples
+    if any(re.search(shape, text) for shape in (_KNOWN_SHAPES, _LOGIN_AS_VALUE, _TOKEN_IN_CHANNEL)):
         return True
-    return any(names_a_secret(name) for name in set(re.findall(_SETTING, text)) - {"key", "Key"})
+    if any("://" in word and _logins(word[:2000]) for word in text.split()):
+        return True
+    names = {name for pattern in _SETTINGS for name in re.findall(pattern, text)}
+    return any(names_a_secret(name) for name in names - {"key", "Key"})
+
+
+def _lines_with_clues(text: str) -> Iterator[str]:
+    """Of a long line, only the part around each clue."""
+    lower = text.encode("ascii", errors="replace").lower().decode()  # which keeps each character in its place
+    end = 0
+    for at in sorted(found.start() for clue in _CLUES for found in re.finditer(clue, lower)):
+        if at + _NEAR // 2 < end or (at < end and text[end : end + 1] in ("\n", "")):
+            continue
+        start = max(at - _NEAR, 0)
+        start = text.rfind("\n", start, at) + 1 or start
+        line = text[start : at + _NEAR].partition("\n")[0]
+        end = start + len(line)
+        yield line
+
+
+def without_logins(text: str) -> str:
+    """Each address in it loses its user and password."""
+    with_password = r"""[^\s"'<:/@]*:(?!\d+/)[^\s"'<]*(?<!/)@"""  # which can have an @ or a / in it
+    return re.sub(rf"""(?<=://)(?:{with_password}|[^\s"'<:/]*@)""", "", text)
+
+
+def may_be_shown(text: str) -> bool:
+    """Of a part of a file that holds a secret somewhere. There, an address with a part like a token is suspect too."""
+    return not holds_a_secret(text) and re.search(_OPAQUE_IN_ADDRESS, text) is None
 
 
 def _logins(value: str) -> list[re.Match[str]]:

@@ -1,5 +1,6 @@
 import base64
 import os
+import socket
 
 import pytest
 
@@ -13,6 +14,10 @@ HIDDEN = {
     ".bashrc": "alias l=ls\nexport SHOP_API_KEY=abcdef123456\n",
     ".config/newtool/settings.json": '{"user": "ada", "accessToken": "abcdef123456"}',
     ".m2/settings.xml": "<server>\n<password>abcdef123456</password>\n</server>",
+    ".config/fish/conf.d/work.fish": "set -gx SHOP_TOKEN abcdef123456\n",
+    ".local/share/jupyter/runtime/jpserver-1.json": "made up",
+    ".local/state/python/history": "made up",
+    ".nuget/NuGet/NuGet.Config": '<add key="ClearTextPassword" value="abcdef123456" />',
     "dotfiles/key": "made up",
     "keys/service.json": "made up",
 }
@@ -22,8 +27,16 @@ SHOWN = {
     ".config/newtool/colours.toml": 'key = "ctrl-space"\n# token = "your-token-here"\n',
     ".profile": 'export GITHUB_TOKEN="$(gh auth token)"\n',
     ".pyenv/versions/3.12/lib/secrets.py": "token = 'abcdef123456'",
+    ".android/debug.keystore": "made up",
+    ".virtualenvs/auth-service/pyvenv.cfg": "home = /usr/bin",
     "auth/README": "a project",
 }
+
+
+@pytest.fixture
+def proxy():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
 
 
 def everything_told(cli, places, workspace, *flags):
@@ -99,6 +112,47 @@ def test_the_lines_in_a_hint_are_all_that_the_owner_adds(cli, workspace, places,
     assert cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
     report = cli("run", "--json").json
     assert report["green"], causes(report)
+
+
+def hint_for(cli, workspace, script):
+    make_suite(workspace, {"a": script})
+    report = cli("run", "--json").json
+    assert verdicts(report) == {"a": "FAIL"}
+    return " ".join(report["notes"])
+
+
+@both
+@pytest.mark.parametrize("script", ["cd ~/.m2 && touch ~/.m2/new && cat new", "mkdir -p ~/.m2/repository/org/shop/1"])
+def test_the_lines_in_a_hint_let_an_eval_write(cli, workspace, places, confine, mechanism, scratch_user, script):
+    confine(mechanism)
+    put(scratch_user, ".m2/settings.xml", "<settings><password>abcdef123456</password></settings>")
+    put(scratch_user, ".m2/repository/org/other/a.pom", "")
+    *lines, table, _ = hint_for(cli, workspace, script).split("`")[1::2]
+    with open(places.home.policies / "code.toml", "a") as file:
+        file.write("\n".join(["", table, *lines]))
+    assert cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
+    report = cli("run", "--json").json
+    assert report["green"], causes(report)
+
+
+@both
+def test_an_ordinary_failure_brings_no_hint(cli, workspace, confine, mechanism, scratch_user, monkeypatch, proxy):
+    confine(mechanism)
+    monkeypatch.setenv("SHOP_TOKEN", "abcdef123456")
+    put(scratch_user, ".bashrc", "export SHOP_TOKEN=abcdef123456")
+    put(workspace, "app.sh", 'echo "$SHOP_TOKEN"')
+    port = proxy.getsockname()[1]  # which stands for the network
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{port}")
+    evals = {
+        "asked-in-passing": f"(echo >/dev/tcp/127.0.0.1/{port}) 2>/dev/null; echo 'expected 1, got 2'; exit 1",
+        "line-401": "echo 'app.js:401: SyntaxError: Unexpected token x'; exit 1",
+        "no-x-bit": 'cd "$REPO_ROOT"; ./app.sh',
+        "own-message": """echo "assert {'error': 'Permission denied'} == {}"; exit 1""",
+        "startup-file": "bash -c 'source $HOME/.bash''rc'; echo AssertionError; exit 1",
+    }
+    make_suite(workspace, evals)
+    report = cli("run", "--json").json
+    assert (verdicts(report), report["notes"]) == (dict.fromkeys(evals, "FAIL"), [])
 
 
 @pytest.mark.parametrize("source", ["granted", "unconfined", "dotenv", "suite"])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.runner.bounded_log import Masks
-from mcp_setpoint.setpoint.secrets import is_secret, to_mask
+from mcp_setpoint.setpoint.secrets import holds_a_secret, is_secret, may_be_shown, to_mask, without_logins
 
 SECRET_NAMES = """AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN GITHUB_TOKEN GH_PAT OPENAI_API_KEY
 MYSQL_PWD DB_PASS npm_config__authToken NODE_AUTH_TOKEN SSH_AUTH_SOCK STRIPE_SK SLACK_WEBHOOK_URL TF_VAR_db_password
@@ -48,6 +48,54 @@ def test_a_name_says_whether_a_variable_is_secret():
 )
 def test_an_address_is_secret_if_it_has_a_password_for_another_machine(value, secret):
     assert is_secret("SETTING", value) is secret
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ('"//npm.example.invalid/:_authToken" "abcdef123456"', True),
+        ("set -gx GITHUB_TOKEN abcdef123456", True),
+        ("setenv API_TOKEN abcdef123456", True),
+        ("Host imap.example.invalid\r\nPass abcdef123456\r\n", True),
+        ('<add key="ClearTextPassword" value="abcdef123456" />', True),
+        ('<Pass encoding="base64">abcdef123456</Pass>', True),
+        ('{:auth {:password "abcdef123456"}}', True),
+        ('{api_key,<<"abcdef123456">>}.', True),
+        ('BUNDLE_GEMS__EXAMPLE__INVALID: "ada:abcdef123456"', True),
+        ('user = "ada:abcdef123456"', True),
+        ("- https://conda.example.invalid/t/ab-0123456789abcdef/shop", True),
+        ("export AWS_SECRET_ACCESS_KEY=/Bc0123456789/abc+d", True),
+        ('{"a": "' + "keyboard İ " * 900 + '", "accessToken": "abcdef123456"}', True),
+        ("export PASSWORD_STORE_DIR=/home/ada/passwords", False),
+        ("unset GITHUB_TOKEN\nexport GITHUB_TOKEN\n", False),
+        ("1password-cli 2.30.0\n", False),
+        ("  # password abcdef123456\n", False),
+        ("The password must never be written down.", False),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_secret_is_found_in_each_tools_format(text, holds):
+    assert holds_a_secret(text) is holds
+
+
+def test_each_secret_name_is_found_in_a_file():
+    assert [name for name in SECRET_NAMES.split() if not holds_a_secret(f"a = b\n{name}=abcdef123456\n")] == []
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("https://ada:p@ss/word@i.example.invalid/simple", "https://i.example.invalid/simple"),
+        ("https://abcdef@i.example.invalid/@shop/", "https://i.example.invalid/@shop/"),
+        ("https://i.example.invalid:8443/npm-remote/@shop/", "https://i.example.invalid:8443/npm-remote/@shop/"),
+        ("https://i.example.invalid/1aB-cD2eF3gH4iJ5kL6m/ada/", None),
+        ("https://i.example.invalid/0123456789abcdef0123/", None),
+        ("https://i.example.invalid/simple?t=abcdef", None),
+    ],
+)
+def test_an_address_is_shown_without_its_login_or_not_at_all(address, shown):
+    bare = without_logins(address)
+    assert (bare if may_be_shown(bare) else None) == shown
 
 
 def test_what_is_masked_of_an_address_leaves_the_rest_readable():
