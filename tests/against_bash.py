@@ -89,7 +89,7 @@ def compare(lines, scratch):
     said = []
     for number, line in enumerate(lines):
         (scratch / f"{number}.line").write_text(line)
-        _fill(scratch / str(number), line.count("sub"))
+        _fill(scratch / str(number), len(_FOLDERS) if "\\x" in line else line.count("sub"))
         said.append(_said(line, scratch / str(number)))
     before = [_files(scratch / str(number)) for number in range(len(lines))]
     done = run_confined(

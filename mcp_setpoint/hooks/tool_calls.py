@@ -17,6 +17,10 @@ _EDITORS = frozenset(
 _NOTEBOOK_EDITORS = frozenset({"notebookedit", "editnotebook", "edit_notebook", "edit_notebook_file"})
 _SEARCHERS = frozenset({"grep", "rg", "grep_search", "grep_files", "search_file_content"})
 _GLOBBERS = frozenset({"glob", "file_search", "glob_file_search", "read_many_files"})
+_LOOKERS = frozenset(  # the clients' other tools that only read files, or keep notes, or talk to the user
+    {"read", "read_file", "notebookread", "view_image", "ls", "list", "list_dir", "list_directory", "toolsearch"}
+    | {"todowrite", "todoread", "write_todos", "update_plan", "exitplanmode", "askuserquestion", "ask_user", "question"}
+)
 
 _SHELL_FOLDER = ("workdir", "dir_path", "cwd")
 _PATH = ("file_path", "filePath", "notebook_path", "target_notebook", "path")
@@ -51,13 +55,14 @@ def is_harmless(
     client: str, call: ToolCall, home: Path | None = None, cwd: str | None = None, url: str | None = None
 ) -> bool:
     """Whether it may go ahead although the hook could not finish. It needs no journal, and never raises."""
-    is_a_servers = "_" in call.tool if client == "opencode" else call.tool.casefold().startswith("mcp")
+    name = call.tool.casefold()
+    only_looks = call.is_ours or any(name in tools for tools in (_SHELLS, _SEARCHERS, _GLOBBERS, _LOOKERS))
     try:
         from mcp_setpoint.home.home import find_home
         from mcp_setpoint.loops.turn.calling import needs_no_check
 
         folder = Path(cwd or "", folder_of(call)).absolute()
-        return needs_no_check(call, find_home(home), folder, url, may_act=is_a_servers and not call.is_ours)
+        return needs_no_check(call, find_home(home), folder, url, may_act=not only_looks)
     except Exception:
         return False
 

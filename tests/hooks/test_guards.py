@@ -170,9 +170,10 @@ def test_what_may_go_ahead_when_the_hook_fails(guarded):
     assert not any((harmless("mcp__mail__send"), harmless("WebFetch"), harmless("Write", {"file_path": "a"})))
     assert all((harmless("Bash", {"command": "cat a"}), harmless("mcp__mail__search"), harmless("Read")))
 
-    home.snapshot.write_text("{")  # any other server's tool could now be a guarded one
+    home.snapshot.write_text("{")  # any other tool could now be a guarded one
     assert not any((harmless("mcp__mail__search"), harmless("mail_search", client="opencode")))
     assert not any((harmless("mcp__setpoint-mail__send"), harmless("mcp__hvac__change_setpoint")))
+    assert (harmless("WebFetch"), harmless("Grep"), harmless("read_file", client="gemini")) == (False, True, True)
     assert all((harmless("mcp__setpoint__get_report"), harmless("setpoint_get_report", client="opencode")))
 
 

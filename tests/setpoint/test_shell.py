@@ -85,6 +85,8 @@ ${DRY:+echo} npm publish
 "$(which npm)" publish
 npm${IFS}publish
 {npm,publish}
+$'\x{6e}pm' publish
+eval $'true\cJnpm publish'
 set -e - npm publish; "$@"
 $'\x6epm' publish
 n() { npm "$@"; }; n publish
@@ -129,6 +131,7 @@ man npm publish
 python3 -c "print('npm publish')"
 message='npm publish'; echo "$message"
 list=(npm publish)
+somewrapper -c 'list=(npm publish)'
 say() { echo "$@"; }; say npm publish
 case $1 in npm|publish) ;; esac
 """.strip().split("\n")

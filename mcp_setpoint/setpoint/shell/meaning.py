@@ -482,7 +482,7 @@ class _Shell:
                 continue
             name = names[index] = program_name(word)
             if _may_be_script(word) and _PROSE_OPTIONS.isdisjoint((before, word.partition("=")[0])):
-                self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=\S+\s+\S)|-\w)", "", word)], stdin)
+                self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=[^\s(]+\s+\S)|-\w)", "", word)], stdin)
             if name in _PLAIN_WORDS or not (programs.is_known(name) or name in _SHELLS or name in _PATCHERS):
                 continue
             self.subshell().command(words[index:], stdin)

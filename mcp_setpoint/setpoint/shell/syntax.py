@@ -106,7 +106,10 @@ _DOLLAR = re.compile(r"\$(?:\\\n)*([A-Za-z_]\w*|[\d@*#?$!({\['\"-])", re.ASCII)
 _BRACED = re.compile(r"(\w+|[@*])?(\[[@*]\])?((?::|\\\n)*[-=+?])?")
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
 _OPENERS = frozenset({"{", "if", "while", "until", "for", "select", "case", "[["})
-_C_ESCAPE = r"(?s)\\(?:([0-7]{1,3})|x([\da-fA-F]{1,2})|u([\da-fA-F]{1,4})|U([\da-fA-F]{1,8})|(.))"
+_C_ESCAPE = (
+    r"(?s)\\(?:(?P<octal>[0-7]{1,3})|x(?P<byte>[\da-fA-F]{1,2}|\{[\da-fA-F]*\}?)"
+    r"|(?P<code>u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|c(?P<control>[A-Za-z])|(?P<letter>.))"
+)
 _C_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
@@ -124,10 +127,15 @@ def unescape(text: str) -> str:
     """As in `$'a\\n'`, and in the format of printf."""
 
     def character(escape: re.Match[str]) -> str:
-        if escape[5]:
-            return _C_LETTERS.get(escape[5], escape[0])
-        code = int(escape[1], 8) % 256 if escape[1] else int(escape[0][2:], 16)
-        return chr(min(code, 0x10FFFF))
+        if escape["octal"]:
+            return chr(int(escape["octal"], 8) % 256)
+        if escape["byte"]:
+            return chr(int(escape["byte"].strip("{}")[-2:] or "0", 16))
+        if escape["code"]:
+            return chr(min(int(escape["code"][1:], 16), 0x10FFFF))
+        if escape["control"]:
+            return chr(ord(escape["control"]) % 32)
+        return _C_LETTERS.get(escape["letter"], escape[0])
 
     return re.sub(_C_ESCAPE, character, text)
 
