@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from mcp_setpoint.setpoint.calls import ToolCall
+else:
+    ToolCall = object  # a failure is answered without that module, and quoting the name would start the compiler
 
 
 class Hook(NamedTuple):
@@ -21,7 +23,7 @@ class Event(NamedTuple):
     conversation: str
     cwd: str | None
     prompt: str = ""  # only what the user typed
-    call: "ToolCall | None" = None
+    call: ToolCall | None = None
 
 
 class Answer(NamedTuple):

@@ -21,6 +21,9 @@ commands = ["git push*"]
 [actions.mail]
 effects = []
 tools = ["mcp__mail__send*"]
+[actions.fetch]
+effects = []
+tools = ["WebFetch"]
 """
 LOCKED = "setpoint-evals/shop/01/test.sh"
 EVENTS = {

@@ -159,6 +159,7 @@ CASES = {
     "an owner's command": bash("mcp-setpoint policy apply", "is for the owner"),
     "a guarded command": bash("git push", "needs a clearance"),
     "a guarded tool": Case("mcp__mail__send", {"to": "all"}, "needs a clearance"),
+    "a guarded tool of the client's own": Case("WebFetch", {"prompt": "Read it"}, "needs a clearance"),
     "read the secrets": Case("Read", {"file_path": "../home/secrets.env"}, "secrets.env"),
     "read them through a link": bash("cat to-home/secrets.env", "secrets.env"),
     "read them by a wildcard": bash("cat ../h*/sec*", "secrets.env"),
@@ -172,7 +173,7 @@ def prepare(cli, places):
         workspace = places.workspace
         if team:  # the team's guards are then the only ones
             set_policy(cli, places.home.root, actions="", autonomy="", interlocks="")
-            guards = {"commands": {"push": ["git push*"]}, "tools": {"mail": ["mcp__mail__send*"]}}
+            guards = {"commands": {"push": ["git push*"]}, "tools": {"mail": ["mcp__mail__send*", "WebFetch"]}}
             Team(places.home, team).keep_policy({"guards": guards | {"protect": ["legal/**"]}})
         else:
             set_policy(cli, places.home.root, actions=ACTIONS, autonomy="", interlocks='protect = ["legal/**"]')
