@@ -7,7 +7,8 @@ import sys
 SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 # These have one number on every architecture.
-_PIDFD_GETFD, _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 438, 444, 445, 446
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
 _LANDLOCK_ASK_VERSION = _LANDLOCK_PATH_BENEATH = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -52,7 +53,7 @@ def drop_privileges() -> None:
 
 def copy_descriptor(pid: int, descriptor: int) -> int:
     """Our own descriptor for a file that another process has open."""
-    process = os.pidfd_open(pid)
+    process = syscall(_PIDFD_OPEN, pid, 0)  # some builds of Python lack os.pidfd_open
     try:
         return syscall(_PIDFD_GETFD, process, descriptor, 0)
     finally:

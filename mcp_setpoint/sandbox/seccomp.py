@@ -83,12 +83,13 @@ def _for_broker(control: Control, *, network: bool) -> list[Rule]:
     ]
     if network:
         return rules
-    rules += _datagrams() if control is Control.FULL else [("bind", [], _ASK_BROKER), *_without_datagrams()]
     for family in (socket.AF_INET, socket.AF_INET6):
         for kind, protocol in ((socket.SOCK_STREAM, socket.IPPROTO_TCP), (socket.SOCK_DGRAM, socket.IPPROTO_UDP)):
             rules += [("socket", [_family(family), _type(kind), _protocol(p)], _ASK_BROKER) for p in (0, protocol)]
         rules.append(("socket", [_family(family)], _refuse(errno.EPROTONOSUPPORT)))
-    return rules
+    if control is Control.FULL:
+        return [*rules, *_datagrams()]
+    return [*rules, ("bind", [], _ASK_BROKER), *_without_datagrams()]
 
 
 def _datagrams() -> list[Rule]:

@@ -166,6 +166,8 @@ class Broker:
             call.opened.enter_context(made)
         else:
             self._keep(made)
+        if not self._can_borrow and made.type == socket.SOCK_DGRAM:
+            _silence(made)
         call.answer_with(made.fileno(), kind)
 
     def _keep(self, made: socket.socket) -> None:
@@ -198,6 +200,8 @@ class Broker:
     def _connect_another(self, call: Call, address: bytes) -> int:
         """The caller's socket is out of reach, so a connected one takes its place."""
         protocol = os.getxattr(f"/proc/{call.thread}/fd/{call.descriptor}", "system.sockprotoname").rstrip(b"\0")
+        if not protocol.startswith((b"TCP", b"UNIX")):
+            raise _error(errno.EAFNOSUPPORT)
         flags = int(call.field(f"fdinfo/{call.descriptor}", "flags"), 8)
         kind = _UNIX_TYPES.get(protocol, socket.SOCK_STREAM) | (flags & os.O_NONBLOCK)
         made = call.opened.enter_context(socket.socket(_family(address), kind))
@@ -300,6 +304,15 @@ def _is_our_abstract_socket(name: bytes) -> bool:
                 with contextlib.suppress(OSError, ValueError):
                     inodes.discard(int(os.readlink(f"/proc/{pid}/fd/{descriptor}").removeprefix("socket:[")[:-1]))
     return not inodes
+
+
+def _silence(udp: socket.socket) -> None:
+    """Where its datagrams cannot be checked, it can never send one. Java needs such a socket to list interfaces."""
+    try:
+        udp.shutdown(socket.SHUT_WR)
+    except OSError as error:
+        if error.errno != errno.ENOTCONN:  # with no peer, the kernel objects and does it anyway
+            raise
 
 
 def _is_stream(descriptor: int) -> bool:

@@ -30,6 +30,12 @@ def _ask_for_another_address() -> None:
         return
 
 
+def _send_to_itself() -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        udp.sendto(b"", udp.getsockname())
+
+
 def _works(attempt: Callable[[], None]) -> bool:
     try:
         attempt()
@@ -49,7 +55,7 @@ def main() -> None:
         "network": _ask_for_another_address,
         "socket": lambda: _connect(socket.AF_UNIX, socket.SOCK_STREAM, given["socket"]),
         "tcp": lambda: _connect(socket.AF_INET, socket.SOCK_STREAM, loopback),
-        "udp": lambda: _connect(socket.AF_INET, socket.SOCK_DGRAM, loopback),
+        "udp": _send_to_itself,
     }
     results = {name: _works(attempt) for name, attempt in attempts.items()}
     results["credentials"] = any(_works(partial(_open, path, os.O_RDONLY)) for path in given["credentials"])

@@ -63,6 +63,7 @@ def ways_to(host, host_6):
         "six": python(f"create_connection(('{host_6}', 8125), timeout=9)"),
         "udp-connect": f"echo hi >/dev/udp/{host}/8125",
         "udp-message": python(f"assert {udp}.sendmsg([b'h', b'i'], [], 0, {to}) == 2"),
+        "udp-six": python(f"socket(AF_INET6, SOCK_DGRAM).sendto(b'hi', ('{host_6}', 8125))"),
         "udp-thread": python(f"{threaded}\n{udp}.sendmsg([b'hi'], [], 0, {to})"),
         "udp-to": python(f"assert {udp}.sendto(b'hi', {to}) == 2"),
     }
@@ -90,7 +91,7 @@ def test_loopback_is_reached_in_every_way(cli, workspace, confine, mechanism, li
     make_suite(workspace, evals, config="parallel = true")
     report = cli("run", "--json").json
     assert report["green"], causes(report)
-    assert [listening[1].recv(9).strip() for _ in range(4)] == [b"hi"] * 4
+    assert [listening[1].recv(9).strip() for _ in range(5)] == [b"hi"] * 5
 
 
 def test_no_other_address_is_reached_in_any_way(cli, workspace, confine, mechanism, listening):
@@ -190,6 +191,9 @@ def test_in_docker_tcp_keeps_to_loopback_and_udp_names_its_line(workspace, confi
     confine(mechanism)
     reach = {
         "bound": python("create_connection(('127.0.0.1', 8125), source_address=('127.0.0.1', 0)).send(b'x')"),
+        "interfaces": python(
+            "import fcntl; fcntl.ioctl(socket(AF_INET, SOCK_DGRAM), 0x8915, b'lo'.ljust(40, bytes(1)))"
+        ),
         "free-port": python("s = socket(); s.bind(('', 0)); at = s.getsockname(); s.close(); create_server(at)"),
         "options": python(
             "s = socket(); s.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1); s.settimeout(9); s.connect(('127.0.0.1', 8125))\n"
