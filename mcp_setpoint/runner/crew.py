@@ -20,7 +20,8 @@ from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Jail
 from mcp_setpoint.sandbox.sockets import SocketRules
 
-_BATCH_SECONDS = 0.03  # hearing of jobs in batches costs a third of hearing of each
+_BATCH_SECONDS = 0.1  # hearing of jobs in batches costs a fraction of hearing of each
+_QUICKEST_JOB = 0.0005
 
 
 class Job(NamedTuple):
@@ -147,7 +148,7 @@ class Crew:
         """Until every job has ended, or the stop has been pulled."""
         while self._hands:
             yield from self.news_so_far(patience=None)
-            time.sleep(_BATCH_SECONDS if self._open else 0)
+            time.sleep(min(_BATCH_SECONDS, len(self._open) * _QUICKEST_JOB))  # so as not to sleep past the end
 
     def news_so_far(self, patience: float | None = 0) -> Iterator[News]:
         for hand in select.select(self._hands, [], [], patience)[0]:

@@ -98,7 +98,7 @@ class Watch:
 
     def has_planted(self) -> bool:
         """Whether something lies ready to be run unconfined. Cheap enough to ask while the evals run."""
-        return bool(self._settings.changed())
+        return self._settings.may_have_changed() and bool(self._settings.changed())
 
     def finish(self) -> Breach | None:
         """Call it once everything that the run started has ended."""

@@ -12,6 +12,7 @@ from mcp_setpoint.setpoint.verdict import Result, Verdict, read_result_line
 
 SERVICES = "services"  # the folder of their logs
 _LONGEST_LINE = 1 << 14
+_UNKNOWN_COMMAND = re.compile(rb"/test\.sh: line \d+: ([\w.-]{1,60}): command not found")
 
 
 def log_name(eval_name: str) -> str:
@@ -65,8 +66,8 @@ def skip_reason(log: Path | str) -> tuple[tuple[str, ...], int | None]:
 
 def unknown_commands(log: Path | str) -> list[str]:
     """Those that bash could not find for the eval's own script."""
-    found = re.findall(rb"/test\.sh: line \d+: ([\w.-]{1,60}): command not found", Path(log).read_bytes())
-    return [name.decode() for name in found]
+    with open(log, "rb", buffering=0) as file:
+        return [name.decode() for name in _UNKNOWN_COMMAND.findall(file.read())]
 
 
 def read_finished_log(log: Path) -> Result:

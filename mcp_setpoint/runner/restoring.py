@@ -55,6 +55,8 @@ class Originals:
             with contextlib.suppress(PermissionError):  # it is compared by its status alone
                 _copy(path, status, copy)
             self._originals[path] = _Original(status, copy)
+        self._telling = _with_folders([*paths, *self._originals], workspace)
+        self._times: list[int | None] = []
 
     def add_new(self, paths: list[Path]) -> None:
         """Whatever is at these paths and has no original is then taken as made by the run."""
@@ -76,6 +78,11 @@ class Originals:
             if not os.access(folder, os.X_OK):
                 _open_up(folder)
         return path
+
+    def may_have_changed(self) -> bool:
+        """Since the last call, by the times of the files and of the folders that hold them. It reads nothing."""
+        before, self._times = self._times, [_changed_at(path) for path in self._telling]
+        return before != self._times
 
     def changed(self) -> list[Path]:
         now = self._files()
@@ -129,6 +136,23 @@ class Originals:
             if folder.is_relative_to(self._workspace) and not os.access(folder, os.W_OK):
                 _open_up(folder)
                 folder.mkdir(exist_ok=True)
+
+
+def _with_folders(paths: list[Path], workspace: Path) -> set[str]:
+    """Each path, and the folders from the workspace down to it."""
+    found = {str(workspace)}
+    for path in map(str, paths):
+        while path not in found:
+            found.add(path)
+            path = os.path.dirname(path) if path.startswith(f"{workspace}/") else path
+    return found
+
+
+def _changed_at(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ctime_ns
+    except OSError:
+        return None
 
 
 def _copy(source: Path, status: os.stat_result, destination: Path) -> None:

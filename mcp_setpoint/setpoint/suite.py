@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.setpoint.gate import evals_root
 from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.lock import owner
 from mcp_setpoint.setpoint.readme import Metadata
 from mcp_setpoint.setpoint.suite_config import SuiteConfig
 
@@ -99,7 +98,7 @@ def resolve_eval(name: str, names: dict[str, str]) -> str:
     return matches[0]
 
 
-def misnamed_scripts(files: Iterable[str], eval_paths: Collection[str]) -> list[str]:
-    """Files that were probably meant as an eval's script, in a folder that has none."""
-    near = (path for path in files if posixpath.basename(path).lower() in _NEARLY and evals_root(path))
-    return sorted(path for path in near if not path.endswith(f"/{SCRIPT}") and not owner(path, eval_paths))
+def misnamed_scripts(files: Iterable[str]) -> list[str]:
+    """Files among evals whose name is nearly that of an eval's script."""
+    names = ((path, path.rpartition("/")[2]) for path in files)
+    return sorted(path for path, name in names if name != SCRIPT and name.lower() in _NEARLY and evals_root(path))

@@ -9,6 +9,7 @@ from pathlib import Path
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.setpoint.globs import matcher
+from mcp_setpoint.setpoint.lock import owner
 from mcp_setpoint.setpoint.suite import Eval, misnamed_scripts, resolve_suite, suites_holding
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
@@ -43,7 +44,8 @@ class Survey:
 
     @property
     def misnamed(self) -> list[str]:
-        return misnamed_scripts(self.listed, self.eval_paths)
+        """Files that were probably meant as an eval's script, in a folder that has none."""
+        return [path for path in misnamed_scripts(self.listed) if not owner(path, self.eval_paths)]
 
     @cached_property
     def _known(self) -> Manifest:
