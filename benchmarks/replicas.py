@@ -30,7 +30,7 @@ class Replica:
 
     def init(self, database: str) -> None:
         command = [*PROGRAM, "init", "--database", database, "--passphrase-stdin", "--home", str(self.home.root)]
-        subprocess.run(command, input=b"benchmark\n", stdout=subprocess.DEVNULL, cwd=self._workspace, check=True)
+        subprocess.run(command, input=b"a passphrase\n", stdout=subprocess.DEVNULL, cwd=self._workspace, check=True)
 
     def start(self) -> None:
         flags = ["--http", "--loops", "autonomy,fleet", "--port", str(self.port), "--home", str(self.home.root)]
