@@ -21,6 +21,8 @@ _NO_NAME_SERVER = (
     r"|\bEAI_AGAIN\b|getaddrinfo ENOTFOUND|UnknownHostException|failed to lookup address|dial (?:tcp|udp).*lookup"
 )
 _NO_DATAGRAMS = r"(?i)address family not supported|\bEAFNOSUPPORT\b|no network interfaces|a usable \w+ IP"
+_BROKEN_PIPE = r"(?i)broken ?pipe|\bEPIPE\b"
+_ABOUT_DATAGRAMS = r"(?i)udp|dgram|datagram|sendto"
 _DENIED = (
     r"(?i)read-only file system|resource busy|permission denied|not permitted|\bE(?:ROFS|ACCES|PERM|BUSY)\b"
     r"|find a suitable destination|AccessDeniedException"  # in the words of Poetry and Java
@@ -127,7 +129,7 @@ class Hints(NamedTuple):
             yield Need("the network", "network", True)
         elif any(re.search(_DOWNLOADS, line) for line in _denials(failure.output)):
             yield Need("the network, for a package that is not downloaded yet", "network", True)
-        elif self.control is Control.NO_DATAGRAMS and re.search(_NO_DATAGRAMS, failure.output):
+        elif self.control is Control.NO_DATAGRAMS and _lacked_datagrams(failure):
             yield Need("UDP, which cannot be kept to loopback here", "network", True)
         elif self.control is Control.ALL_OR_NOTHING and denied_socket:
             yield Need("every connection, since they cannot be kept to loopback here", "network", True)
@@ -176,6 +178,12 @@ class Hints(NamedTuple):
 
 def _says(failure: Failure, *patterns: str) -> bool:
     return any(re.search(pattern, failure.output) for pattern in patterns)
+
+
+def _lacked_datagrams(failure: Failure) -> bool:
+    """A UDP socket that may not send says "broken pipe", as any closed pipe does."""
+    is_about_udp = re.search(_ABOUT_DATAGRAMS, f"{failure.output}\n{failure.source}") is not None
+    return _says(failure, _NO_DATAGRAMS) or (is_about_udp and _says(failure, _BROKEN_PIPE))
 
 
 def _did_without_network(failure: Failure) -> bool:
