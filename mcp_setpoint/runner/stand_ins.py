@@ -13,12 +13,13 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
 from mcp_setpoint.runner.caches import in_workspace
 from mcp_setpoint.sandbox.limits import PACKAGE, Limits, is_within, real
-from mcp_setpoint.setpoint.secrets import holds_a_secret, may_be_shown, without_logins
+from mcp_setpoint.setpoint.secrets import may_be_shown, without_logins
 
 # The lines that are kept of each kind of file.
 _SECTION = r"\[.*\]"
@@ -26,12 +27,22 @@ _NPM = r"(?:(?:@[\w.-]+:)?registry|prefix|node-linker|[\w-]*hoist-pattern\[\]) *
 _YARN = r"(?:nodeLinker|globalFolder|enableGlobalCache|npmRegistryServer): .*|registry .*"
 _PIP = rf"{_SECTION}|(?:(?:extra-)?index[-_]url|trusted[-_]host|find[-_]links|cert) *[=:].*|\s+https?://\S+"
 _AWS = rf"{_SECTION}|(?:region|output|endpoint_url) *=.*"
-_GIT = r"(?:user|author|committer|init|safe|core|filter|alias|protocol|pull|push|merge|rebase|diff|advice)\..*"
-_MAVEN = {
-    "settings": ("localRepository", "offline", "mirrors", "profiles", "activeProfiles", "pluginGroups"),
-    "profile": ("id", "activation", "repositories", "pluginRepositories"),
-    "activation": ("activeByDefault", "jdk"),
-}
+# Of git's, as key=value. No command is among them but those of Git LFS, since a command can be given a password.
+_GIT = (
+    r"(?:(?:user|author|committer)\.(?:name|email)|safe\.directory|core\.(?:(?:excludes|attributes)file|hookspath))=.*"
+    r"|(?:init|safe|core|protocol|pull|push|merge|rebase|diff|advice|filter\.lfs)\.[\w.]+=[\w/-]*"
+    r"|filter\.lfs\.\w+=git-lfs .*"
+)
+# Of TOML files, by dotted key.
+_UV = (
+    r"(?:pip\.)?(?:index|(?:extra-)?index-url|index-strategy|find-links|no-index|resolution|prerelease|fork-strategy"
+    r"|exclude-newer|python-preference|python-downloads)"
+)
+_POETRY = r"virtualenvs\..*|cache-dir|data-dir"
+_MAVEN_TAGS = (
+    r"localRepository|offline|mirror(?:s|Of)?|(?:activeP|p)rofiles?|activation|activeByDefault|jdk|pluginGroups?"
+    r"|(?:pluginR|r)epositor(?:y|ies)|id|url|layout|blocked|releases|snapshots|enabled|updatePolicy"
+)
 _STARTUP_FILES = (".profile", ".bash_profile", ".bash_login", ".bashrc")
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin"
 
@@ -73,7 +84,7 @@ class StandIns:
             return {}
         lines = []
         for _, key, value in entries:
-            if re.fullmatch(_GIT, key) and may_be_shown(f"{key} = {value}"):
+            if re.fullmatch(_GIT, f"{key}={value}") and may_be_shown(f"{key} = {value}"):
                 section, _, name = key.rpartition(".")
                 section, _, subsection = section.partition(".")
                 heading = f"{section} {_quoted(subsection)}" if subsection else section
@@ -108,9 +119,7 @@ class StandIns:
             if self._is_hidden(file):
                 made = self._write("xdg/pip/pip.conf", _lines_of(file, _PIP))
         if self._is_hidden(uv := self._config / "uv/uv.toml"):
-            text = without_logins(re.sub(r"(?m)(?:^|\s)#.*", "", _text_of(uv)))
-            if may_be_shown(text):
-                made = self._write("xdg/uv/uv.toml", text)
+            made = self._write("xdg/uv/uv.toml", _keys_of(uv, _UV))
         if made is None:
             return {}
         return {"XDG_CONFIG_DIRS": f"{made.parent.parent}:{self._env.get('XDG_CONFIG_DIRS') or '/etc/xdg'}"}
@@ -121,8 +130,7 @@ class StandIns:
         for folder in [Path(moved)] if moved else usual:
             settings = folder / "config.toml"
             if self._is_hidden(folder / "auth.toml") or self._is_hidden(settings):
-                text = without_logins(_text_of(settings)) if settings.exists() else ""
-                stand_in = self._write("poetry/config.toml", "" if holds_a_secret(text) else text)
+                stand_in = self._write("poetry/config.toml", _keys_of(settings, _POETRY))
                 return {"POETRY_CONFIG_DIR": str(stand_in.parent)}
         return {}
 
@@ -155,13 +163,33 @@ class StandIns:
         return f"{self._env.get(variable, '')} {option}".strip()
 
 
-def _text_of(file: Path) -> str:
-    return file.read_text(encoding="utf-8-sig", errors="surrogateescape")
+def _text_without_logins(file: Path) -> str:
+    return without_logins(file.read_text(encoding="utf-8-sig", errors="surrogateescape"))
 
 
 def _lines_of(file: Path, kept: str) -> str:
-    lines = without_logins(_text_of(file)).splitlines()
-    return "".join(f"{line}\n" for line in lines if re.fullmatch(kept, line.rstrip()) and may_be_shown(line))
+    lines = [re.sub(r"\s[#;].*", "", line).rstrip() for line in _text_without_logins(file).splitlines()]
+    return "".join(f"{line}\n" for line in lines if re.fullmatch(kept, line) and may_be_shown(line))
+
+
+def _keys_of(file: Path, kept: str) -> str:
+    import tomlkit  # most runs have no such file
+
+    try:
+        return tomlkit.dumps(_pruned(tomllib.loads(_text_without_logins(file)), kept))
+    except (FileNotFoundError, tomllib.TOMLDecodeError):
+        return ""
+
+
+def _pruned(table: dict[str, object], kept: str, above: str = "") -> dict[str, object]:
+    pruned: dict[str, object] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            if inner := _pruned(value, kept, f"{above}{key}."):
+                pruned[key] = inner
+        elif re.fullmatch(kept, above + key) and may_be_shown(f"{key} = {value}"):
+            pruned[key] = value
+    return pruned
 
 
 def _quoted(text: str) -> str:
@@ -193,7 +221,7 @@ def _maven_settings(users: Path) -> str:
     for element in settings.iter():
         element.tag, element.attrib = element.tag.rpartition("}")[2], {}
     for element in list(settings.iter()):
-        element[:] = [child for child in element if child.tag in _MAVEN.get(element.tag, (child.tag,))]
+        element[:] = [child for child in element if re.fullmatch(_MAVEN_TAGS, child.tag)]
         if element.tag == "url":
             address = without_logins(element.text or "")
             element.text = address if may_be_shown(address) else "https://withheld.invalid/"

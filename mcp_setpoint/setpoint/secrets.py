@@ -43,7 +43,8 @@ _CLUES = (
     *("key", "pass", "pw", r"pat\b", "pat_", r"sk\b", "sk_", "auth", "jwt", "bearer", "cred", "token", "secret"),
     *("cookie", "webhook", "mnemonic", "_session", "@", "gh._", "xox", "bundle_", "user ", "user=", "-u ", "/t/"),
 )
-_OPAQUE_IN_ADDRESS = r"://\S*?(?:\?|/(?=[\w-]*\d)(?=[\w-]*[A-Z]|[\w-]*\w{16})[\w-]{16})"  # as a token would be
+# A query, or a long part of a path that has digits or many capitals, as a token would.
+_OPAQUE_IN_ADDRESS = r"://\S*?(?:\?|/(?=[\w-]*\d|(?:[a-z_-]*[A-Z]){4})(?=[\w-]*[A-Z]|[\w-]*\w{16})[\w-]{16})"
 
 _NEAR = 400  # characters
 SHORTEST = 4  # hiding every "1" or "on" would hide nothing, and spoil all output

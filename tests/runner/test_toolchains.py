@@ -255,6 +255,36 @@ def test_stand_ins_keep_settings_and_no_secret(cli, workspace, confine, mechanis
     )
 
 
+def test_no_stand_in_has_a_secret_that_nothing_marks_as_one(cli, workspace, confine, mechanism, scratch_user):
+    """Each file is hidden for one plain secret, and has others in places where people do put them."""
+    confine(mechanism)
+    login, in_path = f"https://ada:{SECRET}@a.invalid/simple", "https://a.invalid/UnmarkedAbCdEfGh/simple"
+    files = {
+        ".gitconfig": f"""
+            [github]\ntoken = {SECRET}
+            [user]\npassword = $Unmarked
+            [alias]\ndeploy = !curl -u ada:Unmarked https://a.invalid
+            [core]\nsshCommand = sshpass -p Unmarked ssh
+            [filter "crypt"]\nsmudge = openssl enc -d -k Unmarked
+            [diff "crypt"]\ntextconv = openssl enc -d -k Unmarked -in""",
+        ".npmrc": f"registry=https://a.invalid/ ; ada, Unmarked\n@shop:registry={in_path}",
+        ".yarnrc": f'registry "https://a.invalid/" # ada, Unmarked\n_authToken "{SECRET}"',
+        ".aws/config": "[default]\nregion = eu-west-1 # ada, Unmarked",
+        ".config/pip/pip.conf": f"[global]\nindex-url = {login}\nextra-index-url =\n  {in_path}",
+        ".config/uv/uv.toml": f'index-url = "{login}"\n[extra-build-variables]\nshop = {{ LICENCE = "Unmarked" }}',
+        ".config/pypoetry/auth.toml": f'[pypi-token]\npypi = "{SECRET}"',
+        ".config/pypoetry/config.toml": f'# Unmarked\n[repositories.shop]\nurl = "{in_path}"',
+        ".m2/settings.xml": f"<settings><mirrors><mirror><password>{SECRET}</password></mirror></mirrors></settings>",
+    }
+    for path, text in files.items():
+        put(scratch_user, path, text)
+    put(workspace, "yarn.lock", "")
+    assert_passes(cli, workspace, a='cp -r "$TMPDIR"/.settings-* seen')
+    seen = {file.name: file.read_text() for file in (workspace / "seen").rglob("*") if file.is_file()}
+    assert len(seen) == len(files)
+    assert [name for name, text in seen.items() if SECRET in text or "Unmarked" in text] == []
+
+
 def test_what_the_user_installs_and_removes_is_followed(cli, workspace, confine, mechanism, scratch_user):
     confine(mechanism)
     browsers = "$XDG_CACHE_HOME/ms-playwright"
