@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.sandbox.limits import Limits, is_within, real, server_code
+from mcp_setpoint.sandbox.mechanism import choose
 from mcp_setpoint.sandbox.seccomp import Control
 from mcp_setpoint.setpoint.policy import EvalPolicy
 from mcp_setpoint.setpoint.secrets import is_this_machine
@@ -39,6 +40,7 @@ _DOWNLOADS = r"/pkg/(?:mod|sumdb)/|/\.cargo/(?:registry|git)/|/pnpm/store/|/hugg
 _A_CHECK_FAILED = r"(?i)assert|\bexpect(?:ed)?\b|--- FAIL|\bnot ok\b|\b(?:Type|Reference|Syntax|Name|Attribute)Error"
 # Programs say these and go on.
 _WARNING = r"(?i)\bwarn(?:ing)?\b|writing stat cache|/\.(?:bashrc|bash_profile|profile): Perm"
+_FROM_A_VERSION_MANAGER = r"/shims/|/nvm\.sh: "  # which goes on too: nvm looks into ~/.npmrc each time it is loaded
 _FROM_THE_SYSTEM = r"\bE(?:ROFS|ACCES|PERM|BUSY)\b|(?i:read-only file|errno|os error|[:(] (?:permission|operation|dev))"
 _NO_REHASH = r"(pyenv|rbenv|nodenv): cannot rehash"
 _PRIVILEGE = r"no.new.privileges|effective uid is not 0|sudo: .*owned by uid"
@@ -82,9 +84,15 @@ class Hints(NamedTuple):
         if any(self._may_be_ours(line) for line in _denials(failure.output)):
             return (
                 "Confinement may be the cause: evals write only the workspace and $TMPDIR, less .git, hook settings "
-                "and protected paths. The owner can add another path to writable, under [evals] in policies/code.toml."
+                f"and protected paths. {self._for_an_unnamed_path()}"
             )
         return None
+
+    def _for_an_unnamed_path(self) -> str:
+        """As when a socket cannot be bound. Most often it is in /tmp, which only bubblewrap can make private."""
+        if choose(self.policy.sandbox) == "bubblewrap" or is_within(real("/tmp"), self.limits.writable):
+            return "The owner can add another path to writable, under [evals] in policies/code.toml."
+        return f"If the code writes to /tmp by name, {self.grant([Need('/tmp', 'writable', ['/tmp'])])}"
 
     def _may_be_ours(self, denial: str) -> bool:
         """Not if it is a program's own message, or if a file's mode explains it, as of a script with no x bit."""
@@ -133,7 +141,7 @@ class Hints(NamedTuple):
             yield Need("UDP, which cannot be kept to loopback here", "network", True)
         elif self.control is Control.ALL_OR_NOTHING and denied_socket:
             yield Need("every connection, since they cannot be kept to loopback here", "network", True)
-        elif denied_socket and not (failure.refused or is_docker):  # macOS keeps no record
+        elif denied_socket and sys.platform == "darwin" and not is_docker:  # it keeps no record of what it refused
             yield Need("the network", "network", True)
 
     def _secrets(self, failure: Failure) -> Iterator[Need]:
@@ -203,7 +211,8 @@ def _other_remedies(failure: Failure, needs: Sequence[Need]) -> Iterator[str]:
 
 def _denials(output: str) -> list[str]:
     """A warning counts only where no check of the eval's own has failed."""
-    lines = [line[:1000] for line in output.splitlines() if re.search(_DENIED, line) and "/shims/" not in line]
+    lines = [line[:1000] for line in output.splitlines() if re.search(_DENIED, line)]
+    lines = [line for line in lines if not re.search(_FROM_A_VERSION_MANAGER, line)]
     if re.search(_A_CHECK_FAILED, output):
         lines = [line for line in lines if not re.search(_WARNING, line)]
     return lines[-20:]

@@ -135,11 +135,19 @@ def test_the_lines_in_a_hint_let_an_eval_write(cli, workspace, places, confine, 
     assert report["green"], causes(report)
 
 
+def test_a_socket_that_cannot_be_made_in_tmp_names_its_line(cli, workspace, confine):
+    confine("landlock")
+    bind = "import socket; socket.socket(socket.AF_UNIX).bind('/tmp/shop-$$.sock')"
+    hint = hint_for(cli, workspace, f'echo "no socket: $("$SETPOINT_PYTHON" -c "{bind}" 2>&1 | tail -1)"; exit 1')
+    assert ('`writable = ["/tmp"]`' in hint, "network" in hint) == (True, False)
+
+
 @both
 def test_an_ordinary_failure_brings_no_hint(cli, workspace, confine, mechanism, scratch_user, monkeypatch, proxy):
     confine(mechanism)
     monkeypatch.setenv("SHOP_TOKEN", "abcdef123456")
     put(scratch_user, ".bashrc", "export SHOP_TOKEN=abcdef123456")
+    put(scratch_user, ".npmrc", "made up")
     put(workspace, "app.sh", 'echo "$SHOP_TOKEN"')
     port = proxy.getsockname()[1]  # which stands for the network
     monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{port}")
@@ -147,6 +155,7 @@ def test_an_ordinary_failure_brings_no_hint(cli, workspace, confine, mechanism, 
         "asked-in-passing": f"(echo >/dev/tcp/127.0.0.1/{port}) 2>/dev/null; echo 'expected 1, got 2'; exit 1",
         "line-401": "echo 'app.js:401: SyntaxError: Unexpected token x'; exit 1",
         "no-x-bit": 'cd "$REPO_ROOT"; ./app.sh',
+        "nvm": "echo ~/.nvm/nvm.sh: line 9: $HOME/.npm''rc: Permission denied; exit 1",
         "own-message": """echo "assert {'error': 'Permission denied'} == {}"; exit 1""",
         "startup-file": "bash -c 'source $HOME/.bash''rc'; echo AssertionError; exit 1",
     }
