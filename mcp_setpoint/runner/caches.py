@@ -63,7 +63,7 @@ _WITHOUT_NETWORK = {
     "npm_config_fetch_retries": "0",
     "npm_config_update_notifier": "false",
 }
-_LOCKS = (".lock", ".lck")  # a tool must be able to write its own
+_BOOKKEEPING = r"^\.|\.(?:lock|lck)$"  # a tool must be able to write its own: Playwright's .links, Yarn's .tmp
 _NPM_TARBALL = r'(https?://[^\s"]+?)/(?:@[^/]+/)?[^/]+/-/'  # the group is its registry
 _SCRIPTS = ("*.sh", "*Makefile", "*justfile", "*suite.toml", "package.json")
 _NO_PROJECTS = (".", "node_modules", "setpoint-evals")
@@ -153,7 +153,7 @@ class Links:
         """A link that leads nowhere, or to what is hidden, would stop a tool that could have done without."""
         source = self.users / folder
         names = fnmatch.filter(os.listdir(source), pattern)
-        wanted = {name for name in names if not name.endswith(_LOCKS) and source / name not in self._hidden}
+        wanted = {name for name in names if not re.search(_BOOKKEEPING, name) and source / name not in self._hidden}
         present = set(os.listdir(private))
         for name in present - wanted:
             with contextlib.suppress(OSError):  # no link

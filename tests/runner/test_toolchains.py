@@ -289,12 +289,14 @@ def test_what_the_user_installs_and_removes_is_followed(cli, workspace, confine,
     confine(mechanism)
     browsers = "$XDG_CACHE_HOME/ms-playwright"
     first = put(scratch_user, ".cache/ms-playwright/one/chrome", "")
+    put(scratch_user, ".cache/ms-playwright/.links/project", "")
     put(scratch_user, ".cargo/registry/src/a", "")
     put(scratch_user, ".gradle/gradle.properties", f"password={SECRET}")
     assert_passes(
         cli,
         workspace,
         a=f'cat "{browsers}/one/chrome"; mkdir "{browsers}/own"; ! touch "{browsers}/one/planted"',
+        bookkeeping=f'mkdir -p "{browsers}/.links"; echo >"{browsers}/.links/project"',
         cargo='cat "$CARGO_HOME/registry/src/a"; ! touch "$CARGO_HOME/planted"',
         gradle='test ! -L "$GRADLE_USER_HOME/gradle.properties"',
     )
