@@ -65,6 +65,7 @@ _WITHOUT_NETWORK = {
 }
 _BOOKKEEPING = r"^\.|\.(?:lock|lck)$"  # a tool must be able to write its own: Playwright's .links, Yarn's .tmp
 _NPM_TARBALL = r'(https?://[^\s"]+?)/(?:@[^/]+/)?[^/]+/-/'  # the group is its registry
+_REQUIREMENT = r"(?m)^Requires-Dist: ([\w.-]+) ?(\[.*?\])?(?:.*\bextra ?== ?.([\w.-]+))?"
 _SCRIPTS = ("*.sh", "*Makefile", "*justfile", "*suite.toml", "package.json")
 _NO_PROJECTS = (".", "node_modules", "setpoint-evals")
 
@@ -219,28 +220,33 @@ def _opened(cache: Path, folder: Path, *, make: bool) -> Iterator[int]:
 
 def _link_uv_packages(links: Links, tree: Tree) -> None:
     """uv installs only from a real folder. Those are made for what the workspace names, and what that requires."""
-    words = _named_for_uv(tree)
+    commands = tree.line("grep", "--untracked", "-h", "-I", "-E", "uvx |uv (tool|run|pip) ", "--", *_SCRIPTS) or ""
+    words = _words(commands) | _named_by_uv_projects(tree.root)  # packages and versions, among others
+    extras = _words(" ".join(re.findall(r"\w\[(.*?)\]", commands)))
     packages = [*links.users.glob("wheels-v*/pypi/*"), *links.users.glob("wheels-v*/index/*/*")]
+    requirements: list[tuple[str, str, str]] = []
     while named := [package for package in packages if package.name in words]:
         packages = [package for package in packages if package.name not in words]
         for archive in (archive for package in named for archive in _unpacked_wheels(package, words)):
             if archive.is_relative_to(links.users):
                 links.link_each_file(archive.relative_to(links.users))
             for metadata in archive.glob("*.dist-info/METADATA"):
-                required = re.findall(
-                    r"(?m)^Requires-Dist: ([\w.-]+)(?!.*extra)", _text_of(metadata.parent, "METADATA")
-                )
-                words |= {re.sub(r"[_.]", "-", name).lower() for name in required}
+                requirements += re.findall(_REQUIREMENT, _text_of(metadata.parent, "METADATA"))
+        for name, its_extras, only_with in requirements:
+            if _words(only_with) <= extras:
+                words |= _words(name.replace(".", "-"))
+                extras |= _words(its_extras)
 
 
-def _named_for_uv(tree: Tree) -> set[str]:
-    """Packages and versions, among other words: those of its projects, and of the commands in its scripts."""
-    search = ("grep", "--untracked", "-h", "-I", "-E", "uvx |uv (tool|run|pip) ")
-    named = [tree.line(*search, "--", *_SCRIPTS) or ""]
-    if in_workspace(tree.root, "uv.lock"):
-        files = in_workspace(tree.root, "uv.lock", "pyproject.toml")
-        named += [text for file in files for text in re.findall(r"""["']([\w.+!-]+)""", _text_of(tree.root, file))]
-    return set(re.findall(r"[\w.+!-]+", " ".join(named).lower().replace("_", "-")))
+def _named_by_uv_projects(workspace: Path) -> set[str]:
+    if not in_workspace(workspace, "uv.lock"):
+        return set()
+    texts = [_text_of(workspace, file) for file in in_workspace(workspace, "uv.lock", "pyproject.toml")]
+    return _words(" ".join(re.findall(r"""["']([\w.+!-]+)""", "\n".join(texts))))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[\w.+!-]+", text.lower().replace("_", "-")))
 
 
 def _unpacked_wheels(package: Path, versions: set[str]) -> list[Path]:

@@ -96,11 +96,11 @@ def npm_settings(registry):
     return f"registry={registry.address}/\naudit=false\nupdate-notifier=false\n//a.invalid/:_authToken={SECRET}\n"
 
 
-def publish_wheel(registry, name):
+def publish_wheel(registry, name, more=""):
     info, wheel = f"{name}-1.0.dist-info", f"{name}-1.0-py3-none-any.whl"
     files = {
         f"{name}/__init__.py": "def main(): pass",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{more}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
         f"{info}/RECORD": "",
@@ -162,8 +162,10 @@ def test_uv_installs_and_runs_what_is_downloaded(
 ):
     installed("uv")
     confine(mechanism)
-    for name in ("library", "program", "tool"):
+    for name in ("library", "optional", "tool"):
         publish_wheel(registry, name)
+    publish_wheel(registry, "program", "Requires-Dist: helper[more]\n")
+    publish_wheel(registry, "helper", "Provides-Extra: more\nRequires-Dist: optional; extra == 'more'\n")
     index = registry.address.replace("//", f"//ada:{SECRET}@") + "/simple"
     if index_in == "uv.toml":
         put(scratch_user, ".config/uv/uv.toml", f'[[index]]\nurl = "{index}"\ndefault = true\n')
@@ -172,7 +174,7 @@ def test_uv_installs_and_runs_what_is_downloaded(
     monkeypatch.setenv("UV_PYTHON", sys.executable)
     project = 'name = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["library"]'
     put(workspace, "pyproject.toml", f"[project]\n{project}")
-    as_the_user(workspace, "uv sync; uvx program; rm -r .venv")
+    as_the_user(workspace, "uv sync; uv tool install program; rm -r .venv")
     registry.close()
     secret = f'! {{ env; cat ~/.config/uv/uv.toml "${{XDG_CONFIG_DIRS%%:*}}/uv/uv.toml"; }} | grep {SECRET}'
     assert_passes(cli, workspace, run="uv run --locked library", secret=secret, uvx="uvx program")
