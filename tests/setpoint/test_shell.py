@@ -30,6 +30,10 @@ npm --prefix x publish
 npm --json true publish
 npm -w a -w b -w c -w d -w e publish
 npm $OPTIONS publish
+npm pub
+npm.cmd publish
+pnpm --filter api exec npm publish
+uv --directory release run npm publish
 echo "$(npm publish)"
 echo `npm publish`
 diff <(npm publish) b
@@ -127,6 +131,9 @@ npm run publish
 npm --silent run publish
 npm -w publish test
 npm view publish
+npm run pub
+npm -g install npm publish
+npm pkg set scripts.release='npm test && npm publish'
 man npm publish
 python3 -c "print('npm publish')"
 message='npm publish'; echo "$message"
@@ -152,6 +159,7 @@ def test_a_command_is_found_wherever_it_would_run_and_nowhere_else(line):
         ("git push*", "git -C a --no-pager push; git -c alias.p=push p", "git --no-pager stash push; git -C push log"),
         ("git push --force*", "git push -u --force; git push origin main --force", "git push; git add --force a"),
         ("gh pr merge*", "gh pr -R a/b merge 1; gh --repo=a/b pr merge", "gh pr view merge"),
+        ("yarn publish*", "yarn workspace a publish; yarn --cwd a publish", "yarn workspace publish test"),
         ("cargo publish", "cargo +nightly publish; cargo publish $X", "cargo publish --dry-run"),
         ("./deploy.sh*", "./deploy.sh; bash bin/deploy.sh a; . deploy.sh", "cat deploy.sh; bash -n deploy.sh"),
         ("dropdb *", "dropdb shop; sudo dropdb $NAME", "dropdb; which dropdb psql; apt-get install dropdb psql"),

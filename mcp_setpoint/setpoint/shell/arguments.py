@@ -26,19 +26,20 @@ _VALUED_OF = {
     "git": GIT_VALUED,
     "npm": "-w --workspace --prefix",
     "pnpm": "-C -F --dir --filter",
+    "yarn": "workspace --cwd",
     "kubectl": "-n --namespace --context",
     "make": "-C -f",
 }
 
 
 def program_name(word: str) -> str:
-    """`/usr/bin/npm`, `npm@10` and, where the file system ignores case, `NPM` are all `npm`."""
+    """`/usr/bin/npm`, `npm@10`, WSL's `npm.cmd` and, where the file system ignores case, `NPM` are all `npm`."""
     if word.endswith("/__main__.py"):
         word = word.removesuffix("/__main__.py")
     name = word.rpartition("/")[2].replace(UNKNOWN, "").casefold()
     for mark in ("@", "==", "[", ".__main__"):
         name = name.partition(mark)[0] or name
-    return name
+    return name.removesuffix(".exe").removesuffix(".cmd")
 
 
 def may_take_value(option: str, program: str = "") -> bool:
@@ -111,6 +112,9 @@ class Command(NamedTuple):
 
     def _spellings(self, wanted: list[str]) -> Iterator[str]:
         yield from _spellings(self.words, self.names, wanted)
+        if wanted[0] == "npm":  # which takes any start of a command's name that no other shares
+            in_full = tuple("publish" if len(word) > 1 and "publish".startswith(word) else word for word in self.words)
+            yield from _spellings(in_full, self.names, wanted)
         if any(UNKNOWN in word for word in self.words):  # what is unknown may be empty
             words = [word.replace(UNKNOWN, "") or UNKNOWN for word in self.words]
             while words and words[-1] == UNKNOWN:
@@ -165,7 +169,7 @@ def _after(reading: _Progress, word: str, wanted: list[str]) -> Iterator[_Progre
         return
     if met + 1 < len(wanted) and fnmatch.fnmatchcase(word, wanted[met]):
         yield _Progress(program, met + 1)
-    if may_take_value(word, program):
+    if may_take_value(word, program) or word in _VALUED_OF.get(program, "").split():
         yield _Progress(program, met, word)
     elif word.startswith(("-", "+", UNKNOWN)) or word in ("true", "false") or wanted[met].startswith("-"):
         yield _Progress(program, met)

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.setpoint.calls import Read
-from mcp_setpoint.setpoint.shell.arguments import GIT_VALUED, Options
+from mcp_setpoint.setpoint.shell.arguments import GIT_VALUED, Options, may_take_value
 from mcp_setpoint.setpoint.shell.expansion import UNKNOWN, Words
 
 
@@ -107,7 +107,7 @@ _TAKE_TEXT = _names(
 TOOLS = _TAKE_TEXT | _READERS.keys() | _names("tree rsync tar zip")  # each may also name the package that it comes in
 # For programs whose other subcommands may run their arguments.
 _TEXT_SUBCOMMANDS = _names(
-    "install i add remove rm uninstall update upgrade download show info view list ls search why pip "
+    "install i add remove rm uninstall update upgrade download show info view list ls search why pip pkg "
     "pr issue release api repo gist label workflow logs pull tag inspect"
 )
 _OUTPUT_OPTIONS = {"curl": "-o --output -D --dump-header", "wget": "-O --output-document -o --output-file"}
@@ -144,8 +144,11 @@ def _takes_text(program: str, arguments: Words, stdin: str) -> Use:
 
 
 def _has_subcommands(program: str, arguments: Words, stdin: str) -> Use:
+    """The first operand may be an option's value, as in `pnpm --filter api exec …`."""
     operands = Options(arguments, "-R --repo", in_order=True).operands
-    if operands and operands[0] in _TEXT_SUBCOMMANDS:
+    options = arguments[: len(arguments) - len(operands)]
+    may_be_value = bool(options) and may_take_value(options[-1], program)
+    if operands and operands[0] in _TEXT_SUBCOMMANDS and not may_be_value:
         return Use(reads=named_in(arguments))
     return Use(may_run=arguments)
 
