@@ -82,6 +82,9 @@ GIT_EDITOR='npm publish' git commit
 sed '1e npm publish' f
 python3 -c "import os; os.system('npm publish')"
 python3 -c "subprocess.run(['npm', 'publish'])"
+python3 -c "run(f'npm publish --tag {tag}', shell=True)"
+python3 -c "run(args=shlex.split('npm publish'))"
+ruby -e 'puts `npm publish`'
 awk 'BEGIN { system("npm publish") }'
 c='npm publish'; $c
 [ -n "$DRY" ] && RUN=echo; $RUN npm publish
@@ -105,6 +108,7 @@ echo $((npm publish); true)
 RUNS_IT += [
     *("a |\nnpm publish", "for p in a b; do npm \\\n publish; done", "echo $((1 << n))\nnpm publish"),
     *("sh <<'E'\nnpm publish\nE", "cat <<E\n$(npm publish)\nE", "cat <<-E\n\tx\n\tE\nnpm publish"),
+    *("python3 - <<E\nrun(['npm', 'publish'])\nE", "node <<E\nexecSync('npm publish')\nE"),
     *("a[1<<n]=x\nnpm publish", "x=$(cat <<E\na\nE)\nnpm publish", "cat <<E\nE\\\n\nnpm publish\nE"),
 ]
 ONLY_SAYS_IT = r"""
@@ -136,6 +140,8 @@ npm -g install npm publish
 npm pkg set scripts.release='npm test && npm publish'
 man npm publish
 python3 -c "print('npm publish')"
+echo "run('npm publish')" | python3 lint.py
+perl -pi -e 's/`npm publish`/it/' README.md
 message='npm publish'; echo "$message"
 list=(npm publish)
 somewrapper -c 'list=(npm publish)'

@@ -416,7 +416,9 @@ _INTERPRETERS = {  # the options that give code, and the others that take a valu
     **dict.fromkeys(("awk", "gawk"), ("-e --source", "-F -v -f --file -i --include")),
 }
 _STRING = r"""(?:"[^"\n]*+"|'[^'\n]*+'|`[^`\n]*+`)"""
-_SPAWNING = rf"\b(?:system|[pP]open|exec\w*+|spawn\w*+|run|call|check_\w++|shell_exec)((?:[\s(\[,]*+{_STRING})++)"
+_SPAWNERS = r"system|[pP]open\d?|exec\w*+|spawn\w*+|run|call|check_\w++|shell_exec|get\w*output|create_subprocess_\w++"
+_BEFORE_STRING = r"(?:[\s(\[,]|args=|shlex\.split|[rbf]{1,2}(?=['\"]))*+"
+_SPAWNING = rf"\b(?:{_SPAWNERS})((?:{_BEFORE_STRING}{_STRING})++)"
 
 
 def _interpreter(program: str, arguments: Words, stdin: str) -> Use:
@@ -433,13 +435,24 @@ def _interpreter(program: str, arguments: Words, stdin: str) -> Use:
         code, operands = operands[:1], operands[1:]
     in_place = "inplace" in options.values("-i") if is_awk else program in ("perl", "ruby") and options.has("-i")
     edited = operands if code or is_awk else operands[1:]
-    spawned = re.findall(_SPAWNING, "\n".join(code)) if code else []
+    is_piped = not code and not is_awk and operands[:1] in ((), ("-",))
+    source = stdin if is_piped else "\n".join(code)
     return Use(
         reads=named_in([*operands, *(text for text in _strings("\n".join([*code, stdin])) if len(text) > 1)]),
         writes=map(Write, edited if in_place else ()),
         may_run=() if is_awk or in_place else operands,
-        may_evaluate=tuple(" ".join(_strings(call)) for call in spawned),
+        may_evaluate=_spawned(source, backticks=program in ("perl", "ruby", "php") and not in_place),
     )
+
+
+def _spawned(code: str, *, backticks: bool) -> Words:
+    """In some languages backticks run a command, though in a one-line edit of a file they are likelier Markdown."""
+    if not code.strip(UNKNOWN):
+        return ()
+    commands = [" ".join(_strings(call)) for call in re.findall(_SPAWNING, code)]
+    if backticks:
+        commands += [string[1:-1] for string in re.findall(_STRING, code) if string.startswith("`")]
+    return tuple(commands)
 
 
 def _strings(code: str) -> list[str]:
