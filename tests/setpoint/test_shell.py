@@ -89,6 +89,10 @@ awk 'BEGIN { system("npm publish") }'
 c='npm publish'; $c
 [ -n "$DRY" ] && RUN=echo; $RUN npm publish
 ${DRY:+echo} npm publish
+${DRY:+python} npm publish
+$PYTHON -c "os.system('npm publish')"
+somewrapper -t 'npm publish'
+go test -exec 'npm publish'
 "$(which npm)" publish
 npm${IFS}publish
 {npm,publish}
@@ -127,6 +131,11 @@ sudo grep npm publish
 rtk grep 'npm publish' .
 rtk git commit -m 'npm publish'
 uv run pytest -k 'npm publish'
+$PYTHON -m pytest -k 'npm publish'
+"$PY" -c "print('npm publish')"
+$VENV/bin/python -c "print('npm publish')"
+npm test -- --grep 'npm publish'
+go test ./... -run 'Release/npm publish'
 uv run --with npm publish
 tracker add --title 'npm publish fails'
 jj describe -m 'npm publish'
@@ -202,6 +211,7 @@ def test_an_exception_holds_only_for_a_command_that_plainly_has_it(line, guarded
         ("cd a | cat; cd b & rm c; command cd d; rm $PWD/e $(pwd)/f; env -C g rm h", "c d/e d/f d/g/h"),
         ("d=$(mktemp -d); cd $d && echo x > a; cd ..; rm b $d/c $UNSET/d; cd /w; rm e", "e"),
         ("if [ -d a ]; then cd a; rm b; fi; rm c", "a/b"),
+        ("f() { rm a; }; g() { rm b; }; trap g EXIT; cd c; f; cd $(mktemp -d); f", "b c/a"),
         ("HOME=$(mktemp -d); rm ~/a", ""),
         ("f=a; rm $f; for g in b c; do rm $g; done; read f; rm $f", "a b c"),
         ("sed -ni.bak s/a/b/ f; sed -n p g; sed -i -e s/a/b/ -e s/c/d/ h; sed -i '' s/a/b/ i", "f h i"),

@@ -33,6 +33,7 @@ _PLAIN_WORDS = frozenset(
 )
 # The options of unknown programs whose value is prose, is a package, or is a command.
 _PROSE_OPTIONS = frozenset({"-m", "--message", "--body", "--title", "--description", "--comment", "--reason"})
+_TEST_FILTERS = frozenset({"-k", "-t", "-g", "-run", "--grep", "--filter", "--testNamePattern"})  # after `test`
 _PACKAGE_OPTIONS = frozenset({"--from", "--with", "--package", "--spec"})
 _COMMAND_OPTIONS = frozenset({"--", "-c", "--command", "--run"})
 
@@ -135,7 +136,9 @@ class _Shell:
             case Function():
                 self.functions[node.name] = node.body
                 self.line.only_reads = False
-                self.subshell(guessing=True).call(node.name, (UNKNOWN,), UNKNOWN)  # another shell may call it
+                later = self.subshell(guessing=True)  # another shell may call it, in any folder
+                later.variables["PWD"] = (UNKNOWN,)
+                later.call(node.name, (UNKNOWN,), UNKNOWN)
                 return ""
 
     def block(self, block: Block, stdin: str) -> str:
@@ -181,7 +184,10 @@ class _Shell:
         names = [self.assignment(word, stdin, exported=exported) for word in assignments]
         if not arguments:
             return self.deliver(stdin if not node.words else "", output)  # $(< file)
-        if _literal(words[0]) is None and not _is_all_parameters(words[0]):  # `$RUN git push` may be no echo
+        if _names_python(words[0]) and arguments[0] == UNKNOWN:
+            arguments = (f"{UNKNOWN}/python", *arguments[1:])
+        is_python = program_name(arguments[0]).startswith("python")  # whose operands are searched in any case
+        if _literal(words[0]) is None and not is_python and not _is_all_parameters(words[0]):  # `$RUN` may be no echo
             self.subshell(guessing=True).search(arguments[1:], stdin)
         was_computed = self.is_computed
         self.is_computed |= any(_literal(word) is None for word in words)
@@ -477,12 +483,17 @@ class _Shell:
     def search_one(self, words: Words, stdin: str) -> None:
         """It ends at a known program, to which the rest belongs: `rtk grep 'git push'` pushes nothing."""
         names: dict[int, str] = {}
+        prose_options = _PROSE_OPTIONS
         for index, (before, word) in enumerate(pairwise(("", *words))):
             if before in _PACKAGE_OPTIONS:
                 continue
             name = names[index] = program_name(word)
-            if _may_be_script(word) and _PROSE_OPTIONS.isdisjoint((before, word.partition("=")[0])):
+            if word in ("test", "pytest") and not may_take_value(before):
+                prose_options |= _TEST_FILTERS
+            if _may_be_script(word) and prose_options.isdisjoint((before, word.partition("=")[0])):
                 self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=[^\s(]+\s+\S)|-\w)", "", word)], stdin)
+            if word in self.functions and word not in self.calls:  # as in `trap tidy EXIT`
+                self.subshell().call(word, words[index + 1 :], stdin)
             if name in _PLAIN_WORDS or not (programs.is_known(name) or name in _SHELLS or name in _PATCHERS):
                 continue
             self.subshell().command(words[index:], stdin)
@@ -501,6 +512,12 @@ def _literal(word: Word) -> str | None:
 
 def _is_all_parameters(word: Word) -> bool:
     return word == [Text("", quoted=True), syntax.Parameter("@", "", [], quoted=True)]
+
+
+def _names_python(word: Word) -> bool:
+    """As `$PYTHON` and `"$PY"` do."""
+    names = [part.name.upper() for part in word if isinstance(part, syntax.Parameter)]
+    return any(name == "PY" or "PYTHON" in name for name in names)
 
 
 def _is_no_file(path: str) -> bool:
