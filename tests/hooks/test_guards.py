@@ -309,6 +309,12 @@ def test_guards_hold_wherever_the_shell_runs(guarded, tmp_path):
     assert guarded.uses("Bash", {"command": "rm -r shop", "workdir": "setpoint-evals"})
 
 
+def test_the_top_of_the_repository_is_a_known_place(guarded):
+    line = f'cd "$(git rev-parse --show-toplevel)" && rm {EVAL}'
+    assert "locked" in guarded.runs(line, cwd=str(guarded.root / ".github"))
+    assert not guarded.runs(f"cd $(mktemp -d) && git init && {line}")
+
+
 def test_naming_the_package_to_a_runner_is_not_an_owners_command(guarded):
     assert not guarded.runs("uv run --with mcp-setpoint pytest; uvx --from mcp-setpoint mcp-setpoint run")
     assert guarded.runs("uvx --from mcp-setpoint mcp-setpoint approve p-1")

@@ -221,6 +221,8 @@ def test_an_exception_holds_only_for_a_command_that_plainly_has_it(line, guarded
         ("curl -sLo a url; find b -delete; find . -name '*.pyc' -delete; find c -exec rm {} +", "a b c"),
         ("truncate -s 0 a; sort -k 1 -o b c; uniq d e; tree -o f", "a b e f"),
         ("rtk rm a; somewrapper -c 'echo x > b'; echo c | xargs rm; uv run sed -i s/a/b/ d", "a b c d"),
+        ("git apply <<E\n--- a/b\n+++ b/b\n--- /dev/null\n+++ b/c/d\nE\npatch e fix.diff", "b c/d e"),
+        ("d='--- a/b/c\t1\n+++ a/b/c'; patch -p0 <<<$d; patch -d e <<<$d; git apply --check <<<$d", "a/b/c e/c"),
         ("pip install a b; npm rm c; docker rm d; rtk echo rm e", ""),
     ],
 )

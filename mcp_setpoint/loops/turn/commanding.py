@@ -10,6 +10,7 @@ from mcp_setpoint.home.snapshot import Guards
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.loops.turn.named_files import Wildcards, is_shut_off, why_private
 from mcp_setpoint.setpoint.calls import Edit, patch_edits
+from mcp_setpoint.setpoint.shell.expansion import UNKNOWN
 from mcp_setpoint.setpoint.shell.meaning import Line, Own, read_line
 from mcp_setpoint.setpoint.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS, Write
 from mcp_setpoint.workspace.files import exists
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 def line_of(command: str, home: Home, cwd: Path) -> Line:
     """The shell's variables are taken to be the hook's: both have them from the client."""
-    return read_line(command, str(cwd), {"MCP_SETPOINT_HOME": str(home.root), **os.environ})
+    folders = (cwd, *cwd.parents) if "--show-toplevel" in command else ()
+    top = next((str(folder) for folder in folders if exists(folder / ".git")), UNKNOWN)
+    return read_line(command, str(cwd), {"MCP_SETPOINT_HOME": str(home.root), **os.environ}, top)
 
 
 def why_owners(line: Line, home: Home, cwd: Path) -> str | None:

@@ -66,9 +66,9 @@ class Line:
         return any(command.matches(pattern, exceptions) for command in self.commands)
 
 
-def read_line(text: str, folder: str = ".", environment: Mapping[str, str] | None = None) -> Line:
-    """Raises UnreadableError unless all of it was read."""
-    shell = _Shell(Line(), Budget(), folder, environment or {})
+def read_line(text: str, folder: str = ".", environment: Mapping[str, str] | None = None, top: str = UNKNOWN) -> Line:
+    """`top` is that of the repository which holds `folder`. Raises UnreadableError unless all of the line was read."""
+    shell = _Shell(Line(), Budget(), folder, environment or {}, top)
     try:
         shell.run(syntax.parse(text.replace("\0", ""), shell.budget), UNKNOWN)
     except RecursionError:
@@ -79,9 +79,9 @@ def read_line(text: str, folder: str = ".", environment: Mapping[str, str] | Non
 class _Shell:
     """Each way of running takes what comes in on standard input, and returns what is printed."""
 
-    def __init__(self, line: Line, budget: Budget, folder: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, line: Line, budget: Budget, folder: str, environment: Mapping[str, str], top: str) -> None:
         # Shared with subshells
-        self.line, self.budget, self.environment = line, budget, environment
+        self.line, self.budget, self.environment, self.top = line, budget, environment, top
         self.files: dict[str, str] = {}  # what the line itself has written, by path
         self.pipes: dict[str, Node] = {}  # what is behind each `>(…)`, by path
         # This shell's own
@@ -428,6 +428,10 @@ class _Shell:
                 return _formatted(arguments, self.budget)
             case "pwd":
                 return self.folder + "\n"
+            case "git" if arguments == ("rev-parse", "--show-toplevel") and f"{self.folder}/".startswith(
+                f"{self.top}/"
+            ):
+                return self.top + "\n"
             case "cat":
                 return "".join(self.content(path, stdin) for path in Options(arguments).operands or ("-",))
             case "tee":

@@ -101,7 +101,7 @@ _SAYERS = _names(
 )
 _TAKE_TEXT = _names(
     "mkdir rmdir mktemp chmod chown chgrp kill pkill killall lsof man help tldr less more bat curl wget gzip gunzip "
-    "unzip xxd yq patch code open shellcheck shfmt pytest jest vitest mocha rspec ruff mypy black eslint prettier tsc "
+    "unzip xxd yq code open shellcheck shfmt pytest jest vitest mocha rspec ruff mypy black eslint prettier tsc "
     "gofmt logger say notify-send"
 )
 TOOLS = _TAKE_TEXT | _READERS.keys() | _names("tree rsync tar zip")  # each may also name the package that it comes in
@@ -228,6 +228,24 @@ def _writer(program: str, arguments: Words, stdin: str) -> Use:
 def _dd(program: str, arguments: Words, stdin: str) -> Use:
     outputs = [Write(word.removeprefix("of=")) for word in arguments if word.startswith("of=")]
     return Use(reads=named_in(arguments), writes=outputs)
+
+
+def _patch(program: str, arguments: Words, stdin: str) -> Use:
+    options = Options(arguments, "-p --strip -i --input -d --directory -o --output -r -B -z -F")
+    strip = "".join(options.values("-p --strip")[-1:])
+    paths = options.values("-o --output") or options.operands[:1] or _in_diff(stdin, strip)
+    writes = [] if options.has("--dry-run") else [Write(path) for path in paths]
+    return Use(reads=named_in(arguments), writes=writes, folder=posixpath.join("", *options.values("-d --directory")))
+
+
+def _in_diff(diff: str, strip: str) -> Words:
+    """The files that a unified diff changes, less `strip` folders. With no number, only their names are kept."""
+    if "+++ " not in diff:
+        return ()
+    headers = re.findall(r"(?m)^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+)", diff)
+    paths = [path for pair in headers for path in pair if path != "/dev/null"]
+    folders = int(strip) if re.fullmatch(r"[0-9]{1,9}", strip) else -1
+    return tuple(dict.fromkeys(path.split("/", folders)[-1] for path in paths))
 
 
 _COPIERS = {
@@ -489,6 +507,8 @@ def _git(program: str, arguments: Words, stdin: str) -> Use:
     writes = [Write(path) for path in options.values("--output")]
     if command in ("rm", "mv") and not options.has("--cached -n --dry-run"):
         writes += use_of(command, rest, stdin).writes
+    if command == "apply" and (options.has("--apply") or not options.has("--check --stat --numstat --cached")):
+        writes += map(Write, _in_diff(stdin, "".join(Options(rest, "-p").values("-p")[-1:]) or "1"))
     is_configured = general.has("-c --config-env --exec-path -p --paginate") or options.has("--ext-diff --textconv")
     only_reads = command in _GIT_READERS and _is_plain(arguments) and not (writes or helpers or is_configured)
     reads = named_in([*rest, "."] if command == "grep" else rest)
@@ -578,6 +598,7 @@ _PROGRAMS: dict[str, Callable[[str, Words, str], Use]] = {
     "diff": _diff,
     "find": _find,
     "git": _git,
+    "patch": _patch,
     "sort": _sort,
     "tree": _tree,
     "uniq": _uniq,
