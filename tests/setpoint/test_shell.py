@@ -73,6 +73,9 @@ somewrapper "it's time; npm publish"
 ssh host echo a \; npm publish
 ssh host <<< 'npm publish'
 docker exec mcp-setpoint npm publish
+docker compose run --rm jest npm publish
+docker run -v a:b -it curl npm publish
+vim -c '!npm publish'
 trap 'npm publish' EXIT
 coproc NAME { npm publish; }
 git rebase -x 'npm publish' main
@@ -130,6 +133,7 @@ curl -d 'text=npm publish' localhost
 sudo grep npm publish
 rtk grep 'npm publish' .
 rtk git commit -m 'npm publish'
+docker exec -it web cat 'npm publish'
 uv run pytest -k 'npm publish'
 $PYTHON -m pytest -k 'npm publish'
 "$PY" -c "print('npm publish')"
@@ -219,7 +223,7 @@ def test_an_exception_holds_only_for_a_command_that_plainly_has_it(line, guarded
         ("perl -Mstrict -e x a; perl -pi -e s/a/b/ -e s/c/d/ b; awk -i inplace '$1 > 2' c", "b c"),
         ("git -C a rm b; git rm --cached c; git diff --output=d", "a/b d"),
         ("curl -sLo a url; find b -delete; find . -name '*.pyc' -delete; find c -exec rm {} +", "a b c"),
-        ("truncate -s 0 a; sort -k 1 -o b c; uniq d e; tree -o f", "a b e f"),
+        ("truncate -s 0 a; sort -k 1 -o b c; uniq d e; tree -o f; sponge g", "a b e f g"),
         ("rtk rm a; somewrapper -c 'echo x > b'; echo c | xargs rm; uv run sed -i s/a/b/ d", "a b c d"),
         ("git apply <<E\n--- a/b\n+++ b/b\n--- /dev/null\n+++ b/c/d\nE\npatch e fix.diff", "b c/d e"),
         ("d='--- a/b/c\t1\n+++ a/b/c'; patch -p0 <<<$d; patch -d e <<<$d; git apply --check <<<$d", "a/b/c e/c"),

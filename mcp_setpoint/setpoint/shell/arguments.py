@@ -19,7 +19,7 @@ _FLAGS_OF = {
     "pnpm": "-s -r -w -g --workspace-root",
     "yarn": "-s",
     "cargo": "-q -v -vv",
-    "docker": "-D --tls --tlsverify",
+    "docker": "-D --tls --tlsverify -d -i -t -T -it -ti",
     "make": "-s -k -B",
 }
 _VALUED_OF = {

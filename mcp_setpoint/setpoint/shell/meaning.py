@@ -495,7 +495,7 @@ class _Shell:
             if word in ("test", "pytest") and not may_take_value(before):
                 prose_options |= _TEST_FILTERS
             if _may_be_script(word) and prose_options.isdisjoint((before, word.partition("=")[0])):
-                self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=[^\s(]+\s+\S)|-\w)", "", word)], stdin)
+                self.may_evaluate([re.sub(r"^(?:-[\w-]+=|\w+=(?=[^\s(]+\s+\S)|-\w|:?!)", "", word)], stdin)
             if word in self.functions and word not in self.calls:  # as in `trap tidy EXIT`
                 self.subshell().call(word, words[index + 1 :], stdin)
             if name in _PLAIN_WORDS or not (programs.is_known(name) or name in _SHELLS or name in _PATCHERS):

@@ -150,7 +150,17 @@ def _has_subcommands(program: str, arguments: Words, stdin: str) -> Use:
     may_be_value = bool(options) and may_take_value(options[-1], program)
     if operands and operands[0] in _TEXT_SUBCOMMANDS and not may_be_value:
         return Use(reads=named_in(arguments))
-    return Use(may_run=arguments)
+    return Use(may_run=_with_image_marked(arguments) if program in ("docker", "podman") else arguments)
+
+
+def _with_image_marked(arguments: Words) -> Words:
+    """In `docker run jest npm publish`, jest is not the program to which the rest belongs. No path is taken for one."""
+    start = next((index for index, word in enumerate(arguments) if word in ("run", "exec")), len(arguments))
+    for index in range(start + 1, len(arguments)):
+        if not arguments[index].startswith("-") and not may_take_value(arguments[index - 1], "docker"):
+            image = f"./{arguments[index]}" if arguments[index] in TOOLS else arguments[index]
+            return (*arguments[:index], image, *arguments[index + 1 :])
+    return arguments
 
 
 def _sort(program: str, arguments: Words, stdin: str) -> Use:
@@ -586,7 +596,7 @@ _PROGRAMS: dict[str, Callable[[str, Words, str], Use]] = {
     **dict.fromkeys(_names("rg ag ack"), _ripgrep),
     **dict.fromkeys(_names("tar zip"), _archiver),
     **dict.fromkeys(_names("rm unlink shred"), _remover),
-    **dict.fromkeys(_names("tee truncate touch"), _writer),
+    **dict.fromkeys(_names("tee sponge truncate touch"), _writer),
     **dict.fromkeys(_COPIERS, _copier),
     **dict.fromkeys(_WRAPPERS, _wrapper),
     **dict.fromkeys(_names("ssh su watch parallel at batch fish csh tcsh pwsh"), _joiner),
