@@ -47,8 +47,8 @@ _DRAFT = (
     "it, this, that, them, these, those, the plan, this plan, that plan, your plan, the suite, the evals, the draft"
 )
 
-_ASKS_FOR_MORE = "add write include commit push run open create document keep remember"
-_ALSO_ASKS = "fix update bump mention rename check"  # without "also", these may be corrections
+_ASKS_FOR_MORE = "add write include commit push run open create document remember"
+_ALSO_ASKS = "fix update bump mention rename check keep"  # without "also", these may be corrections
 _RESERVATION = r"""(?x) \d | \b(?:
     (?: do | does | did | is | was | are | were | has | have | wo | ca | should | would | could ) nt | cannot
     | no | not | never | nope | but | however | though | although | except | apart | besides | without | instead

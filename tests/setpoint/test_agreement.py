@@ -46,7 +46,7 @@ OTHERS = [
     *("no problem with the first, the second is wrong", "yes to the first", "looks good except for the last one"),
     *("yes, make it 5 seconds", "yes, use Postgres", "yes, fix the wording", "yes, and add a criterion for logging"),
     *("correct it", "please correct the plan", "looks good so far", "do it later", "do it again", "yes, let me think"),
-    *("yes, add a test, this isn’t it", "yes, keep it but don't start", "-1"),
+    *("yes, add a test, this isn’t it", "yes, keep it but don't start", "-1", "yes, keep looking"),
     *("ok, now write the README", "go write the README", "do this: add a page", "good morning", "yesterday it broke"),
     *("thanks", "continue", "no problem", "> yes", "I never said yes", "The form is ok", "okay. Wait, no."),
 ]
