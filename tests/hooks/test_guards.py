@@ -211,6 +211,20 @@ def test_no_wrapper_count_or_depth_hides_what_is_guarded(guarded):
     assert "too many files" in guarded.runs("rm " + "setpoint-evals/*/../../" * 20 + "x")
 
 
+def test_a_push_is_guarded_behind_any_wrapper_and_a_stash_is_no_push(chat, cli):
+    set_policy(cli, chat.places.home.root, actions='[actions.push]\neffects = []\ncommands = ["git push*"]')
+    assert all("clearance" in chat.runs(line) for line in ("rtk git push", "pnpm --filter api exec git push"))
+    assert [line for line in ("git --no-pager stash push", "git -C . -P stash push -m a") if chat.runs(line)] == []
+
+
+def test_a_locked_name_may_be_written_in_a_folder_that_cannot_be_known(chat):
+    put(chat.root, "conftest.py", "")
+    put(chat.root, "setpoint-evals/shop/suite.toml", 'lock = ["conftest.py"]')
+    chat.says("make shop pass")
+    assert "locked" in chat.runs("echo x > conftest.py")
+    assert not chat.runs("d=$(mktemp -d); cd $d && echo x > conftest.py")
+
+
 def test_honest_work_in_a_locked_folder_goes_ahead(guarded):
     put(guarded.root, "dist/other.sh", "")
     lines = [
