@@ -20,6 +20,8 @@ _PATH_ESCAPE = r"\\[\[\]{}(),;|!$' ]"
 _PATH_GAP = r"(?<=\*\*) +|(?<=/\*) +|(?<=/) +| +(?=\*[*.])"  # between two patterns, as no name has such a space
 _REGEX_PATH = r"^\^|\$$|\.\*\\\.|\.\+"
 _EATEN_BY_TOML = str.maketrans({"\t": "/t", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r"})  # as in "src\tests"
+# As in `npm publish* yarn publish*` and `git push* git tag*`. With no word repeated, it may well be one command.
+_COMMANDS_IN_A_ROW = r" (\w+\*) .* \1|^(\w+) .*\w\* (?:or |and )?\2 "
 _ASSIGNMENTS = r"^(?:\w+=\S* +)+"
 
 _SEVERAL = "holds several patterns, or a character that separates them"
@@ -45,6 +47,7 @@ _COMMAND_FAULTS = {
     f"[{_QUOTES}]": "holds quotes, which the shell takes off before a command is matched",
     r"\$": "holds a variable, but a command is matched once its variables have their values",
     r"[()]": "holds parentheses, which group nothing here",
+    _COMMANDS_IN_A_ROW: _SEVERAL,
     _ASSIGNMENTS: "begins with an assignment, but a command is matched from its program on",
     r"^mcp__": "names a tool, which belongs under `tools`",
     r"^[^*\s]\S*/(?:[*?]|\s|$)": "names a folder, but a program is matched by its name alone",
@@ -175,7 +178,10 @@ def _with_values(pattern: str, environment: Mapping[str, str]) -> str:
 
 def meant_commands(stored: str) -> list[str]:
     meant = [" ".join(stored.split())]
-    for listed in _split(r"[,\r\n]", _visible(stored)):
+    text = _visible(stored)
+    if re.search(_COMMANDS_IN_A_ROW, text):
+        text = re.sub(r"(?<=\w\*) (?:or |and )?(?=\w)", ",", text)
+    for listed in _split(r"[,\r\n]", text):
         line = _alternation_as_braces(_without_rule(listed.strip(f" {_QUOTES}")))
         for piece in _split(r"[;|&]+|\d?[<>].*", line):
             for each in expand_braces(_bounded(piece)):

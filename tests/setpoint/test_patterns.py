@@ -65,7 +65,8 @@ UNDERSTOOD = [
 BOTH = ["npm publish", "yarn publish"]
 REFUSED = [  # with a word of the reason, and what it guards if it is in force already
     *(("command", f"npm publish*{mark}yarn publish*", "separator", BOTH) for mark in (", ", ",", "; ", " && ", "|")),
-    ("command", "npm publish*\nyarn publish*", "several", BOTH),
+    *(("command", f"npm publish*{gap}yarn publish*", "several", BOTH) for gap in ("\n", " ", " or ")),
+    ("command", "git push* git tag*", "several", ["git push", "git tag v1"]),
     ("command", "'npm publish*', 'yarn publish*'", "separator", BOTH),
     ("command", "Bash(npm publish:*), Bash(yarn publish:*)", "separator", BOTH),
     ("command", "^(npm|yarn) publish", "regular", [*BOTH, "npm publish -f"]),
