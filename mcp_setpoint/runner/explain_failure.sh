@@ -5,6 +5,7 @@
 # Every eval reads before_eval.sh, through BASH_ENV, and pays for each word of it. So its reasons are here:
 # - Standard error is copied, because the failing command may have sent it elsewhere.
 # - BASH_ENV is unset, so that the scripts under test stay untouched.
+# - Where the user's startup files are hidden, it names a stand-in that gives `bash -l` its PATH back.
 __setpoint=("$?" "${BASH_LINENO[0]}" "$BASH_COMMAND")
 [[ $- == *e* ]] || return 0
 

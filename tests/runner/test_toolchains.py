@@ -287,6 +287,16 @@ def test_no_stand_in_has_a_secret_that_nothing_marks_as_one(cli, workspace, conf
     assert [name for name, text in seen.items() if SECRET in text or "Unmarked" in text] == []
 
 
+def test_a_login_shell_finds_the_toolchains_of_a_hidden_profile(
+    cli, workspace, confine, mechanism, scratch_user, monkeypatch
+):
+    confine(mechanism)
+    put(scratch_user, ".profile", f'PATH="$HOME/my tools:$PATH"\nexport SHOP_TOKEN={SECRET}\n')
+    put(scratch_user, "my tools/shop-tool", "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{scratch_user}/my tools:{os.environ['PATH']}")
+    assert_passes(cli, workspace, login="bash -lc shop-tool", plain="PATH=/bin bash -c 'test $PATH = /bin'")
+
+
 def test_what_the_user_installs_and_removes_is_followed(cli, workspace, confine, mechanism, scratch_user):
     confine(mechanism)
     browsers = "$XDG_CACHE_HOME/ms-playwright"
