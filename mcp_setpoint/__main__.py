@@ -12,6 +12,10 @@ def main() -> None:
         except Exception as error:
             _exit_as_broken_hook(error)
         run_if_plain(sys.argv[2:])
+    if sys.argv[1:2] == ["run"]:
+        from mcp_setpoint.loops.code.handover import start_ahead
+
+        start_ahead()
 
     from mcp_setpoint.cli.app import run
 

@@ -7,24 +7,26 @@ import socket
 import subprocess
 import threading
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
-from mcp_setpoint.home.home import Home
 from mcp_setpoint.runner.own_python import own_python
-from mcp_setpoint.setpoint.policy import EvalPolicy
-from mcp_setpoint.setpoint.run import Run
-from mcp_setpoint.setpoint.suite import Eval
+
+if TYPE_CHECKING:  # `start_ahead` is not to wait for these
+    from mcp_setpoint.home.home import Home
+    from mcp_setpoint.setpoint.policy import EvalPolicy
+    from mcp_setpoint.setpoint.run import Run
+    from mcp_setpoint.setpoint.suite import Eval
 
 
 class Order(NamedTuple):
-    home: Home
-    store: Home
+    home: "Home"
+    store: "Home"
     workspace: Path
-    run: Run
-    evals: list[Eval]
+    run: "Run"
+    evals: "list[Eval]"
     watched: list[str]
     jobs: int | None
-    policy: EvalPolicy
+    policy: "EvalPolicy"
 
 
 class Worker:
@@ -60,6 +62,19 @@ class Worker:
     def _attend(self) -> None:
         with self._lifeline:
             self._process.wait()
+
+
+_started_ahead: list[Worker] = []
+
+
+def start_ahead() -> None:
+    """For the `run` command, whose worker can then load while the command itself does."""
+    with contextlib.suppress(OSError):  # `next_worker` meets the same error, where it can be explained
+        _started_ahead.append(Worker())
+
+
+def next_worker() -> Worker:
+    return _started_ahead.pop() if _started_ahead else Worker()
 
 
 def receive_order() -> Order | None:

@@ -9,7 +9,7 @@ from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.following import latest_run
-from mcp_setpoint.loops.code.handover import Order, Worker
+from mcp_setpoint.loops.code.handover import Order, Worker, next_worker
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey, manifest_file
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
 
 def start_run(site: Site, request: Request) -> Run:
-    with Worker() as worker:
+    with next_worker() as worker:
         return _start(Survey(site), request, worker)
 
 

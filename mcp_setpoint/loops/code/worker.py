@@ -67,7 +67,6 @@ def _carry_out(site: Site, order: Order) -> None:
     touched = sorted({*(path for path, _ in before.items() ^ after.items()), *(breach.put_back if breach else ())})
     if state is State.FINISHED and not breach:
         _settle(site, run._replace(state=state, touched=touched))
-    _prune(site)
     runs.end(site.journal, run.number, state, site.now(), touched, breach.text() if breach else None)
 
 
@@ -95,6 +94,7 @@ def _run_and_record(site: Site, order: Order, bench: Bench, must_stop: Callable[
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(run_all, order.evals, bench, order.jobs, recorder.events.put)
         try:
+            _prune(site)  # while there is nothing else to do but wait
             while not wait([running], timeout=0.15).done:
                 recorder.write()
                 cancelled = runs.cancel_asked(site.journal, order.run.number)
