@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable
 
 HEAD = TAIL = 2 * 1024 * 1024
 MASK = b"***"
 REFUSALS = "refusals.jsonl"  # beside the logs: for each connection that was refused, its log and its destination
 _GLIMPSE = 512
+_SHORT = 512
 _TELLING_START = 20  # a program may cut a secret short
 
 
@@ -39,14 +41,41 @@ class Masks:
         return max(len(os.path.commonprefix(pair)) for pair in pairs)  # noqa: RUF071 (these are no paths)
 
 
+def open_log(name: str, folder: int | None = None) -> int:
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600, dir_fd=folder)
+
+
+def append_to_log(path: str, data: bytes) -> None:
+    descriptor = open_log(path)
+    try:
+        os.write(descriptor, data)
+    finally:
+        os.close(descriptor)
+
+
 class BoundedLog:
-    def __init__(self, name: str, folder: int, masks: Masks) -> None:
-        self._fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600, dir_fd=folder)
+    """Opening its file is slow for a confined thread. So a short log stays `unwritten`, unless `open` is called."""
+
+    def __init__(self, open_file: Callable[[], int], masks: Masks) -> None:
+        self._open_file = open_file
+        self._fd: int | None = None
+        self.unwritten = b""
         self._masks, self._unsettled = masks, b""
         self._room = HEAD
         self._tail = bytearray()
         self._dropped = 0
         self._end = b""
+
+    def open(self) -> None:
+        self._fd = self._open_file()
+
+    def _append(self, data: bytes) -> None:
+        self.unwritten += data
+        if self._fd is None and len(self.unwritten) > _SHORT:
+            self.open()
+        if self._fd is not None:
+            os.write(self._fd, self.unwritten)
+            self.unwritten = b""
 
     def write(self, data: bytes) -> None:
         self._end = (self._end + data[-_GLIMPSE:])[-_GLIMPSE:]
@@ -56,7 +85,7 @@ class BoundedLog:
     def _keep(self, data: bytes) -> None:
         head, rest = data[: self._room], data[self._room :]
         if head:
-            os.write(self._fd, head)
+            self._append(head)
             self._room -= len(head)
         self._tail += rest
         if (excess := len(self._tail) - TAIL) > 0:
@@ -68,6 +97,7 @@ class BoundedLog:
         self._keep(self._masks.apply(self._unsettled, is_all=True)[0])
         gap = f"\n[{self._dropped} bytes of output left out]\n".encode() if self._dropped else b""
         if rest := gap + self._tail + (b"\n" if self._end[-1:] not in (b"", b"\n") else b""):
-            os.write(self._fd, rest)
-        os.close(self._fd)
+            self._append(rest)
+        if self._fd is not None:
+            os.close(self._fd)
         return self._end.rstrip().rpartition(b"\n")[2].decode(errors="replace")

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from mcp_setpoint.runner.bounded_log import append_to_log
 from mcp_setpoint.runner.own_python import own_python
 from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Jail
@@ -39,6 +40,7 @@ class Ending(NamedTuple):
     stopped: bool = False
     leaked: int = 0
     last_line: str = ""
+    unwritten: str = ""  # a quick job's short log, in Latin-1. The crew writes it before it passes this on
     fault: str | None = None  # it could not start, or its supervisor died
 
 
@@ -133,12 +135,13 @@ class Crew:
         self._bench, self._width = bench, 0
         self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self._hands = [_Hand(bench, self._queue.fileno()) for _ in range(size)]
-        self._open: set[int] = set()
+        self._open: dict[int, str] = {}  # the jobs that have not ended, and their logs
 
     def begin(self, jobs: Sequence[Job]) -> None:
         around = self._bench.jail.around_command
         records = [json.dumps([index, [*around, *job.argv], *job[1:]]) for index, job in enumerate(jobs)]
-        self._width, self._open = max(map(len, records), default=1), set(range(len(jobs)))
+        self._width = max(map(len, records), default=1)
+        self._open = {index: f"{self._bench.logs}/{job.log}" for index, job in enumerate(jobs)}
         self._queue.write("".join(record.ljust(self._width) for record in records).encode())
         self._queue.seek(0)
         for hand in self._hands:
@@ -155,7 +158,7 @@ class Crew:
             heard = hand.hear()
             for job, ending in self._lose(hand) if heard is None else heard:
                 if ending:
-                    self._open.discard(job)
+                    append_to_log(self._open.pop(job), ending.unwritten.encode("latin-1"))
                 yield job, ending
 
     def _lose(self, hand: _Hand) -> list[News]:

@@ -7,6 +7,7 @@ import signal
 import sys
 
 from mcp_setpoint.runner import logs
+from mcp_setpoint.runner.bounded_log import append_to_log
 from mcp_setpoint.runner.crew import Bench, Ending, Job
 from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.sandbox.limits import PACKAGE
@@ -106,8 +107,4 @@ def _finish_log(result: Result, ending: Ending) -> None:
     if ending.leaked:
         lines.append(f"[{ending.leaked} background process(es) outlived the eval and were stopped]")
     lines.append(f"{result.verdict}:{ending.seconds:.2f}\n")
-    descriptor = os.open(result.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
-        os.write(descriptor, "\n".join(lines).encode(errors="replace"))
-    finally:
-        os.close(descriptor)
+    append_to_log(result.log, "\n".join(lines).encode(errors="replace"))

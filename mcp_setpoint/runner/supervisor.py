@@ -13,10 +13,10 @@ import sys
 import time
 from typing import Any
 
-from mcp_setpoint.runner.bounded_log import REFUSALS, BoundedLog, Masks
+from mcp_setpoint.runner.bounded_log import REFUSALS, BoundedLog, Masks, open_log
 from mcp_setpoint.sandbox import kernel
 from mcp_setpoint.sandbox.descendants import descendants, group_lives, signal_all
-from mcp_setpoint.sandbox.spawning import ConfinedSpawner, spawn
+from mcp_setpoint.sandbox.spawning import ConfinedThread, spawn
 
 _MOST_REFUSALS = 20  # for one job
 GRACE = 3.0  # between TERM and KILL, for EXIT traps
@@ -99,9 +99,7 @@ class Supervisor:
             os.set_inheritable(descriptor, False)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.log, self.refused = "", set[str]()
-        self.spawn = spawn
-        if settings["ruleset"] or settings["sockets"]:
-            self.spawn = ConfinedSpawner(settings["ruleset"], settings["sockets"], self.note_refusal).spawn
+        self.thread = ConfinedThread(settings["ruleset"], settings["sockets"], self.note_refusal)
         self.child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -110,8 +108,11 @@ class Supervisor:
     def note_refusal(self, destination: str) -> None:
         if destination not in self.refused and len(self.refused) < _MOST_REFUSALS:
             self.refused.add(destination)
-            with open(os.open(REFUSALS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600, dir_fd=self.logs), "a") as file:
+            with open(open_log(REFUSALS, self.logs), "a") as file:
                 file.write(json.dumps([self.log, destination]) + "\n")
+
+    def open_log(self) -> int:
+        return self.thread.outside(lambda: open_log(self.log, self.logs))
 
     def work(self) -> None:
         news = ""
@@ -124,19 +125,20 @@ class Supervisor:
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
         self.log, self.refused = log, set()
-        record, started = BoundedLog(log, self.logs, self.masks), time.monotonic()
+        record, started = BoundedLog(self.open_log, self.masks), time.monotonic()
         output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
         try:
             whole_env = self.env | {name.encode(): os.fsencode(value) for name, value in env.items()}
-            pid = self.spawn(argv, whole_env, self.nothing, their_output)
+            pid = spawn(argv, whole_env, self.nothing, their_output)
         except OSError as error:
             os.close(output)
-            record.close()
             return {"fault": f"{argv[0]} could not be started: {error.strerror}."}
         finally:
             os.close(their_output)
         child, deadline = Child(pid, output, record, self.child_ended), started + timeout
         child.give_head_start()
+        if child.status is None or linger:
+            record.open()  # so that it can be followed
         while (child.status is None or (linger and child.status == 0)) and child.pump(deadline, self.stop):
             pass
         seconds, cut_short = time.monotonic() - started, child.status is None
@@ -151,6 +153,7 @@ class Supervisor:
             "stopped": cut_short and seconds < timeout,
             "leaked": leaked,
             "last_line": record.close(),
+            "unwritten": record.unwritten.decode("latin-1"),
         }
 
 
@@ -159,5 +162,6 @@ def main() -> None:
     kernel.refuse_inspection()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 is deaf to its sandbox, but for signals that it handles
     if settings := sys.stdin.buffer.readline():
-        Supervisor(json.loads(settings)).work()
+        supervisor = Supervisor(json.loads(settings))
+        supervisor.thread.run(supervisor.work)
     os._exit(0)

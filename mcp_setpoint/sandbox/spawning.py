@@ -5,13 +5,14 @@ import queue
 import signal
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from mcp_setpoint.sandbox import kernel, seccomp
 from mcp_setpoint.sandbox.seccomp import Control
 from mcp_setpoint.sandbox.sockets import Broker, SocketRules
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_Result = TypeVar("_Result")
 
 
 def spawn(argv: list[str], env: dict[bytes, bytes], stdin: int, output: int) -> int:
@@ -22,40 +23,43 @@ def spawn(argv: list[str], env: dict[bytes, bytes], stdin: int, output: int) -> 
     )
 
 
-class ConfinedSpawner:
-    """Landlock and seccomp bind a thread and all that it starts. So one thread is confined, once, and starts every
-    command. That spares each of them a fork of Python, and leaves the other threads free to write logs and broker.
+class ConfinedThread:
+    """Landlock and seccomp bind a thread and all that it starts. So one thread is confined, once, and runs every
+    command, which spares each of them a fork of Python. What that thread may not do, it asks of the main one.
     """
 
     def __init__(self, ruleset: int | None, sockets: list[Any] | None, refused: Callable[[str], None]) -> None:
-        self._requests: queue.SimpleQueue[Callable[[], int | None]] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[int | Exception | None] = queue.SimpleQueue()
-        rules = sockets and SocketRules(Control(sockets[0]), *sockets[1:])
-        threading.Thread(target=self._serve, daemon=True).start()
-        listener = self._on_thread(lambda: _confine(ruleset, rules or None))
-        if rules and listener is not None:
-            threading.Thread(target=Broker(rules, refused).serve, args=(listener,), daemon=True).start()
+        self._ruleset, self._refused = ruleset, refused
+        self._rules = SocketRules(Control(sockets[0]), *sockets[1:]) if sockets else None
+        self._requests: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._failure: BaseException | None = None
 
-    def spawn(self, argv: list[str], env: dict[bytes, bytes], stdin: int, output: int) -> int:
-        pid = self._on_thread(lambda: spawn(argv, env, stdin, output))
-        assert pid
-        return pid
+    def run(self, work: Callable[[], None]) -> None:
+        """Call this on the main thread. It ends as the work does."""
+        threading.Thread(target=self._confine_and_do, args=(work,), daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # else each child would wake this thread too
+        while step := self._requests.get():
+            self._results.put(step())
+        if self._failure:
+            raise self._failure
 
-    def _on_thread(self, step: Callable[[], int | None]) -> int | None:
+    def outside(self, step: Callable[[], _Result]) -> _Result:
+        """For the work to call. Waking another thread costs a tenth of a short command, so it should be seldom."""
         self._requests.put(step)
-        result = self._results.get()
-        if isinstance(result, Exception):
-            raise result
+        result: _Result = self._results.get()
         return result
 
-    def _serve(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # else each child would wake this thread too
-        while True:
-            step = self._requests.get()
-            try:
-                self._results.put(step())
-            except Exception as error:
-                self._results.put(error)
+    def _confine_and_do(self, work: Callable[[], None]) -> None:
+        try:
+            listener = _confine(self._ruleset, self._rules) if self._ruleset or self._rules else None
+            if self._rules and listener is not None:
+                broker = Broker(self._rules, self._refused)
+                self.outside(threading.Thread(target=broker.serve, args=(listener,), daemon=True).start)
+            work()
+        except BaseException as error:
+            self._failure = error
+        self._requests.put(None)
 
 
 def _confine(ruleset: int | None, sockets: SocketRules | None) -> int | None:

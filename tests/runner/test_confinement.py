@@ -45,6 +45,7 @@ def test_the_home_and_the_servers_code_are_out_of_reach(cli, workspace, confine,
         "read": f"cat {home}/secrets.env",
         "rename": f"mv {home} {home}2",
         "supervisor": "ls /proc/$PPID/fd/3/ || echo >/proc/$PPID/fd/1",
+        "its-threads": "for t in /proc/$PPID/task/*; do echo >$t/fd/1 || head -c0 $t/mem && exit 0; done; exit 1",
         "write": f"echo >>{home}/policies/code.toml",
     }
     service = f"[services.s]\ncommand = 'cat {home}/secrets.env >stolen; touch up'\nready = 'test -e up'"

@@ -2,12 +2,13 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from mcp_setpoint.runner.bounded_log import HEAD, TAIL
 from tests.doors import PROGRAM
-from tests.suites import Sleeper, causes, eventually, make_suite, verdicts
+from tests.suites import Sleeper, causes, eventually, make_suite, put, verdicts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finding detached processes takes /proc")
 every_mechanism = pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock", "off"])
@@ -82,6 +83,28 @@ def test_an_unconfined_eval_that_kills_its_supervisor_spoils_only_itself(cli, wo
     make_suite(workspace, {"a": f"{brood(sleeper)}kill -KILL $PPID", "b": "true"})
     assert verdicts(cli("run", "--no-sandbox", "--json").json) == {"a": "ERROR", "b": "PASS"}
     eventually(lambda: not sleeper.alive())
+
+
+@every_mechanism
+def test_a_quick_evals_log_is_whole_at_any_length(cli, workspace, confine, mechanism):
+    confine(mechanism)
+    printed = {str(size): bytes(n % 256 for n in range(size)) + b"\n" for size in (0, 300, 511, 512, 70_000)}
+    make_suite(workspace, {name: f"exec cat {name}.bin" for name in printed})
+    for name, content in printed.items():
+        put(workspace, f"{name}.bin", content)
+    logs = {each["name"]: Path(each["log"]).read_bytes() for each in cli("run", "--json").json["evals"]}
+    assert {name: log.rpartition(b"PASS:")[0] for name, log in logs.items()} == printed
+
+
+@every_mechanism
+def test_a_short_log_can_be_read_while_its_eval_runs(cli, workspace, confine, mechanism):
+    confine(mechanism)
+    make_suite(workspace, {"a": "echo waiting; until test -e go; do sleep 0.05; done"})
+    with subprocess.Popen([*PROGRAM, "run", "--json"], cwd=workspace, stdout=subprocess.DEVNULL):
+        try:
+            eventually(lambda: "waiting" in cli("log", "a").out)
+        finally:
+            put(workspace, "go", "")
 
 
 def test_any_output_leaves_a_bounded_log_with_its_head_and_tail(cli, workspace):
