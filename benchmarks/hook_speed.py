@@ -15,7 +15,8 @@ CALLS = {
     "edit": {"tool_name": "Edit", "tool_input": {"file_path": "a.py", "old_string": "a", "new_string": "b"}},
     "shell, reading": {"tool_name": "Bash", "tool_input": {"command": "ls 2>/dev/null | wc -l"}},
     "shell, writing": {"tool_name": "Bash", "tool_input": {"command": "npm test > out.log && rm -rf build"}},
-    "prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Carry on with the form"},
+    "prompt, interrupting": {"hook_event_name": "UserPromptSubmit", "prompt": "Carry on with the form"},
+    "prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Carry on with the form", "session_id": "third"},
     "stop, after a question": {"hook_event_name": "Stop", "session_id": "other"},
 }
 
@@ -34,7 +35,8 @@ def main(scratch: Path) -> None:
     hook = [*PROGRAM, "hook", "claude", *home]
     common = {"session_id": "one", "cwd": str(workspace), "hook_event_name": "PreToolUse"}
     allowed([*PROGRAM, "init", "--passphrase-stdin", *home], "a passphrase\n")
-    allowed(hook, json.dumps(common | CALLS["prompt"] | {"prompt": "make shop pass"}))
+    for session in ("one", "third"):
+        allowed(hook, json.dumps(common | CALLS["prompt"] | {"prompt": "make shop pass", "session_id": session}))
     allowed(hook, json.dumps(common | CALLS["prompt"] | {"session_id": "other"}))
     subprocess.run([*PROGRAM, "run", "--repeat", "10", *home], cwd=workspace, capture_output=True)
     rivals = {"python -c pass": command([sys.executable, "-c", "pass"], workspace)}

@@ -91,10 +91,10 @@ def _run_confined(site: Site, order: Order, scratch: Path) -> tuple[State, Breac
 def _run_and_record(site: Site, order: Order, bench: Bench, must_stop: Callable[[], bool]) -> State:
     recorder, cancelled = _Recorder(site, order.run.number), False
     signal.signal(signal.SIGTERM, lambda *_: bench.stop.pull())
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
         running = pool.submit(run_all, order.evals, bench, order.jobs, recorder.events.put)
         try:
-            _prune(site)  # while there is nothing else to do but wait
+            _prune(site, pool)
             while not wait([running], timeout=0.15).done:
                 recorder.write()
                 cancelled = runs.cancel_asked(site.journal, order.run.number)
@@ -157,9 +157,10 @@ def _settle_locks(survey: Survey, run: Run, account: Account, held: Iterable[Loc
                 setpoints.mark_done(site.journal, site.workspace, lock.suite, done)
 
 
-def _prune(site: Site) -> None:
+def _prune(site: Site, pool: ThreadPoolExecutor) -> None:
+    """While the evals run, so that nobody waits for it."""
     numbers = runs.numbers(site.journal, site.workspace)
     for number in numbers[RUNS_WITH_LOGS:]:
-        shutil.rmtree(site.store.run_folder(number), ignore_errors=True)
+        pool.submit(shutil.rmtree, site.store.run_folder(number), ignore_errors=True)
     if forgotten := numbers[RUNS_REMEMBERED:]:
         runs.forget(site.journal, site.workspace, forgotten[0])
