@@ -38,7 +38,7 @@ def last_answer(kind: str | None, error: BaseException) -> Answer:
 def _may_go_ahead(hook: Hook, event: Event) -> bool:
     from mcp_setpoint.hooks.tool_calls import is_harmless
 
-    return event.call is not None and is_harmless(hook.client, event.call, hook.home, event.cwd, hook.url)
+    return event.call is not None and is_harmless(event.call, hook.home, event.cwd, hook.url)
 
 
 def _keep_traceback(hook: Hook, kind: str | None, error: BaseException) -> None:

@@ -51,9 +51,7 @@ def folder_of(call: ToolCall) -> str:
     return (call.command and text_at(call.input, *_SHELL_FOLDER)) or ""
 
 
-def is_harmless(
-    client: str, call: ToolCall, home: Path | None = None, cwd: str | None = None, url: str | None = None
-) -> bool:
+def is_harmless(call: ToolCall, home: Path | None, cwd: str | None, url: str | None = None) -> bool:
     """Whether it may go ahead although the hook could not finish. It needs no journal, and never raises."""
     name = call.tool.casefold()
     only_looks = call.is_ours or any(name in tools for tools in (_SHELLS, _SEARCHERS, _GLOBBERS, _LOOKERS))

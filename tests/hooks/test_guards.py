@@ -161,8 +161,8 @@ def test_a_locked_journal_denies_a_write_that_is_not_the_turns_first(guarded, mo
 def test_what_may_go_ahead_when_the_hook_fails(guarded):
     home = guarded.places.home
 
-    def harmless(tool, arguments=None, client="claude"):
-        return is_harmless(client, read_call(tool, arguments or {}, None), home.root, str(guarded.root))
+    def harmless(tool, arguments=None):
+        return is_harmless(read_call(tool, arguments or {}, None), home.root, str(guarded.root))
 
     lines = ["make", "cat prod.env", f"cat {home.secrets}", "sort -o a b", "echo '", "$(" * 5000, "a " * 10**6, 5]
     assert [line for line in lines if harmless("Bash", {"command": line})] == []
@@ -171,10 +171,10 @@ def test_what_may_go_ahead_when_the_hook_fails(guarded):
     assert all((harmless("Bash", {"command": "cat a"}), harmless("mcp__mail__search"), harmless("Read")))
 
     home.snapshot.write_text("{")  # any other tool could now be a guarded one
-    assert not any((harmless("mcp__mail__search"), harmless("mail_search", client="opencode")))
+    assert not any((harmless("mcp__mail__search"), harmless("mail_search")))
     assert not any((harmless("mcp__setpoint-mail__send"), harmless("mcp__hvac__change_setpoint")))
-    assert (harmless("WebFetch"), harmless("Grep"), harmless("read_file", client="gemini")) == (False, True, True)
-    assert all((harmless("mcp__setpoint__get_report"), harmless("setpoint_get_report", client="opencode")))
+    assert (harmless("WebFetch"), harmless("Grep"), harmless("read_file")) == (False, True, True)
+    assert all((harmless("mcp__setpoint__get_report"), harmless("setpoint_get_report")))
 
 
 def test_only_our_own_servers_tools_are_ours(guarded):
