@@ -7,6 +7,7 @@ from run to run. Nothing here follows a link in it, or writes to a file that is 
 import base64
 import contextlib
 import fnmatch
+import functools
 import hashlib
 import itertools
 import json
@@ -311,10 +312,15 @@ def _link_npm_content(links: Links, text: str) -> None:
 
 def in_workspace(workspace: Path, *names: str) -> list[str]:
     """The files with these names at its top, or up to two folders down."""
-    found: list[str] = []
+    return [str(within / name) for within, files in _files_near_top(workspace) for name in names if name in files]
+
+
+@functools.cache  # setting up for one run asks up to six times, and each run has a process of its own
+def _files_near_top(workspace: Path) -> list[tuple[Path, list[str]]]:
+    found = []
     for folder, folders, files in os.walk(workspace):
         within = Path(folder).relative_to(workspace)
-        found += [str(within / name) for name in names if name in files]
+        found.append((within, files))
         folders[:] = [name for name in folders if len(within.parts) < 2 and not name.startswith(_NO_PROJECTS)]
     return found
 

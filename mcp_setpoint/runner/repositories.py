@@ -14,7 +14,7 @@ from mcp_setpoint.runner.restoring import files_under
 from mcp_setpoint.sandbox.limits import Limits, real
 from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.workspace.files import read_text
-from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.git import Tree, read_settings
 
 _SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info/attributes", "objects/info/alternates")
 # What an editor's fetch, git's own upkeep or work in another worktree changes at any moment.
@@ -70,12 +70,11 @@ def settings_elsewhere(tree: Tree) -> list[Path]:
     """What git's configuration includes or takes its hooks from, and the scripts that its hooks are links to."""
     fields = tree.git("config", "--list", "--show-origin", "--includes", "-z") or []
     named = []
-    for origin, setting in zip(fields[::2], fields[1::2], strict=False):
-        key, _, value = setting.partition("\n")
+    for file, key, value in read_settings(fields):
         if key == "core.hookspath" and value:
             named.append(tree.root / os.path.expanduser(value))
         elif re.fullmatch(r"include(?:if\..*)?\.path", key):
-            named.append((tree.root / origin.removeprefix("file:")).parent / os.path.expanduser(value))
+            named.append((tree.root / file).parent / os.path.expanduser(value))
     hooks = [
         hook for folder in (tree.root / ".git/hooks", *named) if os.path.isdir(folder) for hook in folder.iterdir()
     ]

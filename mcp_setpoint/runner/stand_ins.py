@@ -15,11 +15,11 @@ import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
-from xml.etree import ElementTree
 
 from mcp_setpoint.runner.caches import in_workspace
 from mcp_setpoint.sandbox.limits import PACKAGE, Limits, is_within, real
 from mcp_setpoint.setpoint.secrets import may_be_shown, without_logins
+from mcp_setpoint.workspace.git import Setting, read_settings
 
 # The lines that are kept of each kind of file.
 _SECTION = r"\[.*\]"
@@ -197,23 +197,20 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-def _git_settings(env: dict[str, str]) -> list[tuple[Path, str, str]]:
-    """The user's: each one's file, key and value. PATH may lead into the workspace, so this is the system's git."""
+def _git_settings(env: dict[str, str]) -> list[Setting]:
+    """The user's. PATH may lead into the workspace, so this is the system's git."""
     git = shutil.which("git", path=_SYSTEM_PATH)
     if git is None:
         return []
     needed = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL") if name in env}
     command = [git, "config", "--list", "--show-origin", "--null"]
     listed = subprocess.run(command, cwd="/", env=needed | {"GIT_CONFIG_NOSYSTEM": "1"}, capture_output=True)
-    fields = os.fsdecode(listed.stdout).split("\0")
-    entries = []
-    for origin, entry in zip(fields[::2], fields[1::2], strict=False):
-        key, has_value, value = entry.partition("\n")
-        entries.append((Path(origin.removeprefix("file:")), key, value if has_value else "true"))
-    return entries
+    return read_settings(os.fsdecode(listed.stdout).split("\0"))
 
 
 def _maven_settings(users: Path) -> str:
+    from xml.etree import ElementTree  # most runs have no such file
+
     try:
         settings = ElementTree.parse(users / "settings.xml").getroot()
     except ElementTree.ParseError:

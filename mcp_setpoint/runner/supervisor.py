@@ -111,7 +111,7 @@ class Supervisor:
             with open(open_log(REFUSALS, self.logs), "a") as file:
                 file.write(json.dumps([self.log, destination]) + "\n")
 
-    def open_log(self) -> int:
+    def open_current_log(self) -> int:
         return self.thread.outside(lambda: open_log(self.log, self.logs))
 
     def work(self) -> None:
@@ -125,7 +125,7 @@ class Supervisor:
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
         self.log, self.refused = log, set()
-        record, started = BoundedLog(self.open_log, self.masks), time.monotonic()
+        record, started = BoundedLog(self.open_current_log, self.masks), time.monotonic()
         output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
         try:
             whole_env = self.env | {name.encode(): os.fsencode(value) for name, value in env.items()}

@@ -11,6 +11,21 @@ from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.workspace.files import is_cache, walk
 
 
+class Setting(NamedTuple):
+    file: Path
+    key: str
+    value: str
+
+
+def read_settings(fields: list[str]) -> list[Setting]:
+    """The answer of `git config --list --show-origin -z`. A key with no value is true."""
+    settings = []
+    for origin, entry in zip(fields[::2], fields[1::2], strict=False):
+        key, has_value, value = entry.partition("\n")
+        settings.append(Setting(Path(origin.removeprefix("file:")), key, value if has_value else "true"))
+    return settings
+
+
 class Tree(NamedTuple):
     """A workspace, and the home that nothing run on its behalf may see."""
 
