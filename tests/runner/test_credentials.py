@@ -100,18 +100,22 @@ def test_secret_variables_are_withheld_by_every_route(cli, workspace, places, co
     assert '`env = ["AWS_SECRET_ACCESS_KEY"]`' in report["notes"][0]
 
 
+def assert_green_once_granted(cli, places, hint):
+    *lines, table, _ = hint.split("`")[1::2]
+    with open(places.home.policies / "code.toml", "a") as file:
+        file.write("\n".join(["", table, *lines]))
+    assert cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
+    report = cli("run", "--json").json
+    assert report["green"], causes(report)
+
+
 def test_the_lines_in_a_hint_are_all_that_the_owner_adds(cli, workspace, places, confine, monkeypatch, scratch_user):
     confine("auto")
     monkeypatch.setenv("SHOP_TOKEN", "abcdef123456")
     put(scratch_user, ".netrc", "made up")
     put(workspace, "app.sh", 'test -n "$SHOP_TOKEN" || echo "401 Unauthorized"; cat ~/.netrc && test -n "$SHOP_TOKEN"')
     make_suite(workspace, {"a": "bash app.sh"})
-    *lines, table, _ = cli("run", "--json").json["notes"][0].split("`")[1::2]
-    with open(places.home.policies / "code.toml", "a") as file:
-        file.write("\n".join(["", table, *lines]))
-    assert cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
-    report = cli("run", "--json").json
-    assert report["green"], causes(report)
+    assert_green_once_granted(cli, places, cli("run", "--json").json["notes"][0])
 
 
 def hint_for(cli, workspace, script):
@@ -127,12 +131,7 @@ def test_the_lines_in_a_hint_let_an_eval_write(cli, workspace, places, confine, 
     confine(mechanism)
     put(scratch_user, ".m2/settings.xml", "<settings><password>abcdef123456</password></settings>")
     put(scratch_user, ".m2/repository/org/other/a.pom", "")
-    *lines, table, _ = hint_for(cli, workspace, script).split("`")[1::2]
-    with open(places.home.policies / "code.toml", "a") as file:
-        file.write("\n".join(["", table, *lines]))
-    assert cli("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
-    report = cli("run", "--json").json
-    assert report["green"], causes(report)
+    assert_green_once_granted(cli, places, hint_for(cli, workspace, script))
 
 
 def test_a_socket_that_cannot_be_made_in_tmp_names_its_line(cli, workspace, confine):

@@ -158,7 +158,11 @@ def _spellings(words: Words, names: dict[int, str], wanted: list[str]) -> Iterat
 
 
 def _needs_value(reading: _Progress) -> bool:
-    return reading.option in _VALUED_OF.get(reading.program, "").split()
+    return _is_valued(reading.option, reading.program)
+
+
+def _is_valued(word: str, program: str) -> bool:
+    return word in _VALUED_OF.get(program, "").split()
 
 
 def _after(reading: _Progress, word: str, wanted: list[str]) -> Iterator[_Progress]:
@@ -169,7 +173,7 @@ def _after(reading: _Progress, word: str, wanted: list[str]) -> Iterator[_Progre
         return
     if met + 1 < len(wanted) and fnmatch.fnmatchcase(word, wanted[met]):
         yield _Progress(program, met + 1)
-    if may_take_value(word, program) or word in _VALUED_OF.get(program, "").split():
+    if may_take_value(word, program) or _is_valued(word, program):
         yield _Progress(program, met, word)
     elif word.startswith(("-", "+", UNKNOWN)) or word in ("true", "false") or wanted[met].startswith("-"):
         yield _Progress(program, met)

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mcp_setpoint.setpoint.calls import Read
+from mcp_setpoint.setpoint.globs import is_under
 from mcp_setpoint.setpoint.shell import programs, syntax
 from mcp_setpoint.setpoint.shell.arguments import Command, Options, may_take_value, program_name
 from mcp_setpoint.setpoint.shell.expansion import UNKNOWN, Expander, Words
@@ -428,9 +429,7 @@ class _Shell:
                 return _formatted(arguments, self.budget)
             case "pwd":
                 return self.folder + "\n"
-            case "git" if arguments == ("rev-parse", "--show-toplevel") and f"{self.folder}/".startswith(
-                f"{self.top}/"
-            ):
+            case "git" if arguments == ("rev-parse", "--show-toplevel") and is_under(self.folder, self.top):
                 return self.top + "\n"
             case "cat":
                 return "".join(self.content(path, stdin) for path in Options(arguments).operands or ("-",))
