@@ -15,12 +15,19 @@ class Contact:
     run: tuple[str, ...] = ()
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()  # the names of those that a program gets
     timeout: float = 30
 
     @property
     def needs(self) -> list[str]:
         """The arguments that its address is filled in from."""
         return sorted({found["name"] for found in PLACEHOLDER.finditer(self.url or "") if not found["secret"]})
+
+
+@dataclass(frozen=True)
+class Sensor(Contact):
+    description: str = ""
+    path: str | None = None
 
 
 def address_value(name: str, arguments: dict[str, Any]) -> str:

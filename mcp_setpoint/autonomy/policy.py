@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from mcp_setpoint.autonomy.action_types import FORECAST, first_match
-from mcp_setpoint.autonomy.check import Check, Sensor
-from mcp_setpoint.autonomy.contact import Contact
+from mcp_setpoint.autonomy.check import Check
+from mcp_setpoint.autonomy.contact import Contact, Sensor
 
 
 class Effect(StrEnum):
@@ -29,6 +29,8 @@ class Action(Contact):
     arguments: dict[str, Any] | None = None
     unattended: dict[str, Any] | None = None
     check: Check | None = None
+    subject: tuple[str, ...] | None = None  # the arguments that say what it acts on; None leaves that to its sensor
+    in_flight: int | None = None
 
     @property
     def actuated(self) -> bool:

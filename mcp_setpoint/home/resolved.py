@@ -5,7 +5,8 @@ from datetime import UTC, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from mcp_setpoint.autonomy.check import Check, Sensor
+from mcp_setpoint.autonomy.check import Check
+from mcp_setpoint.autonomy.contact import Sensor
 from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.autonomy.policy import Action, Effect, Lapses, Policy, Promotion, Thresholds
 from mcp_setpoint.steering.controller import Gains

@@ -15,6 +15,7 @@ MAX_OUTPUT = 4_000
 class Outcome:
     acted: bool | None  # None: there is no telling
     output: str
+    ran: bool  # a program started, so it may have acted whatever it says
 
 
 async def act(belt: Toolbelt, action: Action, arguments: dict[str, Any], prediction_id: str) -> Outcome:
@@ -24,4 +25,6 @@ async def act(belt: Toolbelt, action: Action, arguments: dict[str, Any], predict
         answer = await call_address(belt, action, action.method, arguments, **{"Idempotency-Key": prediction_id})
     parts = (answer.ending, answer.body.text, answer.remarks.text)
     output = belt.secrets.redact("\n".join(filter(None, parts))).strip()  # first, or the cut could leave half a secret
-    return Outcome(answer.succeeded, output if len(output) <= MAX_OUTPUT else f"{output[: MAX_OUTPUT - 1]}…")
+    if len(output) > MAX_OUTPUT:
+        output = f"{output[: MAX_OUTPUT - 1]}…"
+    return Outcome(answer.succeeded, output, answer.ran)

@@ -33,3 +33,4 @@ class Answer:
     ending: str = ""  # unless it succeeded
     body: Capture = field(default_factory=Capture)
     remarks: Capture = field(default_factory=Capture)  # a program's standard error
+    ran: bool = False  # a program started, so it may have acted whatever its exit status says

@@ -39,11 +39,11 @@ async def run_program(
         hold_to_timeout(process.pid)
         status, body, remarks = await _watch(process, timeout)
     if status is None:
-        return Answer(None, f"{words[0]} was stopped after {timeout:g} s.", body, remarks)
+        return Answer(None, f"{words[0]} was stopped after {timeout:g} s.", body, remarks, ran=True)
     if status < 0:
-        return Answer(None, f"{words[0]} was ended by signal {-status}.", body, remarks)
+        return Answer(None, f"{words[0]} was ended by signal {-status}.", body, remarks, ran=True)
     ending = f"{words[0]} exited with status {status}." if status else ""
-    return Answer(None if status == UNSURE else status == 0, ending, body, remarks)
+    return Answer(None if status == UNSURE else status == 0, ending, body, remarks, ran=True)
 
 
 async def _start(

@@ -7,7 +7,7 @@ from typing import Any
 
 import jmespath
 
-from mcp_setpoint.autonomy.check import Sensor
+from mcp_setpoint.autonomy.contact import Sensor
 from mcp_setpoint.toolbelt.address import call_address
 from mcp_setpoint.toolbelt.answer import MAX_BYTES, Answer
 from mcp_setpoint.toolbelt.belt import Toolbelt

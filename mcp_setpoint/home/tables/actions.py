@@ -8,10 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mcp_setpoint.autonomy.action_types import canonical
 from mcp_setpoint.autonomy.check import EVALS
+from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.autonomy.policy import Effect
 from mcp_setpoint.autonomy.schemas import schema_fault
 from mcp_setpoint.errors import unknown
-from mcp_setpoint.home.tables.table import JmesPath, Table, Word, by_type, flattened, read_by
+from mcp_setpoint.home.tables.table import Count, Duration, JmesPath, Table, Word, by_type, flattened, read_by
 from mcp_setpoint.setpoint.patterns import clean_commands, clean_tools
 
 
@@ -52,26 +53,47 @@ class CheckTable(Table):
     """How the reading is compared with `value`."""
     value: Annotated[Any, AfterValidator(lambda value: value if value is None else _scalar(value))] = None
     """A hit, if the comparison holds."""
+    baseline: Annotated[float, Field(gt=0)] | None = None
+    """In place of `value`: so many times a reading taken just before the action."""
     partial: float | None = None
-    """A partial, if it holds only against this."""
+    """A partial, if it holds only against this. With `baseline`, it is a multiple too."""
+    after: Duration | None = None
+    """How long after the action it is graded. This replaces the agent's `due`."""
+    every: Duration | None = None
+    """It is also read this often until then, and the first reading that fails is a miss."""
     suite: Word | None = None
     """For the sensor `evals`: the suite that must run green."""
 
     @model_validator(mode="after")
     def _can_grade(self) -> Self:
-        if self.sensor == EVALS:
-            if not self.suite or (self.op, self.value, self.partial) != (None, None, None):
-                raise ValueError("The sensor evals takes a suite, and nothing else.")
-        elif self.suite or self.op is None or self.value is None:
-            raise ValueError("A check takes a sensor, an op and a value, and may take a partial.")
-        elif self.op in ("==", "!="):
+        if self.sensor != EVALS:
+            self._can_compare()
+            self._can_repeat()
+        elif not self.suite or self.model_dump(exclude={"sensor", "suite", "after"}, exclude_none=True):
+            raise ValueError("The sensor evals takes a suite and may take after, and nothing else.")
+        return self
+
+    def _can_compare(self) -> None:
+        limit = self.value if self.baseline is None else self.baseline
+        if self.value is not None and self.baseline is not None:
+            raise ValueError("value and baseline each say what the reading is compared with. Remove one.")
+        if self.suite or self.op is None or limit is None:
+            raise ValueError("A check takes a sensor, an op and a value or a baseline, and may take a partial.")
+        if self.op in ("==", "!="):
             if self.partial is not None:
                 raise ValueError(f"A partial means nothing with {self.op}. Remove it.")
-        elif isinstance(self.value, bool | str):
+        elif isinstance(limit, bool | str):
             raise ValueError(f"{self.op} compares numbers. Give the value as one, without quotes.")
-        elif self.partial is not None and (self.partial < self.value) == self.op.startswith("<"):
-            raise ValueError("The partial must be easier to meet than the value.")
-        return self
+        elif self.partial is not None and (self.partial < limit) == self.op.startswith("<"):
+            key = "value" if self.baseline is None else "baseline"
+            raise ValueError(f"The partial must be easier to meet than the {key}.")
+
+    def _can_repeat(self) -> None:
+        wait, interval = parse_duration(self.after or ""), parse_duration(self.every or "")
+        if interval and not wait:
+            raise ValueError('every needs after, to say when the readings end. Add one, such as after = "10m".')
+        if interval and wait and interval > wait:
+            raise ValueError(f"every ({self.every}) is longer than after ({self.after}). Shorten it, or remove it.")
 
 
 class ContactTable(Table):
@@ -83,6 +105,8 @@ class ContactTable(Table):
     """Or an address. `{name}` is an argument, and `${NAME}` a secret."""
     headers: dict[str, str] = Field(default={})
     """Sent to the address. `${NAME}` is a secret."""
+    secrets: list[Word] = Field(default=[])
+    """The names in `secrets.env` that a program gets. It gets no others."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -113,7 +137,26 @@ class ActionTable(ContactTable):
     unattended: Schema | None = None
     """A JSON Schema. A mismatch goes to the owner."""
     check: CheckTable | None = None
-    """Replaces the agent's check, and its grades need no review."""
+    """Replaces the agent's check. With `after`, its grades can confirm themselves."""
+    subject: list[Word] | None = None
+    """The arguments that say what it acts on; `[]` if all act on one thing. Left out, those that its sensor names."""
+    in_flight: Annotated[Count, Field(ge=1)] | None = None
+    """The most unattended actions that may be ungraded at once."""
+
+    @model_validator(mode="after")
+    def _can_have_subject(self) -> Self:
+        """A subject that no request could give would stop them all."""
+        schema = self.arguments or {}
+        if (self.commands or self.tools) and not (self.run or self.url):
+            possible = ["command", "folder", "tool", "input"]  # all that a hook knows of a call
+        elif schema.get("additionalProperties") is False and "patternProperties" not in schema:
+            possible = list(schema.get("properties", ()))
+        else:
+            return self
+        for name in self.subject or ():
+            if name not in possible:
+                raise ValueError(f"subject: {unknown('argument', name, possible)}")
+        return self
 
 
 class SensorTable(ContactTable):

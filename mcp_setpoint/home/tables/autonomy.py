@@ -5,10 +5,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mcp_setpoint.autonomy.due import parse_duration, spell_duration
+from mcp_setpoint.autonomy.due import spell_duration
 from mcp_setpoint.autonomy.policy import Lapses, Policy, Thresholds
 from mcp_setpoint.errors import unknown
-from mcp_setpoint.home.tables.table import Count, Table, Word, by_type
+from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, by_type
 
 
 def _zone(name: str) -> str:
@@ -19,14 +19,7 @@ def _zone(name: str) -> str:
     return name
 
 
-def _duration(text: str) -> str:
-    if not parse_duration(text):
-        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 12h or 7d.")
-    return text
-
-
 Rate = Annotated[float, Field(ge=0, le=1)]
-Duration = Annotated[str, AfterValidator(_duration)]
 
 
 class EligibilityTable(Table):

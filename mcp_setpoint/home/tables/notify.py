@@ -9,8 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from mcp_setpoint.autonomy.due import parse_duration, spell_duration
 from mcp_setpoint.autonomy.notices import Kind, Notifying
 from mcp_setpoint.errors import unknown
-from mcp_setpoint.home.tables.autonomy import Duration
-from mcp_setpoint.home.tables.table import Table, Word
+from mcp_setpoint.home.tables.table import Duration, Table, Word
 
 _BY_NAME = 'Put a line CHAT_URL=... in secrets.env, and write secret = "CHAT_URL" here.'
 

@@ -11,6 +11,7 @@ import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mcp_setpoint.autonomy.action_types import FORECAST, type_name
+from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.errors import SetpointError, unknown
 
 T = TypeVar("T")
@@ -39,7 +40,14 @@ def _jmespath(path: str) -> str:
     return path
 
 
+def _duration(text: str) -> str:
+    if not parse_duration(text):
+        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 12h or 7d.")
+    return text
+
+
 JmesPath = Annotated[Word, AfterValidator(_jmespath)]
+Duration = Annotated[str, AfterValidator(_duration)]
 
 
 class Table(BaseModel):
