@@ -3,13 +3,14 @@
 It must not know the scores. They recommend; only the owner's promotion lets a type act unattended.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from mcp_setpoint.autonomy.action_types import FORECAST
 from mcp_setpoint.autonomy.life import State
 from mcp_setpoint.autonomy.policy import Action, Policy
+from mcp_setpoint.autonomy.precedents import Ending, Precedent, standing_against
 from mcp_setpoint.autonomy.request import Request
 from mcp_setpoint.autonomy.standing import Standing
 from mcp_setpoint.errors import nearest
@@ -24,9 +25,15 @@ class Rule(StrEnum):
     TRIPPED = "tripped"
     OVERDUE = "overdue_grades"
     UNKNOWN_ACTION = "unknown_action"
+    NO_READING = "no_reading"
     REPEAT = "repeat"
+    REJECTED = "rejected_before"
+    RETRY = "retry"
+    REDEFINED = "redefined"
+    CLOCK = "clock"
     OUT_OF_BOUNDS = "out_of_bounds"
     CAPPED = "daily_cap"
+    IN_FLIGHT = "in_flight"
     PROMOTED = "promoted"
     FORECAST = "forecast"
 
@@ -43,10 +50,18 @@ class Decision:
     reasons: tuple[Reason, ...]
 
 
-def decide(
-    policy: Policy, standing: Standing, request: Request, repeats: str | None = None, agent: str = ""
-) -> Decision:
-    """`repeats` is the id of the same action, if one is under way, unknown or not yet graded."""
+@dataclass(frozen=True)
+class Past:
+    """What has become of requests like this one."""
+
+    repeats: str | None = None  # the id of the same action, if one is under way, unknown or not yet graded
+    precedents: Sequence[Precedent] = ()
+
+
+NO_PAST = Past()
+
+
+def decide(policy: Policy, standing: Standing, request: Request, past: Past = NO_PAST, agent: str = "") -> Decision:
     name = request.action_type
     if name == FORECAST:
         return Decision(State.OPEN, (Reason(Rule.FORECAST, "A forecast needs no approval."),))
@@ -54,7 +69,8 @@ def decide(
         return Decision(State.REFUSED, (Reason(Rule.FORBIDDEN, f"An interlock forbids '{pattern}'."),))
     if holds := (
         *_policy_holds(policy, name, agent),
-        *_history_holds(standing, repeats),
+        *_standing_holds(standing),
+        *_past_holds(request, past, agent),
         *_limits(policy, standing, request),
     ):
         return Decision(State.PENDING, holds)
@@ -63,10 +79,11 @@ def decide(
 
 
 def holds_on_use(
-    policy: Policy, standing: Standing, request: Request, repeats: str | None, agent: str, *, by_owner: bool
+    policy: Policy, standing: Standing, request: Request, past: Past, agent: str, *, by_owner: bool
 ) -> tuple[Reason, ...]:
-    """Why a clearance may not be used now. Its place under the cap was taken when it was given."""
-    decision = decide(policy, replace(standing, used_today=0), request, repeats, agent)
+    """Why a clearance may not be used now. It took its place under the cap, and in flight, when it was given."""
+    others = replace(standing, used_today=0, in_flight=standing.in_flight - 1)
+    decision = decide(policy, others, request, past, agent)
     holding = (State.REFUSED,) if by_owner else (State.REFUSED, State.PENDING)
     return decision.reasons if decision.state in holding else ()
 
@@ -85,22 +102,35 @@ def _policy_holds(policy: Policy, name: str, agent: str) -> Iterator[Reason]:
         yield Reason(Rule.NOT_PROMOTED, f"{name} is promoted for other agents, not for {agent}.")
 
 
-def _history_holds(standing: Standing, repeats: str | None) -> Iterator[Reason]:
+def _standing_holds(standing: Standing) -> Iterator[Reason]:
     if standing.tripped:
         yield Reason(Rule.TRIPPED, "Its breaker is tripped, until the owner resets it.")
     if standing.overdue:
         yield Reason(Rule.OVERDUE, f"This type has overdue grades ({standing.overdue}).")
     if standing.unknown:
         yield Reason(Rule.UNKNOWN_ACTION, "An action of this type has an unknown result, for the owner to settle.")
-    if repeats:
-        yield Reason(Rule.REPEAT, f"It repeats {repeats}, which is unknown or not yet graded.")
+    if standing.misread:
+        yield Reason(Rule.NO_READING, "Its sensor is failing, so the type is manual until it reads again.")
+
+
+def _past_holds(request: Request, past: Past, agent: str) -> Iterator[Reason]:
+    if past.repeats:
+        yield Reason(Rule.REPEAT, f"It repeats {past.repeats}, which is unknown or not yet graded.")
+    if rejected := standing_against(request, past.precedents, Ending.REJECTED):
+        note = f" Their note: {rejected.note}" if rejected.agent == agent else ""  # a note is for its own agent
+        yield Reason(Rule.REJECTED, f"The owner rejected {rejected.id}, which is like it.{note}")
+    if failed := standing_against(request, past.precedents, Ending.FAILED):
+        yield Reason(Rule.RETRY, f"It is like {failed.id}, whose program failed but may have acted first.")
 
 
 def _limits(policy: Policy, standing: Standing, request: Request) -> Iterator[Reason]:
     from mcp_setpoint.autonomy.schemas import out_of_bounds  # jsonschema is slow to import
 
     name = request.action_type
-    if fault := out_of_bounds(policy.actions.get(name, Action()).unattended, request.arguments):
+    action = policy.actions.get(name, Action())
+    if fault := out_of_bounds(action.unattended, request.arguments):
         yield Reason(Rule.OUT_OF_BOUNDS, f"The arguments are outside the unattended bounds: {fault}.")
     if (promotion := policy.promoted.get(name)) and standing.used_today >= promotion.daily_cap:
         yield Reason(Rule.CAPPED, f"The daily cap of {promotion.daily_cap} is reached.")
+    if action.in_flight and standing.in_flight >= action.in_flight:
+        yield Reason(Rule.IN_FLIGHT, f"Its limit of {action.in_flight} unattended and not yet graded is reached.")

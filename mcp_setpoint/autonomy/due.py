@@ -63,5 +63,11 @@ def _parse_time(text: str, zone: tzinfo) -> datetime:
         ) from None
 
 
+def today(now: datetime, zone: tzinfo) -> tuple[datetime, datetime]:
+    """Its first moment, and tomorrow's. A day has 23 to 25 hours."""
+    start = start_of_day(now, zone)
+    return start, start_of_day(start + timedelta(hours=36), zone)
+
+
 def start_of_day(now: datetime, zone: tzinfo) -> datetime:
     return datetime.combine(now.astimezone(zone).date(), time.min, zone).astimezone(UTC)

@@ -70,6 +70,13 @@ class Promotion:
     def covers(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
 
+    def gainers(self, before: "Promotion | None") -> list[str | None]:
+        """The agents that may do more on these terms, each to be judged on its own record. None is all together."""
+        agents: list[str | None] = [*self.agents] if self.agents else [None]
+        if before is None or self.daily_cap > before.daily_cap:
+            return agents
+        return [agent for agent in agents if not before.covers(agent or "")]
+
 
 @dataclass(frozen=True)
 class Policy:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -42,6 +42,7 @@ class Request:
     check: Check | None = None
     check_fixed: bool = False  # by the policy, rather than chosen by the agent
     watch: str | None = None  # for the sensor `evals`: the journal's record of the suite at filing
+    subject: tuple[str, ...] | None = None  # the arguments that say what it acts on, if that is known
 
     @property
     def fingerprint(self) -> str:
@@ -56,21 +57,54 @@ def fingerprint_of(action_type: str, arguments: dict[str, Any]) -> str:
 def admit(filing: Filing, policy: Policy, now: datetime) -> Request:
     action_type = type_name(filing.action_type) if filing.action_type else FORECAST
     fixed = policy.actions.get(action_type, Action()).check
+    check = fixed or filing.check
+    if fixed and fixed.wait:  # whatever the agent said
+        due: Due = fixed.wait
+    else:
+        due = parse_due((check and check.after) or filing.due, now, policy.timezone, policy.max_due)
     request = Request(
         action_type=action_type,
         arguments=_arguments(filing.arguments),
         outcome=plain_text(filing.outcome, "outcome", "Say what will be seen if the prediction is right."),
         probability=_probability(filing.probability),
-        due=parse_due(filing.due, now, policy.timezone, policy.max_due),
-        check=fixed or filing.check,
+        due=due,
+        check=check,
         check_fixed=fixed is not None,
     )
-    if action_type == FORECAST and request.arguments and not request.check:
+    if action_type == FORECAST and request.arguments and not check:
         raise SetpointError("Arguments came with no action.", "Name the action_type, or leave them out.")
-    if not policy.forbids(action_type):  # else the agent would mend a request that can only be refused
-        _match_schema(request, policy)
-        _find_sensor(request, policy)
-    return request
+    if action_type == FORECAST and check and check.baseline:
+        raise SetpointError("A baseline is read just before an action, and a forecast has none.", "Give a value.")
+    if policy.forbids(action_type):  # else the agent would mend a request that can only be refused
+        return request
+    return _fitted(request, policy)
+
+
+def readmit(request: Request, policy: Policy) -> Request:
+    """The policy may have changed while the request waited, and the owner approves it under the one in force."""
+    fixed = policy.actions.get(request.action_type, Action()).check
+    if fixed is None or (fixed.suite and fixed != request.check):  # a suite is watched from the filing on
+        return _fitted(replace(request, check_fixed=False), policy)
+    return _fitted(replace(request, check=fixed, check_fixed=True, due=fixed.wait or request.due), policy)
+
+
+def _fitted(request: Request, policy: Policy) -> Request:
+    _match_schema(request, policy)
+    _find_sensor(request, policy)
+    return replace(request, subject=_subject(request, policy))
+
+
+def _subject(request: Request, policy: Policy) -> tuple[str, ...] | None:
+    """A program may read any of the arguments, so of that only the owner can say."""
+    if (declared := policy.actions.get(request.action_type, Action()).subject) is not None:
+        if absent := [name for name in declared if name not in request.arguments]:
+            problem = f"{request.action_type} needs {', '.join(absent)}, to say what it acts on."
+            raise SetpointError(problem, "Add that to the arguments.")
+        return declared
+    sensor = policy.sensors.get(request.check.sensor) if request.check else None
+    if sensor is None or sensor.run or request.action_type == FORECAST:
+        return None
+    return tuple(sensor.needs)
 
 
 def plain_text(text: str, what: str, remedy_if_empty: str) -> str:

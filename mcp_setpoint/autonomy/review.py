@@ -1,6 +1,6 @@
-"""The weekly review: the grades that rest on the agent's word, as one approval."""
+"""The weekly review: the grades that rest on the agent's word and the actions that were overtaken, as one approval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from mcp_setpoint.autonomy.prediction import Prediction
@@ -14,10 +14,13 @@ class Review:
     grades: list[Prediction]  # oldest first, and perhaps not all
     total: int
     due: bool
+    self_confirmed: list[Prediction] = field(default_factory=list)  # the latest, which need no answer
+    self_confirmed_total: int = 0
 
 
 def is_due(oldest_grade: datetime | None, last_review: datetime | None, now: datetime) -> bool:
-    return oldest_grade is not None and now - (last_review or oldest_grade) >= PERIOD
+    """A review that lies ahead was held by a wrong clock, and puts nothing off."""
+    return oldest_grade is not None and abs(now - (last_review or oldest_grade)) >= PERIOD
 
 
 def is_held(oldest_left: datetime | None, now: datetime) -> bool:

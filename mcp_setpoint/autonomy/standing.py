@@ -18,6 +18,8 @@ class Standing:
     used_today: int = 0  # autonomous clearances
     tripped_by: str | None = None  # the prediction
     reset_note: str | None = None  # the owner's, at the last reset
+    misread: int = 0  # predictions whose sensor is failing
+    in_flight: int = 0  # unattended actions that are not yet graded, if the policy bounds them
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,21 @@ def assess(policy: Policy, standing: Standing) -> Eligibility:
     if missing := tuple(_missing(policy, standing)):
         return Eligibility(missing)
     return Eligibility((), is_strong(*standing.record.totals, policy.eligibility.min_hit_rate))
+
+
+def appraisal(policy: Policy, standing: Standing, agent: str | None = None) -> str:
+    """What an owner should know of a record that they promote on."""
+    eligibility, grades = assess(policy, standing), standing.record.totals[1]
+    record = f"The record of {standing.action_type}" + (f" for {agent}" if agent else "")
+    if eligibility.missing:
+        said = f"{record} lacks {'; '.join(eligibility.missing)}."
+    elif eligibility.strong:
+        said = f"{record} is strong evidence: luck seldom does so well over {grades} grades."
+    else:
+        said = f"{record} is weak evidence: luck could do as well over {grades} grades."
+    if unconfirmed := standing.record.unconfirmed:
+        said += f" You have not reviewed {unconfirmed} of its grades."
+    return said
 
 
 def _missing(policy: Policy, standing: Standing) -> Iterator[str]:

@@ -11,19 +11,19 @@ from mcp_setpoint.cli.questions import interruptible
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.autonomy import approval, oversight, promotion
+from mcp_setpoint.loops.autonomy import approval, oversight
+from mcp_setpoint.loops.autonomy.promotion import Promoted, UnreviewedError, promote
 from mcp_setpoint.loops.autonomy.status import read_inbox, read_status
 from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.views.inbox import InboxView, inbox_view, record_text, reviewed_view
+from mcp_setpoint.views.inbox import InboxView, ReviewView, inbox_view, record_text, review_view, reviewed_view
 from mcp_setpoint.views.status import mode_sentence
 
 Choices = dict[str, Callable[[Owner], Awaitable[str]]]  # each act returns what to say of it
 
 
 class Walk:
-    def __init__(self, ledger: Ledger, home: Home) -> None:
-        self._ledger, self._home = ledger, home
-        self._owner: Owner | None = None
+    def __init__(self, ledger: Ledger, home: Home, owner: Owner | None = None) -> None:
+        self._ledger, self._home, self._owner = ledger, home, owner
         self._skipped = 0
 
     async def through(self, inbox: InboxView) -> None:
@@ -32,6 +32,18 @@ class Walk:
         for stage in (self._requests, self._unknown_actions, self._review, self._breakers, self._recommendations):
             await stage(await self._inbox())  # read afresh: a dispute can trip a breaker, or end a recommendation
         say(f"That is all; {self._skipped} skipped, for another time." if self._skipped else "Nothing waits for you.")
+
+    async def reviewing_first(self, attempt: Callable[[], Awaitable[Promoted]], *, can_ask: bool = True) -> Promoted:
+        """Where the promotion would rest on grades that the owner has not seen, those are put to them first."""
+        while True:
+            try:
+                return await attempt()
+            except UnreviewedError as error:
+                review = review_view(error.review)
+                if not can_ask:
+                    say(review.listing(), err=True)
+                if not (can_ask and await self._offer_review(review)):
+                    raise
 
     async def _inbox(self) -> InboxView:
         return inbox_view(await read_inbox(self._ledger, self._home))
@@ -48,11 +60,13 @@ class Walk:
             await self._offer(f"Did this action happen?\n{action.facts()}", {"taken": taken, "failed": failed})
 
     async def _review(self, inbox: InboxView) -> None:
-        while shown := [view.id for view in inbox.review.grades]:
-            choices: Choices = {"confirm": partial(self._judge, shown, []), "dispute": partial(self._dispute, shown)}
-            if not await self._offer(inbox.review.listing(), choices):
-                return
+        while inbox.review.grades and await self._offer_review(inbox.review):
             inbox = await self._inbox()
+
+    async def _offer_review(self, review: ReviewView) -> bool:
+        shown = [view.id for view in review.grades]
+        choices: Choices = {"confirm": partial(self._judge, shown, []), "dispute": partial(self._dispute, shown)}
+        return await self._offer(review.listing(), choices)
 
     async def _breakers(self, inbox: InboxView) -> None:
         for standing in inbox.tripped:
@@ -110,8 +124,8 @@ class Walk:
         cap = _ask("The most unattended actions in a day", default="3")
         if not cap.isdecimal():
             raise SetpointError(f"{cap!r} is not a daily cap.", "Give a whole number.")
-        await promotion.promote(self._ledger, self._home, owner, name, int(cap))
-        return await self._mode(name)
+        promoted = await self.reviewing_first(partial(promote, self._ledger, self._home, owner, name, int(cap)))
+        return " ".join([await self._mode(name), *promoted.appraisals])
 
     async def _mode(self, name: str) -> str:
         return mode_sentence(await read_status(self._ledger, self._home, name))

@@ -50,9 +50,11 @@ async def promote(visit: Visit) -> str:
     if (cap := visit.number("daily_cap")) is None:
         raise SetpointError("The daily cap is missing.", "Say how often it may act unattended in a day.")
     owner, force = visit.session.owner, bool(visit.text("force"))
-    return await _mode(
-        visit, await promotion.promote(visit.ledger, visit.home, owner, visit.text("type"), cap, force=force)
-    )
+    try:
+        promoted = await promotion.promote(visit.ledger, visit.home, owner, visit.text("type"), cap, force=force)
+    except promotion.UnreviewedError as error:
+        raise SetpointError(error.problem, "Review them first: its page under Autonomy lists them.") from error
+    return " ".join([await _mode(visit, promoted.name), *promoted.appraisals])
 
 
 async def demote(visit: Visit) -> str:

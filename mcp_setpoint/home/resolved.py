@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from datetime import UTC, timedelta
+from posixpath import normpath
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -28,6 +29,24 @@ def autonomy_policy(resolved: dict[str, Any]) -> Policy:
         max_due=_duration(gain["max_due"]),
         timezone=UTC if gain["timezone"] == "UTC" else ZoneInfo(gain["timezone"]),
     )
+
+
+def definition(snapshot: dict[str, Any], name: str) -> object:
+    """What an approval of this type is for: what it does and how it is graded, down to the programs that it may run."""
+    policy = autonomy_policy(snapshot["policy"]) if snapshot else Policy()
+    action = policy.actions.get(name, Action())
+    programs = {}
+    if action.run:
+        contacts = (*policy.actions.values(), *policy.sensors.values())
+        named = {normpath(word) for contact in contacts for word in contact.run}
+        others = named.difference(map(normpath, action.run))  # a file that nothing names may be its helper
+        programs = {
+            path: hashed
+            for path, hashed in snapshot["files"].items()
+            if path.startswith("tools/") and path not in others and not path.endswith(".md")
+        }
+    contact = (action.run, action.url, action.method, action.headers, action.secrets, programs)
+    return contact, set(action.effects), action.check, action.subject
 
 
 def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:

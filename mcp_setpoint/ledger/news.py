@@ -28,7 +28,8 @@ class Stretch:
 
 async def still_waiting(connection: AsyncConnection, stretch: Stretch, now: datetime) -> list[Prediction]:
     waits = (predictions.c.state == State.PENDING, predictions.c.lapses_at > now)
-    return await _subjects(connection, stretch, events.c.kind == "prediction.filed", *waits)
+    asked = events.c.kind.in_(["prediction.filed", f"prediction.{Move.REFER}"])
+    return await _subjects(connection, stretch, asked, *waits)
 
 
 async def ran_unattended(connection: AsyncConnection, stretch: Stretch) -> list[Prediction]:

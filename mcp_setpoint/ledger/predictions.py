@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, Executable, bindparam, false, func, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.prediction import Clearer, Prediction
+from mcp_setpoint.autonomy.prediction import Clearer, Confirmer, Prediction
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.ledger import readings, standings
+from mcp_setpoint.ledger import readings, related, standings
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row, to_row
 from mcp_setpoint.ledger.tables import action_types, predictions
@@ -21,7 +21,10 @@ from mcp_setpoint.ledger.tables import readings as readings_table
 column = predictions.c
 _ANY_TYPE = column.action_type.in_(select(action_types.c.name))  # lets an index that begins with the type serve
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # SQLite uses an index for a range, but not for IS NOT NULL
-_ORDERED_BY = {Move.APPROVE: "decided_seq", Move.REJECT: "decided_seq", Move.GRADE: "graded_seq"}
+_ORDERED_BY = {
+    **dict.fromkeys((Move.APPROVE, Move.REJECT, Move.WITHDRAW), "decided_seq"),
+    **dict.fromkeys((Move.GRADE, Move.OVERTAKE), "graded_seq"),
+}
 _UNSETTLED = (State.PENDING, State.CLEARED, State.UNKNOWN, State.TAKEN, State.DISPUTED)
 
 # Filing and taking run these while all other writers wait, and building a statement costs more than running it.
@@ -55,11 +58,30 @@ async def find_all(connection: AsyncConnection, ids: Iterable[str]) -> list[Pred
     return list({prediction.id: prediction for prediction in found}.values())
 
 
-async def unconfirmed(connection: AsyncConnection, limit: int) -> tuple[list[Prediction], int]:
-    """The oldest grades that await review, and how many do."""
-    waiting = (column.state == State.GRADED, column.confirmed == false())
-    rows = await connection.execute(select(predictions).where(*waiting).order_by(column.graded_seq).limit(limit))
-    return [from_row(row) for row in rows], await connection.scalar(select(func.count()).where(*waiting)) or 0
+async def unconfirmed(connection: AsyncConnection, limit: int, **whose: str) -> tuple[list[Prediction], int]:
+    """The oldest grades and overtaken actions that await review, and how many do."""
+    rows: list[Any] = []
+    total = 0
+    for state in (State.GRADED, State.OVERTAKEN):
+        waiting = select(predictions).filter_by(state=state, **whose).where(column.confirmed == false())
+        rows += await connection.execute(waiting.order_by(column.graded_seq).limit(limit))
+        total += await connection.scalar(waiting.with_only_columns(func.count(column.state))) or 0
+    rows.sort(key=lambda row: row.graded_seq)
+    return [from_row(row) for row in rows[:limit]], total
+
+
+async def self_confirmed(
+    connection: AsyncConnection, since: datetime | None, limit: int
+) -> tuple[list[Prediction], int]:
+    """The latest, oldest first, and how many there are in all."""
+    recent = (column.confirmed_by == Confirmer.SENSOR, column.moved_at >= (since or _LONG_AGO))
+    rows = await connection.execute(select(predictions).where(*recent).order_by(column.moved_at.desc()).limit(limit))
+    return [from_row(row) for row in rows][::-1], await connection.scalar(select(func.count()).where(*recent)) or 0
+
+
+async def last_graded(connection: AsyncConnection, limit: int, **whose: str) -> list[Prediction]:
+    query = select(predictions).filter_by(state=State.GRADED, **whose).order_by(column.graded_seq.desc()).limit(limit)
+    return await _found(connection, query)
 
 
 async def under_way(connection: AsyncConnection) -> list[Any]:
@@ -151,5 +173,6 @@ async def record_move(writing: Writing, move: Move, before: Prediction, after: P
     if changes or place:
         await writing.connection.execute(_CHANGE, changes | place | {"which": after.id})
     await readings.follow(writing, before, after)
+    await related.follow(writing, before, after)
     await standings.tally(writing, before, -1)
     await standings.tally(writing, after, +1)

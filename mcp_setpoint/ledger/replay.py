@@ -24,9 +24,9 @@ def prediction_row(history: Iterable[Event]) -> Row:
         match event.kind.removeprefix("prediction."):
             case "filed":
                 row["filed_seq"] = event.seq
-            case Move.APPROVE | Move.REJECT:
+            case Move.APPROVE | Move.REJECT | Move.WITHDRAW:
                 row["decided_seq"] = event.seq
-            case Move.GRADE:
+            case Move.GRADE | Move.OVERTAKE:
                 row["graded_seq"] = event.seq
         if _at_fault(row) != was_at_fault:
             row["faulted_seq"] = None if was_at_fault else event.seq

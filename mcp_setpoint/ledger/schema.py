@@ -7,7 +7,7 @@ from sqlalchemy import Connection, inspect, text
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.store import Store
 
-REVISION = "0001"  # the last in migrations/versions, named here so that a current ledger needs no Alembic
+REVISION = "0002"  # the last in migrations/versions, named here so that a current ledger needs no Alembic
 MIGRATIONS = Path(__file__).parent / "migrations"
 _ADVISORY_LOCK = 0x5E7_9017  # any number that no other user of the database locks
 

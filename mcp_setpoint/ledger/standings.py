@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import ScalarSelect, bindparam, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.due import start_of_day
+from mcp_setpoint.autonomy.due import today
 from mcp_setpoint.autonomy.life import State
 from mcp_setpoint.autonomy.policy import Policy, Thresholds
 from mcp_setpoint.autonomy.prediction import Clearer, Prediction
 from mcp_setpoint.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
 from mcp_setpoint.autonomy.standing import Standing
 from mcp_setpoint.ledger.chain import Writing
-from mcp_setpoint.ledger.tables import action_types, predictions, tallies
+from mcp_setpoint.ledger.tables import action_types, predictions, readings, tallies
 
 column = predictions.c
 
@@ -23,14 +23,22 @@ def _count(*conditions: Any) -> ScalarSelect[int]:
     return select(func.count()).where(column.action_type == bindparam("name"), *conditions).scalar_subquery()
 
 
+_UNATTENDED = column.cleared_by == Clearer.AUTONOMY
+_TYPE_OF_READING = select(column.action_type).where(column.id == readings.c.id).scalar_subquery()
 _ENROLLED = select(action_types.c.name).filter_by(name=bindparam("name"))
+_VOUCHED_FOR = column.confirmed & (column.confirmed_by.is_not(None) | ~column.check_fixed)  # as Prediction has it
 _HOLDS = select(
     _ENROLLED.with_only_columns(action_types.c.tripped_by).scalar_subquery(),
     _ENROLLED.with_only_columns(action_types.c.reset_note).scalar_subquery(),
     _count(column.grade_owed_from < bindparam("overdue_before")),
     _count(column.state == State.UNKNOWN, column.acting_in.is_(None)),
-    # The day has no upper end, so setting the clock back frees nothing.
-    _count(column.cleared_by == Clearer.AUTONOMY, column.cleared_at >= bindparam("today")),
+    _count(_UNATTENDED, column.cleared_at >= bindparam("today"), column.cleared_at < bindparam("tomorrow")),
+    select(func.count()).where(readings.c.failures > 0, bindparam("name") == _TYPE_OF_READING).scalar_subquery(),
+)
+_IN_FLIGHT = select(func.count()).where(
+    column.action_type == bindparam("name"),
+    column.state.in_((State.CLEARED, State.UNKNOWN, State.TAKEN)),
+    func.coalesce(column.cleared_by, "") == Clearer.AUTONOMY,  # so that the index by state is used, which is narrower
 )
 
 
@@ -52,9 +60,21 @@ async def standing_of(
 
 async def unscored_standing(connection: AsyncConnection, name: str, policy: Policy, now: datetime) -> Standing:
     """All that a decision may know."""
-    times = {"overdue_before": now - policy.eligibility.overdue_after, "today": start_of_day(now, policy.timezone)}
-    tripped_by, reset_note, overdue, unknown, used = (await connection.execute(_HOLDS, {"name": name} | times)).one()
-    return Standing(name, Record(), tripped_by is not None, overdue, unknown, used, tripped_by, reset_note)
+    start, end = today(now, policy.timezone)
+    asked = {"name": name, "overdue_before": now - policy.eligibility.overdue_after, "today": start, "tomorrow": end}
+    tripped_by, reset_note, overdue, unknown, used_today, misread = (await connection.execute(_HOLDS, asked)).one()
+    is_bounded = name in policy.actions and policy.actions[name].in_flight
+    return Standing(
+        name,
+        tripped=tripped_by is not None,
+        overdue=overdue,
+        unknown=unknown,
+        used_today=used_today,
+        tripped_by=tripped_by,
+        reset_note=reset_note,
+        misread=misread,
+        in_flight=(await connection.execute(_IN_FLIGHT, {"name": name})).scalar_one() if is_bounded else 0,
+    )
 
 
 async def _record(connection: AsyncConnection, whose: dict[str, str], needs: Thresholds) -> Record:
@@ -62,6 +82,7 @@ async def _record(connection: AsyncConnection, whose: dict[str, str], needs: Thr
         select(column.cleared_by)
         .filter_by(**whose)
         .where(column.decided_seq > 0)
+        .where((column.state != State.VOID) | column.taken_at.is_not(None))  # a void clearance counts for nothing
         .order_by(column.decided_seq.desc())
         .limit(needs.window)
     )
@@ -83,7 +104,7 @@ async def _marks(connection: AsyncConnection, whose: dict[str, str], needs: Thre
     rows: list[Any] = []
     for state, limit in ((State.GRADED, needs.window), (State.DISPUTED, needs.clean_streak)):
         rows += await connection.execute(
-            select(column.graded_seq, column.probability, column.grade, column.confirmed, column.state)
+            select(column.graded_seq, column.probability, column.grade, column.state, _VOUCHED_FOR.label("confirmed"))
             .filter_by(**whose, state=state)
             .order_by(column.graded_seq.desc())
             .limit(limit)

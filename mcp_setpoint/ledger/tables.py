@@ -126,6 +126,13 @@ predictions = Table(
     Column("acting_in", Text),
     Column("acting_until", Moment),
     Column("faulted_seq", BigInteger),  # where it became a miss or was disputed, while it still is
+    Column("subject", JSON(none_as_null=True)),
+    Column("baseline", JSON(none_as_null=True)),
+    Column("worst_reading", Text),
+    Column("doubt", Text),
+    Column("overtaken_by", Text),
+    Column("confirmed_by", Text),
+    Column("may_have_acted", Boolean),  # true, or null
     Index("predictions_by_acting", "acting_until"),
     Index("predictions_by_review", "state", "confirmed", "graded_seq"),
     Index("predictions_by_filing", "filed_seq"),
@@ -137,6 +144,19 @@ predictions = Table(
     Index("predictions_by_grading", "action_type", "state", "graded_seq"),
     Index("predictions_by_clearance", "action_type", "cleared_by", "cleared_at"),
     Index("predictions_by_debt", "action_type", "grade_owed_from"),
+    Index("predictions_by_agent", "agent", "filed_seq"),
+    Index("predictions_by_confirmer", "confirmed_by", "moved_at"),
+    Index("predictions_by_failure", "action_type", "may_have_acted", "filed_seq"),
+    Index("predictions_by_precedent", "fingerprint", "decided_seq"),
+)
+
+# The ungraded actions that a later one could overtake, by what they act on. Outside the chain: it is only an index.
+subjects = Table(
+    "subjects",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("id", Text, primary_key=True),  # the prediction's
+    Index("subjects_by_prediction", "id"),
 )
 
 # Running sums of the counted grades, so that evidence and calibration never read the history.
@@ -158,7 +178,10 @@ readings = Table(
     Column("id", Text, primary_key=True),  # the prediction's
     Column("at", Moment, nullable=False),
     Column("failures", Integer, nullable=False),
+    Column("owed_at", Moment),  # when its check wants it, which a claim or a retry does not move
     Index("readings_by_time", "at"),
+    Index("readings_by_debt", "owed_at"),
+    Index("readings_by_failures", "failures"),
 )
 
 # Attempts at the passphrase since the last right one. Outside the chain: only a refusal is an event.

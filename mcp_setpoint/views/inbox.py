@@ -18,31 +18,47 @@ _TOLD = 20  # unattended clearances, in the text
 
 @dataclass(frozen=True)
 class ReviewView:
-    grades: list[PredictionView]
+    grades: list[PredictionView]  # with the actions that were overtaken
     total: int
     due: bool
+    self_confirmed: list[PredictionView]
+    self_confirmed_total: int
 
     def text(self) -> str:
         how = "Answer with `mcp-setpoint review --confirm`, or `review --dispute [ID...] --note WHY`."
-        return f"{self.listing()}\n{how}" if self.grades else "No grade awaits review."
+        if self.grades:
+            return f"{self.listing()}\n{how}"
+        return "\n\n".join([*self._self_confirmed(), "No grade awaits review."])
 
     def listing(self) -> str:
         some = f" Above are the oldest {len(self.grades)}." if self.total > len(self.grades) else ""
-        return "\n\n".join([*(view.facts() for view in self.grades), self.heading() + some])
+        return "\n\n".join([*self._self_confirmed(), *(view.facts() for view in self.grades), self.heading() + some])
 
     def heading(self) -> str:
         waiting = f"{count(self.total, 'grade')} on the agent's word, to review."
+        if any(view.state is State.OVERTAKEN for view in self.grades):
+            waiting += " An overtaken action counts for nothing, unless you dispute it: it is then a miss."
         return f"The weekly review is due: {waiting}" if self.due else waiting
+
+    def _self_confirmed(self) -> list[str]:
+        if not self.self_confirmed:
+            return []
+        shown, total = len(self.self_confirmed), self.self_confirmed_total
+        some = f" (the latest {shown} of {total})" if total > shown else ""
+        lines = [f"{_brief(view)}. {one_line(view.evidence or '', 120)}" for view in self.self_confirmed]
+        return ["\n".join([f"Confirmed by their sensors, and yours to dispute by id{some}:", *lines])]
 
 
 @dataclass(frozen=True)
 class ReviewedView:
     confirmed: list[str]
     disputed: list[str]
+    missed: list[str]  # overtaken actions that now count as misses
 
     def text(self) -> str:
         sent_back = f" Disputed, for the agent to grade again: {', '.join(self.disputed)}." if self.disputed else ""
-        return f"Confirmed {count(len(self.confirmed), 'grade')}.{sent_back}"
+        missed = f" Overtaken, and counted as a miss: {', '.join(self.missed)}." if self.missed else ""
+        return f"Confirmed {count(len(self.confirmed), 'grade')}.{sent_back}{missed}"
 
 
 @dataclass(frozen=True)
@@ -96,12 +112,7 @@ class InboxView:
     def _unattended_text(self) -> str:
         latest = self.unattended[-_TOLD:]
         some = f" (the latest {_TOLD} of {len(self.unattended)}; --json has all)" if latest != self.unattended else ""
-        lines = (
-            f"  {view.id} {view.action_type} {one_line(visible_json(view.arguments), 120)}: {view.state}"
-            + (f" {view.grade}" if view.state is State.GRADED else "")
-            for view in latest
-        )
-        return "\n".join([f"Cleared by autonomy in the last week{some}:", *lines])
+        return "\n".join([f"Cleared by autonomy in the last week{some}:", *map(_brief, latest)])
 
     def request_text(self, view: PredictionView) -> str:
         record = next(standing.record() for standing in self.standings if standing.action_type == view.action_type)
@@ -110,6 +121,11 @@ class InboxView:
     def trip_text(self, standing: StandingView) -> str:
         cause = (f"  {line}" for view in self.trips if view.id == standing.tripped_by for line in view.lines())
         return "\n".join([record_text(standing), *cause])
+
+
+def _brief(view: PredictionView) -> str:
+    grade = f" {view.grade}" if view.state is State.GRADED else ""
+    return f"  {view.id} {view.action_type} {one_line(visible_json(view.arguments), 120)}: {view.state}{grade}"
 
 
 def record_text(standing: StandingView) -> str:
@@ -125,11 +141,14 @@ class DecidedView:
 
 
 def review_view(review: Review) -> ReviewView:
-    return ReviewView([prediction_view(graded) for graded in review.grades], review.total, review.due)
+    grades, self_confirmed = (list(map(prediction_view, each)) for each in (review.grades, review.self_confirmed))
+    return ReviewView(grades, review.total, review.due, self_confirmed, review.self_confirmed_total)
 
 
 def reviewed_view(decided: list[Prediction]) -> ReviewedView:
-    return ReviewedView([it.id for it in decided if it.confirmed], [it.id for it in decided if not it.confirmed])
+    disputed = [it.id for it in decided if it.state is State.DISPUTED]
+    missed = [it.id for it in decided if it.overtaken_by and it.state is State.GRADED]
+    return ReviewedView([it.id for it in decided if it.id not in (*disputed, *missed)], disputed, missed)
 
 
 def inbox_view(inbox: Inbox, blocks: Iterable[Block] = (), faults: Iterable[DeliveryFault] = ()) -> InboxView:

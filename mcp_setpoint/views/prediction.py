@@ -7,7 +7,7 @@ from typing import Any
 
 from mcp_setpoint.autonomy.due import spell_duration
 from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.prediction import Prediction
+from mcp_setpoint.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.views.text import one_line
 from mcp_setpoint.views.view import fit
 
@@ -19,7 +19,8 @@ _EXPLAINED = (State.REFUSED, State.PENDING, State.CLEARED, State.EXPIRED)
 _NEXT = {
     State.REFUSED: "Do not do this, by any route. Tell the user that the policy forbids it.",
     State.PENDING: (
-        "Do not act yet. Ask the owner to run `mcp-setpoint approve {id}`; list_predictions shows the answer."
+        "Do not act yet. Ask the owner to run `mcp-setpoint approve {id}`. "
+        "take_action with wait_seconds waits for the answer."
     ),
     State.REJECTED: "Do not do this. Heed the owner's note before you ask again.",
     State.EXPIRED: "It lapsed unused. File it again if it is still wanted.",
@@ -27,6 +28,7 @@ _NEXT = {
     State.OPEN: "Recorded. {grading}",
     State.TAKEN: "It is taken: do not repeat it. {grading}",
     State.FAILED: "The action failed. File it again to retry.",
+    State.OVERTAKEN: "A later action overtook it, so it counts for nothing. If it went badly, grade it as a miss.",
     State.UNKNOWN: "It may or may not have happened. Do not repeat it: the owner settles it.",
     State.GRADED: "Nothing more to do.",
     State.DISPUTED: "The owner disputes the grade. Read the note; then call grade_prediction again.",
@@ -51,6 +53,10 @@ class PredictionView:
     grade: str | None
     evidence: str | None
     confirmed: bool
+    confirmed_by: str | None
+    doubt: str | None
+    baseline: float | None
+    overtaken_by: str | None
     sensor_fault: str | None
     note: str | None
     agent: str
@@ -68,15 +74,17 @@ class PredictionView:
 
     def lines(self) -> list[str]:
         state = f"{self.state} (cleared by {self.cleared_by})" if self.cleared_by else self.state
-        awaits_review = self.state is State.GRADED and not self.confirmed
         facts = [
             ("arguments", self.arguments and visible_json(self.arguments)),
             ("predicts", f"{self.outcome} (probability {self.probability:g}, due {self.due})"),
             ("check", self.check and visible_json(self.check) + (", fixed by the policy" if self.check_fixed else "")),
             *(("because", reason) for reason in self.reasons if self.state in _EXPLAINED),
             ("output", self.output and one_line(self.output, WHOLE)),
-            ("grade", self.grade and f"{self.grade}{', not confirmed by the owner' if awaits_review else ''}"),
+            ("baseline", self.baseline is not None and str(self.baseline)),
+            ("overtaken by", self.overtaken_by),
+            ("grade", self.grade and f"{self.grade}{self._confirmation()}"),
             ("evidence", self.evidence),
+            ("for review", not self.confirmed and self.doubt),
             ("sensor fault, to be retried", self.sensor_fault),
             ("owner's note", self.note),
             ("filed", f"{_moment(self.filed_at)} by {self.agent}{self.workspace and f' in {self.workspace}'}"),
@@ -84,6 +92,11 @@ class PredictionView:
             ("too long to show", ", ".join(self.left_out)),
         ]
         return [f"{self.id} {self.action_type}: {state}", *(f"  {name}: {fact}" for name, fact in facts if fact)]
+
+    def _confirmation(self) -> str:
+        if self.state is State.GRADED and not self.confirmed:
+            return ", not confirmed by the owner"
+        return ", confirmed by its sensor" if self.confirmed_by == Confirmer.SENSOR else ""
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,10 @@ def prediction_view(prediction: Prediction, room: int = WHOLE) -> PredictionView
         grade=prediction.grade,
         evidence=prediction.evidence and one_line(prediction.evidence, room),
         confirmed=prediction.confirmed,
+        confirmed_by=prediction.confirmed_by,
+        doubt=prediction.doubt and one_line(prediction.doubt, room),
+        baseline=prediction.baseline,
+        overtaken_by=prediction.overtaken_by,
         sensor_fault=prediction.sensor_fault and one_line(prediction.sensor_fault, room),
         note=prediction.note and one_line(prediction.note, room),
         agent=prediction.filer.agent,
@@ -132,12 +149,14 @@ def prediction_view(prediction: Prediction, room: int = WHOLE) -> PredictionView
 def _next(prediction: Prediction) -> str:
     if prediction.acting_in:
         return "Its actuator is running. list_predictions shows how it ends."
+    if prediction.may_have_acted:
+        return "Its program failed, but may have acted first. See what it did; a retry waits for the owner."
     return _NEXT[prediction.state].format(id=prediction.id, grading=_grading(prediction))
 
 
 def _grading(prediction: Prediction) -> str:
-    if prediction.request.check:
-        return "Its sensor grades it when it is due."
+    if prediction.has_sensor:
+        return "Its sensor grades it when it is due; report a miss as soon as you see it."
     return "When it is due, call grade_prediction with your evidence; report a miss as soon as you see it."
 
 

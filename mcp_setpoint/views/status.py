@@ -28,6 +28,8 @@ class StandingView:
     action_type: str
     description: str
     arguments: dict[str, Any] | None
+    check: dict[str, Any] | None
+    subject: list[str] | None
     declared: bool
     advisory: bool
     decided: int
@@ -47,6 +49,9 @@ class StandingView:
     tripped_by: str | None
     reset_note: str | None
     unknown: int
+    sensor_faults: int
+    in_flight: int | None  # None unless the policy bounds it
+    in_flight_limit: int | None
     used_today: int
     daily_cap: int | None
     calibration: list[BucketView]
@@ -65,6 +70,8 @@ class StandingView:
             *self.concerns(),
             f"the owner's note at the last reset: {self.reset_note}" if self.reset_note else "",
             f"arguments: {json.dumps(self.arguments, ensure_ascii=False)}" if self.arguments else "",
+            f"check, fixed by the policy: {json.dumps(self.check, ensure_ascii=False)}" if self.check else "",
+            f"acts on the arguments {', '.join(self.subject)}" if self.subject else "",
             "advisory: no actuator, command or tool is tied to its clearances" if self.advisory else "",
         ]
         return [f"{self.action_type}: {self.mode()}", *(f"  {fact}" for fact in facts if fact)]
@@ -74,6 +81,7 @@ class StandingView:
             f"missing {'; '.join(self.missing)}" if self.missing and self.promotable and not self.promoted else "",
             f"{count(self.unknown, 'action')} for the owner to settle" if self.unknown else "",
             f"{count(self.overdue, 'grade')} overdue" if self.overdue else "",
+            f"its sensor is failing, for {count(self.sensor_faults, 'prediction')}" if self.sensor_faults else "",
         ]
         return [concern for concern in concerns if concern]
 
@@ -85,9 +93,10 @@ class StandingView:
         if not self.promotable:
             return f"manual, {self.missing[0]}"
         if self.promoted:
-            held = ", but manual for now" if self.overdue or self.unknown else ""
+            held = ", but manual for now" if self.overdue or self.unknown or self.sensor_faults else ""
             whom = f" for {some_of(self.promoted_for)}" if self.promoted_for else ""
-            return f"promoted{whom}{held}, {self.used_today} of {self.daily_cap} used today"
+            flying = f", {self.in_flight} of {self.in_flight_limit} in flight" if self.in_flight_limit else ""
+            return f"promoted{whom}{held}, {self.used_today} of {self.daily_cap} used today{flying}"
         if self.eligible:
             return f"manual, eligible on {self.evidence} evidence ({count(self.unconfirmed, 'grade')} unconfirmed)"
         return "manual"
@@ -141,6 +150,8 @@ def standing_view(policy: Policy, standing: Standing) -> StandingView:
         action_type=name,
         description=one_line(action.description, 500),
         arguments=action.arguments,
+        check=action.check.as_written() if action.check else None,
+        subject=None if action.subject is None else list(action.subject),
         declared=name in policy.actions,
         advisory=action.advisory and name != FORECAST,
         decided=len(record.decisions),
@@ -160,6 +171,9 @@ def standing_view(policy: Policy, standing: Standing) -> StandingView:
         tripped_by=standing.tripped_by,
         reset_note=standing.reset_note and one_line(standing.reset_note, 300),
         unknown=standing.unknown,
+        sensor_faults=standing.misread,
+        in_flight=standing.in_flight if action.in_flight else None,
+        in_flight_limit=action.in_flight,
         used_today=standing.used_today,
         daily_cap=promotion.daily_cap if promotion else None,
         calibration=[_bucket(tally) for tally in record.tallies],
@@ -186,7 +200,7 @@ def fitted_status(status: Status) -> StatusView:
     if len(whole.types) == 1 and fits(alone := replace(whole, sensors=[], left_out="Left out: the sensors.")):
         return alone
     brief = [
-        replace(view, arguments=None, calibration=[], description=one_line(view.description, 80))
+        replace(view, arguments=None, check=None, calibration=[], description=one_line(view.description, 80))
         for view in whole.types
     ]
 
@@ -195,7 +209,7 @@ def fitted_status(status: Status) -> StatusView:
     def first(size: int) -> StatusView:
         rest = [view.action_type for view in brief[size:]] + [sensor.name for sensor in whole.sensors[size:]]
         names = f", and {len(rest)} more types or sensors ({one_line(', '.join(rest), 400)})" if rest else ""
-        left_out = f"Left out: argument schemas and calibration{names}. {how}"
+        left_out = f"Left out: argument schemas, checks and calibration{names}. {how}"
         return replace(whole, types=brief[:size], sensors=whole.sensors[:size], left_out=left_out)
 
     return fit(first, max(len(brief), len(whole.sensors)))

@@ -12,12 +12,12 @@ from mcp_setpoint.views.inbox import decided_view
 
 async def command(
     places: Places,
-    id: Annotated[str, typer.Argument(metavar="ID", help="A pending request, as `inbox` shows it.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="A pending request, or an unused clearance.")],
     note: Annotated[str, typer.Option(help="Why. The agent reads it.")],
     from_stdin: FromStdin = False,
     as_json: AsJson = False,
 ) -> None:
-    """Turn a pending request down."""
+    """Turn a request down, or take back a clearance that is not yet used."""
     async with open_ledger(places.home) as ledger:
         rejected = await reject(ledger, await ask_owner(ledger, from_stdin), id, note)
     show(decided_view([rejected]), as_json)

@@ -20,7 +20,7 @@ async def command(
     from_stdin: FromStdin = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the grades that rest on the agent's word; confirm them, or dispute some or all."""
+    """Show the grades that rest on the agent's word, and those that confirmed themselves. Confirm or dispute them."""
     if dispute != bool(note) or (ids and not (confirm or dispute)) or (confirm and dispute and not ids):
         raise SetpointError("Those options do not go together.", "Give --confirm, or --dispute [ID...] --note WHY.")
     async with open_ledger(places.home) as ledger:

@@ -12,7 +12,7 @@ from mcp_setpoint.views.inbox import decided_view
 
 async def command(
     places: Places,
-    id: Annotated[str, typer.Argument(metavar="ID", help="A prediction that is taken, open, graded or disputed.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="A prediction that is cleared or has been acted on.")],
     note: Annotated[str, typer.Option(help="Why. The agent reads it.")],
     from_stdin: FromStdin = False,
     as_json: AsJson = False,

@@ -10,8 +10,10 @@ from mcp_setpoint.autonomy.scores import Mark
 from mcp_setpoint.autonomy.standing import Standing
 from mcp_setpoint.console.visit import Page, Visit
 from mcp_setpoint.loops.autonomy.listing import find_prediction, list_predictions
+from mcp_setpoint.loops.autonomy.promotion import review_before_promotion
 from mcp_setpoint.loops.autonomy.status import read_status
 from mcp_setpoint.loops.owner.audit import recent_events
+from mcp_setpoint.views.inbox import review_view
 from mcp_setpoint.views.prediction import prediction_view
 from mcp_setpoint.views.status import StandingView, standing_view
 
@@ -41,7 +43,10 @@ async def standings(visit: Visit) -> Page:
         key=lambda it: (not it.tripped, it.action_type not in status.policy.promoted, not it.record.marks),
     )
     cards = [_card(status.policy, standing) for standing in ranked[skip : skip + TYPES_A_PAGE]]
-    return {"cards": cards, "skip": skip, "size": TYPES_A_PAGE, "total": len(ranked)}
+    review = None
+    if name := visit.text("type"):
+        review = review_view(await review_before_promotion(visit.ledger, visit.home, name))
+    return {"cards": cards, "review": review, "skip": skip, "size": TYPES_A_PAGE, "total": len(ranked)}
 
 
 def _card(policy: Policy, standing: Standing) -> Card:

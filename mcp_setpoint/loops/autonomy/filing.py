@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from mcp_setpoint.autonomy.action_types import FORECAST, canonical, type_name
 from mcp_setpoint.autonomy.check import Check
-from mcp_setpoint.autonomy.decision import decide
+from mcp_setpoint.autonomy.decision import Past, decide
 from mcp_setpoint.autonomy.life import State
 from mcp_setpoint.autonomy.policy import Action
 from mcp_setpoint.autonomy.prediction import Filer, Prediction, filed
@@ -19,7 +19,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.home.tables.actions import CheckTable
 from mcp_setpoint.home.tables.table import faults
-from mcp_setpoint.ledger import predictions
+from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import unscored_standing
@@ -47,7 +47,8 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
             return waiting
         standing = await unscored_standing(writing.connection, request.action_type, policy, writing.now)
         repeats = next((twin.id for twin in twins if twin.state is not State.PENDING), None)
-        decision = decide(policy, standing, request, repeats, filer.agent)
+        past = Past(repeats, await related.precedents(writing.connection, request))
+        decision = decide(policy, standing, request, past, filer.agent)
         prediction = filed(await predictions.new_id(writing), filer, request, decision, writing.now, policy.lapse)
         await predictions.add(writing, prediction)
         return prediction

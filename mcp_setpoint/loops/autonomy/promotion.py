@@ -1,10 +1,13 @@
 """Promoting and demoting: the owner's edit of autonomy.toml, made and applied in one step."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.policy import Policy, Promotion
-from mcp_setpoint.autonomy.standing import assess
+from mcp_setpoint.autonomy.review import Review
+from mcp_setpoint.autonomy.standing import Standing, appraisal, assess
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import promotions
 from mcp_setpoint.home.applying import require_copies, sound_copies
@@ -12,14 +15,33 @@ from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import read_files
+from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.autonomy.agents import known_agent
 from mcp_setpoint.loops.autonomy.in_force import known_type, policy_in_force
+from mcp_setpoint.loops.autonomy.oversight import REVIEWED_AT_ONCE
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.policy import put_in_force
+
+
+class UnreviewedError(SetpointError):
+    """A promotion would rest on grades that the owner has not seen. They can review these, and try again."""
+
+    def __init__(self, name: str, review: Review) -> None:
+        problem = f"{name} has grades that you have not reviewed ({review.total}); nothing was changed."
+        some = " ".join(graded.id for graded in review.grades)
+        super().__init__(
+            problem, f"Look at them, confirm them with `mcp-setpoint review --confirm {some}`, and try again."
+        )
+        self.review = review
+
+
+class Promoted(NamedTuple):
+    name: str
+    appraisals: list[str]  # of each record that it rests on
 
 
 async def promote(
@@ -31,33 +53,51 @@ async def promote(
     *,
     agents: Sequence[str] | None = None,
     force: bool = False,
-) -> str:
+) -> Promoted:
     """Promoting again changes the terms. `agents` is empty for all of them, and None to leave that as it is."""
     if daily_cap < 1:
         raise SetpointError(f"A daily cap of {daily_cap} allows nothing.", "Give 1 or more, or demote the type.")
     async with ledger.writing() as writing:
-        policy = await policy_in_force(writing.connection, home)
-        name = await known_type(writing.connection, policy, action_type)
+        connection = writing.connection
+        policy = await policy_in_force(connection, home)
+        name = await known_type(connection, policy, action_type)
         if why := policy.never_promotable(name):
             raise SetpointError(f"{name} is never promotable: {why}.", "Approve its requests one by one.")
         before = policy.promoted.get(name)
-        named = tuple([await known_agent(writing.connection, agent) for agent in dict.fromkeys(agents or ())])
+        named = tuple([await known_agent(connection, agent) for agent in dict.fromkeys(agents or ())])
         terms = Promotion(daily_cap, before.agents if before and agents is None else named or None)
-        if not force:
-            await _require_record(writing, policy, name, terms)
+
+        appraisals = []
+        for agent in terms.gainers(before):
+            standing = await standing_of(connection, name, policy, writing.now, agent)
+            if not force:
+                await _require_record(connection, policy, standing, agent)
+            appraisals.append(appraisal(policy, standing, agent))
         await _edit(writing, home, owner, name, {"daily_cap": daily_cap, "agents": terms.agents and list(terms.agents)})
-        return name
+        return Promoted(name, appraisals)
 
 
-async def _require_record(writing: Writing, policy: Policy, name: str, terms: Promotion) -> None:
-    """Each named agent is judged on its own. One that gains nothing needs no record."""
-    before = policy.promoted.get(name)
-    for agent in terms.agents or [None]:
-        if before and terms.daily_cap <= before.daily_cap and before.covers(agent or ""):
-            continue
-        if missing := assess(policy, await standing_of(writing.connection, name, policy, writing.now, agent)).missing:
-            problem = f"{name} is not yet eligible{f' for {agent}' if agent else ''}. It lacks {'; '.join(missing)}."
-            raise SetpointError(problem, "Wait for that, or promote it anyway with --force.")
+async def _require_record(connection: AsyncConnection, policy: Policy, standing: Standing, agent: str | None) -> None:
+    name = standing.action_type
+    if missing := assess(policy, standing).missing:
+        problem = f"{name} is not yet eligible{f' for {agent}' if agent else ''}. It lacks {'; '.join(missing)}."
+        raise SetpointError(problem, "Wait for that, or promote it anyway with --force.")
+    if (review := await _unreviewed(connection, policy, name, agent)).grades:
+        raise UnreviewedError(name, review)
+
+
+async def review_before_promotion(ledger: Ledger, home: Home, action_type: str) -> Review:
+    async with ledger.reading() as connection:
+        policy = await policy_in_force(connection, home)
+        return await _unreviewed(connection, policy, await known_type(connection, policy, action_type), None)
+
+
+async def _unreviewed(connection: AsyncConnection, policy: Policy, name: str, agent: str | None) -> Review:
+    whose = {"action_type": name} | ({"agent": agent} if agent else {})
+    waiting, total = await predictions.unconfirmed(connection, REVIEWED_AT_ONCE, **whose)
+    scored = await predictions.last_graded(connection, policy.eligibility.window, **whose)
+    confirmed_too_easily = [graded for graded in scored if graded.confirmed and not graded.is_vouched_for]
+    return Review([*confirmed_too_easily, *waiting], total + len(confirmed_too_easily), due=False)
 
 
 async def demote(ledger: Ledger, home: Home, owner: Owner, action_type: str) -> str:

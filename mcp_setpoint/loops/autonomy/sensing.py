@@ -1,35 +1,78 @@
-"""Reading the sensors that are due. Any process may: each claims its readings first, so none is made twice at once."""
+"""Reading the sensors that are due. Any process may: each claims its readings first, so that none is made twice."""
 
-import json
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 import anyio
 
 from mcp_setpoint.autonomy.check import EVALS
-from mcp_setpoint.autonomy.grading import grade_of, retry_after, sensor_graded
 from mcp_setpoint.autonomy.life import Move
+from mcp_setpoint.autonomy.measuring import Finding, finding_of, next_reading, retry_after, with_finding
 from mcp_setpoint.autonomy.policy import Policy
 from mcp_setpoint.autonomy.prediction import Prediction
 from mcp_setpoint.autonomy.scores import Grade
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.ledger import predictions, readings
+from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.autonomy.grading import record_judgement
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.code.watching import green_run
 from mcp_setpoint.toolbelt.belt import open_toolbelt
-from mcp_setpoint.toolbelt.sensors import read
+from mcp_setpoint.toolbelt.sensors import Reading, read
 
 AT_ONCE = 16
 WAIT_SECONDS = 5.0  # for a reading that a decision depends on: well within a hook's deadline
 _BACKLOG_SECONDS = 10.0  # after this, a call begins no further readings
 _CLAIM_MARGIN = timedelta(seconds=20)  # after this and the time-out, a reader is taken to have died
-Finding = tuple[Grade | None, str]  # a grade and its evidence, or no grade and the fault
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """Those of one applied policy. A reading that fails is a result, and never raises."""
+
+    home: Home
+    snapshot: dict[str, Any]
+
+    async def measure(self, prediction: Prediction, at: datetime) -> Finding:
+        check = prediction.request.check
+        if check and check.sensor == EVALS:
+            return await self._look_for_green_run(prediction, check.suite, at)
+        reading = await self._read(prediction)
+        return finding_of(prediction, reading.value, reading.shown, at)
+
+    async def read_number(self, prediction: Prediction) -> Reading:
+        reading = await self._read(prediction)
+        if isinstance(reading.value, bool | str):
+            return Reading(None, f"The sensor read {reading.shown}, which is not a number.")
+        return reading
+
+    async def _read(self, prediction: Prediction) -> Reading:
+        assert prediction.request.check
+        name = prediction.request.check.sensor
+        if (sensor := autonomy_policy(self.snapshot["policy"]).sensors.get(name)) is None:
+            return Reading(None, f"The policy no longer has the sensor {name}.")
+        try:
+            return await read(open_toolbelt(self.home, self.snapshot), sensor, prediction.request.arguments)
+        except SetpointError as error:
+            return Reading(None, str(error))
+
+    async def _look_for_green_run(self, prediction: Prediction, suite: str | None, at: datetime) -> Finding:
+        assert prediction.due_at
+        watch, due = prediction.request.watch, prediction.due_at.timestamp()
+        try:
+            run = await anyio.to_thread.run_sync(green_run, self.home, watch, due)
+        except SetpointError as error:
+            return Finding(at, None, str(error))
+        if run:
+            return Finding(at, Grade.HIT, f"{suite}, as it was at filing, ran green in {run}.")
+        return Finding(at, Grade.MISS, f"{suite}, as it was at filing, did not run green in time.")
 
 
 async def read_due_sensors(ledger: Ledger, home: Home) -> None:
@@ -70,19 +113,15 @@ async def _read_some(ledger: Ledger, home: Home) -> int:
             return 0
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
-        snapshot = await applied_snapshot(writing.connection) or {}
-        due = await readings.due(writing.connection, writing.now, AT_ONCE)
-        claimed = [await predictions.find(writing.connection, id) for id in due]
-        longest = max((sensor.timeout for sensor in policy.sensors.values()), default=0)
-        for id, failures in due.items():
-            await readings.postpone(writing, id, writing.now + timedelta(seconds=longest) + _CLAIM_MARGIN, failures)
+        sensors, began = Sensors(home, await applied_snapshot(writing.connection) or {}), writing.now
+        claimed = await predictions.find_all(writing.connection, await readings.due(writing.connection, began, AT_ONCE))
+        for prediction in claimed:
+            await readings.claim(writing, prediction.id, began + _claim_for(prediction, policy))
 
     async def read_one(prediction: Prediction) -> None:
-        try:
-            finding = await _measure(home, policy, snapshot, prediction)
-        except SetpointError as error:
-            finding = None, str(error)
-        await _record(ledger, home, prediction.id, finding, due[prediction.id])
+        finding = await sensors.measure(prediction, began)
+        async with ledger.writing() as writing:
+            await record_finding(writing, await policy_in_force(writing.connection, home), prediction.id, finding)
 
     async with anyio.create_task_group() as group:
         for prediction in claimed:
@@ -90,36 +129,27 @@ async def _read_some(ledger: Ledger, home: Home) -> int:
     return len(claimed)
 
 
-async def _measure(home: Home, policy: Policy, snapshot: dict[str, Any], prediction: Prediction) -> Finding:
+def _claim_for(prediction: Prediction, policy: Policy) -> timedelta:
+    """No longer than the check's interval, so that a reader that is killed costs one reading and no more."""
     check = prediction.request.check
     assert check
-    assert prediction.due_at
-    if check.sensor == EVALS:
-        run = await anyio.to_thread.run_sync(green_run, home, prediction.request.watch, prediction.due_at.timestamp())
-        said = f"{check.suite}, as it was at filing,"
-        return (Grade.HIT, f"{said} ran green in {run}.") if run else (Grade.MISS, f"{said} did not run green in time.")
-    sensor = policy.sensors.get(check.sensor)
-    if sensor is None:
-        return None, f"The policy no longer has the sensor {check.sensor}."
-    reading = await read(open_toolbelt(home, snapshot), sensor, prediction.request.arguments)
-    if reading.value is None:
-        return None, reading.shown
-    said = f"{check.sensor} read {reading.shown}; the check is {check.op} {json.dumps(check.value)}."
-    grade = grade_of(check, reading.value)
-    return grade, said if grade else f"{said} Those cannot be compared."
+    timeout = policy.sensors[check.sensor].timeout if check.sensor in policy.sensors else 0
+    longest = timedelta(seconds=timeout) + _CLAIM_MARGIN
+    return min(longest, check.interval or longest)
 
 
-async def _record(ledger: Ledger, home: Home, id: str, finding: Finding, failures: int) -> None:
-    grade, said = finding
-    async with ledger.writing() as writing:
-        before = await predictions.find(writing.connection, id)
-        if not before.awaits_reading:  # made void meanwhile
-            return
-        if grade:
-            policy = await policy_in_force(writing.connection, home)
-            await record_judgement(writing, policy, before, sensor_graded(before, grade, said, writing.now), "sensor")
-            return
-        await readings.postpone(writing, id, writing.now + retry_after(failures), failures + 1)
-        if said != before.sensor_fault:
-            misread = before.moved(Move.MISREAD, writing.now, sensor_fault=said)
-            await predictions.record_move(writing, Move.MISREAD, before, misread, "sensor")
+async def record_finding(writing: Writing, policy: Policy, id: str, finding: Finding, *, is_last: bool = False) -> None:
+    before = await predictions.find(writing.connection, id)
+    if not before.awaits_reading:  # it was graded, overtaken or made void meanwhile
+        return
+    owed = await readings.owed(writing.connection, id)
+    if finding.grade is None:
+        await readings.retry(writing, id, writing.now + retry_after(before, owed.failures), owed.failures + 1)
+    else:
+        await readings.schedule(writing, id, max(owed.since, next_reading(before, finding.at)))
+
+    move, after = with_finding(before, finding, owed.since, writing.now, is_last=is_last)
+    if move is Move.GRADE:
+        await record_judgement(writing, policy, before, after, "sensor")
+    elif after != before:
+        await predictions.record_move(writing, move, before, replace(after, moved_at=writing.now), "sensor")

@@ -13,7 +13,7 @@ from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.autonomy.agents import known_agent
 from mcp_setpoint.loops.autonomy.in_force import all_types, known_type, policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
-from mcp_setpoint.loops.autonomy.oversight import read_review
+from mcp_setpoint.loops.autonomy.oversight import read_whole_review
 
 TOLD_FOR = timedelta(days=7)  # how long an unattended clearance stays in the inbox
 
@@ -41,7 +41,7 @@ async def read_inbox(
             unknown=[it for it in await predictions.oldest_in(connection, State.UNKNOWN, limit) if not it.acting_in],
             misread=await predictions.misread(connection, limit),
             trips=await predictions.find_all(connection, (s.tripped_by for s in status.standings if s.tripped_by)),
-            review=await read_review(connection, now),
+            review=await read_whole_review(connection, now),
         )
 
 

@@ -5,9 +5,8 @@ from datetime import timedelta
 
 import anyio
 
-from mcp_setpoint.autonomy.decision import holds_on_use
 from mcp_setpoint.autonomy.life import LIFE, Move, State
-from mcp_setpoint.autonomy.policy import Action, Policy
+from mcp_setpoint.autonomy.policy import Action
 from mcp_setpoint.autonomy.prediction import Clearer, Filer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
@@ -15,49 +14,67 @@ from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.ledger.standings import unscored_standing
+from mcp_setpoint.loops.autonomy.clearances import Begun, begin, refusal, stop_if_held
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
-from mcp_setpoint.loops.autonomy.lapse import this_process, writing_after_lapses
+from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses, this_process, writing_after_lapses
+from mcp_setpoint.loops.autonomy.overtaking import ReadingsBefore, read_before_acting, record_ending, resume
 from mcp_setpoint.loops.autonomy.sensing import read_before_deciding
 from mcp_setpoint.toolbelt.actuators import Outcome, act
 from mcp_setpoint.toolbelt.belt import open_toolbelt
 
 _MARGIN = timedelta(seconds=30)  # beyond an actuator's time-out, for recording how it ended
 _NOT_CLEARED = {
-    State.PENDING: "Wait for the owner; list_predictions shows the answer.",
+    State.PENDING: "To wait for the owner, call it again with wait_seconds.",
     State.EXPIRED: "File it again.",
     State.FAILED: "File it again to retry.",
     State.OPEN: "A forecast has no action. Grade it when it is due.",
     State.UNKNOWN: "It is under way, or the owner must settle whether it happened. Do not repeat it.",
     State.REFUSED: "Do not do this.",
     State.REJECTED: "Do not do this.",
+    State.VOID: "The owner made it void. list_predictions shows their note.",
 }
 
 
 async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Prediction:
     """The action is recorded as started before it starts, so no crash can lead to its running twice."""
-    async with ledger.glancing() as connection:
-        asked = await predictions.find(connection, id)
-    if (asked.state, asked.cleared_by) == (State.CLEARED, Clearer.AUTONOMY):
+    asked = _own_clearance(await _find(ledger, id), filer)
+    if asked.cleared_by is Clearer.AUTONOMY:
         await read_before_deciding(ledger, home, [asked.request.action_type])
+    found = await read_before_acting(ledger, home, [asked])
+
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         cleared = _own_clearance(await predictions.find(writing.connection, id), filer)
+        if cleared != asked:  # it went back to the owner and was approved, so those readings may not be for it
+            raise SetpointError(f"Prediction {cleared.id} has just changed; nothing was done.", "Try again.")
         action = policy.actions.get(cleared.request.action_type, Action())
-        withdrawn = await withdraw_if_held(writing, policy, cleared)
-        if not withdrawn and not action.actuated:
-            return await record_taken(writing, cleared) if action.advisory else cleared  # else a hook spends it
-        if not withdrawn:
+        is_for_hook = not (action.actuated or action.advisory)
+        stopped = await stop_if_held(writing, policy, [cleared], ReadingsBefore() if is_for_hook else found)
+        if not stopped:
+            if is_for_hook:
+                return cleared
+            if action.advisory:
+                return await _record_taken(writing, cleared, found)
             belt = open_toolbelt(home, await applied_snapshot(writing.connection) or {})
-            until = writing.now + timedelta(seconds=action.timeout) + _MARGIN
-            started = cleared.moved(Move.START, writing.now, taken_at=writing.now)
-            started = replace(started, acting_in=this_process(), acting_until=until)
-            await predictions.record_move(writing, Move.START, cleared, started, filer.actor)
-    if withdrawn:  # raised only now, so that the withdrawal is committed
-        raise withdrawn
+            begun = await _record_start(writing, cleared, action, found)
+
+    if stopped and stopped[0].state is State.PENDING:
+        return stopped[0]
+    if stopped:  # raised only now, so that the withdrawal is committed
+        raise refusal(stopped[0])
     with anyio.CancelScope(shield=True):  # a client that gives up must not leave a known result unknown
-        ended = await _record_outcome(ledger, started, await act(belt, action, started.request.arguments, started.id))
+        ended = await _record_outcome(ledger, begun, await act(belt, action, cleared.request.arguments, cleared.id))
     return ended  # noqa: RET504 (to mypy, a cancel scope may swallow a return)
+
+
+async def _find(ledger: Ledger, id: str) -> Prediction:
+    """A clearance is looked at again before it is used, so only a refusal needs the lapses brought up to date."""
+    async with ledger.glancing() as connection:
+        found = await predictions.find(connection, id)
+    if found.state is State.CLEARED:
+        return found
+    async with reading_after_lapses(ledger) as connection:
+        return await predictions.find(connection, id)
 
 
 def _own_clearance(prediction: Prediction, filer: Filer) -> Prediction:
@@ -73,50 +90,45 @@ def _own_clearance(prediction: Prediction, filer: Filer) -> Prediction:
     return prediction
 
 
-async def withdraw_if_held(writing: Writing, policy: Policy, cleared: Prediction) -> SetpointError | None:
-    standing = await unscored_standing(writing.connection, cleared.request.action_type, policy, writing.now)
-    twins = await predictions.unsettled_twins(writing.connection, cleared.request.fingerprint)
-    repeats = next((twin.id for twin in twins if twin.taken_at), None)
-    by_owner = cleared.cleared_by is Clearer.OWNER
-    holds = holds_on_use(policy, standing, cleared.request, repeats, cleared.filer.agent, by_owner=by_owner)
-    if not holds:
-        return None
-    await predictions.record_move(
-        writing, Move.LAPSE, cleared, cleared.moved(Move.LAPSE, writing.now, reasons=holds), "policy"
-    )
-    reasons = " ".join(reason.text for reason in holds)
-    return SetpointError(f"The clearance {cleared.id} no longer holds; nothing was done. {reasons}", "File it again.")
-
-
-async def record_taken(writing: Writing, cleared: Prediction, output: str | None = None) -> Prediction:
-    taken = cleared.moved(Move.TAKE, writing.now, taken_at=writing.now, output=output)
+async def _record_taken(writing: Writing, cleared: Prediction, found: ReadingsBefore) -> Prediction:
+    taken, _ = await begin(writing, cleared, Move.TAKE, found)
     await predictions.record_move(writing, Move.TAKE, cleared, taken, cleared.filer.actor)
     return taken
 
 
-async def _record_outcome(ledger: Ledger, started: Prediction, outcome: Outcome) -> Prediction:
+async def _record_start(writing: Writing, cleared: Prediction, action: Action, found: ReadingsBefore) -> Begun:
+    begun = await begin(writing, cleared, Move.START, found)
+    until = writing.now + timedelta(seconds=action.timeout) + _MARGIN
+    started = replace(begun.action, acting_in=this_process(), acting_until=until)
+    await predictions.record_move(writing, Move.START, cleared, started, cleared.filer.actor)
+    return begun
+
+
+async def _record_outcome(ledger: Ledger, begun: Begun, outcome: Outcome) -> Prediction:
     """The action has happened, so this waits out a short failure of the ledger rather than lose the result."""
     for pause in (0.2, 0.5, 1, 2, 2, 4, 4, 4, 4):
         try:
-            return await _record_once(ledger, started.id, outcome)
+            return await _record_once(ledger, begun, outcome)
         except SetpointError:
             await anyio.sleep(pause)
     try:
-        return await _record_once(ledger, started.id, outcome)
+        return await _record_once(ledger, begun, outcome)
     except SetpointError as error:
-        problem = f"The actuator of {started.id} ran, but how it ended could not be recorded. {error.problem}"
+        problem = f"The actuator of {begun.action.id} ran, but how it ended could not be recorded. {error.problem}"
         raise SetpointError(problem, "Do not repeat it: the owner settles it.") from error
 
 
-async def _record_once(ledger: Ledger, id: str, outcome: Outcome) -> Prediction:
+async def _record_once(ledger: Ledger, begun: Begun, outcome: Outcome) -> Prediction:
     move = {True: Move.TAKE, False: Move.FAIL, None: Move.LOSE}[outcome.acted]
     async with ledger.writing() as writing:
-        current = await predictions.find(writing.connection, id)
+        current = await predictions.find(writing.connection, begun.action.id)
         if current.output is not None:  # an earlier try got through
             return current
         if move in LIFE[current.state]:
             ended = current.moved(move, writing.now, output=outcome.output, taken_at=writing.now)
         else:  # the owner has settled it, and that stands
             ended = current.moved(move := Move.REPORT, writing.now, output=outcome.output)
-        await predictions.record_move(writing, move, current, ended, "actuator")
-        return ended
+        if move is Move.FAIL:
+            ended = replace(ended, may_have_acted=outcome.ran)
+            await resume(writing, begun.overtook, ended)
+        return await record_ending(writing, move, current, ended, "actuator")

@@ -1,19 +1,22 @@
 """Checking the policy files, and putting them in force."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp_setpoint.autonomy.breaker import LOOK_BACK, trips_on_promotion
+from mcp_setpoint.autonomy.standing import appraisal
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import CATCH_UP, may_be_stale, own_snapshot, snapshot_of, sound_copies, write_snapshot
 from mcp_setpoint.home.difference import difference_in
 from mcp_setpoint.home.draft import Draft, check_files
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import differing, hashes, read_files
+from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.ledger import breakers
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot, record_policy
+from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.owner.passphrase import Owner
 
 
@@ -24,6 +27,7 @@ class Proposal:
     difference: list[str]
     against: str | None  # the digest of the policy that it was compared with
     stale: bool  # another home may have applied that policy, and these files may be older
+    appraisals: tuple[str, ...] = ()  # of the record behind each promotion that these files add or widen
 
     @property
     def digest(self) -> str:
@@ -33,8 +37,17 @@ class Proposal:
 async def propose(ledger: Ledger, home: Home) -> Proposal:
     """The files as they are now, against the policy that the ledger has in force."""
     async with ledger.reading() as connection:
-        applied = await applied_snapshot(connection)
-    return _compare(home, applied or {})
+        applied = await applied_snapshot(connection) or {}
+        proposal = _compare(home, applied)
+        if proposal.draft.problems:
+            return proposal
+        before = autonomy_policy(applied["policy"]).promoted if applied else {}
+        policy, appraisals = autonomy_policy(proposal.draft.resolved), []
+        for name, terms in policy.promoted.items():
+            for agent in terms.gainers(before.get(name)):
+                standing = await standing_of(connection, name, policy, ledger.clock(), agent)
+                appraisals.append(appraisal(policy, standing, agent))
+    return replace(proposal, appraisals=tuple(appraisals))
 
 
 def check_draft(home: Home) -> Proposal:

@@ -33,7 +33,7 @@ def why_not_call(caller: Caller, call: ToolCall) -> str | None:
         return None
     from mcp_setpoint.loops.turn.clearing import why_not_cleared
 
-    return why_not_cleared(caller, call, needs)
+    return why_not_cleared(caller, call, needs, by_repository=_is_plain_git(line, guards))
 
 
 def needs_no_check(call: ToolCall, home: Home, cwd: Path, url: str | None, *, may_act: bool) -> bool:
@@ -99,6 +99,17 @@ def _why_not_change(caller: Caller, call: ToolCall, line: "Line | None", guards:
 def _may_write_unseen(call: ToolCall, line: "Line | None") -> bool:
     """What these write is found when the turn ends. An eval is a shell script like any other."""
     return not line.only_reads if line else call.claimed_tool == "run_evals"
+
+
+def _is_plain_git(line: "Line | None", guards: Guards) -> bool:
+    """Whether all that is guarded in it does the same from any folder of its repository."""
+    patterns = [pattern for patterns in guards.commands.values() for pattern in patterns]
+    for command in line.commands if line else ():
+        if command.names.get(0) in ("cd", "pushd"):
+            return False
+        if any(map(command.matches, patterns)) and (command.names.get(0) != "git" or "-C" in command.words):
+            return False
+    return True
 
 
 def _needs(call: ToolCall, line: "Line | None", guards: Guards) -> Needs:

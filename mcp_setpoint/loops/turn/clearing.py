@@ -12,16 +12,19 @@ from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.setpoint.calls import ToolCall
+from mcp_setpoint.workspace.root import find_root
 
 Needs = dict[str, dict[str, Any]]
 
 
-def why_not_cleared(caller: Caller, call: ToolCall, needs: Needs) -> str | None:
+def why_not_cleared(caller: Caller, call: ToolCall, needs: Needs, *, by_repository: bool) -> str | None:
     team = caller.team
     try:
         with caller.site() as site:
             workspace, turn = site.workspace, caller.recall(site).turn
         id = call.id and f"{caller.conversation}/{turn}/{call.id}"  # ids may recur
+        if folder := _other_folder(caller.cwd, workspace, by_repository=by_repository):
+            needs = {name: {**need, "folder": folder} if "command" in need else need for name, need in needs.items()}
         if team:
             lacking = anyio.run(_spend_at_team, team, workspace, needs, id)
         else:
@@ -29,6 +32,16 @@ def why_not_cleared(caller: Caller, call: ToolCall, needs: Needs) -> str | None:
     except SetpointError as error:
         return f"This needs a clearance, and none was confirmed. {error}" if team else str(error)
     return _how_to_clear(lacking[0], needs[lacking[0]], team) if lacking else None
+
+
+def _other_folder(cwd: Path, workspace: Path, *, by_repository: bool) -> str | None:
+    """Where a command would run, unless that is the workspace. It is then among the arguments, for the owner to see."""
+    folder = cwd.resolve()
+    if by_repository:
+        folder = find_root(folder) or folder
+    if folder == workspace:
+        return None
+    return str(folder.relative_to(workspace) if folder.is_relative_to(workspace) else folder)
 
 
 async def _spend_here(home: Home, workspace: Path, needs: Needs, id: str | None) -> list[str]:

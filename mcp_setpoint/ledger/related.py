@@ -1,0 +1,61 @@
+"""The earlier predictions that bear on a request. Each is found by an index, however long the history is."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, literal, select, true, union_all
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from mcp_setpoint.autonomy.life import State
+from mcp_setpoint.autonomy.precedents import Ending, Precedent
+from mcp_setpoint.autonomy.prediction import Clearer, Prediction
+from mcp_setpoint.autonomy.request import Request
+from mcp_setpoint.autonomy.subjects import keys_to_seek, keys_to_store
+from mcp_setpoint.ledger.chain import Writing
+from mcp_setpoint.ledger.rows import from_row
+from mcp_setpoint.ledger.tables import predictions, subjects
+
+LOOK_BACK = 50  # of a type's decisions, and of its failures. The very same request is remembered for good
+column = predictions.c
+
+
+def _latest(limit: int, place: ColumnElement[int], *conditions: ColumnElement[bool]) -> Select[Any]:
+    facts = (column.id, column.arguments, column.agent, column.note, column.cleared_by)
+    query = select(place.label("seq"), literal(place is column.decided_seq).label("decided"), *facts)
+    return select(query.where(*conditions).order_by(place.desc()).limit(limit).subquery())
+
+
+_OF_TYPE, _SAME = column.action_type == bindparam("name"), column.fingerprint == bindparam("fingerprint")
+_PRECEDENTS = union_all(
+    _latest(LOOK_BACK, column.decided_seq, _OF_TYPE, column.decided_seq > 0),
+    _latest(1, column.decided_seq, _SAME, column.decided_seq > 0),
+    _latest(LOOK_BACK, column.filed_seq, _OF_TYPE, column.may_have_acted == true()),
+    _latest(1, column.filed_seq, _SAME, column.state == State.FAILED, column.may_have_acted == true()),
+)
+_WITH_KEYS = select(subjects.c.id).where(subjects.c.key.in_(bindparam("keys", expanding=True)))
+_OPEN_TO_OVERTAKING = select(predictions).where(column.id.in_(_WITH_KEYS))
+
+
+async def precedents(connection: AsyncConnection, request: Request) -> list[Precedent]:
+    rows = await connection.execute(_PRECEDENTS, {"name": request.action_type, "fingerprint": request.fingerprint})
+    return [Precedent(row.id, _ending(row), row.seq, row.arguments, row.agent, row.note) for row in rows]
+
+
+def _ending(row: Any) -> Ending:
+    if not row.decided:
+        return Ending.FAILED
+    return Ending.APPROVED if row.cleared_by == Clearer.OWNER else Ending.REJECTED
+
+
+async def may_overlap(connection: AsyncConnection, later: Request) -> list[Prediction]:
+    """Ungraded actions: all whose subject this request could touch, and perhaps others."""
+    rows = await connection.execute(_OPEN_TO_OVERTAKING, {"keys": sorted(keys_to_seek(later))})
+    return [from_row(row) for row in sorted(rows, key=lambda row: row.filed_seq)]
+
+
+async def follow(writing: Writing, before: Prediction, after: Prediction) -> None:
+    """Keep the table of subjects in step with a prediction's move."""
+    if after.can_be_overtaken and not before.can_be_overtaken:
+        rows = [{"key": key, "id": after.id} for key in keys_to_store(after.request)]
+        await writing.connection.execute(insert(subjects), rows)
+    elif before.can_be_overtaken and not after.can_be_overtaken:
+        await writing.connection.execute(delete(subjects).filter_by(id=after.id))
