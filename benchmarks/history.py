@@ -20,10 +20,11 @@ from mcp_setpoint.autonomy.decision import decide
 from mcp_setpoint.autonomy.grading import self_graded
 from mcp_setpoint.autonomy.life import Move, State
 from mcp_setpoint.autonomy.policy import Policy
-from mcp_setpoint.autonomy.prediction import Clearer, Filer, Prediction, filed
+from mcp_setpoint.autonomy.prediction import Clearer, Confirmer, Filer, Prediction, filed
 from mcp_setpoint.autonomy.request import Filing, admit
 from mcp_setpoint.autonomy.scores import Grade, bucket_of
 from mcp_setpoint.autonomy.standing import Standing
+from mcp_setpoint.autonomy.subjects import keys_to_store
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import chain, standings, tables
 from mcp_setpoint.ledger.ledger import open_ledger
@@ -37,9 +38,13 @@ SPAN = timedelta(days=180)
 POLICIES = {
     "actions": """
 [actions]
-pause_campaign = { effects = [], unattended = { properties = { hours = { maximum = 48 } } } }
-rotate_creative = { effects = [] }
+rotate_creative = { effects = [], subject = ["campaign"] }
 raise_budget = { effects = ["spends_money"] }
+[actions.pause_campaign]
+effects = []
+unattended = { properties = { hours = { maximum = 48 } } }
+subject = ["campaign"]
+in_flight = 1000
 """,
     "autonomy": "[promoted.pause_campaign]\ndaily_cap = 1000\n",
     "interlocks": 'forbid = ["delete_customer"]\n',
@@ -98,7 +103,7 @@ def next_step(it: Prediction, policy: Policy, dice: random.Random) -> Step | Non
         return Step(Move.VOID, "owner", it.moved(Move.VOID, review, note="The mail server was down."))
     if luck < 0.02 and not steady:
         return Step(Move.DISPUTE, "owner", it.moved(Move.DISPUTE, review, note="That is the wrong day's figure."))
-    return Step(Move.CONFIRM, "owner", it.moved(Move.CONFIRM, review, confirmed=True))
+    return Step(Move.CONFIRM, "owner", it.moved(Move.CONFIRM, review, confirmed=True, confirmed_by=Confirmer.OWNER))
 
 
 def steps(total: int, end: datetime, policy: Policy, dice: random.Random) -> Iterator[Step]:
@@ -119,6 +124,7 @@ class Bulk:
         self.writing = writing
         self.events: list[dict[str, Any]] = []
         self.rows: dict[str, dict[str, Any]] = {}
+        self.subjects: dict[str, set[str]] = {}
 
     async def record(self, step: Step) -> None:
         it, new = step.after, to_row(step.after)
@@ -128,6 +134,7 @@ class Bulk:
         row |= changes | {"faulted_seq": (row["faulted_seq"] or seq) if it.at_fault else None}
         if place := _ORDERED_BY.get(step.move) if step.move else "filed_seq":
             row[place] = seq
+        self.subjects[it.id] = keys_to_store(it.request) if it.can_be_overtaken else set()
         if len(self.events) >= 5_000:
             await self._insert(tables.events, self.events)
 
@@ -144,6 +151,8 @@ class Bulk:
             await standings.enrol(self.writing, name)
         await self._insert(tables.events, self.events)
         await self._insert(tables.predictions, list(self.rows.values()))
+        subjects = [{"key": key, "id": id} for id, keys in self.subjects.items() for key in keys]
+        await self._insert(tables.subjects, subjects)
         await self._insert(tables.tallies, self._tallies())
         await self.writing.connection.execute(update(tables.head), {"seq": self.writing.seq, "hash": self.writing.hash})
 

@@ -3,7 +3,7 @@
 A small change to the arguments is no way round that, so a request is compared with each precedent in three ways.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -33,7 +33,7 @@ class Precedent:
 
 
 def standing_against(request: Request, precedents: Sequence[Precedent], ending: Ending) -> Precedent | None:
-    """The latest that ended so and is like the request, unless the owner has since approved one as much like it."""
+    """The latest that ended so and is like the request, unless the owner has since approved one as like both."""
 
     def same_subject(one: Arguments, other: Arguments) -> bool:
         names = request.subject or ()
@@ -45,16 +45,17 @@ def standing_against(request: Request, precedents: Sequence[Precedent], ending: 
         if precedent.ending is not ending:
             continue
         for alike in (_equal, _nested, same_subject):
-            if alike(precedent.arguments, request.arguments) and not _approved_since(precedent, precedents, alike):
+            if not alike(precedent.arguments, request.arguments):
+                continue
+            approved = _approved_since(precedent, precedents)
+            if not any(alike(each, precedent.arguments) and alike(each, request.arguments) for each in approved):
                 return precedent
     return None
 
 
-def _approved_since(
-    precedent: Precedent, precedents: Sequence[Precedent], alike: Callable[[Arguments, Arguments], bool]
-) -> bool:
-    since = (each for each in precedents if each.seq > precedent.seq and each.id != precedent.id)
-    return any(each.ending is Ending.APPROVED and alike(precedent.arguments, each.arguments) for each in since)
+def _approved_since(precedent: Precedent, precedents: Sequence[Precedent]) -> list[Arguments]:
+    since = [each for each in precedents if each.seq > precedent.seq and each.id != precedent.id]
+    return [each.arguments for each in since if each.ending is Ending.APPROVED]
 
 
 def _equal(one: Arguments, other: Arguments) -> bool:

@@ -77,19 +77,22 @@ def admit(filing: Filing, policy: Policy, now: datetime) -> Request:
         raise SetpointError("A baseline is read just before an action, and a forecast has none.", "Give a value.")
     if policy.forbids(action_type):  # else the agent would mend a request that can only be refused
         return request
-    return _fitted(request, policy)
+    _match_schema(request, policy)
+    return _measurable(request, policy)
 
 
 def readmit(request: Request, policy: Policy) -> Request:
-    """The policy may have changed while the request waited, and the owner approves it under the one in force."""
-    fixed = policy.actions.get(request.action_type, Action()).check
-    if fixed is None or (fixed.suite and fixed != request.check):  # a suite is watched from the filing on
-        return _fitted(replace(request, check_fixed=False), policy)
-    return _fitted(replace(request, check=fixed, check_fixed=True, due=fixed.wait or request.due), policy)
+    """The policy may have changed while the request waited. It is graded as the one in force says, if it can be."""
+    fixed, as_filed = policy.actions.get(request.action_type, Action()).check, replace(request, check_fixed=False)
+    try:
+        if fixed is None or (fixed.suite and fixed != request.check):  # a suite is watched from the filing on
+            return _measurable(as_filed, policy)
+        return _measurable(replace(request, check=fixed, check_fixed=True, due=fixed.wait or request.due), policy)
+    except SetpointError:
+        return as_filed
 
 
-def _fitted(request: Request, policy: Policy) -> Request:
-    _match_schema(request, policy)
+def _measurable(request: Request, policy: Policy) -> Request:
     _find_sensor(request, policy)
     return replace(request, subject=_subject(request, policy))
 

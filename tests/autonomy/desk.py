@@ -92,7 +92,7 @@ class Desk:
         return await oversight.settle(self.ledger, Owner(), id, taken=taken)
 
     async def promote(self, action_type="pause", daily_cap=3, force=True):
-        await promotion.promote(self.ledger, self.home, Owner(), action_type, daily_cap, force=force)
+        return await promotion.promote(self.ledger, self.home, Owner(), action_type, daily_cap, force=force)
 
     async def demote(self, action_type="pause"):
         await promotion.demote(self.ledger, self.home, Owner(), action_type)

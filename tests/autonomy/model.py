@@ -38,7 +38,13 @@ class Entry:
     owed: datetime | None = None
     grade: str | None = None
     confirmed: bool = False
+    misread: bool = False
+    approved: bool = False  # the owner's last word on it
     seen: bool = False  # its miss or dispute stood when the owner reset the breaker
+
+    @property
+    def ran_and_failed(self):
+        return self.state == "failed" and self.arguments["campaign"] == "fail"
 
     @property
     def fault(self):
@@ -49,6 +55,7 @@ class Model:
     def __init__(self, now):
         self.now, self.zone, self.interlock, self.unapplied = now, "UTC", None, False
         self.entries, self.decided, self.graded, self.acts = [], [], [], []
+        self.story = []  # each filing and each of the owner's decisions
         self.caps, self.tripped = {}, set()
 
     def of(self, kind, *states):
@@ -70,13 +77,13 @@ class Model:
         return sum(self.now - e.owed > timedelta(days=3) for e in self.of(kind, "taken", "open", "disputed"))
 
     def used_today(self, kind):
-        """Later days count too: they exist only if the clock was set back."""
         zone = ZoneInfo(self.zone)
         days = [e.cleared_at.astimezone(zone).date() for e in self.entries if (e.kind, e.by) == (kind, "autonomy")]
-        return sum(day >= self.now.astimezone(zone).date() for day in days)
+        return sum(day == self.now.astimezone(zone).date() for day in days)
 
     def standing(self, kind):
-        approvals = [e.by == "owner" for e in self.decided if e.kind == kind][-WINDOW:]
+        voided = [e for e in self.decided if e.state == "void" and not e.owed]
+        approvals = [e.approved for e in self.decided if e.kind == kind and e not in voided][-WINDOW:]
         counted = self.grades(kind, "graded")[-WINDOW:]
         hit_rate = mean(WORTH[e.grade] for e in counted) if counted else None
         trusted = len(approvals) >= MIN_DECISIONS and mean(approvals) >= 0.9 and all(approvals[-STREAK:])
@@ -97,7 +104,14 @@ class Model:
             "daily_cap": self.caps.get(kind),
         }
 
+    def approved_after(self, failed):
+        since = self.story[self.story.index(failed) :]
+        return any(e.approved and e in since for e in self.twins(failed, *{e.state for e in self.entries}))
+
     def holds(self, entry, repeated):
+        def alike(other):
+            return (other.kind, other.arguments) == (entry.kind, entry.arguments)
+
         kind = entry.kind
         rules = {
             "policy_unapplied": self.unapplied,
@@ -107,7 +121,12 @@ class Model:
             "tripped": kind in self.tripped,
             "overdue_grades": self.overdue(kind),
             "unknown_action": self.of(kind, "unknown"),
+            "no_reading": any(e.misread for e in self.of(kind, "taken")),
             "repeat": self.twins(entry, *repeated),
+            "rejected_before": [e.approved for e in self.decided if alike(e)][-1:] == [False],
+            "retry": any(
+                not self.approved_after(failed) for failed in self.entries if alike(failed) and failed.ran_and_failed
+            ),
             "out_of_bounds": kind == "pause" and entry.arguments.get("hours", 0) > 48,
             "daily_cap": kind in self.caps and self.used_today(kind) >= self.caps[kind],
         }
@@ -128,6 +147,7 @@ class Model:
             entry.reasons = ["promoted"]
             self.clear(entry, "autonomy", timedelta(minutes=10))
         self.entries.append(entry)
+        self.story.append(entry)
         return entry
 
     def clear(self, entry, by, span):
@@ -146,17 +166,25 @@ class Model:
     def approve(self, entry):
         require(entry.state == "pending" and not self.forbidden(entry.kind))
         self.clear(entry, "owner", timedelta(days=3))
-        self.decided.append(entry)
+        self.decide(entry, approved=True)
 
     def reject(self, entry):
-        require(entry.state == "pending")
+        require(entry.state in ("pending", "cleared"))
         entry.state = "rejected"
-        self.decided.append(entry)
+        self.decide(entry, approved=False)
+
+    def decide(self, entry, approved):
+        entry.approved = approved
+        if not approved and entry.by == "owner":
+            entry.by = None
+        self.decided = [e for e in self.decided if e is not entry] + [entry]
+        self.story.append(entry)
 
     def take(self, entry, workspace):
         require(entry.state == "cleared" and entry.workspace == workspace)
         holds = set(self.holds(entry, repeated=UNGRADED)) - {"daily_cap"}
-        if self.forbidden(entry.kind) or (entry.by == "autonomy" and holds):
+        from_the_future = entry.cleared_at - self.now > timedelta(minutes=10)
+        if self.forbidden(entry.kind) or (entry.by == "autonomy" and (holds or from_the_future)):
             entry.state = "expired"
             raise RefusalError
         if entry.kind != "pause":
@@ -169,8 +197,11 @@ class Model:
         entry.state = "taken" if taken else "failed"
 
     def grade(self, entry, grade):
-        require(entry.state in ("taken", "open", "disputed") and (grade == "miss" or self.now >= entry.due))
-        require(not entry.checked or (entry.state == "disputed" and WORTH[grade] <= WORTH[entry.grade]))
+        if grade == "miss":
+            require(entry.state in ("taken", "open", "disputed") or (entry.state == "graded" and not entry.fault))
+        else:
+            require(entry.state in ("taken", "open", "disputed") and self.now >= entry.due)
+            require(not entry.checked or (entry.state == "disputed" and WORTH[grade] <= WORTH[entry.grade]))
         self.count(entry, grade)
 
     def count(self, entry, grade):
@@ -190,12 +221,15 @@ class Model:
         self.tripped |= {entry.kind} & self.caps.keys()
 
     def void(self, entry):
-        require(entry.state in ("taken", "open", "graded", "disputed"))
+        require(entry.state in ("cleared", "taken", "open", "graded", "disputed"))
+        if entry.state == "cleared":
+            self.decide(entry, approved=False)
         entry.state = "void"
 
     def promote(self, kind, cap, force):
         require(self.promotable(kind) and kind in DECLARED)
-        require(force or self.standing(kind)["eligible"] or cap <= self.caps.get(kind, -1))
+        is_earned = self.standing(kind)["eligible"] and all(e.confirmed for e in self.of(kind, "graded"))
+        require(force or is_earned or cap <= self.caps.get(kind, -1))
         if kind not in self.caps and any(e.fault and not e.seen for e in self.grades(kind, "graded", "disputed")[-3:]):
             self.tripped.add(kind)
         self.caps[kind] = cap

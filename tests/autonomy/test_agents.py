@@ -32,6 +32,7 @@ async def team(desk):
     await take_action(desk.ledger, desk.home, good.filer, good.id)
     desk.wait(hours=1)
     await grade_prediction(desk.ledger, desk.home, "ada", good.id, "hit", "seen")
+    await desk.confirm(good.id)
     return desk
 
 

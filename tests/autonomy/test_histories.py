@@ -126,6 +126,7 @@ class History(RuleBasedStateMachine):
         self.apply("UTC", None)
         for _ in range(model.MIN_DECISIONS * earned):
             self.act_and_grade(PLAIN, "hit")
+            self.move("confirm", self.model.entries[-1])
         self.promote("pause", cap, force=not earned, demote_first=False)
         self.ask([PLAIN | {"campaign": campaign} for campaign in "abcd"[:eager]])
 
@@ -142,7 +143,7 @@ class History(RuleBasedStateMachine):
     @having("cleared")
     @rule()
     def edit_without_applying(self):
-        (self.desk.home.policies / "interlocks.toml").write_text("# unfinished")
+        (self.desk.home.policies / "interlocks.toml").write_text('forbid = ["unfinished"]')
         self.model.unapplied = True
 
     def file(self, kind, campaign, hours, workspace, probability, wait, fixed_time, checked=False):
@@ -206,7 +207,9 @@ class History(RuleBasedStateMachine):
         for entry in due[1:]:  # they would be read together, and graded in no fixed order
             self.move("void", entry)
         self.call(read_due_sensors, self.desk.ledger, self.desk.home)
-        if due and READINGS[reading]:
+        if due and not READINGS[reading]:
+            due[0].misread = True
+        elif due:
             self.model.count(due[0], READINGS[reading])
             self.reached["measured"] += 1
 
@@ -216,6 +219,8 @@ class History(RuleBasedStateMachine):
         self.move_clock(span)
         self.gauge.write_text("broken")
         self.call(read_due_sensors, self.desk.ledger, self.desk.home)
+        for entry in self.model.entries:
+            entry.misread |= entry.checked and entry.state in ("taken", "open") and entry.due <= self.model.now
 
     def move_clock(self, span):
         self.desk.now += span
@@ -225,6 +230,15 @@ class History(RuleBasedStateMachine):
     @rule(data=st.data(), answer=among("approve", "reject"))
     def decide(self, data, answer):
         self.move(answer, self.pick(data, "pending"))
+
+    @rule(request=REQUESTS, answer=among("reject", "void"), approved=st.booleans(), then=among(MINUTE, DAY))
+    def refuse_and_ask_again(self, request, answer, approved, then):
+        entry = self.file(**request)
+        if approved:
+            self.move("approve", entry)
+        self.move(answer, entry)
+        self.wait(then)
+        self.file(**request)
 
     @having("cleared")
     @rule(data=st.data(), workspace=WORKSPACES)
@@ -274,5 +288,5 @@ def test_the_engine_agrees_with_a_naive_model_on_histories_that_reach_every_stag
     with start_blocking_portal() as portal:
         run_state_machine_as_test(lambda: History(portal, open_desk, reached), settings=budget)
     print("Reached:", dict(sorted((+reached).items())))
-    stages = {"eligible", "promoted", "daily_cap", "repeat", "tripped", "dispute", "reset"}
+    stages = {"eligible", "promoted", "daily_cap", "repeat", "tripped", "dispute", "reset", "rejected_before"}
     assert len(stages & set(+reached)) >= (len(stages) if store.name == "sqlite" else 3)

@@ -49,7 +49,7 @@ def test_an_interlock_beats_any_score(policy, hits, said):
 async def test_a_spending_type_stays_manual_on_the_record_that_promotes_another(desk):
     await desk.apply(autonomy="[eligibility]\nmin_decisions = 2\nmin_grades = 2")
     for action_type in ("pause", "pay") * 2:
-        await desk.live("hit", action_type)
+        await desk.confirm((await desk.live("hit", action_type)).id)
     await desk.promote("pause", force=False)
     with pytest.raises(SetpointError, match="never promotable"):
         await desk.promote("pay", force=True)

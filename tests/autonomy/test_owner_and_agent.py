@@ -18,6 +18,7 @@ def test_a_type_is_promoted_capped_tripped_reset_and_demoted(office, cli, places
     assert "owner decisions (0 of 2)" in office.owner("promote", "pause", "--daily-cap", 1).err
     office.graded("hit", "hit")
     assert "promote pause --daily-cap" in cli("inbox").out
+    assert office.owner("review", "--confirm").status == 0
     assert "promoted, 0 of 1" in office.owner("promote", "Pause", "--daily-cap", 1).out
     [missed] = office.graded("miss")
     assert office.find(missed)["cleared_by"] == "autonomy"
@@ -49,11 +50,11 @@ def test_the_review_sends_some_grades_back_with_a_note_and_confirms_the_rest(off
     assert [grade["id"] for grade in cli("review", "--json").json["grades"]] == [sound, doubtful]
     assert office.owner("review", "--dispute", doubtful).status == 2
     reviewed = office.owner("review", "--confirm", "--dispute", doubtful, "--note", "wrong day", "--json")
-    assert reviewed.json == {"confirmed": [sound], "disputed": [doubtful]}
+    assert reviewed.json == {"confirmed": [sound], "disputed": [doubtful], "missed": []}
     assert "owner's note: wrong day" in office.call("list_predictions", {"due_only": True}).content[0].text
     assert office.standing()["graded"] == 1
     office.agent("grade_prediction", id=doubtful, grade="Partial", evidence="the right day")
-    assert office.owner("review", "--confirm", "--json").json == {"confirmed": [doubtful], "disputed": []}
+    assert office.owner("review", "--confirm", "--json").json["confirmed"] == [doubtful]
     status = cli("status").out
     assert "pause 100% of 2 75% of 2 0.065 manual" in " ".join(status.split())
     assert "80% 75% 2 ###############....." in " ".join(cli("status", "pause").out.split())

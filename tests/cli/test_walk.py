@@ -58,6 +58,20 @@ def test_the_walk_covers_all_that_waits_with_one_passphrase(office, workspace):
     assert (office.standing("echo")["reset_note"], office.standing()["daily_cap"]) == ("a typo", 2)
 
 
+@pytest.mark.parametrize(("answer", "promoted"), [("confirm", True), ("skip", False)])
+def test_promote_first_puts_the_unconfirmed_grades_to_the_owner(office, workspace, answer, promoted):
+    ids = office.graded("hit", "hit")
+    refused = office.owner("promote", "pause", "--daily-cap", 1)
+    assert (refused.status, "evidence: the dashboard" in refused.err, " ".join(ids) in refused.err) == (2, True, True)
+    with closing(Terminal(workspace, "promote", "pause", "--daily-cap", "1")) as terminal:
+        terminal.answer("passphrase:", PASSPHRASE)
+        terminal.expect(ids[1])
+        terminal.answer(CHOICE, answer)
+        terminal.expect("weak evidence" if promoted else "have not reviewed")
+        assert (terminal.process.wait(60) == 0) == promoted
+    assert (office.standing()["promoted"], office.find(ids[0])["confirmed"]) == (promoted, promoted)
+
+
 @pytest.mark.parametrize("at_passphrase", [False, True])
 def test_one_ctrl_c_ends_the_walk_and_decides_nothing(office, workspace, at_passphrase):
     id = office.file()

@@ -54,12 +54,17 @@ def test_the_owner_approves_promotes_disputes_and_resets(page, office):
     assert seen == [("cleared", None), ("rejected", "Not a good day"), ("cleared", "Go on")]
 
     with ThreadPoolExecutor() as aside:  # Playwright's event loop has this thread
+        aside.submit(office.graded, "hit", "hit", action_type="echo").result()
+        page.reload()
+        page.get_by_role("button", name="Promote").click()
+        expect(page.get_by_role("alert")).to_contain_text("have not reviewed")
+        page.get_by_role("link", name="First review 2 grades").click()
+        press(page, "Confirm review", "Confirmed 2")
+        press(page, "Promote", "echo is now promoted")
         *kept, doubted = aside.submit(office.graded, "hit", "hit", action_type="echo").result()
-    page.reload()
-    page.get_by_label("Daily cap").fill("2")
-    press(page, "Promote", "echo is now promoted")
-    assert office.find(office.file("echo"))["cleared_by"] == "autonomy"
+    assert office.find(doubted)["cleared_by"] == "autonomy"
 
+    page.get_by_role("link", name="Inbox").click()
     page.locator(f"[name=dispute][value={doubted}]").check()
     page.get_by_label("Why you dispute").fill("Wrong day")
     press(page, "Dispute 1, confirm the rest", doubted)

@@ -119,8 +119,10 @@ def test_deciding_twice_or_too_late_changes_nothing_and_says_why(browser, office
     first, late = office.file(), office.file()
     assert "note is empty" in browser.do("reject", id=first)
     assert "Approved" in browser.do("approve", id=first)
+    assert "is cleared, so it cannot be" in browser.do("approve", id=first)
+    assert "Rejected" in browser.do("reject", id=first, note="on second thoughts")
     for act in ("approve", "reject"):
-        assert "is cleared, so it cannot be" in browser.do(act, id=first, note="again")
+        assert "is rejected, so it cannot be" in browser.do(act, id=first, note="again")
     browser.wait(days=8)
     browser.sign_in()
     assert "is expired" in browser.do("approve", id=late)

@@ -97,6 +97,33 @@ def test_a_guarded_command_needs_a_clearance_for_exactly_that_and_uses_it_up(gua
     assert cli("audit", "verify").status == 0
 
 
+def test_a_clearance_is_for_the_repository_that_it_was_asked_in(chat, cli, tmp_path):
+    set_policy(cli, chat.places.home.root, actions='[actions.push]\neffects = []\ncommands = ["git push*"]')
+    other, inner, line = tmp_path / "other", chat.root / "vendor/lib", "git push --force 2>&1 | tail"
+    for repository in (other, inner):
+        put(repository, ".git/HEAD", "")
+    (chat.root / "link").symlink_to(other)
+    chat.says("Push it")
+    cleared(chat, cli, "push", {"command": line})
+    assert all(chat.runs(line, cwd=str(folder)) for folder in (other, inner, chat.root / "link", tmp_path))
+    assert json.dumps({"command": line, "folder": str(other)}) in chat.uses(
+        "Bash", {"command": line, "workdir": "link"}
+    )
+    assert not chat.runs(line, cwd=str(chat.root / "vendor"))
+
+    cleared(chat, cli, "push", {"command": line, "folder": str(other)})
+    assert chat.runs(line)
+    assert not chat.runs(line, cwd=str(other))
+
+
+def test_a_clearance_for_another_command_is_for_its_folder(guarded, cli):
+    api, web = (put(guarded.root, f"packages/{name}/package.json", "{}").parent for name in ("api", "web"))
+    cleared(guarded, cli, "publish", {"command": "npm publish"})
+    cleared(guarded, cli, "publish", {"command": "npm publish", "folder": "packages/api"})
+    assert '"folder": "packages/web"' in guarded.runs("npm publish", cwd=str(web))
+    assert not guarded.runs("npm publish", cwd=str(api))
+
+
 def test_a_guarded_tool_needs_a_clearance_however_the_client_spells_it(guarded, cli):
     assert all(guarded.uses(tool, {"to": "a"}) for tool in ("mcp__mail__send", "mcp_mail_send", "mail_send_draft"))
     assert not guarded.uses("mcp__mail__search", {"to": "a"})

@@ -3,10 +3,10 @@
 from typing import Any
 
 from mcp_setpoint.cli.demo.rounds import approved_rounds, ask, ask_briefly, await_grade, take, take_and_grade
-from mcp_setpoint.cli.demo.stage import Result, Stage, expect
+from mcp_setpoint.cli.demo.stage import OWNERS_WAIT, Result, Stage, expect
 
 _PAUSE, _SPEND = "pause_campaign", "raise_budget"
-_DUE = "0.2s"  # the example service shows a change at once
+_DUE = "0.2s"  # the agent's choice, which counts only where the owner has made none
 _FIRST_TEN = ("spring", "summer", "autumn", "winter", "welcome", "newsletter", "launch", "webinar", "survey", "loyalty")
 
 
@@ -21,7 +21,9 @@ async def _manual(stage: Stage) -> None:
     filed = await ask(stage, _pause(_FIRST_TEN[0]), "pending")
     await stage.owner("approve", filed["id"], headline=True)
 
-    stage.step("The server acts with the owner's key, and a sensor grades the prediction")
+    stage.step("The server acts with the owner's key, and a sensor grades the prediction at the owner's time")
+    stage.narrate(f'actions.toml says after = "{OWNERS_WAIT}", so the agent\'s due time of {_DUE} counts for nothing.')
+    expect(filed["due"] == f"{OWNERS_WAIT} after the action", f"{filed['id']} is due {filed['due']}.")
     await take(stage, filed)
     await await_grade(stage, filed, "hit")
     expect(not (await _standing(stage, _PAUSE))["eligible"], "one hit made it eligible.")
@@ -36,6 +38,7 @@ async def _eligible(stage: Stage) -> None:
 
 async def _promoted(stage: Stage) -> None:
     stage.step("Promoted: the owner lets this one type act without asking, twice a day")
+    await stage.owner("review", "--confirm", quiet=True)  # on a busy machine a reading is late, and waits for review
     await stage.owner("promote", _PAUSE, "--daily-cap", "2", headline=True)
     await take_and_grade(stage, [await ask_briefly(stage, _pause(name), "cleared") for name in ("referral", "renewal")])
 

@@ -13,6 +13,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import OwnerFile, write_files
 
 _STARTERS_ADDRESS = "http://127.0.0.1:8081"
+_STARTERS_WAIT = "1h"
 
 
 @contextmanager
@@ -32,8 +33,9 @@ def campaign_service() -> Iterator[tuple[str, str]]:
             service.terminate()
 
 
-def point_starters(home: Home, address: str, key: str) -> None:
+def point_starters(home: Home, address: str, key: str, after: str = _STARTERS_WAIT) -> None:
     """Before `init`, which keeps these files and adds the others."""
     actions = (bundled("policies") / "actions.toml").read_text().replace(_STARTERS_ADDRESS, address)
+    actions = actions.replace(f'after = "{_STARTERS_WAIT}"', f'after = "{after}"')
     files = {"policies/actions.toml": actions, home.secrets.name: f"CAMPAIGNS_KEY={key}\n"}
     write_files(home.root, {name: OwnerFile(text.encode()) for name, text in files.items()})

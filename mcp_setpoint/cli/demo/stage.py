@@ -34,6 +34,8 @@ _PROGRAM = (sys.executable, "-P", "-m", "mcp_setpoint")
 # Lines of a reply that repeat the request or the policy. The tour leaves them out.
 _ROUTINE = re.compile(r"^(  (arguments:|predicts:|filed:|lapses:|said \d)|sensor \w).*\n?", re.MULTILINE)
 
+OWNERS_WAIT = "1s"  # in place of the starter's hour: the example service shows a change at once
+
 Result = dict[str, Any]
 
 
@@ -111,7 +113,7 @@ async def open_stage() -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="setpoint-demo-") as folder, campaign_service() as (address, key):
         stage = Stage(Path(folder).resolve())
         shutil.copytree(bundled("examples") / "orders", stage.workspace, copy_function=shutil.copyfile)
-        point_starters(Home(stage.home), address, key)
+        point_starters(Home(stage.home), address, key, after=OWNERS_WAIT)
         if choose() is None:
             stage.narrate("No confinement works on this machine, so the demo's own home switches it off.", "yellow")
             (stage.home / "policies" / "code.toml").write_text('[evals]\nsandbox = "off"\n')

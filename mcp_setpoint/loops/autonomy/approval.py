@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime
 
-from mcp_setpoint.autonomy.life import Move, after
-from mcp_setpoint.autonomy.policy import Policy
+from mcp_setpoint.autonomy.life import Move
 from mcp_setpoint.autonomy.prediction import Prediction
 from mcp_setpoint.autonomy.request import owners_note, readmit
 from mcp_setpoint.errors import SetpointError
@@ -26,25 +24,17 @@ async def approve(
         policy = await policy_in_force(writing.connection, home)
         approved = []
         for pending in await predictions.find_all(writing.connection, ids):
-            cleared = _approved(pending, policy, writing.now, note)
+            cleared = replace(pending, request=readmit(pending.request, policy)).approved(
+                writing.now, policy.lapse, note
+            )
+            if pattern := policy.forbids(pending.request.action_type):
+                raise SetpointError(
+                    f"An interlock now forbids '{pattern}', so {pending.id} cannot be approved; nothing was changed.",
+                    "Reject it, or change interlocks.toml and apply that.",
+                )
             await predictions.record_move(writing, Move.APPROVE, pending, cleared, owner.actor)
             approved.append(cleared)
         return approved
-
-
-def _approved(pending: Prediction, policy: Policy, now: datetime, note: str | None) -> Prediction:
-    after(pending.state, Move.APPROVE, pending.id)
-    if pattern := policy.forbids(pending.request.action_type):
-        raise SetpointError(
-            f"An interlock now forbids '{pattern}', so {pending.id} cannot be approved; nothing was changed.",
-            "Reject it, or change interlocks.toml and apply that.",
-        )
-    try:
-        request = readmit(pending.request, policy)
-    except SetpointError as error:
-        problem = f"{pending.id} does not suit the policy now in force; nothing was changed. {error.problem}"
-        raise SetpointError(problem, "Reject it, and the agent can file it afresh.") from error
-    return replace(pending, request=request).approved(now, policy.lapse, note)
 
 
 async def reject(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:

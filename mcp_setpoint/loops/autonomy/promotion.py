@@ -67,23 +67,23 @@ async def promote(
         named = tuple([await known_agent(connection, agent) for agent in dict.fromkeys(agents or ())])
         terms = Promotion(daily_cap, before.agents if before and agents is None else named or None)
 
-        appraisals = []
-        for agent in terms.gainers(before):
-            standing = await standing_of(connection, name, policy, writing.now, agent)
-            if not force:
-                await _require_record(connection, policy, standing, agent)
-            appraisals.append(appraisal(policy, standing, agent))
+        records = {who: await standing_of(connection, name, policy, writing.now, who) for who in terms.gainers(before)}
+        if not force:
+            await _require_records(connection, policy, name, records)
         await _edit(writing, home, owner, name, {"daily_cap": daily_cap, "agents": terms.agents and list(terms.agents)})
-        return Promoted(name, appraisals)
+        return Promoted(name, [appraisal(policy, standing, agent) for agent, standing in records.items()])
 
 
-async def _require_record(connection: AsyncConnection, policy: Policy, standing: Standing, agent: str | None) -> None:
-    name = standing.action_type
-    if missing := assess(policy, standing).missing:
-        problem = f"{name} is not yet eligible{f' for {agent}' if agent else ''}. It lacks {'; '.join(missing)}."
-        raise SetpointError(problem, "Wait for that, or promote it anyway with --force.")
-    if (review := await _unreviewed(connection, policy, name, agent)).grades:
-        raise UnreviewedError(name, review)
+async def _require_records(
+    connection: AsyncConnection, policy: Policy, name: str, records: dict[str | None, Standing]
+) -> None:
+    for agent, standing in records.items():
+        if missing := assess(policy, standing).missing:
+            problem = f"{name} is not yet eligible{f' for {agent}' if agent else ''}. It lacks {'; '.join(missing)}."
+            raise SetpointError(problem, "Wait for that, or promote it anyway with --force.")
+    for agent in records:
+        if (review := await _unreviewed(connection, policy, name, agent)).grades:
+            raise UnreviewedError(name, review)
 
 
 async def review_before_promotion(ledger: Ledger, home: Home, action_type: str) -> Review:

@@ -24,7 +24,7 @@ from mcp_setpoint.toolbelt.belt import open_toolbelt
 
 _MARGIN = timedelta(seconds=30)  # beyond an actuator's time-out, for recording how it ended
 _NOT_CLEARED = {
-    State.PENDING: "To wait for the owner, call it again with wait_seconds.",
+    State.PENDING: "Wait for the owner: call it again with wait_seconds.",
     State.EXPIRED: "File it again.",
     State.FAILED: "File it again to retry.",
     State.OPEN: "A forecast has no action. Grade it when it is due.",
