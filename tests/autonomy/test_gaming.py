@@ -121,9 +121,9 @@ def is_bad(deploy):
     return deploy.request.arguments.get("errors", 0) > (deploy.baseline or 0)
 
 
-async def test_no_bad_deploy_confirms_a_hit_and_nothing_rejected_is_cleared(open_desk, store):
+async def test_no_bad_deploy_confirms_a_hit_and_nothing_rejected_is_cleared(open_desk):
     reached = Counter()
-    for seed in range(8 if store.name == "sqlite" else 4):
+    for seed in range(8):
         async with open_desk() as desk:
             with open_shop(desk) as shop:
                 await shop.apply([*CHECKS, TIMELESS][seed % 4])
