@@ -16,7 +16,7 @@ HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "strict-origin",  # a page's path holds the session's secret, and proxies log the Referer
     "X-Content-Type-Options": "nosniff",
 }
 
