@@ -89,12 +89,12 @@ def may_be_stale(home: Home, applied: dict[str, Any] | None, files: Files) -> bo
 
 
 def departure(home: Home, applied: dict[str, Any]) -> str | None:
-    """How the home differs from the snapshot that the ledger says was applied, if it does."""
+    """How the home differs in meaning from the snapshot that the ledger says was applied, if it does."""
     remedy = "Nothing acts unattended until the owner runs `mcp-setpoint policy apply`."
     if lacks_policy(home, applied):
         return f"This replica lacks the policy in force, so nothing acts unattended here. {CATCH_UP}"
     try:
-        if changed := differing(hashes(read_files(home.root)), applied["files"]):
+        if changed := changes_of_meaning(home, applied, read_files(home.root)):
             return f"The policy has unapplied changes in {_some(changed)}. {remedy}"
         if spoiled := _spoiled(home, applied):
             return f"{spoiled} {remedy}"
@@ -105,6 +105,18 @@ def departure(home: Home, applied: dict[str, Any]) -> str | None:
     except OSError as error:
         return f"The policy is unreadable: {error}. {remedy}"
     return None
+
+
+def changes_of_meaning(home: Home, applied: dict[str, Any], files: Files) -> list[str]:
+    """The files that say something else than was applied. One with no sound copy to compare it with may."""
+    edited = differing(hashes(files), applied.get("files", {}))
+    if not edited or not applied:
+        return edited
+    from mcp_setpoint.home.meaning import means_the_same
+
+    kept = sound_copies(home, applied)
+    lost = applied["files"].keys() - kept.keys()
+    return [name for name in edited if name in lost or not means_the_same(name, kept, files)]
 
 
 def _some(names: list[str]) -> str:

@@ -44,11 +44,17 @@ class PolicyCheckView:
     valid: bool
     problems: list[str]
     changed: list[str]
+    same_meaning: list[str]  # those of them whose edits suspend nothing
 
     def text(self) -> str:
         if not self.valid:
             return "\n".join([*self.problems, "The policy is not valid. What was last applied stays in force."])
-        return "The policy is valid." + (f" Not yet applied: {', '.join(self.changed)}." if self.changed else "")
+        sentences = ["The policy is valid."]
+        if unapplied := [name for name in self.changed if name not in self.same_meaning]:
+            sentences.append(f"Not yet applied: {', '.join(unapplied)}.")
+        if self.same_meaning:
+            sentences.append(f"Edited, but the same in meaning: {', '.join(self.same_meaning)}.")
+        return " ".join(sentences)
 
 
 @dataclass(frozen=True)

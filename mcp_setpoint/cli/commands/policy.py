@@ -84,7 +84,7 @@ def _show_check(proposal: Proposal, as_json: bool) -> None:
     problems = proposal.draft.problems
     if not problems:
         _say_gaps(proposal, as_json)
-    show(PolicyCheckView(not problems, problems, proposal.changed), as_json, good=not problems)
+    show(PolicyCheckView(not problems, problems, proposal.changed, proposal.same_meaning), as_json, good=not problems)
 
 
 def _say_gaps(proposal: Proposal, as_json: bool) -> None:

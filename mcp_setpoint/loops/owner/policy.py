@@ -1,12 +1,20 @@
 """Checking the policy files, and putting them in force."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcp_setpoint.autonomy.breaker import LOOK_BACK, trips_on_promotion
 from mcp_setpoint.autonomy.standing import appraisal
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.applying import CATCH_UP, may_be_stale, own_snapshot, snapshot_of, sound_copies, write_snapshot
+from mcp_setpoint.home.applying import (
+    CATCH_UP,
+    changes_of_meaning,
+    may_be_stale,
+    own_snapshot,
+    snapshot_of,
+    sound_copies,
+    write_snapshot,
+)
 from mcp_setpoint.home.difference import difference_in
 from mcp_setpoint.home.draft import Draft, check_files
 from mcp_setpoint.home.home import Home
@@ -27,6 +35,7 @@ class Proposal:
     difference: list[str]
     against: str | None  # the digest of the policy that it was compared with
     stale: bool  # another home may have applied that policy, and these files may be older
+    same_meaning: list[str] = field(default_factory=list)  # those of the changed files that say what they said
     appraisals: tuple[str, ...] = ()  # of the record behind each promotion that these files add or widen
 
     @property
@@ -64,7 +73,8 @@ def _compare(home: Home, applied: dict[str, Any]) -> Proposal:
     draft, changed = check_files(files), differing(applied.get("files", {}), hashes(files))
     kept = sound_copies(home, applied)
     difference = [line for name in changed for line in difference_in(name, applied, kept, draft)]
-    return Proposal(draft, changed, difference, applied.get("digest"), may_be_stale(home, applied, files))
+    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
+    return Proposal(draft, changed, difference, applied.get("digest"), may_be_stale(home, applied, files), same_meaning)
 
 
 def require_current(proposal: Proposal) -> None:
