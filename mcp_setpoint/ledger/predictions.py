@@ -43,6 +43,7 @@ class Selection:
     action_type: str | None = None
     owed_by: datetime | None = None  # only those whose grade is owed by then
     before: str | None = None  # only those filed before the one with this id
+    agent: str | None = None
 
 
 async def find(connection: AsyncConnection, id: str) -> Prediction:
@@ -110,6 +111,8 @@ async def newest(connection: AsyncConnection, selection: Selection, limit: int |
         query = query.where(column.state == selection.state)
     if selection.action_type:
         query = query.where(column.action_type == selection.action_type)
+    if selection.agent:
+        query = query.where(column.agent == selection.agent)
     if selection.owed_by:
         query = query.where(_ANY_TYPE, column.grade_owed_from <= selection.owed_by)
     if selection.before:

@@ -13,7 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_setpoint.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.console.guard import OwnSite
-from mcp_setpoint.server.backend import CALLER
+from mcp_setpoint.loops.owner.tokens import Access, Token
+from mcp_setpoint.server.backend import CALLER, Caller
 from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.limits import MAX_BODY, MAX_WORKSPACE, Allowance
 from mcp_setpoint.views.text import inert
@@ -35,9 +36,11 @@ class Admission:
         request = Request(scope, receive)
         try:
             self._site.check(request.headers, request.method)
-            agent = await self._bearers.agent(request.headers.get("authorization", "")) if self._bearers else LOCAL
+            token = await self._bearers.token(request.headers.get("authorization", "")) if self._bearers else None
+            agent = token.agent if token else LOCAL
             self._count(agent)
-            caller, body = Filer(agent, _workspace(request), remote=True), await _body(request)
+            _check_access(token, scope["path"])
+            caller, body = Caller(Filer(agent, _workspace(request), remote=True), token), await _body(request)
         except HTTPException as refusal:
             self._refused(refusal.status_code)
             await _answer(refusal, scope["path"])(scope, receive, send)
@@ -57,6 +60,12 @@ class Admission:
             problem = f"{agent} is over the limit of {self._per_minute} requests a minute; nothing was done."
             raise HTTPException(429, f"{problem} Try again in {wait} s.", {"Retry-After": str(wait)})
         self._allowances[agent].spend()
+
+
+def _check_access(token: Token | None, path: str) -> None:
+    if token and token.access is Access.METRICS and path.rstrip("/") != "/metrics":
+        remedy = "The owner makes one for an agent with `mcp-setpoint token add NAME`."
+        raise HTTPException(403, f"The token of {token.agent} opens only /metrics; nothing was done. {remedy}")
 
 
 def _workspace(request: Request) -> str:

@@ -6,6 +6,7 @@ from mcp.types import CallToolResult
 from pydantic import StrictFloat
 
 from mcp_setpoint.autonomy.request import Filing
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.tools import ACTS, READS, RECORDS, StrictServer, reply
 from mcp_setpoint.views.prediction import (
@@ -61,15 +62,20 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
 
     @server.tool(description=TAKE_ACTION, annotations=ACTS)
     async def take_action(id: str) -> Annotated[CallToolResult, PredictionView]:
+        from mcp_setpoint.loops.autonomy.listing import require_visible
         from mcp_setpoint.loops.autonomy.taking import take_action
 
-        return reply(fitted_taken(await take_action(await backend.current(), backend.places.home, backend.filer(), id)))
+        ledger, home = await backend.current(), backend.places.home
+        await require_visible(ledger, id, backend.sees_only())
+        return reply(fitted_taken(await take_action(ledger, home, backend.filer(), id)))
 
     @server.tool(description=GRADE_PREDICTION, annotations=RECORDS)
     async def grade_prediction(id: str, grade: str, evidence: str) -> Annotated[CallToolResult, PredictionView]:
         from mcp_setpoint.loops.autonomy.grading import grade_prediction
+        from mcp_setpoint.loops.autonomy.listing import require_visible
 
         ledger, home = await backend.current(), backend.places.home
+        await require_visible(ledger, id, backend.sees_only())
         return reply(fitted_prediction(await grade_prediction(ledger, home, backend.agent(), id, grade, evidence)))
 
     @server.tool(description=LIST_PREDICTIONS, annotations=READS)
@@ -83,10 +89,18 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         from mcp_setpoint.loops.autonomy.listing import find_prediction, list_predictions
 
         ledger, home = await backend.current(), backend.places.home
+        agent = backend.sees_only()
         if id:
-            return reply(fitted_page([await find_prediction(ledger, id)]))
+            return reply(fitted_page([await find_prediction(ledger, id, agent)]))
         found = await list_predictions(
-            ledger, home, limit=PAGE + 1, state=state, action_type=action_type, due_only=due_only, cursor=cursor
+            ledger,
+            home,
+            limit=PAGE + 1,
+            state=state,
+            action_type=action_type,
+            due_only=due_only,
+            cursor=cursor,
+            agent=agent,
         )
         return reply(fitted_page(found))
 
@@ -94,7 +108,13 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     async def get_autonomy_status(
         action_type: str | None = None, agent: str | None = None
     ) -> Annotated[CallToolResult, StatusView]:
+        from mcp_setpoint.loops.autonomy.agents import read_own_status
         from mcp_setpoint.loops.autonomy.status import read_status
 
-        status = await read_status(await backend.current(), backend.places.home, action_type, agent)
-        return reply(fitted_status(status))
+        ledger, home = await backend.current(), backend.places.home
+        if (own := backend.sees_only()) is None:
+            return reply(fitted_status(await read_status(ledger, home, action_type, agent)))
+        if agent and agent != own:
+            remedy = "Leave out agent, or ask the owner for a token made with `--access all`."
+            raise SetpointError(f"This token sees only the record of {own}.", remedy)
+        return reply(fitted_status(await read_own_status(ledger, home, own, action_type)))

@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
@@ -13,9 +13,16 @@ from mcp_setpoint.loops.places import Places
 
 if TYPE_CHECKING:
     from mcp_setpoint.ledger.ledger import Ledger
+    from mcp_setpoint.loops.owner.tokens import Token
 
-CALLER: ContextVar[Filer] = ContextVar("caller")  # of the HTTP request in hand
-_NOBODY = Filer(LOCAL, "", remote=True)
+
+class Caller(NamedTuple):
+    filer: Filer
+    token: "Token | None" = None
+
+
+CALLER: ContextVar[Caller] = ContextVar("caller")  # of the HTTP request in hand
+_NOBODY = Caller(Filer(LOCAL, "", remote=True))
 
 
 class Backend:
@@ -53,8 +60,18 @@ class Backend:
 
     def agent(self) -> str:
         """Who is calling: the name on the bearer token, if there is one."""
-        return CALLER.get(_NOBODY).agent
+        return CALLER.get(_NOBODY).filer.agent
+
+    def token(self) -> "Token | None":
+        return CALLER.get(_NOBODY).token
+
+    def sees_only(self) -> str | None:
+        """The one agent whose work the caller may see. None if it may see everyone's, as one with no token does."""
+        token = self.token()
+        return token.agent if token and not token.sees_all else None
 
     def filer(self) -> Filer:
         """In this server's workspace. Where it has none, in whichever the caller says."""
-        return Filer(self.agent(), str(self.places.workspace)) if self.places.has_workspace else CALLER.get(_NOBODY)
+        if self.places.has_workspace:
+            return Filer(self.agent(), str(self.places.workspace))
+        return CALLER.get(_NOBODY).filer

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.owner.tokens import agent_for, hash_of, token_hashes
+from mcp_setpoint.loops.owner.tokens import Token, agent_for, hash_of, read_token, token_hashes
 from mcp_setpoint.server.limits import FAILED_AUTHENTICATIONS_PER_MINUTE, Allowance
 
 _ASK = "The owner makes one with `mcp-setpoint token add NAME`; send it as `Authorization: Bearer TOKEN`."
@@ -26,30 +26,43 @@ class Bearers:
         self._listed: set[str] = set()
         self._listed_at = -math.inf
         self._last_fault = ""
+        self._by_agent: dict[str, Token] = {}
 
-    async def agent(self, authorization: str) -> str:
+    async def token(self, authorization: str) -> Token:
         scheme, _, token = authorization.partition(" ")
         try:
-            agent = await self._holder(token.strip() if scheme.lower() == "bearer" else "")
+            found = await self._check(token.strip() if scheme.lower() == "bearer" else "")
         except (SetpointError, OSError) as error:  # its words may name the database, and this caller is a stranger
             if self._last_fault != str(error):
                 logging.getLogger(__name__).warning("Tokens cannot be checked: %s", error)
             self._last_fault, self._listed_at = str(error), -math.inf
             raise HTTPException(503, _LEDGER_DOWN, {"Retry-After": "5"}) from error
         self._last_fault = ""
-        return agent
+        return found
 
-    async def _holder(self, token: str) -> str:
+    async def _check(self, token: str) -> Token:
         wait = self._failures.wait()
         worth_asking = token and (not wait or await self._is_listed(token))
-        if worth_asking and (agent := await agent_for(await self._ledger(), token)):
-            return agent
+        if worth_asking and (found := await self._find(token)):
+            return found
         problem = "The token is unknown or revoked." if token else "The request has no token."
         if wait:
             flood = f"Over {FAILED_AUTHENTICATIONS_PER_MINUTE} requests have failed to authenticate in a minute."
             raise HTTPException(429, f"{problem} {flood} {_ASK}", {"Retry-After": str(wait)})
         self._failures.spend()
         raise HTTPException(401, f"{problem} {_ASK}", {"WWW-Authenticate": 'Bearer realm="mcp-setpoint"'})
+
+    async def _find(self, token: str) -> Token | None:
+        """A token's access never changes, so that is read only once."""
+        ledger, hashed = await self._ledger(), hash_of(token)
+        if (agent := await agent_for(ledger, token)) is None:
+            return None
+        known = self._by_agent.get(agent)
+        if known and known.hash == hashed:
+            return known
+        if found := await read_token(ledger, agent, hashed):
+            self._by_agent[agent] = found
+        return found
 
     async def _is_listed(self, token: str) -> bool:
         """A flood of wrong tokens costs one query a second, and shuts out no right one."""

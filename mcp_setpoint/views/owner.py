@@ -80,6 +80,7 @@ class TokenView:
 class ListedToken:
     name: str
     added_at: str
+    access: str
 
 
 @dataclass(frozen=True)
@@ -88,5 +89,5 @@ class TokensView:
 
     def text(self) -> str:
         width = max((len(token.name) for token in self.tokens), default=0)
-        lines = (f"{token.name:<{width}}  added {token.added_at}" for token in self.tokens)
+        lines = (f"{token.name:<{width}}  access {token.access:<7}  added {token.added_at}" for token in self.tokens)
         return "\n".join(lines) or "There are no tokens. `mcp-setpoint token add NAME` makes one."

@@ -163,7 +163,7 @@ async def test_a_flood_of_wrong_tokens_spares_the_database_and_shuts_out_no_righ
 
     async def status(token):
         with pytest.raises(HTTPException) as refusal:
-            await bearers.agent(f"Bearer {token}")
+            await bearers.token(f"Bearer {token}")
         return refusal.value.status_code
 
     def note(_connection, _cursor, statement, *_):
@@ -176,11 +176,11 @@ async def test_a_flood_of_wrong_tokens_spares_the_database_and_shuts_out_no_righ
     assert {await status(number) for number in range(500)} == {429}
     event.remove(Engine, "before_cursor_execute", note)
     assert sum("credentials" in statement for statement in statements) == 1
-    assert await bearers.agent(ada["Authorization"]) == "ada"
+    assert (await bearers.token(ada["Authorization"])).agent == "ada"
     await revoke_token(team.desk.ledger, Owner(), "ada")
     assert await status(ada["Authorization"].split()[1]) == 429
     bob, now = await team.token("bob"), 1
-    assert await bearers.agent(bob["Authorization"]) == "bob"
+    assert (await bearers.token(bob["Authorization"])).agent == "bob"
 
 
 async def test_with_the_ledger_down_the_refusal_says_so_and_service_resumes(team, ada):

@@ -7,17 +7,24 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.owner.tokens import add_token, list_tokens, revoke_token
+from mcp_setpoint.loops.owner.tokens import Access, add_token, list_tokens, revoke_token
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.views.owner import ListedToken, TokensView, TokenView
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent that the token names.")]
+_ACCESS = "own: it sees its own predictions. all: every agent's. metrics: it opens only /metrics."
 
 
-async def add(places: Places, name: Name, from_stdin: FromStdin = False, as_json: AsJson = False) -> None:
+async def add(
+    places: Places,
+    name: Name,
+    access: Annotated[Access, typer.Option(help=_ACCESS, case_sensitive=False)] = Access.OWN,
+    from_stdin: FromStdin = False,
+    as_json: AsJson = False,
+) -> None:
     """Make a token and print it, once."""
     async with open_ledger(places.home) as ledger:
-        token = await add_token(ledger, await ask_owner(ledger, from_stdin), name)
+        token = await add_token(ledger, await ask_owner(ledger, from_stdin), name, access)
     say(f"The bearer token of {name}. Only its hash is kept, so copy it now.", err=True)
     show(TokenView(name, token), as_json)
 
@@ -30,12 +37,13 @@ async def revoke(places: Places, name: Name, from_stdin: FromStdin = False, as_j
 
 
 async def list_(places: Places, as_json: AsJson = False) -> None:
-    """List the agents that have a token."""
-    added = {}
+    """List the agents that have a token, and the access of each."""
+    issued = []
     if places.home.has_ledger():
         async with open_ledger(places.home) as ledger:
-            added = await list_tokens(ledger)
-    show(TokensView([ListedToken(name, added[name].isoformat(timespec="seconds")) for name in sorted(added)]), as_json)
+            issued = await list_tokens(ledger)
+    listed = [ListedToken(token.agent, token.at.isoformat(timespec="seconds"), token.access) for token in issued]
+    show(TokensView(listed), as_json)
 
 
 SUBCOMMANDS = {"add": add, "list": list_, "revoke": revoke}
