@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from urllib.parse import unquote_to_bytes
 
+import anyio
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from starlette.exceptions import HTTPException
@@ -40,7 +41,7 @@ class Admission:
             agent = token.agent if token else LOCAL
             self._count(agent)
             _check_access(token, scope["path"])
-            caller, body = Caller(Filer(agent, _workspace(request), remote=True), token), await _body(request)
+            filer, body = Filer(agent, _workspace(request), remote=True), await _body(request)
         except HTTPException as refusal:
             self._refused(refusal.status_code)
             await _answer(refusal, scope["path"])(scope, receive, send)
@@ -49,10 +50,12 @@ class Admission:
         else:
             # By this the SDK keeps an older client's session to the agent that began it.
             scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=agent, scopes=[]))
-            before = CALLER.set(caller)
+            connected = anyio.CancelScope()
+            before = CALLER.set(Caller(filer, token, connected))
             try:
                 await self._app(scope, _replaying(body, receive), send)
             finally:
+                connected.cancel()
                 CALLER.reset(before)
 
     def _count(self, agent: str) -> None:

@@ -2,12 +2,15 @@
 
 from typing import Annotated, Any
 
+import anyio
+from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import StrictFloat
 
 from mcp_setpoint.autonomy.request import Filing
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.server.backend import Backend
+from mcp_setpoint.server.call import WaitSeconds
 from mcp_setpoint.server.tools import ACTS, READS, RECORDS, StrictServer, reply
 from mcp_setpoint.views.prediction import (
     PAGE,
@@ -22,17 +25,17 @@ from mcp_setpoint.views.status import StatusView, fitted_status
 FILE_PREDICTION = (
     "Ask before you act outside the code: predict the action's observable outcome, with a probability from 0 to 1. "
     "Act only once it is cleared. With no action_type it is a plain forecast. "
-    "due: 90s, 12h or 7d after the action, or an ISO 8601 time. "
+    "due: 90s, 12h or 7d after the action, or an ISO 8601 time; a policy's `after` replaces it. "
     "check: {sensor, op, value, partial?} or {sensor: 'evals', suite}. "
     "get_autonomy_status lists types and sensors."
 )
 TAKE_ACTION = (
     "Use a cleared prediction, once. If its type has an actuator, the server acts and returns the output. "
-    "Otherwise next tells you to go ahead."
+    "Otherwise next tells you to go ahead. wait_seconds: if it is pending, wait for the owner's decision first."
 )
 GRADE_PREDICTION = (
     "Grade your own prediction as hit, partial or miss, with evidence that the owner can check. "
-    "A miss at any time; better only once it is due. One with a check is graded by its sensor."
+    "Report a miss at any time, even of one that a sensor grades. Better only once it is due, if it has no check."
 )
 LIST_PREDICTIONS = (
     "Predictions, newest first, with the owner's decisions and notes. id: one in full. "
@@ -42,6 +45,24 @@ GET_AUTONOMY_STATUS = (
     "The action types you can ask for: each one's arguments, track record, daily cap, "
     "and what it lacks for promotion. Also the sensors. agent: only that agent's record."
 )
+
+
+_PROGRESS_SECONDS = 2.0
+
+
+class _Progress:
+    """Some clients drop a call that sends no progress, and it must rise with every notice."""
+
+    def __init__(self, context: Context, total: float) -> None:
+        self._context, self._total = context, total
+        self._began = anyio.current_time()
+        self._next = 0.0
+
+    async def tell(self) -> None:
+        waited = anyio.current_time() - self._began
+        if waited >= self._next:
+            self._next = waited + _PROGRESS_SECONDS
+            await self._context.report_progress(round(waited, 1), self._total, "Waiting for the owner's decision")
 
 
 def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
@@ -61,13 +82,21 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         return reply(fitted_prediction(prediction))
 
     @server.tool(description=TAKE_ACTION, annotations=ACTS)
-    async def take_action(id: str) -> Annotated[CallToolResult, PredictionView]:
+    async def take_action(
+        context: Context, id: str, wait_seconds: WaitSeconds = 0
+    ) -> Annotated[CallToolResult, PredictionView]:
         from mcp_setpoint.loops.autonomy.listing import require_visible
         from mcp_setpoint.loops.autonomy.taking import take_action
+        from mcp_setpoint.loops.autonomy.waiting import Wait
 
+        until, progress = anyio.current_time() + wait_seconds, _Progress(context, wait_seconds)
         ledger, home = await backend.current(), backend.places.home
         await require_visible(ledger, id, backend.sees_only())
-        return reply(fitted_taken(await take_action(ledger, home, backend.filer(), id)))
+        if not wait_seconds:
+            return reply(fitted_taken(await take_action(ledger, home, backend.filer(), id)))
+        waiting = await backend.waiting()
+        wait = Wait(backend.filer(), backend.token(), until, progress.tell)
+        return reply(fitted_taken(await waiting.take_when_decided(id, wait)))
 
     @server.tool(description=GRADE_PREDICTION, annotations=RECORDS)
     async def grade_prediction(id: str, grade: str, evidence: str) -> Annotated[CallToolResult, PredictionView]:

@@ -13,12 +13,14 @@ from mcp_setpoint.loops.places import Places
 
 if TYPE_CHECKING:
     from mcp_setpoint.ledger.ledger import Ledger
+    from mcp_setpoint.loops.autonomy.waiting import Waiting
     from mcp_setpoint.loops.owner.tokens import Token
 
 
 class Caller(NamedTuple):
     filer: Filer
     token: "Token | None" = None
+    connected: anyio.CancelScope | None = None  # cancelled once no answer can reach it
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")  # of the HTTP request in hand
@@ -29,6 +31,8 @@ class Backend:
     def __init__(self, places: Places) -> None:
         self.places = places
         self._ledger: Ledger | None = None
+        self._waiting: Waiting | None = None
+        self._is_stopping = False
         self._opening = anyio.Lock()
         self._opened = AsyncExitStack()
 
@@ -48,6 +52,18 @@ class Backend:
         await read_due_sensors(ledger := await self.ledger(), self.places.home)
         return ledger
 
+    async def waiting(self) -> "Waiting":
+        from mcp_setpoint.loops.autonomy.waiting import Waiting
+
+        ledger = await self.ledger()
+        if self._waiting is None:
+            self._waiting = Waiting(ledger, self.places.home, lambda: self._is_stopping)
+        return self._waiting
+
+    def end_waits(self) -> None:
+        """The server is stopping. Calls that wait for the owner answer that it is still pending."""
+        self._is_stopping = True
+
     def has_fleet(self) -> bool:
         try:
             return declares_fleet(self.places.home)
@@ -55,7 +71,7 @@ class Backend:
             return False
 
     async def aclose(self) -> None:
-        self._ledger = None
+        self._ledger = self._waiting = None
         await self._opened.aclose()
 
     def agent(self) -> str:

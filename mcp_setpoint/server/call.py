@@ -21,6 +21,7 @@ from mcp_setpoint.setpoint.run import Run
 from mcp_setpoint.views.reporting import short_report
 
 Text = Annotated[str, Field(max_length=4000)]
+WaitSeconds = Annotated[float, Field(ge=0, le=3600)]
 T = TypeVar("T")
 
 

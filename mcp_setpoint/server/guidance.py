@@ -15,8 +15,8 @@ _INSTRUCTIONS = {
     "autonomy": (
         "Before an action outside the code (deploying, spending, sending, publishing), call file_prediction with what "
         "will happen, by when, and your honest probability. Once it is cleared, call take_action, and grade it when "
-        "due. If it is pending, tell the user, and carry on with other work. get_autonomy_status lists the action "
-        "types."
+        "due. If it is pending, tell the user, and carry on with other work, or call take_action with wait_seconds. "
+        "get_autonomy_status lists the action types."
     ),
     "fleet": "You are one of a fleet. Call get_steering before you choose an item of work, and report_activity after.",
 }

@@ -17,22 +17,28 @@ GRACE_SECONDS = 5.0
 
 
 async def listen(
-    app: ASGIApp, address: Address, ready: Callable[[str], object], is_acting: Callable[[], bool] = bool
+    app: ASGIApp,
+    address: Address,
+    ready: Callable[[str], object],
+    is_acting: Callable[[], bool] = bool,
+    on_stop: Callable[[], object] = bool,
 ) -> None:
     # Left on, a stop would cut the stream that is to carry an action's result.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     with address.listen() as listener:
         url = f"http://{address.url_host}:{listener.getsockname()[1]}"
-        await _Server(app, lambda: ready(url), is_acting).serve([listener])
+        await _Server(app, lambda: ready(url), is_acting, on_stop).serve([listener])
 
 
 class _Server(uvicorn.Server):
     """uvicorn's own time-out on a stop is not used: it cancels tasks through their shields, in mid-action."""
 
-    def __init__(self, app: ASGIApp, ready: Callable[[], object], is_acting: Callable[[], bool]) -> None:
+    def __init__(
+        self, app: ASGIApp, ready: Callable[[], object], is_acting: Callable[[], bool], on_stop: Callable[[], object]
+    ) -> None:
         config = uvicorn.Config(self._counted, interface="asgi3", ws="none", log_level="warning", server_header=False)
         super().__init__(config)
-        self._app, self._ready, self._is_acting = app, ready, is_acting
+        self._app, self._ready, self._is_acting, self._on_stop = app, ready, is_acting, on_stop
         self._requests = 0
 
     async def _counted(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,6 +60,7 @@ class _Server(uvicorn.Server):
             super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._on_stop()
         async with anyio.create_task_group() as meanwhile:
             meanwhile.start_soon(self._hang_up)
             await super().shutdown(sockets)

@@ -11,7 +11,7 @@ from mcp_setpoint.loops.code import following, reading
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.starting import Request, start_run
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.server.call import Call, Text
+from mcp_setpoint.server.call import Call, Text, WaitSeconds
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
 from mcp_setpoint.views.log import LogView, log_view
 from mcp_setpoint.views.report import Report
@@ -31,8 +31,6 @@ READ_LOG = (
     "or those that contain search (plain text)."
 )
 
-Wait = Annotated[float, Field(ge=0, le=3600)]
-
 
 def add_run_tools(server: StrictServer, places: Places) -> None:
     @server.tool(description=RUN_EVALS, annotations=RECORDS)
@@ -41,7 +39,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         suite: Text | None = None,
         only: Annotated[list[Text], Field(max_length=10_000)] | None = None,
         failed_only: bool = False,
-        wait_seconds: Wait = 45,
+        wait_seconds: WaitSeconds = 45,
     ) -> Annotated[CallToolResult, Report]:
         call = Call(places)
         run = await call.do(lambda site: start_run(site, Request(suite, only or (), failed_only)))
@@ -49,7 +47,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
 
     @server.tool(description=GET_REPORT, annotations=READS)
     async def get_report(
-        context: Context, run_id: Text | None = None, wait_seconds: Wait = 45, path: Text | None = None
+        context: Context, run_id: Text | None = None, wait_seconds: WaitSeconds = 45, path: Text | None = None
     ) -> Annotated[CallToolResult, Report]:
         call = Call(places)
         if path and run_id:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 import anyio
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.types import CallToolResult
 
 from mcp_setpoint.errors import SetpointError
@@ -20,7 +21,7 @@ FORWARDED = (
     *("report_activity", "get_steering"),
 )
 REFRESH_SECONDS = 15.0
-_CALL_SECONDS = 50.0  # clients drop a call at 60. An action takes as long as its actuator does
+_CALL_SECONDS = 50.0  # clients drop a call at 60. An action takes as long as its wait and its actuator do
 
 
 class Member(Backend):
@@ -43,8 +44,13 @@ class Member(Backend):
         except SetpointError:  # the home is misplaced, which every call will say
             return False
 
-    async def forward(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
-        """One request with no session, so that any replica can answer it. It is never repeated."""
+    async def forward(
+        self, tool: str, arguments: dict[str, Any], progress: ProgressFnT | None = None
+    ) -> CallToolResult:
+        """One request with no session, so that any replica can answer it. It is never repeated.
+
+        Cancelling this closes the connection, which ends the call at the team server too.
+        """
         from mcp import Client
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import LATEST_MODERN_VERSION
@@ -56,7 +62,7 @@ class Member(Backend):
             async with line.opened(None if acts else _CALL_SECONDS) as http:
                 transport = streamable_http_client(line.team.url, http_client=http)
                 async with Client(transport, mode=LATEST_MODERN_VERSION, validate_tool_results=False) as client:
-                    got = await client.call_tool(tool, arguments)
+                    got = await client.call_tool(tool, arguments, progress_callback=progress)
         except SetpointError as error:
             if not acts or isinstance(error, RefusedTokenError):
                 raise

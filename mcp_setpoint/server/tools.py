@@ -3,17 +3,20 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.server.backend import CALLER
 from mcp_setpoint.server.claims import Result, as_claimed
 from mcp_setpoint.server.limits import check_arguments
 from mcp_setpoint.setpoint.calls import CLAIMED_TOOLS
@@ -26,6 +29,7 @@ RECORDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_wor
 ACTS = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=True)
 
 Answering = Callable[[], Awaitable[Result]]
+Forwarding = Callable[[dict[str, Any], ProgressFnT | None], Awaitable[Result]]
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +43,18 @@ class StrictServer(MCPServer[Any]):
 
     places: Places
     measure: Callable[[str, Answering], Awaitable[Result]] | None = None
-    forwarded: Mapping[str, Callable[[dict[str, Any]], Awaitable[Result]]] = {}  # tools that a team server answers
+    forwarded: Mapping[str, Forwarding] = {}  # tools that a team server answers
     actions_under_way = 0
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
         answer, acts = partial(self._answer, name, arguments, context), name == "take_action"
+        caller = CALLER.get(None)
         self.actions_under_way += acts
         try:
-            return await (self.measure(name, answer) if self.measure else answer())
+            # On revision 2025-11-25 the SDK lets a call run on after its client has hung up.
+            with caller.connected if caller and caller.connected else nullcontext():
+                return await (self.measure(name, answer) if self.measure else answer())
+            return CallToolResult(content=[TextContent(text="The client has hung up.")], is_error=True)
         finally:
             self.actions_under_way -= acts
 
@@ -55,7 +63,7 @@ class StrictServer(MCPServer[Any]):
             check_arguments(arguments)
             await self._check_names(name, arguments)
             if name in self.forwarded:
-                return await self.forwarded[name](arguments)
+                return await self.forwarded[name](arguments, context.report_progress if context else None)
             call = partial(super().call_tool, name, arguments, context)
             return await (as_claimed(self.places, name, arguments, call) if name in CLAIMED_TOOLS else call())
         except (SetpointError, ToolError) as error:

@@ -50,7 +50,7 @@ async def serve_http(places: Places, loops: Collection[str], address: Address, *
         service = await build_service(server, backend, address, auth=auth, rate_limit=rate_limit)
         if auth:
             await _warn_if_shut(backend)
-        await listen(service, address, ready, lambda: server.actions_under_way > 0)
+        await listen(service, address, ready, lambda: server.actions_under_way > 0, backend.end_waits)
 
 
 async def _warn_if_shut(backend: Backend) -> None:
