@@ -1,4 +1,4 @@
-"""What an agent's HTTP request must pass before any route sees it: Host, Origin, token, rate and size."""
+"""What an agent's HTTP request must pass before any route sees it: Host, Origin, token, rate, room and size."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes
 import anyio
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
+from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -17,20 +18,29 @@ from mcp_setpoint.console.guard import OwnSite
 from mcp_setpoint.loops.owner.tokens import Access, Token
 from mcp_setpoint.server.backend import CALLER, Caller
 from mcp_setpoint.server.bearers import Bearers
-from mcp_setpoint.server.limits import MAX_BODY, MAX_WORKSPACE, Allowance
+from mcp_setpoint.server.capacity import Capacity
+from mcp_setpoint.server.limits import MAX_BODY, MAX_KEPT_BODY, MAX_WORKSPACE, Allowance
+from mcp_setpoint.server.sessions import Sessions
 from mcp_setpoint.views.text import inert
 
 _SERVER_ERROR = -32000
+_SUBSCRIBE = "subscriptions/listen"
 
 
 class Admission:
     """With no bearers, no token is asked for, and all callers share one name and one allowance."""
 
     def __init__(
-        self, app: ASGIApp, site: OwnSite, bearers: Bearers | None, per_minute: int, refused: Callable[[int], None]
+        self,
+        app: ASGIApp,
+        site: OwnSite,
+        bearers: Bearers | None,
+        per_minute: int,
+        capacity: Capacity,
+        refused: Callable[[int], None],
     ) -> None:
-        self._app, self._site, self._bearers = app, site, bearers
-        self._per_minute, self._refused = per_minute, refused
+        self._sessions, self._site, self._bearers = Sessions(app), site, bearers
+        self._per_minute, self._capacity, self._refused = per_minute, capacity, refused
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(per_minute))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,22 +51,26 @@ class Admission:
             agent = token.agent if token else LOCAL
             self._count(agent)
             _check_access(token, scope["path"])
-            filer, body = Filer(agent, _workspace(request), remote=True), await _body(request)
+            with self._capacity.holding(agent, subscription=request.headers.get("mcp-method") == _SUBSCRIBE):
+                await self._serve(request, Filer(agent, _workspace(request), remote=True), token, send)
         except HTTPException as refusal:
             self._refused(refusal.status_code)
             await _answer(refusal, scope["path"])(scope, receive, send)
         except ClientDisconnect:
             pass
-        else:
-            # By this the SDK keeps an older client's session to the agent that began it.
-            scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=agent, scopes=[]))
-            connected = anyio.CancelScope()
-            before = CALLER.set(Caller(filer, token, connected))
-            try:
-                await self._app(scope, _replaying(body, receive), send)
-            finally:
-                connected.cancel()
-                CALLER.reset(before)
+
+    async def _serve(self, request: Request, filer: Filer, token: Token | None, send: Send) -> None:
+        body = await _body(request)
+        _check_kept_size(body)
+        # By this the SDK keeps an older client's session to the agent that began it.
+        request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=filer.agent, scopes=[]))
+        connected = anyio.CancelScope()
+        before = CALLER.set(Caller(filer, token, connected))
+        try:
+            await self._sessions.serve(filer.agent, request.scope, _replaying(body, request.receive), send)
+        finally:
+            connected.cancel()
+            CALLER.reset(before)
 
     def _count(self, agent: str) -> None:
         if wait := self._allowances[agent].wait():
@@ -89,6 +103,19 @@ async def _body(request: Request) -> bytes:
         if len(body) > MAX_BODY:
             raise too_large
     return bytes(body)
+
+
+def _check_kept_size(body: bytes) -> None:
+    """What opens a session or a subscription stays in memory for as long as that lasts."""
+    if len(body) <= MAX_KEPT_BODY:
+        return
+    try:
+        message = from_json(body)
+    except ValueError:  # the route says so
+        return
+    if isinstance(message, dict) and message.get("method") in ("initialize", _SUBSCRIBE):
+        problem = f"The request {message['method']} is over {MAX_KEPT_BODY} bytes; nothing was done."
+        raise HTTPException(413, f"{problem} Refer to large content, such as an icon, by its address.")
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -10,6 +10,7 @@ from typing import Any
 from mcp_setpoint.errors import SetpointError
 
 MAX_BODY = 1 << 20
+MAX_KEPT_BODY = 1 << 16
 MAX_NESTING = 32
 MAX_WORKSPACE = 1_000
 FAILED_AUTHENTICATIONS_PER_MINUTE = 60

@@ -9,6 +9,7 @@ from mcp_setpoint.server.address import Address
 from mcp_setpoint.server.admission import Admission
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.bearers import Bearers
+from mcp_setpoint.server.capacity import REQUESTS_IN_ALL, Capacity
 from mcp_setpoint.server.health import Health
 from mcp_setpoint.server.hook_routes import hook_routes
 from mcp_setpoint.server.metrics import Metrics
@@ -23,15 +24,17 @@ async def build_service(
     """The agents' routes and the console share only the port, so neither's credentials mean anything to the other."""
     metrics = Metrics(backend, {tool.name for tool in await server.list_tools()})
     server.measure = metrics.measure
+    # The SDK's caps on sessions and subscriptions are for all tokens together. Admission has them for each.
+    server.allow_subscriptions(REQUESTS_IN_ALL)
     # The SDK would check Host and Origin for /mcp alone. Admission does it for every route.
     routes = server.streamable_http_app(
-        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False), max_sessions=None
     )
     routes.router.routes += [Route("/metrics", metrics.page), *hook_routes(backend)]
     bearers = Bearers(backend.ledger) if auth else None
-    site = address.site()
-    admitted = Admission(routes, site, bearers, rate_limit, metrics.count_refusal)
-    by_first_part: dict[str, ASGIApp] = {"health": Health(backend), **dict.fromkeys(_FOR_AGENTS, admitted)}
+    site, capacity = address.site(), Capacity()
+    admitted = Admission(routes, site, bearers, rate_limit, capacity, metrics.count_refusal)
+    by_first_part: dict[str, ASGIApp] = {"health": Health(backend, capacity), **dict.fromkeys(_FOR_AGENTS, admitted)}
     console = build_console(backend.places.home, backend.ledger, site)
 
     async def service(scope: Scope, receive: Receive, send: Send) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.subscriptions import ListenHandler
 from mcp.shared.dispatcher import ProgressFnT
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, SubscriptionsListenRequestParams, TextContent, ToolAnnotations
 from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
@@ -45,6 +46,11 @@ class StrictServer(MCPServer[Any]):
     measure: Callable[[str, Answering], Awaitable[Result]] | None = None
     forwarded: Mapping[str, Forwarding] = {}  # tools that a team server answers
     actions_under_way = 0
+
+    def allow_subscriptions(self, most: int) -> None:
+        """The SDK has no setting for this."""
+        handler = ListenHandler(self._subscriptions, max_subscriptions=most)
+        self._lowlevel_server.add_request_handler("subscriptions/listen", SubscriptionsListenRequestParams, handler)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
         answer, acts = partial(self._answer, name, arguments, context), name == "take_action"

@@ -35,6 +35,7 @@ async def serve_stdio(places: Places, loops: Collection[str]) -> None:
 
 
 async def serve_http(places: Places, loops: Collection[str], address: Address, *, auth: bool, rate_limit: int) -> None:
+    from mcp_setpoint.server.capacity import allow_more_files
     from mcp_setpoint.server.listening import listen
     from mcp_setpoint.server.service import build_service
 
@@ -45,6 +46,7 @@ async def serve_http(places: Places, loops: Collection[str], address: Address, *
         raise SetpointError(f"--no-auth is for loopback only, not {others[0]}.", "Leave it out, and use a token.")
     if not address.is_loopback and not address.public_names:
         _tell("warning: a request to any name but the one bound is refused. Give each name with --allow-host.")
+    allow_more_files()
     async with _running(places if "code" in loops else places.without_workspace(), loops) as backend:
         server = build_server(backend, loops)
         service = await build_service(server, backend, address, auth=auth, rate_limit=rate_limit)

@@ -20,9 +20,10 @@ from tests.server.service import Service, bearer
 
 
 class Team(Service):
-    def __init__(self, url, desk, server, backend, http):
+    def __init__(self, url, desk, server, backend, listening, http):
         super().__init__(url)
-        self.desk, self.server, self.backend, self.http = desk, server, backend, http
+        self.desk, self.server, self.backend = desk, server, backend
+        self.listening, self.http = listening, http
 
     async def token(self, name, access=Access.OWN):
         return bearer(await add_token(self.desk.ledger, Owner(), name, access))
@@ -71,5 +72,5 @@ async def open_team(places, *, auth=True):
             meanwhile.start_soon(listening.serve, [listener])
             await until(lambda: listening.started)
             async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
-                yield Team(url, desk, server, backend, http)
+                yield Team(url, desk, server, backend, listening, http)
             listening.should_exit = True
