@@ -87,6 +87,7 @@ async def test_no_mcp_call_can_raise_autonomy(desk, places):
             "due_only": [True],
             "cursor": [paid],
             "agent": ["local", "owner"],
+            "wait_seconds": [0.001],
         }
         tools = (await client.list_tools()).tools
         for tool in tools:
