@@ -9,8 +9,8 @@ from mcp_setpoint.ledger.tables import action_types, events, predictions
 
 
 async def types_filed_by(connection: AsyncConnection, agent: str) -> set[str]:
-    filed = select(predictions.c.id).filter_by(action_type=action_types.c.name, agent=agent)
-    return set(await connection.scalars(select(action_types.c.name).where(filed.exists())))
+    """One pass over the agent's predictions, however many types the others have invented."""
+    return set(await connection.scalars(select(predictions.c.action_type).filter_by(agent=agent).distinct()))
 
 
 async def is_filed_by(connection: AsyncConnection, agent: str, id: str) -> bool:
