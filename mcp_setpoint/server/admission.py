@@ -1,5 +1,6 @@
 """What an agent's HTTP request must pass before any route sees it: Host, Origin, token, rate, room and size."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from urllib.parse import unquote_to_bytes
@@ -7,7 +8,6 @@ from urllib.parse import unquote_to_bytes
 import anyio
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
-from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -110,8 +110,8 @@ def _check_kept_size(body: bytes) -> None:
     if len(body) <= MAX_KEPT_BODY:
         return
     try:
-        message = from_json(body)
-    except ValueError:  # the route says so
+        message = json.loads(body)
+    except (ValueError, RecursionError):  # the route says so
         return
     if isinstance(message, dict) and message.get("method") in ("initialize", _SUBSCRIBE):
         problem = f"The request {message['method']} is over {MAX_KEPT_BODY} bytes; nothing was done."
