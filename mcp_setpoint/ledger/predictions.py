@@ -1,7 +1,7 @@
 """Predictions: finding them, and the only two ways to write one, each with its event."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +30,7 @@ _UNSETTLED = (State.PENDING, State.CLEARED, State.UNKNOWN, State.TAKEN, State.DI
 # Filing and taking run these while all other writers wait, and building a statement costs more than running it.
 _ADD, _CHANGE = insert(predictions), update(predictions).where(column.id == bindparam("which"))
 _BY_ID = select(predictions).where(column.id == bindparam("id"))
+_STATES = select(column.id, column.state, column.lapses_at).where(column.id.in_(bindparam("ids", expanding=True)))
 _LAPSED = select(predictions).where(column.lapses_at <= bindparam("now"))
 _TWINS = select(predictions).where(column.fingerprint == bindparam("fingerprint"), column.state.in_(_UNSETTLED))
 _UNDER_WAY = select(column.id, column.acting_in, column.acting_until).where(
@@ -46,9 +47,11 @@ class Selection:
     agent: str | None = None
 
 
-async def find(connection: AsyncConnection, id: str) -> Prediction:
+async def find(connection: AsyncConnection, id: str, agent: str | None = None) -> Prediction:
+    """With an agent, another's is as unknown as one that was never filed."""
     spelling = id.strip().casefold()
-    if spelling.isprintable() and (found := await _found(connection, _BY_ID, id=spelling)):
+    found = await _found(connection, _BY_ID, id=spelling) if spelling.isprintable() else []
+    if found and agent in (None, found[0].filer.agent):
         return found[0]
     # No nearest id is offered: it would be some other request, and might get approved.
     raise SetpointError(f"Unknown prediction {id[:40]!r}.", "list_predictions and `mcp-setpoint inbox` give the ids.")
@@ -98,6 +101,12 @@ async def misread(connection: AsyncConnection, limit: int | None = None) -> list
 async def oldest_in(connection: AsyncConnection, state: State, limit: int | None, skip: int = 0) -> list[Prediction]:
     query = select(predictions).filter_by(state=state).order_by(column.filed_seq).limit(limit).offset(skip)
     return [from_row(row) for row in await connection.execute(query)]
+
+
+async def undecided_among(connection: AsyncConnection, ids: Collection[str], now: datetime) -> set[str]:
+    """Those that still await the owner. This is asked often, so it reads no whole row."""
+    rows = await connection.execute(_STATES, {"ids": list(ids)})
+    return {id for id, state, lapses_at in rows if state == State.PENDING and lapses_at > now}
 
 
 async def count_in(connection: AsyncConnection, state: State, now: datetime) -> int:

@@ -145,6 +145,8 @@ predictions = Table(
     Index("predictions_by_clearance", "action_type", "cleared_by", "cleared_at"),
     Index("predictions_by_debt", "action_type", "grade_owed_from"),
     Index("predictions_by_agent", "agent", "filed_seq"),
+    Index("predictions_by_agents_decision", "agent", "action_type", "decided_seq"),
+    Index("predictions_by_agents_grading", "agent", "action_type", "state", "graded_seq"),
     Index("predictions_by_confirmer", "confirmed_by", "moved_at"),
     Index("predictions_by_failure", "action_type", "may_have_acted", "filed_seq"),
     Index("predictions_by_precedent", "fingerprint", "decided_seq"),

@@ -16,14 +16,14 @@ from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
 
 async def find_prediction(ledger: Ledger, id: str, agent: str | None = None) -> Prediction:
     async with reading_after_lapses(ledger) as connection:
-        return await _find(connection, id, agent)
+        return await predictions.find(connection, id, agent)
 
 
 async def require_visible(ledger: Ledger, id: str, agent: str | None) -> None:
     """For use before an act whose own refusal would tell whose the prediction is, or its state."""
     if agent:
         async with ledger.glancing() as connection:
-            await _find(connection, id, agent)
+            await predictions.find(connection, id, agent)
 
 
 async def list_predictions(
@@ -42,22 +42,12 @@ async def list_predictions(
         if action_type:
             action_type = await _type(connection, home, action_type, agent)
         try:
-            before = (await _find(connection, cursor, agent)).id if cursor else None
+            before = (await predictions.find(connection, cursor, agent)).id if cursor else None
         except SetpointError:
             raise SetpointError("Unknown cursor.", "Pass the last result's cursor, or none.") from None
         owed_by = ledger.clock() if due_only else None
         selection = predictions.Selection(_state(state), action_type, owed_by, before, agent=agent)
         return await predictions.newest(connection, selection, limit)
-
-
-async def _find(connection: AsyncConnection, id: str, agent: str | None) -> Prediction:
-    """Another's is refused in the very words that an unknown id is."""
-    found = await predictions.find(connection, id)
-    if agent and found.filer.agent != agent:
-        raise SetpointError(
-            f"Unknown prediction {id[:40]!r}.", "list_predictions and `mcp-setpoint inbox` give the ids."
-        )
-    return found
 
 
 async def _type(connection: AsyncConnection, home: Home, spelling: str, agent: str | None) -> str:

@@ -13,8 +13,8 @@ from mcp_setpoint.autonomy.prediction import Filer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
+from mcp_setpoint.ledger.predictions import undecided_among
 from mcp_setpoint.ledger.store import UnavailableError
-from mcp_setpoint.ledger.undecided import undecided_among
 from mcp_setpoint.loops.autonomy.listing import find_prediction
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.tokens import Token, is_revoked
@@ -41,7 +41,7 @@ class Waiting:
         self._polled_at = -math.inf
 
     async def take_when_decided(self, id: str, wait: Wait) -> Prediction:
-        """What the wait ends in is a result. What there was no reason to wait for, take_action refuses at once."""
+        """The owner's answer is a result, as is none in time. Whatever else cannot be taken, take_action refuses."""
         prediction = await find_prediction(self._ledger, id)
         if prediction.filer != wait.filer:
             return await take_action(self._ledger, self._home, wait.filer, id)
@@ -49,8 +49,8 @@ class Waiting:
             if prediction.state is State.PENDING:
                 prediction = await self._decision_on(prediction, wait)
                 await self._require_token(wait)
-                if prediction.state in _NOT_TO_TAKE:
-                    return prediction
+            if prediction.state in _NOT_TO_TAKE:
+                return prediction
             await checkpoint()  # the ledger's reads are shielded, and a call may have been cancelled during one
             prediction = await take_action(self._ledger, self._home, wait.filer, id)
             if prediction.state is not State.PENDING:  # else its clearance has gone back to the owner

@@ -17,6 +17,8 @@ def upgrade() -> None:
         op.add_column("predictions", Column(name, Text))
     op.add_column("predictions", Column("may_have_acted", Boolean))
     op.create_index("predictions_by_agent", "predictions", ["agent", "filed_seq"])
+    op.create_index("predictions_by_agents_decision", "predictions", ["agent", "action_type", "decided_seq"])
+    op.create_index("predictions_by_agents_grading", "predictions", ["agent", "action_type", "state", "graded_seq"])
     op.create_index("predictions_by_confirmer", "predictions", ["confirmed_by", "moved_at"])
     op.create_index("predictions_by_failure", "predictions", ["action_type", "may_have_acted", "filed_seq"])
     op.create_index("predictions_by_precedent", "predictions", ["fingerprint", "decided_seq"])
