@@ -1,10 +1,10 @@
-"""What counts as a secret: by a variable's name, by its value, or by the words of a settings file."""
+"""What counts as a secret, by a variable's name, its value or the words of a settings file; and how it is masked."""
 
 import base64
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 _SECRET_WORDS = frozenset({"KEY", "PASS", "PW", "PWD", "PAT", "AUTH", "AUTHORIZATION", "JWT", "BEARER", "CREDS", "SK"})
 _SECRET_ENDINGS = (
@@ -45,6 +45,31 @@ _CLUES = (
 )
 # A query, or a long part of a path that has digits or many capitals, as a token would.
 _OPAQUE_IN_ADDRESS = r"://\S*?(?:\?|/(?=[\w-]*\d|(?:[a-z_-]*[A-Z]){4})(?=[\w-]*[A-Z]|[\w-]*\w{16})[\w-]{16})"
+
+# The parts of a value that is known to be secret, which a program may print by themselves.
+_SECRET_PARTS = (
+    _TOKEN_AS_USER,
+    _IN_OPTIONS,
+    r"://[^\s/:@]*:(?!\d+/)(?P<password>\S+)@",  # even with a / that should have been encoded
+    r"""(?i)(?:password|pwd|secret|token|key)\s*=\s*["'{](?P<password>[^"'}]+)""",
+    r"(?i)(?:^|;)\s*(?:password|pwd)\s*=(?P<password>[^;]+)",
+    r"(?i)^(?:bearer|basic|token) +(?P<password>\S+)$",
+    r"^[\w.@+-]+:(?!/|\d{1,5}$)(?P<password>\S+)$",  # user:password
+    r"(?<=[/:])(?=[\w-]*\d|(?:[a-z_-]*[A-Z]){4})(?P<password>[\w-]{16,})(?=[/?#@]|$)",  # the token in a webhook's path
+)
+_JSON_MEMBER = r'"([\w-]+)"\s*:\s*("(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}|[^"\\\x00-\x1f])*")'
+_ANY_BLANKS = r"(?:[\s+]|\\{1,2}[nrt ]|%(?:25)?(?i:20|09|0a|0d))+"
+_OTHER_SPELLINGS = {
+    "&": ["&amp;"],
+    "<": ["&lt;"],
+    ">": ["&gt;"],
+    '"': ["&quot;"],
+    "'": ["&apos;", r"'\\''", "'\"'\"'"],
+}
+# Base64 as it is printed: in lines, in JSON, in an address, or in its URL-safe alphabet.
+_BASE64_BREAK = r"\r?\n[ \t]*|(?:\\r)?\\n"
+_BASE64_DIGIT = r"(?:[A-Za-z0-9+/_-]|\\/|%2[BbFf]|\\u002[Bb])"
+_BASE64_RUN = rf"(?:{_BASE64_DIGIT}{{40,}}+(?:{_BASE64_BREAK}))*{_BASE64_DIGIT}++(?:=|%3[Dd]){{0,2}}"
 
 _NEAR = 400  # characters
 SHORTEST = 4  # hiding every "1" or "on" would hide nothing, and spoil all output
@@ -156,6 +181,109 @@ def _forms(secret: str) -> Iterator[str]:
     yield from (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], secret.replace("'", "'\\''"))
     raw = secret.encode(errors="surrogateescape")
     yield from (quote(raw), quote(raw, safe=""))
-    for offset in range(3 if len(raw) >= 9 else 0):  # in base64, it is spelt by its place among groups of three bytes
-        whole_groups = raw[offset : offset + (len(raw) - offset) // 3 * 3]
-        yield base64.b64encode(whole_groups).decode()
+    if len(raw) >= 9:
+        yield from _in_base64(raw)
+
+
+def _in_base64(raw: bytes) -> Iterator[str]:
+    """It is spelt by its place among groups of three bytes. The digits that it shares with a neighbour are left out."""
+    for bytes_before, shared_digits in enumerate((0, 2, 3)):
+        digits = base64.b64encode(bytes(bytes_before) + raw).decode()
+        yield digits[shared_digits : (bytes_before + len(raw)) * 8 // 6]
+
+
+def masked_by_name(text: str, secrets: Mapping[str, str]) -> str:
+    """Each of these values is known to be secret. It becomes `[NAME]`, as do its secret parts, however escaped."""
+    names = _names_by_secret(secrets)
+    places = [*_places_in_plain(text, names), *_places_in_hex(text, names), *_places_in_base64(text, names)]
+    pieces, position = [], 0
+    for start, end, name in sorted(places, key=lambda place: (place[0], -place[1])):
+        if end > position:  # else it lies within one that is masked already
+            pieces += [text[position:start], f"[{name}]"]
+            position = end
+    return "".join([*pieces, text[position:]])
+
+
+def _names_by_secret(secrets: Mapping[str, str]) -> dict[str, str]:
+    names = {value: name for name, value in secrets.items()}
+    for name, value in secrets.items():
+        for part in _parts_of(value):
+            names.setdefault(part, name)
+    return {secret: name for secret, name in names.items() if len(secret.strip()) >= SHORTEST}
+
+
+def _parts_of(value: str) -> Iterator[str]:
+    yield from (line.strip() for line in value.splitlines())
+    passwords = []
+    for login in _logins(value):
+        passwords += [login["login"], login["password"]]
+    for pattern in _SECRET_PARTS:
+        passwords += [found["password"] for found in re.finditer(pattern, value)]
+    for password in passwords:
+        yield from (password, unquote(password), unquote_plus(password))
+    for key, quoted in re.findall(_JSON_MEMBER, value):
+        if names_a_secret(key):
+            yield from json.loads(quoted).splitlines()
+    if basic := re.fullmatch(r"(?i)basic +((?:[a-z0-9+/]{4})*(?:[a-z0-9+/]{3}=|[a-z0-9+/]{2}==)?)", value, re.ASCII):
+        yield base64.b64decode(basic[1]).decode(errors="replace").partition(":")[2]
+
+
+def _places_in_plain(text: str, names: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
+    for secret, name in names.items():
+        if not all(word in text for word in re.findall(r"[A-Za-z0-9]+", secret)):
+            continue  # which saves compiling the pattern
+        pattern = "".join(map(_any_spelling, re.findall(r"\s+|\\+|.", secret.strip())))
+        for found in re.finditer(pattern, text):
+            yield found.start(), found.end(), name
+
+
+def _any_spelling(character: str) -> str:
+    """A pattern. Encoders differ in which characters they escape, so each may be escaped or not.
+
+    A run of blanks or of backslashes comes as one: taken singly, they could be matched in too many ways to try.
+    """
+    if character.isspace():
+        return _ANY_BLANKS
+    if character.startswith("\\"):
+        return rf"(?i:\\u005c|%(?:25)?5c|\\){{{len(character)},{4 * len(character)}}}"
+    if character.isascii() and character.isalnum():
+        return character
+    code, raw = ord(character), character.encode(errors="replace")
+    units = character.encode("utf-16-be", errors="replace").hex(" ", 2).split()
+    escapes = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in raw),
+        "".join(rf"\\x{byte:02x}" for byte in raw),
+        "".join(rf"\\{{1,2}}u{unit}" for unit in units),
+        f"&#0*{code};|&#x0*{code:x};",
+    ]
+    plain = rf"\\{{0,3}}{re.escape(character)}"  # with the backslashes of JSON, of JSON in JSON, or of a shell
+    spellings = [f"(?i:{'|'.join(escapes)})", *_OTHER_SPELLINGS.get(character, ()), plain]
+    return f"(?:{'|'.join(spellings)})"
+
+
+def _places_in_hex(text: str, names: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
+    lower = text.lower()
+    for secret, name in names.items():
+        if (digits := secret.encode(errors="replace").hex()) in lower:
+            for found in re.finditer(f"(?i){digits}", text):
+                yield found.start(), found.end(), name
+
+
+def _places_in_base64(text: str, names: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
+    """Each is a whole run of base64, so that none of the secret's bits stay beside the mask."""
+    whole, present = _plain_base64(text), {}
+    for secret in sorted(names, key=len, reverse=True):
+        for digits in _in_base64(secret.encode(errors="replace")):
+            if digits in whole:
+                present[digits] = names[secret]
+    if not present:
+        return
+    for run in re.finditer(_BASE64_RUN, text):
+        plain = _plain_base64(run[0])
+        if name := next((name for digits, name in present.items() if digits in plain), None):
+            yield run.start(), run.end(), name
+
+
+def _plain_base64(text: str) -> str:
+    joined = re.sub(_BASE64_BREAK, "", text)
+    return re.sub(r"_|\\/|%2[Ff]", "/", re.sub(r"-|%2[Bb]|\\u002[Bb]", "+", joined))
