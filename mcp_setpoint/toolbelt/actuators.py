@@ -20,10 +20,10 @@ class Outcome:
 
 async def act(belt: Toolbelt, action: Action, arguments: dict[str, Any], prediction_id: str) -> Outcome:
     if action.run:
-        answer = await run_program(belt, action.run, arguments, action.timeout, SETPOINT_PREDICTION=prediction_id)
+        answer = await run_program(belt, action, arguments, SETPOINT_PREDICTION=prediction_id)
     else:
-        answer = await call_address(belt, action, action.method, arguments, **{"Idempotency-Key": prediction_id})
-    parts = (answer.ending, answer.body.text, answer.remarks.text)
+        answer = await call_address(belt, action, action.method, arguments, key=prediction_id)
+    parts = (answer.ending, belt.secrets.text_of(answer.body), belt.secrets.text_of(answer.remarks))
     output = belt.secrets.redact("\n".join(filter(None, parts))).strip()  # first, or the cut could leave half a secret
     if len(output) > MAX_OUTPUT:
         output = f"{output[: MAX_OUTPUT - 1]}…"

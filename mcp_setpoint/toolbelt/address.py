@@ -21,12 +21,16 @@ _certificates = functools.cache(httpx.create_ssl_context)  # loading them takes 
 
 
 async def call_address(
-    belt: Toolbelt, contact: Contact, method: str, arguments: dict[str, Any], **extra: str
+    belt: Toolbelt, contact: Contact, method: str, arguments: dict[str, Any], *, shown: str = "", key: str = ""
 ) -> Answer:
-    """Redirects are not followed: they would take the secrets to an address that the owner never wrote."""
-    body = Capture()
+    """Redirects are not followed: they would take the secrets to an address that the owner never wrote.
+
+    `shown` stands for the address in messages, and `key` is for the Idempotency-Key header.
+    """
+    body, shown = Capture(), shown or contact.address
+    extra = {"Idempotency-Key": key} if key else {}
     try:
-        url = PLACEHOLDER.sub(lambda found: quote(_filling(belt, found, arguments), safe=""), contact.url or "")
+        url = PLACEHOLDER.sub(lambda found: quote(_filling(belt, found, arguments), safe=""), contact.address)
         headers = {name: _with_secrets(belt, value) for name, value in contact.headers.items()}
         payload = None if method in ("GET", "DELETE") else arguments
         timeout = httpx.Timeout(None, connect=contact.timeout / 2)  # so that failing to connect is told from a hang
@@ -37,15 +41,15 @@ async def call_address(
             ):
                 await body.fill(response.aiter_bytes(), drain=False)
     except (SetpointError, httpx.InvalidURL, UnicodeEncodeError, *_NEVER_SENT) as error:
-        return Answer(False, f"Nothing was sent to {contact.url}: {str(error) or type(error).__name__}")
+        return Answer(False, f"Nothing was sent to {shown}: {str(error) or type(error).__name__}")
     except TimeoutError:
-        return Answer(None, f"{contact.url} did not answer within {contact.timeout:g} s.")
+        return Answer(None, f"{shown} did not answer within {contact.timeout:g} s.")
     except httpx.HTTPError as error:
-        return Answer(None, f"The call to {contact.url} broke off: {str(error) or type(error).__name__}")
+        return Answer(None, f"The call to {shown} broke off: {str(error) or type(error).__name__}")
     if response.is_success:
         return Answer(True, body=body)
     refused = response.is_client_error and response.status_code != httpx.codes.REQUEST_TIMEOUT
-    return Answer(False if refused else None, f"{contact.url} answered {response.status_code}.", body)
+    return Answer(False if refused else None, f"{shown} answered {response.status_code}.", body)
 
 
 def _filling(belt: Toolbelt, found: re.Match[str], arguments: dict[str, Any]) -> str:

@@ -1,19 +1,20 @@
 """The toolbelt as the owner applied it, with the secrets that only it may see."""
 
-import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from dotenv import dotenv_values
-
+from mcp_setpoint.autonomy.contact import Contact
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import copies, require_copies
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.owner_files import Files, read_files
+from mcp_setpoint.setpoint.secrets import masked_by_name
+from mcp_setpoint.toolbelt.answer import Capture
+from mcp_setpoint.toolbelt.declared import require_declared
+from mcp_setpoint.toolbelt.secrets_file import read_values
 
-SHORTEST_SECRET = 4  # hiding every "1" or "on" would hide nothing, and spoil all output
+_LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
 
 
 @dataclass(frozen=True)
@@ -26,31 +27,34 @@ class Secrets:
         return self.by_name[name]
 
     def redact(self, text: str) -> str:
-        """Each secret as it is, and as it would be in JSON or an address."""
-        names = {
-            form: name
-            for name, value in self.by_name.items()
-            if len(value) >= SHORTEST_SECRET
-            for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value), quote(value, safe=""))
-        }
-        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        return re.sub(longest_first, lambda found: f"[{names[found[0]]}]", text) if names else text
+        return masked_by_name(text, self.by_name)
+
+    def text_of(self, capture: Capture) -> str:
+        """One that was cut off may end in half a secret, which no mask would know. So it loses its end."""
+        if not capture.too_long or not self.by_name:
+            return capture.text
+        longest = max(map(len, self.by_name.values()))
+        return self.redact(capture.text)[: -(longest + 1) * _LONGEST_SPELLING]
 
 
 @dataclass(frozen=True)
 class Toolbelt:
     folder: Path  # the snapshot's copies
+    files: Files = field(repr=False)  # what they hold
     secrets: Secrets
+
+    def require_ready(self, contact: Contact) -> None:
+        """Refuses an actuator or a sensor that would go without a secret."""
+        require_declared(contact, self.secrets.by_name, self.files)
+        for name in contact.needed_secrets:
+            self.secrets.value(name)
 
 
 def open_toolbelt(home: Home, snapshot: dict[str, Any]) -> Toolbelt:
     require_copies(home, snapshot)
-    return Toolbelt(copies(home, snapshot["digest"]), read_secrets(home))
+    folder = copies(home, snapshot["digest"])
+    return Toolbelt(folder, read_files(folder), read_secrets(home))
 
 
 def read_secrets(home: Home) -> Secrets:
-    try:
-        secrets = dotenv_values(home.secrets, interpolate=False, encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise SetpointError(f"{home.secrets} cannot be read.", "The owner saves it as readable UTF-8 text.") from error
-    return Secrets({name: value or "" for name, value in secrets.items()})
+    return Secrets(read_values(home.secrets))

@@ -13,9 +13,12 @@ from typing import Any
 import anyio
 from anyio.abc import Process
 
+from mcp_setpoint.autonomy.contact import Contact
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.toolbelt.answer import Answer, Capture
 from mcp_setpoint.toolbelt.backstop import backstop
 from mcp_setpoint.toolbelt.belt import Toolbelt
+from mcp_setpoint.toolbelt.declared import FOR_EVERY_PROGRAM
 
 UNSURE = 75  # the exit status of a program that cannot tell whether it acted
 # Not the server's own PATH: that often begins inside the workspace, where the agent could plant a `python3`.
@@ -24,11 +27,13 @@ _INHERITED = ("HOME", "LANG", "LC_ALL", "TZ")
 _LAST_WORDS_SECONDS = 0.5
 
 
-async def run_program(
-    belt: Toolbelt, words: tuple[str, ...], arguments: dict[str, Any], timeout: float, **variables: str
-) -> Answer:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    environment = {"PATH": _PATH, **inherited, **belt.secrets.by_name, **variables}
+async def run_program(belt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Answer:
+    try:
+        belt.require_ready(contact)
+    except SetpointError as error:
+        return Answer(False, str(error))
+    words, timeout = contact.run, contact.timeout
+    environment = _environment(belt, contact) | variables
     async with contextlib.AsyncExitStack() as running:
         try:
             hold_to_timeout = await running.enter_async_context(backstop(timeout))
@@ -44,6 +49,13 @@ async def run_program(
         return Answer(None, f"{words[0]} was ended by signal {-status}.", body, remarks, ran=True)
     ending = f"{words[0]} exited with status {status}." if status else ""
     return Answer(None if status == UNSURE else status == 0, ending, body, remarks, ran=True)
+
+
+def _environment(belt: Toolbelt, contact: Contact) -> dict[str, str]:
+    path = belt.secrets.by_name.get(FOR_EVERY_PROGRAM) or _PATH
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    declared = {name: belt.secrets.value(name) for name in contact.secrets}
+    return {"PATH": path, **inherited, **declared}
 
 
 async def _start(

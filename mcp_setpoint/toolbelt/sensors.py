@@ -8,10 +8,14 @@ from typing import Any
 import jmespath
 
 from mcp_setpoint.autonomy.contact import Sensor
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.toolbelt import prometheus
 from mcp_setpoint.toolbelt.address import call_address
 from mcp_setpoint.toolbelt.answer import MAX_BYTES, Answer
 from mcp_setpoint.toolbelt.belt import Toolbelt
 from mcp_setpoint.toolbelt.program import run_program
+
+MAX_SHOWN = 400
 
 
 @dataclass(frozen=True)
@@ -21,17 +25,34 @@ class Reading:
 
 
 async def read(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reading:
-    if sensor.run:
-        answer = await run_program(belt, sensor.run, arguments, sensor.timeout)
+    if sensor.prometheus:
+        value, said = await _read_prometheus(belt, sensor, arguments)
+    elif sensor.run:
+        value, said = _pick(belt, await run_program(belt, sensor, arguments), sensor.path or "@")
     else:
-        answer = await call_address(belt, sensor, "GET", arguments)
-    value, said = _pick(answer, sensor.path or "@")
-    return Reading(value, " ".join(belt.secrets.redact(said).split())[:400])
+        value, said = _pick(belt, await call_address(belt, sensor, "GET", arguments), sensor.path or "@")
+    masked = belt.secrets.redact(said)  # first, or the cut could leave half a secret
+    return Reading(value, " ".join(masked.split())[:MAX_SHOWN])
 
 
-def _pick(answer: Answer, path: str) -> tuple[Any, str]:
+async def _read_prometheus(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> tuple[Any, str]:
+    try:
+        answer = await prometheus.ask(belt, sensor, arguments)
+        if error := prometheus.error_in(answer.body.text):
+            return None, error
+        if not answer.succeeded:
+            return None, _failure(belt, answer)
+        if answer.body.too_long:
+            return None, f"The query's result is over {MAX_BYTES} bytes. {prometheus.ONE_SERIES}"
+        number = prometheus.number_in(answer.body.text)
+    except SetpointError as fault:
+        return None, str(fault)
+    return number, json.dumps(number)
+
+
+def _pick(belt: Toolbelt, answer: Answer, path: str) -> tuple[Any, str]:
     if not answer.succeeded:
-        return None, f"{answer.ending} {answer.remarks.text or answer.body.text}"
+        return None, _failure(belt, answer)
     if answer.body.too_long:
         return None, f"The sensor's answer is over {MAX_BYTES} bytes."
     try:
@@ -43,3 +64,7 @@ def _pick(answer: Answer, path: str) -> tuple[Any, str]:
     if isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
         return value, json.dumps(value)
     return None, f"The sensor's answer has no number, text or truth value at {path}."
+
+
+def _failure(belt: Toolbelt, answer: Answer) -> str:
+    return f"{answer.ending} {belt.secrets.text_of(answer.remarks) or belt.secrets.text_of(answer.body)}"

@@ -10,10 +10,13 @@ from mcp_setpoint.autonomy.action_types import canonical
 from mcp_setpoint.autonomy.check import EVALS
 from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.autonomy.policy import Effect
+from mcp_setpoint.autonomy.promql import arguments_in
 from mcp_setpoint.autonomy.schemas import schema_fault
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Count, Duration, JmesPath, Table, Word, by_type, flattened, read_by
 from mcp_setpoint.setpoint.patterns import clean_commands, clean_tools
+
+_FIXED_HOST = r"(?i)https?://[^/?#{}\s]+([/?]|$)"
 
 
 def _effect(name: str) -> str:
@@ -36,6 +39,25 @@ def _scalar(value: Any) -> Any:
     if not isinstance(value, bool | int | float | str) or not re.fullmatch(r"(?!nan|-?inf).{1,200}", repr(value)):
         raise ValueError("Give a finite number, true, false or a short string.")
     return value
+
+
+def _secret_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
+        raise ValueError('Give each secret by its bare name in secrets.env, as in secrets = ["DEPLOY_KEY"].')
+    return name
+
+
+def _prometheus(address: str) -> str:
+    if not re.match(_FIXED_HOST, address) or re.search(r"[\s#]", address):
+        raise ValueError("Give an address like http://127.0.0.1:9090, with a fixed host.")
+    if ending := re.search(r"/api/v1(/query(_range)?)?/*$", address.partition("?")[0]):
+        raise ValueError(f"Give the server's own address: remove {ending[0]}.")
+    return address
+
+
+def _query(query: str) -> str:
+    arguments_in(query)
+    return query
 
 
 Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
@@ -105,18 +127,21 @@ class ContactTable(Table):
     """Or an address. `{name}` is an argument, and `${NAME}` a secret."""
     headers: dict[str, str] = Field(default={})
     """Sent to the address. `${NAME}` is a secret."""
-    secrets: list[Word] = Field(default=[])
+    secrets: list[Annotated[Word, AfterValidator(_secret_name)]] = Field(default=[])
     """The names in `secrets.env` that a program gets. It gets no others."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.url and self.run:
             raise ValueError("Give either url or run, not both.")
-        if self.url and not re.match(r"(?i)https?://[^/?#{}\s]+([/?]|$)", self.url):
+        if self.url and not re.match(_FIXED_HOST, self.url):
             raise ValueError("The url must begin with http:// or https:// and a fixed host.")
-        if self.headers and not self.url:
-            raise ValueError("Headers need a url. A program finds the secrets in its environment.")
+        if self.headers and not self._has_address():
+            raise ValueError("Headers need a url. A program finds the secrets that it declares in its environment.")
         return self
+
+    def _has_address(self) -> bool:
+        return bool(self.url)
 
 
 class ActionTable(ContactTable):
@@ -162,14 +187,32 @@ class ActionTable(ContactTable):
 class SensorTable(ContactTable):
     path: JmesPath | None = None
     """JMESPath to the reading in the JSON answer."""
+    prometheus: Annotated[Word, AfterValidator(_prometheus)] | None = None
+    """Or the address of a Prometheus server."""
+    query: Annotated[str, Field(max_length=10_000), read_by(_query)] | None = None
+    """PromQL that gives one number. `$name` in a label matcher's string is an argument."""
     timeout: Seconds = 10
     """Seconds, after which the reading is retried."""
 
     @model_validator(mode="after")
     def _can_read(self) -> Self:
-        if not (self.url or self.run):
-            raise ValueError("Give a sensor either url or run.")
+        if self.prometheus:
+            self._can_query()
+        elif self.query:
+            raise ValueError('query needs prometheus. Add one, such as prometheus = "http://127.0.0.1:9090".')
+        elif not (self.url or self.run):
+            raise ValueError("Give a sensor either url or run, or prometheus and a query.")
         return self
+
+    def _can_query(self) -> None:
+        for key in ("url", "run", "path"):
+            if key in self.model_fields_set:
+                raise ValueError(f"{key} does not go with prometheus, whose query gives the reading. Remove one.")
+        if not self.query:
+            raise ValueError("prometheus needs a query. Add one, such as query = 'sum(up)'.")
+
+    def _has_address(self) -> bool:
+        return bool(self.url or self.prometheus or self.query)
 
 
 class ActionsFile(Table):
