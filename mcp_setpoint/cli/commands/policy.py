@@ -1,4 +1,4 @@
-"""Check the policy files, edit them, or put them in force."""
+"""Check the policy files, edit them, put them in force, or try a sensor."""
 
 import sys
 from typing import Annotated
@@ -15,12 +15,13 @@ from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.loops.owner.passphrase import require_owner
 from mcp_setpoint.loops.owner.policy import Proposal, apply_policy, check_draft, propose, require_current
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.loops.setup.secret_checks import check_secrets
 from mcp_setpoint.views.owner import PolicyAppliedView, PolicyCheckView
 
 
 def check(places: Places, as_json: AsJson = False) -> None:
     """Validate the policy files as they are now."""
-    _show_check(check_draft(places.home), as_json)
+    _show_check(places.home, check_draft(places.home), as_json)
 
 
 async def apply(
@@ -55,8 +56,25 @@ async def edit(
             say(f"Your edit is kept in {path}. Nothing acts unattended until it is mended and applied.", err=True)
         elif not proposal.changed:
             say("Nothing changed. If your editor is still open, give it its flag to wait, as in `code -w`.", err=True)
-            return _show_check(proposal, as_json)
+            return _show_check(places.home, proposal, as_json)
         return await _apply(ledger, places.home, proposal, from_stdin, as_json)
+
+
+async def read(
+    places: Places,
+    sensor: Annotated[str, typer.Argument(metavar="SENSOR", help="A sensor of the applied policy.")],
+    arguments: Annotated[str, typer.Option(metavar="JSON", help="A prediction's arguments, as one object.")] = "{}",
+    as_json: AsJson = False,
+) -> None:
+    """Take one reading, as the server takes it. Exit 1 if the sensor gives none."""
+    from mcp_setpoint.loops.owner.trial_reading import take_reading  # the other subcommands need no HTTP client
+    from mcp_setpoint.views.trial_reading import reading_view
+
+    async with open_ledger(places.home) as ledger:
+        view = reading_view(await take_reading(ledger, places.home, sensor, arguments))
+    if view.unapplied:
+        say(f"note: This reading is by the policy as it was applied. {view.unapplied}", err=True)
+    show(view, as_json, good=view.fault is None)
 
 
 def _edit_again(proposal: Proposal) -> bool:
@@ -70,9 +88,10 @@ async def _apply(
     ledger: Ledger, home: Home, proposal: Proposal, from_stdin: bool, as_json: bool, *, force: bool = False
 ) -> None:
     if proposal.draft.problems:
-        return _show_check(proposal, as_json)
+        return _show_check(home, proposal, as_json)
     for line in proposal.difference:
         say(line, err=as_json)
+    _warn_of_secrets(home, proposal)
     if not force:
         require_current(proposal)  # before the passphrase is asked for
     digest = await apply_policy(ledger, home, await ask_owner(ledger, from_stdin), proposal, force=force)
@@ -80,10 +99,11 @@ async def _apply(
     return show(PolicyAppliedView(digest, proposal.changed, proposal.difference), as_json)
 
 
-def _show_check(proposal: Proposal, as_json: bool) -> None:
+def _show_check(home: Home, proposal: Proposal, as_json: bool) -> None:
     problems = proposal.draft.problems
     if not problems:
         _say_gaps(proposal, as_json)
+        _warn_of_secrets(home, proposal)
     show(PolicyCheckView(not problems, problems, proposal.changed, proposal.same_meaning), as_json, good=not problems)
 
 
@@ -92,4 +112,10 @@ def _say_gaps(proposal: Proposal, as_json: bool) -> None:
         say(gap, err=as_json)
 
 
-SUBCOMMANDS = {"check": check, "apply": apply, "edit": edit}
+def _warn_of_secrets(home: Home, proposal: Proposal) -> None:
+    """secrets.env is no part of the policy, so its faults do not make that invalid."""
+    for finding in check_secrets(home, proposal.draft.resolved, proposal.draft.files):
+        say(f"warning: {finding.detail} {finding.remedy}", err=True)
+
+
+SUBCOMMANDS = {"check": check, "apply": apply, "edit": edit, "read": read}

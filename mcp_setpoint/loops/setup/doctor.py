@@ -22,6 +22,7 @@ from mcp_setpoint.loops.setup.home_checks import (
     check_owner,
     check_policy,
 )
+from mcp_setpoint.loops.setup.secret_checks import check_applied_secrets
 from mcp_setpoint.loops.setup.team_checks import TeamTrust, check_team
 
 _TO_SERVICE = (
@@ -55,7 +56,7 @@ async def diagnose(places: Places) -> Diagnosis:
     urls = sorted({launch.url for _, launch in registered.values() if launch and launch.url})
     teams = [await check_team(Team(home, url), workspace) for url in urls]  # first: it mends what the hooks read
     of_clients, working = await _check_clients(registered, home, workspace)
-    of_policy = [await check_policy(home), *check_gaps(home), *await check_channels(home)]
+    of_policy = [await check_policy(home), *check_gaps(home), *check_applied_secrets(home), *await check_channels(home)]
     of_owner = [of_home, *await check_owner(home), *of_policy, confinement]
     findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
