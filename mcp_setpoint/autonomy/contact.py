@@ -94,7 +94,6 @@ def address_value(name: str, arguments: dict[str, Any]) -> str:
     value = arguments.get(name)
     if not isinstance(value, int | float | str) or value in ("", ".", ".."):
         raise SetpointError(
-            f"The argument {name} goes into an address or a query, so it must be a name or a number.",
-            "Add it, or correct it.",
+            f"The argument {name} goes into an address, so it must be a name or a number.", "Add it, or correct it."
         )
     return value if isinstance(value, str) else json.dumps(value)

@@ -58,8 +58,10 @@ class Progress:
     failures: int = 0
     fault: str | None = None
 
-    def is_free(self, now: datetime) -> bool:
-        return all(until is None or until <= now for until in (self.next_at, self.claimed_until))
+    def is_free(self, now: datetime, at_most_every: timedelta) -> bool:
+        """A wait far longer than any that is ever set comes of a clock that was ahead."""
+        too_far = now + at_most_every + 2 * LONGEST_WAIT
+        return not any(until and now < until < too_far for until in (self.next_at, self.claimed_until))
 
     def claimed(self, until: datetime) -> "Progress":
         return replace(self, turn=self.turn + 1, claimed_until=until)

@@ -9,7 +9,6 @@ from typing import Any
 
 from mcp_setpoint.autonomy.action_types import FORECAST, type_name
 from mcp_setpoint.autonomy.check import EVALS, Check
-from mcp_setpoint.autonomy.contact import address_value
 from mcp_setpoint.autonomy.due import Due, parse_due
 from mcp_setpoint.autonomy.policy import Action, Policy
 from mcp_setpoint.errors import SetpointError, unknown
@@ -64,7 +63,7 @@ def admit(filing: Filing, policy: Policy, now: datetime) -> Request:
         due = parse_due((check and check.after) or filing.due, now, policy.timezone, policy.max_due)
     request = Request(
         action_type=action_type,
-        arguments=_arguments(filing.arguments),
+        arguments=tidy_arguments(filing.arguments),
         outcome=plain_text(filing.outcome, "outcome", "Say what will be seen if the prediction is right."),
         probability=_probability(filing.probability),
         due=due,
@@ -135,7 +134,7 @@ def _probability(probability: float) -> float:
     return probability
 
 
-def _arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+def tidy_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     tidy = {key: _tidy(value, depth=2) for key, value in arguments.items()}
     try:
         text = json.dumps(tidy, allow_nan=False, ensure_ascii=False)
@@ -167,8 +166,7 @@ def _match_schema(request: Request, policy: Policy) -> None:
         raise SetpointError(
             f"The arguments do not suit {request.action_type}: {fault}.", "get_autonomy_status gives its schema."
         )
-    for need in policy.actions.get(request.action_type, Action()).needs:
-        address_value(need, request.arguments)
+    policy.actions.get(request.action_type, Action()).require_values(request.arguments)
 
 
 def _find_sensor(request: Request, policy: Policy) -> None:
@@ -178,5 +176,4 @@ def _find_sensor(request: Request, policy: Policy) -> None:
         raise unknown("sensor", name, [EVALS, *policy.sensors])
     if absent := [need for need in policy.sensors[name].needs if need not in request.arguments]:
         raise SetpointError(f"The sensor {name} needs {', '.join(absent)}.", "Add that to the arguments.")
-    for need in policy.sensors[name].needs:
-        address_value(need, request.arguments)
+    policy.sensors[name].require_values(request.arguments)

@@ -135,7 +135,7 @@ async def test_a_program_sees_the_secrets_and_nothing_else_does(desk, tmp_path, 
     (tmp_path / "cat").write_text("#!/bin/sh\necho planted")
     (tmp_path / "cat").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    await equip(desk, 'run = ["tools/tool"]', 'printf "%3990s" x; printf "%s" "$KEY" | cat >&2')
+    await equip(desk, 'run = ["tools/tool"]\nsecrets = ["KEY"]', 'printf "%3990s" x; printf "%s" "$KEY" | cat >&2')
     assert (await act(desk)).output == "x\n[KEY]"
     assert not any(b"k3y" in file.read_bytes() for file in desk.home.root.glob("ledger*"))
 
@@ -223,7 +223,7 @@ async def test_a_sensor_grades_when_due_and_not_before(desk, service, rate, grad
     ],
 )
 async def test_a_failed_reading_is_reported_and_never_guessed(desk, script, fault):
-    await equip(desk, f'{CHECK}run = ["tools/tool"]\ntimeout = 1', script)
+    await equip(desk, f'{CHECK}run = ["tools/tool"]\ntimeout = 1\nsecrets = ["KEY"]', script)
     unread = await read_after(desk, await act(desk), hours=1)
     assert (unread.state, unread.grade, fault in unread.sensor_fault) == ("taken", None, True)
 

@@ -101,7 +101,7 @@ async def test_a_rejection_that_it_waited_for_is_a_result_with_the_note(team, ad
     async with waiting_for(id, team, ada) as waiter:
         await team.desk.reject(id)
     assert (waiter.view["state"], waiter.view["note"], team.desk.acts()) == ("rejected", "not now", [])
-    assert (await team.call(ada, "take_action", id=id, wait_seconds=LONG))["state"] == "rejected"
+    assert (await team.result(ada, "take_action", id=id, wait_seconds=LONG))["state"] == "rejected"
 
 
 async def test_so_is_a_lapse_that_nothing_else_has_recorded(store, team, ada):

@@ -91,6 +91,8 @@ async def _apply(
         return _show_check(home, proposal, as_json)
     for line in proposal.difference:
         say(line, err=as_json)
+    for appraisal in proposal.appraisals:
+        say(f"note: This promotes. {appraisal}", err=as_json)
     _warn_of_secrets(home, proposal)
     if not force:
         require_current(proposal)  # before the passphrase is asked for
@@ -115,7 +117,7 @@ def _say_gaps(proposal: Proposal, as_json: bool) -> None:
 def _warn_of_secrets(home: Home, proposal: Proposal) -> None:
     """secrets.env is no part of the policy, so its faults do not make that invalid."""
     for finding in check_secrets(home, proposal.draft.resolved, proposal.draft.files):
-        say(f"warning: {finding.detail} {finding.remedy}", err=True)
+        say(f"{'warning' if finding.state == 'problem' else 'note'}: {finding.detail} {finding.remedy}", err=True)
 
 
 SUBCOMMANDS = {"check": check, "apply": apply, "edit": edit, "read": read}

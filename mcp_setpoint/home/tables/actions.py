@@ -173,7 +173,7 @@ class ActionTable(ContactTable):
         """A subject that no request could give would stop them all."""
         schema = self.arguments or {}
         if (self.commands or self.tools) and not (self.run or self.url):
-            possible = ["command", "folder", "tool", "input"]  # all that a hook knows of a call
+            possible = ["command", "tool", "input"]  # all that a hook always knows of a call
         elif schema.get("additionalProperties") is False and "patternProperties" not in schema:
             possible = list(schema.get("properties", ()))
         else:

@@ -43,7 +43,7 @@ async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel
     settings, now = notifying_of(snapshot), ledger.clock()
     async with ledger.reading() as connection:
         told = await deliveries.progress_of(connection, channel.name)
-        if not told.is_free(now):
+        if not told.is_free(now, settings.at_most_every):
             return
         notices, reached = await gather(connection, channel, told, blocks, now - settings.give_up_after, now)
     if not notices and reached.told_seq - told.told_seq < _READ_AGAIN:

@@ -35,7 +35,7 @@ async def gather(
         for block in (block for block in reversed(blocks) if _time_of(block) > after):
             notices.append(Notice(Kind.BLOCKED, block.workspace.rpartition("/")[2], block.reason))
             reached = replace(reached, told_block_at=_time_of(block))
-    reminded = told.told_review_at is not None and now - told.told_review_at < PERIOD
+    reminded = told.told_review_at is not None and abs(now - told.told_review_at) < PERIOD
     if Kind.REVIEW in starts and not reminded and (review := await read_review(connection, now, limit=1)).due:
         notices.append(Notice(Kind.REVIEW, str(review.total)))
         reached = replace(reached, told_review_at=now)

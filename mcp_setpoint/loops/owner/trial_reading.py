@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_setpoint.autonomy.check import EVALS
 from mcp_setpoint.autonomy.contact import Sensor
+from mcp_setpoint.autonomy.request import tidy_arguments
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
@@ -57,21 +58,12 @@ def _no_such_sensor(home: Home, name: str, applied: list[str]) -> SetpointError:
 def _parse_arguments(written: str) -> dict[str, Any]:
     remedy = """Give one JSON object, as in --arguments '{"service": "api"}'."""
     try:
-        arguments = json.loads(written, parse_float=_as_filed)
-        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-    except json.JSONDecodeError as error:
+        arguments = json.loads(written)
+    except (ValueError, RecursionError) as error:
         raise SetpointError(f"--arguments is not JSON: {error}.", remedy) from None
-    except (ValueError, RecursionError):
-        raise SetpointError("--arguments holds NaN, an endless number or broken text.", remedy) from None
     if not isinstance(arguments, dict):
         raise SetpointError("--arguments is JSON, but not an object.", remedy)
-    return arguments
-
-
-def _as_filed(written: str) -> int | float:
-    """Filing makes 2 of 2.0, which matters in an address or a label."""
-    number = float(written)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return tidy_arguments(arguments)
 
 
 def _require_arguments(name: str, sensor: Sensor, arguments: dict[str, Any]) -> None:
