@@ -79,6 +79,15 @@ def test_its_passphrase_token_promotion_actuator_and_breaker_still_work(office, 
     assert office.cli("audit", "verify", "--expect", said["answers"]["audit verify"]["head"]).status == 0
 
 
+def test_the_readings_that_it_owed_are_made_when_due(office):
+    owed = office.agent("list_predictions", state="open")["predictions"]
+    office.read_sensors_after(days=21)
+    graded = {each["check"]["sensor"]: office.find(each["id"]) for each in owed}
+    assert (graded["one"]["grade"], graded["one"]["confirmed"], graded["evals"]["grade"]) == ("hit", False, "miss")
+    assert "late, by 1d" in graded["one"]["evidence"]
+    assert office.cli("audit", "verify").status == 0
+
+
 def test_its_snapshot_guards_and_its_lock_holds(office):
     chat = Chat(Places(office.home.root, office.cli.cwd), office.call, "later")
     assert "Keep the shop open." in chat.says("Carry on").context

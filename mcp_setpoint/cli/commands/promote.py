@@ -10,6 +10,7 @@ from mcp_setpoint.cli.walk import Walk
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.autonomy.promotion import promote
+from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.loops.autonomy.status import read_status
 from mcp_setpoint.loops.places import Places
 
@@ -30,6 +31,7 @@ async def command(
     agents = [] if all_agents else agent or None
     async with open_ledger(places.home) as ledger:
         owner = await ask_owner(ledger, from_stdin)
+        await read_due_sensors(ledger, places.home)
         attempt = partial(promote, ledger, places.home, owner, action_type, daily_cap, agents=agents, force=force)
         promoted = await Walk(ledger, places.home, owner).reviewing_first(attempt, can_ask=not from_stdin)
         show_standing(await read_status(ledger, places.home, promoted.name), as_json)

@@ -7,6 +7,7 @@ from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.autonomy.oversight import awaiting_review, review
+from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.loops.places import Places
 from mcp_setpoint.views.inbox import review_view, reviewed_view
 
@@ -24,6 +25,7 @@ async def command(
     if dispute != bool(note) or (ids and not (confirm or dispute)) or (confirm and dispute and not ids):
         raise SetpointError("Those options do not go together.", "Give --confirm, or --dispute [ID...] --note WHY.")
     async with open_ledger(places.home) as ledger:
+        await read_due_sensors(ledger, places.home)
         waiting = review_view(await awaiting_review(ledger))
         if not (confirm or dispute):
             return show(waiting, as_json)
