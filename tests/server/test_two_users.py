@@ -70,7 +70,7 @@ def test_the_agent_acts_through_the_server_and_cannot_reach_the_home(home):
         return json.loads(ran.stdout)
 
     owner("init")
-    put(home, "policies/actions.toml", '[actions.pause]\neffects = []\nrun = ["tools/act"]\n')
+    put(home, "policies/actions.toml", '[actions.pause]\neffects = []\nrun = ["tools/act"]\nsecrets = ["KEY"]\n')
     for path, text in {"tools/act": ACTUATOR, "secrets.env": f"KEY={SECRET}\n"}.items():
         put(home, path, text)
         os.chown(home / path, SERVER, SERVER)
