@@ -4,9 +4,9 @@ import random
 from math import inf
 from statistics import median_low
 
-from mcp_setpoint.autonomy.policy import Action, Policy
-from mcp_setpoint.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
-from mcp_setpoint.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.policy import Action, Policy
+from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
+from mcp_setpoint.rules.autonomy.standing import Standing, assess
 
 HISTORIES, OUTCOMES = 5_000, 100
 POLICY = Policy(actions={"pause": Action()})

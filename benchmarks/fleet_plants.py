@@ -1,7 +1,7 @@
 """The default controller beside on/off steering, on the reference model and on others where it does worse."""
 
-from mcp_setpoint.steering.controller import Gains
-from mcp_setpoint.steering.simulation import Plant, compare, score
+from mcp_setpoint.rules.fleet.controller import Gains
+from mcp_setpoint.rules.fleet.simulation import Plant, compare, score
 
 PLANTS = {
     **{f"reference, delay {delay}": Plant(delay=delay) for delay in (1, 2, 3)},

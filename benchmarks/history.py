@@ -16,15 +16,6 @@ from typing import Any, NamedTuple
 import anyio
 from sqlalchemy import insert, update
 
-from mcp_setpoint.autonomy.decision import decide
-from mcp_setpoint.autonomy.grading import self_graded
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.policy import Policy
-from mcp_setpoint.autonomy.prediction import Clearer, Confirmer, Filer, Prediction, filed
-from mcp_setpoint.autonomy.request import Filing, admit
-from mcp_setpoint.autonomy.scores import Grade, bucket_of
-from mcp_setpoint.autonomy.standing import Standing
-from mcp_setpoint.autonomy.subjects import keys_to_store
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import chain, standings, tables
 from mcp_setpoint.ledger.ledger import open_ledger
@@ -32,6 +23,15 @@ from mcp_setpoint.ledger.predictions import _ORDERED_BY
 from mcp_setpoint.ledger.rows import to_row
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.owner.init import initialise
+from mcp_setpoint.rules.autonomy.decision import decide
+from mcp_setpoint.rules.autonomy.grading import self_graded
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Confirmer, Filer, Prediction, filed
+from mcp_setpoint.rules.autonomy.request import Filing, admit
+from mcp_setpoint.rules.autonomy.scores import Grade, bucket_of
+from mcp_setpoint.rules.autonomy.standing import Standing
+from mcp_setpoint.rules.autonomy.subjects import keys_to_store
 
 PASSPHRASE = "a passphrase"
 SPAN = timedelta(days=180)

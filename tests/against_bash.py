@@ -10,10 +10,10 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from mcp_setpoint.rules.shell.meaning import read_line
+from mcp_setpoint.rules.shell.syntax import UnreadableError
 from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.sandbox.mechanism import choose, run_confined
-from mcp_setpoint.setpoint.shell.meaning import read_line
-from mcp_setpoint.setpoint.shell.syntax import UnreadableError
 
 GUARDED = ("git push", "npm publish")
 _REAL = "bash sh env nice timeout nohup xargs find cat tee cp rm touch truncate sort dd sed grep echo printf true"

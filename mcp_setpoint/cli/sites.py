@@ -11,7 +11,7 @@ from mcp_setpoint.loops.code.account import Account
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.gate import WORKSPACE
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.views.reporting import full_report, short_report
 
 

@@ -1,7 +1,7 @@
 """How a type stands after an owner's act on it."""
 
-from mcp_setpoint.autonomy.status import Status
 from mcp_setpoint.cli.output import say, show
+from mcp_setpoint.rules.autonomy.status import Status
 from mcp_setpoint.views.inbox import record_text
 from mcp_setpoint.views.status import standing_view
 

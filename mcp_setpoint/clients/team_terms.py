@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from mcp_setpoint.steering.nudge import Nudge
+from mcp_setpoint.rules.fleet.nudge import Nudge
 
 POLICY_PATH, SPEND_PATH = "/hooks/policy", "/hooks/spend"
 WORKSPACE_HEADER = "Setpoint-Workspace"

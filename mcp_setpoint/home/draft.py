@@ -8,8 +8,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_setpoint.autonomy.check import EVALS
-from mcp_setpoint.autonomy.policy import Policy
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.owner_files import Files, OwnerFile
 from mcp_setpoint.home.resolved import autonomy_policy, declared_fleet
@@ -20,7 +18,9 @@ from mcp_setpoint.home.tables.fleet import FleetFile
 from mcp_setpoint.home.tables.interlocks import InterlocksFile
 from mcp_setpoint.home.tables.notify import NotifyFile
 from mcp_setpoint.home.tables.table import Table, faults
-from mcp_setpoint.setpoint.suite_config import quoted_line
+from mcp_setpoint.rules.autonomy.check import EVALS
+from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.evals.settings import quoted_line
 
 FILES: dict[str, type[Table]] = {
     "actions": ActionsFile,

@@ -9,8 +9,8 @@ import re
 import tomllib
 from typing import Any
 
-from mcp_setpoint.autonomy.due import parse_duration
 from mcp_setpoint.home.owner_files import Files, OwnerFile
+from mcp_setpoint.rules.autonomy.due import parse_duration
 
 _POLICY_FILE = re.compile(r"policies/(actions|autonomy|code|fleet|interlocks|notify)\.toml")
 _ABSENT = OwnerFile(b"")

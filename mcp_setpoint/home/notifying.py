@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mcp_setpoint.autonomy.due import parse_duration
-from mcp_setpoint.autonomy.notices import Channel, Kind, Notifying
+from mcp_setpoint.rules.autonomy.due import parse_duration
+from mcp_setpoint.rules.notify import Channel, Kind, Notifying
 
 
 def notifying_of(snapshot: dict[str, Any] | None) -> Notifying:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.steering.nudge import Nudge, only_named
+from mcp_setpoint.rules.fleet.nudge import Nudge, only_named
 
 
 def cache_nudges(home: Home, nudges: Iterable[Nudge], frame: float, expires_at: float, folders: Iterable[str]) -> None:

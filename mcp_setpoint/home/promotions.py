@@ -7,9 +7,9 @@ from typing import Any
 
 import tomlkit
 
-from mcp_setpoint.autonomy.action_types import canonical
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import Files, OwnerFile
+from mcp_setpoint.rules.autonomy.action_types import canonical
 
 FILE = "policies/autonomy.toml"
 

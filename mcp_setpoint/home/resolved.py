@@ -6,13 +6,13 @@ from posixpath import normpath
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from mcp_setpoint.autonomy.check import Check
-from mcp_setpoint.autonomy.contact import Sensor
-from mcp_setpoint.autonomy.due import parse_duration
-from mcp_setpoint.autonomy.policy import Action, Effect, Lapses, Policy, Promotion, Thresholds
-from mcp_setpoint.steering.controller import Gains
-from mcp_setpoint.steering.fleet import Aim, Fleet, Goal, Source
-from mcp_setpoint.steering.nudge import only_named
+from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.rules.autonomy.contact import Sensor
+from mcp_setpoint.rules.autonomy.due import parse_duration
+from mcp_setpoint.rules.autonomy.policy import Action, Effect, Lapses, Policy, Promotion, Thresholds
+from mcp_setpoint.rules.fleet.controller import Gains
+from mcp_setpoint.rules.fleet.fleet import Aim, Fleet, Goal, Source
+from mcp_setpoint.rules.fleet.nudge import only_named
 
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.setpoint.globs import Glob, translate_anywhere
-from mcp_setpoint.setpoint.policy import CodePolicy, EvalPolicy, GatePolicy
+from mcp_setpoint.rules.code_policy import CodePolicy, EvalPolicy, GatePolicy
+from mcp_setpoint.rules.globs import Glob, translate_anywhere
 
 FORMAT = 1
 
@@ -66,7 +66,7 @@ class Protected(NamedTuple):
     def globs(self) -> list[Glob]:
         if self.translated is not None:
             return [Glob(*each) for each in self.translated]
-        from mcp_setpoint.setpoint.patterns import meant_paths
+        from mcp_setpoint.rules.patterns import meant_paths
 
         return translate_anywhere(meant_paths(self.written))
 
@@ -110,7 +110,7 @@ def guards_from(written: dict[str, Any], globs: dict[str, list[list[str]]] | Non
     if globs is not None:
         return Guards([Protected(each, globs[each]) for each in protect], commands, tools, excepted)
     if commands or tools:
-        from mcp_setpoint.setpoint.patterns import meant_guards
+        from mcp_setpoint.rules.patterns import meant_guards
 
         commands, tools = meant_guards(commands, tools, os.environ)
     return Guards([Protected(each) for each in protect], commands, tools, excepted)

@@ -8,7 +8,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.event import Answer, Event
 
 if TYPE_CHECKING:
-    from mcp_setpoint.setpoint.calls import ToolCall
+    from mcp_setpoint.rules.calls import ToolCall
 
 CLIENTS = ("claude", "codex", "gemini", "cursor", "vscode", "opencode")
 Payload = dict[str, Any]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from mcp_setpoint.setpoint.calls import ToolCall
+    from mcp_setpoint.rules.calls import ToolCall
 else:
     ToolCall = object  # a failure is answered without that module, and quoting the name would start the compiler
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mcp_setpoint.setpoint.calls import NO_COMMAND, Edit, Read, ToolCall, patch_edits
+from mcp_setpoint.rules.calls import NO_COMMAND, Edit, Read, ToolCall, patch_edits
 
 _SHELLS = frozenset({"bash", "shell", "run_shell_command", "run_in_terminal", "exec_command", "powershell", "monitor"})
 _PATCHERS = frozenset({"apply_patch", "applypatch", "patch"})

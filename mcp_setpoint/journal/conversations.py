@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.turn import Conversation, Unconfirmed, WritingTurn
+from mcp_setpoint.rules.gate.conversation import Conversation, Unconfirmed, WritingTurn
 
 KEPT_SECONDS = 7 * 24 * 3600
 CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow the call, and they may be away

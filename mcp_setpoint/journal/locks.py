@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.lock import Lock, lock_from
+from mcp_setpoint.rules.evals.lock import Lock, lock_from
 
 _SHELVED_FOR = "workspace = ? AND instr(suite, ? || '//') = 1"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.history import WINDOW, Past
-from mcp_setpoint.setpoint.run import Run, State, Terms
-from mcp_setpoint.setpoint.verdict import Result, Verdict
+from mcp_setpoint.rules.evals.history import WINDOW, Past
+from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run_part import Run, State, Terms
+from mcp_setpoint.rules.globs import is_under
 
 _RUN = (
     "SELECT id, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at"

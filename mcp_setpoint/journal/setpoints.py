@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.gate import IDLE_SECONDS, WORKSPACE, Kind, Setpoint, Source
+from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, WORKSPACE, Kind, Setpoint, Source
 
 
 def in_force(journal: Journal, workspace: Path, now: float) -> dict[str, Setpoint]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.lock import Lock, lock_from
+from mcp_setpoint.rules.evals.lock import Lock, lock_from
 
 
 class Watch(NamedTuple):

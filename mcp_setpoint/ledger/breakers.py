@@ -5,9 +5,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move, State
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import action_types, events, predictions
+from mcp_setpoint.rules.autonomy.life import Move, State
 
 column = predictions.c
 

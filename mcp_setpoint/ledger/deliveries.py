@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.notices import Progress
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import deliveries
+from mcp_setpoint.rules.notify import Progress
 
 
 async def progress_of(connection: AsyncConnection, channel: str) -> Progress:

@@ -9,10 +9,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import activity, frames
-from mcp_setpoint.steering.controller import Control
-from mcp_setpoint.steering.fleet import Item
-from mcp_setpoint.steering.frame import Frame, Signal, Status
-from mcp_setpoint.steering.nudge import Nudge
+from mcp_setpoint.rules.fleet.controller import Control
+from mcp_setpoint.rules.fleet.fleet import Item
+from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
+from mcp_setpoint.rules.fleet.nudge import Nudge
 
 FRAMES_KEPT = 2_000
 column = activity.c

@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.prediction import Clearer, Prediction
 from mcp_setpoint.ledger.rows import from_row
 from mcp_setpoint.ledger.tables import action_types, events, policies, predictions
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Executable, bindparam, false, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.prediction import Clearer, Confirmer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import readings, related, standings
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row, to_row
 from mcp_setpoint.ledger.tables import action_types, predictions
 from mcp_setpoint.ledger.tables import readings as readings_table
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Confirmer, Prediction
 
 column = predictions.c
 _ANY_TYPE = column.action_type.in_(select(action_types.c.name))  # lets an index that begins with the type serve

@@ -5,14 +5,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, literal, select, true, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.precedents import Ending, Precedent
-from mcp_setpoint.autonomy.prediction import Clearer, Prediction
-from mcp_setpoint.autonomy.request import Request
-from mcp_setpoint.autonomy.subjects import keys_to_seek, keys_to_store
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row
 from mcp_setpoint.ledger.tables import predictions, subjects
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.precedents import Ending, Precedent
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
+from mcp_setpoint.rules.autonomy.request import Request
+from mcp_setpoint.rules.autonomy.subjects import keys_to_seek, keys_to_store
 
 LOOK_BACK = 50  # of a type's decisions, and of its failures. The very same request is remembered for good
 column = predictions.c

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.scores import Grade, bucket_of
 from mcp_setpoint.ledger.events import Event
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.scores import Grade, bucket_of
 
 Row = dict[str, Any]  # a column that is absent is null
 Rows = dict[tuple[Any, ...], Row]  # by primary key

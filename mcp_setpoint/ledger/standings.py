@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import ScalarSelect, bindparam, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.due import today
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.policy import Policy, Thresholds
-from mcp_setpoint.autonomy.prediction import Clearer, Prediction
-from mcp_setpoint.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
-from mcp_setpoint.autonomy.standing import Standing
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import action_types, predictions, readings, tallies
+from mcp_setpoint.rules.autonomy.due import today
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.policy import Policy, Thresholds
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
+from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
+from mcp_setpoint.rules.autonomy.standing import Standing
 
 column = predictions.c
 

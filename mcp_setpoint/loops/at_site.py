@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint.gate import WORKSPACE
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 
 T = TypeVar("T")
 

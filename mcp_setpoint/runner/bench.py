@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from mcp_setpoint.home.run_lock import workspace_key
+from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.runner import environment
 from mcp_setpoint.runner.crew import Bench, Stop
 from mcp_setpoint.runner.guarding import Guarded
@@ -20,7 +21,6 @@ from mcp_setpoint.sandbox.limits import Jail, Limits, is_within, real
 from mcp_setpoint.sandbox.mechanism import build_jail, socket_control
 from mcp_setpoint.sandbox.seccomp import Control
 from mcp_setpoint.sandbox.sockets import SocketRules
-from mcp_setpoint.setpoint.policy import EvalPolicy
 from mcp_setpoint.workspace.git import Tree
 
 

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from pathlib import Path
 from string import Template
 
+from mcp_setpoint.rules import secrets
+from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.runner.caches import cache_variables, in_workspace
 from mcp_setpoint.runner.stand_ins import StandIns
 from mcp_setpoint.sandbox.credentials import is_proxy_variable
 from mcp_setpoint.sandbox.limits import PACKAGE, Limits
-from mcp_setpoint.setpoint import secrets
-from mcp_setpoint.setpoint.policy import EvalPolicy
-from mcp_setpoint.setpoint.suite_config import SuiteConfig
 from mcp_setpoint.workspace.files import read_text
 
 _EXAMPLES = (".example", ".sample", ".template", ".dist")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.evals.run import Result, Verdict, read_result_line
 from mcp_setpoint.runner.bounded_log import REFUSALS
-from mcp_setpoint.setpoint.cause.text import clean
-from mcp_setpoint.setpoint.verdict import Result, Verdict, read_result_line
 
 SERVICES = "services"  # the folder of their logs
 _LONGEST_LINE = 1 << 14
@@ -34,7 +34,7 @@ def refusals(folder: Path, logs: Collection[str]) -> list[str]:
 
 def cause_in(log: Path | str) -> tuple[tuple[str, ...], int | None]:
     """The lines that say why it failed, and the number of the first."""
-    from mcp_setpoint.setpoint.cause.finder import find_cause  # a green run never pays for its patterns
+    from mcp_setpoint.rules.causes.finder_part import find_cause  # a green run never pays for its patterns
 
     with open(log, "rb") as file:
         cause = find_cause(iter(lambda: file.read(1 << 20), b""))

@@ -6,15 +6,15 @@ import shutil
 import signal
 import sys
 
+from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.evals.run import Result, Verdict, judge
+from mcp_setpoint.rules.evals.script import interpreter, start_fault
+from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.runner import logs
 from mcp_setpoint.runner.bounded_log import append_to_log
 from mcp_setpoint.runner.crew import Bench, Ending, Job
 from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.sandbox.limits import PACKAGE
-from mcp_setpoint.setpoint.cause.text import clean
-from mcp_setpoint.setpoint.script import interpreter, start_fault
-from mcp_setpoint.setpoint.suite import Eval
-from mcp_setpoint.setpoint.verdict import Result, Verdict, judge
 from mcp_setpoint.workspace.files import read_bytes, read_text
 
 _BEFORE_EVAL = str(PACKAGE / "runner" / "before_eval.sh")

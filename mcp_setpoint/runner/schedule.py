@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
+from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.rules.secrets import to_mask
 from mcp_setpoint.runner import logs, services
 from mcp_setpoint.runner.crew import Bench, Crew, Ending, Job
 from mcp_setpoint.runner.environment import suite_environment
 from mcp_setpoint.runner.one_eval import confinement_hint, job_for, result_of
-from mcp_setpoint.setpoint.secrets import to_mask
-from mcp_setpoint.setpoint.suite import Eval
-from mcp_setpoint.setpoint.verdict import Result, Verdict
 
 # An eval as it starts, and its result as it ends. The runner formats nothing.
 Event = Eval | Result

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from mcp_setpoint.rules.evals.settings import Service
+from mcp_setpoint.rules.secrets import is_this_machine
 from mcp_setpoint.runner import logs
 from mcp_setpoint.runner.crew import Bench, Crew, Job, Stop, run_one
 from mcp_setpoint.runner.environment import expand
 from mcp_setpoint.sandbox.hints import Need
 from mcp_setpoint.sandbox.limits import Limits
-from mcp_setpoint.setpoint.secrets import is_this_machine
-from mcp_setpoint.setpoint.suite_config import Service
 
 _FOR_EVER = 1e9
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from mcp_setpoint.rules.secrets import holds_a_secret, is_this_machine, names_a_secret
 from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES, around, real
-from mcp_setpoint.setpoint.secrets import holds_a_secret, is_this_machine, names_a_secret
 
 # From the user's folder. These are hidden whatever they hold.
 _KNOWN = """

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.rules.secrets import is_this_machine
 from mcp_setpoint.sandbox.limits import Limits, is_within, real, server_code
 from mcp_setpoint.sandbox.mechanism import choose
 from mcp_setpoint.sandbox.seccomp import Control
-from mcp_setpoint.setpoint.policy import EvalPolicy
-from mcp_setpoint.setpoint.secrets import is_this_machine
 
 _DOCKER = r"(?i)(?:docker|podman)\.sock|connect to the docker (?:daemon|api)"
 _NO_NAME_SERVER = (

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.sandbox import bubblewrap, kernel, landlock, seatbelt, seccomp
 from mcp_setpoint.sandbox.limits import Jail, Limits
 from mcp_setpoint.sandbox.seccomp import Control
-from mcp_setpoint.setpoint.policy import EvalPolicy
 
 OFF = "off"
 _BEST_FIRST = {"bubblewrap": bubblewrap, "landlock": landlock, "sandbox-exec": seatbelt}

@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_setpoint.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.console.guard import OwnSite
 from mcp_setpoint.loops.owner.tokens import Access, Token
+from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.server.backend import CALLER, Caller
 from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.capacity import Capacity

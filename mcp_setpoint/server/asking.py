@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from mcp_setpoint.loops.code.accepting import Amendment, digest
 from mcp_setpoint.loops.code.drafts import Draft
-from mcp_setpoint.setpoint.gate import Kind
+from mcp_setpoint.rules.gate.setpoint import Kind
 from mcp_setpoint.views.text import inert, some_of
 
 

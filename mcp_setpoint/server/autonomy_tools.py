@@ -7,8 +7,8 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import StrictFloat
 
-from mcp_setpoint.autonomy.request import Filing
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.request import Filing
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.call import WaitSeconds
 from mcp_setpoint.server.tools import ACTS, READS, RECORDS, StrictServer, reply

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
-from mcp_setpoint.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.snapshot import declares_fleet
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 
 if TYPE_CHECKING:
     from mcp_setpoint.ledger.ledger import Ledger

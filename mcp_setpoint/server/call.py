@@ -15,9 +15,9 @@ from mcp_setpoint.loops.code import following
 from mcp_setpoint.loops.code.account import account_of
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.rules.evals.run_part import Run
 from mcp_setpoint.server.claims import CONVERSATION
 from mcp_setpoint.server.tools import reply
-from mcp_setpoint.setpoint.run import Run
 from mcp_setpoint.views.reporting import short_report
 
 Text = Annotated[str, Field(max_length=4000)]

@@ -17,10 +17,10 @@ from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.loops.places import Places
+from mcp_setpoint.rules.calls import CLAIMED_TOOLS
 from mcp_setpoint.server.backend import CALLER
 from mcp_setpoint.server.claims import Result, as_claimed
 from mcp_setpoint.server.limits import check_arguments
-from mcp_setpoint.setpoint.calls import CLAIMED_TOOLS
 from mcp_setpoint.views.text import inert, one_line
 from mcp_setpoint.views.view import View, to_json
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_setpoint.autonomy.policy import Action
+from mcp_setpoint.rules.autonomy.policy import Action
 from mcp_setpoint.toolbelt.address import call_address
 from mcp_setpoint.toolbelt.belt import Toolbelt
 from mcp_setpoint.toolbelt.program import run_program

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import anyio
 import httpx
 
-from mcp_setpoint.autonomy.contact import PLACEHOLDER, Contact, address_value
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import PLACEHOLDER, Contact, address_value
 from mcp_setpoint.toolbelt.answer import Answer, Capture
 from mcp_setpoint.toolbelt.belt import Toolbelt
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mcp_setpoint.autonomy.contact import Contact
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import copies, require_copies
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files, read_files
-from mcp_setpoint.setpoint.secrets import masked_by_name
+from mcp_setpoint.rules.autonomy.contact import Contact
+from mcp_setpoint.rules.secrets import masked_by_name
 from mcp_setpoint.toolbelt.answer import Capture
 from mcp_setpoint.toolbelt.declared import require_declared
 from mcp_setpoint.toolbelt.secrets_file import read_values

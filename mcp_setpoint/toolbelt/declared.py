@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mcp_setpoint.autonomy.contact import Contact
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import Files
+from mcp_setpoint.rules.autonomy.contact import Contact
 
 FOR_EVERY_PROGRAM = "PATH"  # a line of secrets.env that needs no declaring
 _COMMENT_LINE = r"(?m)^[ \t]*(?:#|//).*"

@@ -13,8 +13,8 @@ from typing import Any
 import anyio
 from anyio.abc import Process
 
-from mcp_setpoint.autonomy.contact import Contact
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.toolbelt.answer import Answer, Capture
 from mcp_setpoint.toolbelt.backstop import backstop
 from mcp_setpoint.toolbelt.belt import Toolbelt

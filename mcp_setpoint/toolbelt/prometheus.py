@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from mcp_setpoint.autonomy.contact import Sensor
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.toolbelt.address import call_address
 from mcp_setpoint.toolbelt.answer import Answer
 from mcp_setpoint.toolbelt.belt import Toolbelt

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 
 import anyio
 
-from mcp_setpoint.autonomy.messages import Message
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.messages import Message
 from mcp_setpoint.toolbelt import courier
 from mcp_setpoint.toolbelt.belt import Secrets
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import jmespath
 
-from mcp_setpoint.autonomy.contact import Sensor
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.toolbelt import prometheus
 from mcp_setpoint.toolbelt.address import call_address
 from mcp_setpoint.toolbelt.answer import MAX_BYTES, Answer

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from mcp_setpoint.loops.code.account import Account
-from mcp_setpoint.setpoint.done import Why
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.history import WARNINGS
-from mcp_setpoint.setpoint.run import State
-from mcp_setpoint.setpoint.verdict import Verdict
+from mcp_setpoint.rules.evals.done import Why
+from mcp_setpoint.rules.evals.history import WARNINGS
+from mcp_setpoint.rules.evals.run import Verdict
+from mcp_setpoint.rules.evals.run_part import State
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.views.text import some_of
 
 _REASONS = {

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, replace
 
 from mcp_setpoint.loops.code.gate import Gate
-from mcp_setpoint.setpoint.gate import Kind, Source
+from mcp_setpoint.rules.gate.setpoint import Kind, Source
 from mcp_setpoint.views.text import count, one_line
 from mcp_setpoint.views.view import fit
 

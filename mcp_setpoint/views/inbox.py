@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.notices import DeliveryFault
-from mcp_setpoint.autonomy.prediction import Prediction
-from mcp_setpoint.autonomy.review import Review
-from mcp_setpoint.autonomy.status import Inbox
 from mcp_setpoint.journal.notes import Block
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.prediction import Prediction
+from mcp_setpoint.rules.autonomy.review import Review
+from mcp_setpoint.rules.autonomy.status import Inbox
+from mcp_setpoint.rules.notify import DeliveryFault
 from mcp_setpoint.views.prediction import PredictionView, prediction_view, visible_json
 from mcp_setpoint.views.status import StandingView, standing_view
 from mcp_setpoint.views.text import count, one_line

@@ -5,7 +5,7 @@ from itertools import groupby
 from xml.etree import ElementTree
 
 from mcp_setpoint.loops.code.account import Account
-from mcp_setpoint.setpoint.verdict import Result, Verdict
+from mcp_setpoint.rules.evals.run import Result, Verdict
 from mcp_setpoint.views.text import inert
 
 _OUTCOMES = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from mcp_setpoint.setpoint.suite import Eval
+from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.views.text import one_line
 
 

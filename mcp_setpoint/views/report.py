@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mcp_setpoint.setpoint.history import Trend
-from mcp_setpoint.setpoint.run import State
-from mcp_setpoint.setpoint.verdict import Verdict
+from mcp_setpoint.rules.evals.history import Trend
+from mcp_setpoint.rules.evals.run import Verdict
+from mcp_setpoint.rules.evals.run_part import State
 from mcp_setpoint.views.text import count, one_line, some_of
 
 SCREEN = 40

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from mcp_setpoint.loops.code.account import Account
-from mcp_setpoint.setpoint.run import State
-from mcp_setpoint.setpoint.verdict import Result, Verdict
+from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run_part import State
 from mcp_setpoint.views.advice import next_step, why_not_done
 from mcp_setpoint.views.report import EvalView, FlakeView, Report, Totals
 from mcp_setpoint.views.text import one_line, some_of

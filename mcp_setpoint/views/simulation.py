@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mcp_setpoint.steering.simulation import FRAMES, ROOM_TARGET, SETTLED_FROM, STEP_AT, Plant, Trace, score
+from mcp_setpoint.rules.fleet.simulation import FRAMES, ROOM_TARGET, SETTLED_FROM, STEP_AT, Plant, Trace, score
 
 _WIDTH, _HEIGHT = 66, 4  # in characters, each of two dots by four
 _DOTS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # Braille, by column and from the bottom

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from mcp_setpoint.autonomy.action_types import FORECAST
-from mcp_setpoint.autonomy.check import EVALS
-from mcp_setpoint.autonomy.policy import Action, Policy
-from mcp_setpoint.autonomy.scores import BUCKETS, Tally
-from mcp_setpoint.autonomy.standing import Standing, assess
-from mcp_setpoint.autonomy.status import Status
+from mcp_setpoint.rules.autonomy.action_types import FORECAST
+from mcp_setpoint.rules.autonomy.check import EVALS
+from mcp_setpoint.rules.autonomy.policy import Action, Policy
+from mcp_setpoint.rules.autonomy.scores import BUCKETS, Tally
+from mcp_setpoint.rules.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.status import Status
 from mcp_setpoint.views.text import count, one_line, some_of
 from mcp_setpoint.views.view import fit, fits
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from mcp_setpoint.steering.frame import Frame, Signal, Status
+from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
 from mcp_setpoint.views.text import one_line
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from mcp_setpoint.setpoint.lock import Origin
+from mcp_setpoint.rules.evals.lock import Origin
 from mcp_setpoint.workspace.files import blocks, is_folder, read_text, status_of
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.setpoint import suite_config
-from mcp_setpoint.setpoint.gate import PLAN_FOLDERS, evals_root
-from mcp_setpoint.setpoint.readme import Metadata, read_metadata
-from mcp_setpoint.setpoint.suite import SCRIPT, Eval, natural, shortest_names
-from mcp_setpoint.setpoint.suite_config import SuiteConfig, read_config
+from mcp_setpoint.rules.evals import settings
+from mcp_setpoint.rules.evals.readme import Metadata, read_metadata
+from mcp_setpoint.rules.evals.settings import SuiteConfig, read_config
+from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, natural, shortest_names
+from mcp_setpoint.rules.gate.setpoint import PLAN_FOLDERS, evals_root
 from mcp_setpoint.workspace.files import (
     BUILT_MARKERS,
     DEPENDENCIES,
@@ -41,7 +41,7 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
             return
         raise unreadable(folder, error) from error
     if root:
-        if suite_config.FILE_NAME in listed:
+        if settings.FILE_NAME in listed:
             config = _config_in(workspace, folder)
         if SCRIPT in listed and folder != root:
             readmes = sorted([name for name in listed if name.lower() == "readme.md"])
@@ -54,7 +54,7 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
 
 
 def _config_in(workspace: Path, folder: str) -> SuiteConfig:
-    path = f"{folder}/{suite_config.FILE_NAME}"
+    path = f"{folder}/{settings.FILE_NAME}"
     text = read_whole(workspace, path)
     if not text and read_bytes(workspace, path) is None:  # its `lock` would be lost without a word
         raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")

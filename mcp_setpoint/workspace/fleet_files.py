@@ -6,12 +6,12 @@ import stat
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from mcp_setpoint.autonomy.due import spell_duration
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file
-from mcp_setpoint.steering.frame import Frame
-from mcp_setpoint.steering.hotlist import is_hotlist, with_nudges
-from mcp_setpoint.steering.records import parse
+from mcp_setpoint.rules.autonomy.due import spell_duration
+from mcp_setpoint.rules.fleet.frame import Frame
+from mcp_setpoint.rules.fleet.hotlist import is_hotlist, with_nudges
+from mcp_setpoint.rules.fleet.records import parse
 
 MAX_BYTES = 256_000_000
 

@@ -6,10 +6,10 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mcp_setpoint.setpoint import script, suite_config
-from mcp_setpoint.setpoint.globs import is_under, literal, matcher
-from mcp_setpoint.setpoint.lock import is_decisive, is_test_file
-from mcp_setpoint.setpoint.suite import Eval
+from mcp_setpoint.rules.evals import script, settings
+from mcp_setpoint.rules.evals.lock import is_decisive, is_test_file
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.files import DEPENDENCIES, is_cache, read_text, read_whole, status_of, unreadable, walk
 
 # Locked whether or not they exist: adding one can switch tests off.
@@ -26,7 +26,7 @@ def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collec
     in_folder = walk(workspace, suite) if (workspace / suite).resolve().is_relative_to(workspace) else ()
     ignored = not any(each.script in listed for each in evals)  # then git cannot tell fixtures from leavings
     files = {p for p in in_folder if is_decisive(p) or ((ignored or p in listed) and not is_output(p))}
-    files |= {f"{config.folder}/{suite_config.FILE_NAME}" for config in configs if config.folder}
+    files |= {f"{config.folder}/{settings.FILE_NAME}" for config in configs if config.folder}
     is_globbed = matcher(globs_of(evals))
     return files | {path for path in listed if is_globbed(path) and not is_output(path)}
 

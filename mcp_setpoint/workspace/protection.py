@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Protected, read_guards
-from mcp_setpoint.setpoint.globs import Glob, composed, is_under
+from mcp_setpoint.rules.globs import Glob, composed, is_under
 from mcp_setpoint.workspace.files import entries, exists, is_cache, is_folder, real_path
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import tomlkit
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.setpoint import script
-from mcp_setpoint.setpoint.globs import is_under, literal, matcher
+from mcp_setpoint.rules.evals import script
+from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.discovery import is_passed_over
 from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS

@@ -5,7 +5,7 @@ import os
 
 import anyio
 
-import mcp_setpoint.autonomy.schemas  # noqa: F401 - the engine would import it late, in every child
+import mcp_setpoint.rules.autonomy.schemas  # noqa: F401 - the engine would import it late, in every child
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
 from tests.autonomy.desk import Desk

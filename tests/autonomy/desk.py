@@ -3,9 +3,6 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from mcp_setpoint.autonomy.life import Move
-from mcp_setpoint.autonomy.prediction import Filer
-from mcp_setpoint.autonomy.request import Filing
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.loops.autonomy import approval, oversight, promotion
 from mcp_setpoint.loops.autonomy.filing import file_prediction
@@ -15,6 +12,9 @@ from mcp_setpoint.loops.autonomy.status import read_status
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.policy import apply_policy, propose
+from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.rules.autonomy.prediction import Filer
+from mcp_setpoint.rules.autonomy.request import Filing
 from mcp_setpoint.views.status import status_view
 
 ADA = Filer("ada", "/shop")

@@ -2,8 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from mcp_setpoint.autonomy.prediction import Filer
-from mcp_setpoint.autonomy.request import Filing
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.loops.autonomy.approval import approve, reject
 from mcp_setpoint.loops.autonomy.filing import file_prediction
@@ -12,6 +10,8 @@ from mcp_setpoint.loops.autonomy.promotion import promote
 from mcp_setpoint.loops.autonomy.status import read_status
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.prediction import Filer
+from mcp_setpoint.rules.autonomy.request import Filing
 from mcp_setpoint.views.status import status_view
 
 pytestmark = pytest.mark.anyio

@@ -6,9 +6,9 @@ import pytest
 from mcp import Client
 from sqlalchemy import select
 
-from mcp_setpoint.autonomy.prediction import Filer
 from mcp_setpoint.home.owner_files import read_files
 from mcp_setpoint.ledger.tables import events
+from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.server.autonomy_tools import add_autonomy_tools
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.tools import StrictServer

@@ -8,8 +8,6 @@ import anyio
 import pytest
 from sqlalchemy import select, text, update
 
-from mcp_setpoint.autonomy.life import Move
-from mcp_setpoint.autonomy.scores import Grade
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import audit, breakers, credentials, events, tables
 from mcp_setpoint.ledger.chain import link
@@ -17,6 +15,8 @@ from mcp_setpoint.loops.autonomy.approval import approve, reject
 from mcp_setpoint.loops.owner.audit import recent_events, verify_ledger
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.tokens import add_token, revoke_token
+from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.rules.autonomy.scores import Grade
 
 pytestmark = pytest.mark.anyio
 HOSTILE = ["=1+1", "@SUM(A1)", " -2", "a;=1+1;b", 'a;"+1', "'quoted;'", "é\x1b[2J\x9b\u202e\r\n=1"]

@@ -19,10 +19,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from mcp_setpoint.autonomy.check import Check
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.check import Check
 from tests.autonomy import model
 from tests.autonomy.desk import ACTUATED, ADA
 from tests.autonomy.model import Entry, Model, RefusalError

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mcp_setpoint.autonomy.decision import decide
-from mcp_setpoint.autonomy.due import start_of_day
-from mcp_setpoint.autonomy.policy import Action, Effect, Policy, Promotion
-from mcp_setpoint.autonomy.request import Request
-from mcp_setpoint.autonomy.scores import Grade, Mark, Record, Tally
-from mcp_setpoint.autonomy.standing import Standing, assess
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.decision import decide
+from mcp_setpoint.rules.autonomy.due import start_of_day
+from mcp_setpoint.rules.autonomy.policy import Action, Effect, Policy, Promotion
+from mcp_setpoint.rules.autonomy.request import Request
+from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally
+from mcp_setpoint.rules.autonomy.standing import Standing, assess
 from tests.autonomy.desk import ACTUATED, ADA
 
 pytestmark = pytest.mark.anyio

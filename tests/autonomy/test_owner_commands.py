@@ -5,7 +5,7 @@ import pytest
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.snapshot import code_policy
-from mcp_setpoint.setpoint.policy import CodePolicy
+from mcp_setpoint.rules.code_policy import CodePolicy
 from tests.stores import only_on
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from mcp_setpoint.autonomy.check import Check
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.loops.autonomy.oversight import awaiting_review
 from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.check import Check
 from tests.autonomy.desk import ADA
 
 pytestmark = pytest.mark.anyio

@@ -4,16 +4,16 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from mcp_setpoint.autonomy.decision import Rule, decide
-from mcp_setpoint.autonomy.due import parse_due
-from mcp_setpoint.autonomy.evidence import is_strong, log_evidence
-from mcp_setpoint.autonomy.life import LIFE, State
-from mcp_setpoint.autonomy.policy import Action, Effect, Policy, Promotion
-from mcp_setpoint.autonomy.request import Request
-from mcp_setpoint.autonomy.schemas import out_of_bounds, schema_fault
-from mcp_setpoint.autonomy.scores import Grade, Mark, Record
-from mcp_setpoint.autonomy.standing import Standing, assess
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.decision import Rule, decide
+from mcp_setpoint.rules.autonomy.due import parse_due
+from mcp_setpoint.rules.autonomy.evidence import is_strong, log_evidence
+from mcp_setpoint.rules.autonomy.life import LIFE, State
+from mcp_setpoint.rules.autonomy.policy import Action, Effect, Policy, Promotion
+from mcp_setpoint.rules.autonomy.request import Request
+from mcp_setpoint.rules.autonomy.schemas import out_of_bounds, schema_fault
+from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record
+from mcp_setpoint.rules.autonomy.standing import Standing, assess
 
 HIT, MISS = Mark(0.5, Grade.HIT), Mark(0.5, Grade.MISS)
 PAUSE = Action(unattended={"properties": {"hours": {"maximum": 48}}})

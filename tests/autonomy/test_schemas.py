@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_setpoint.autonomy.schemas import mismatch, out_of_bounds, schema_fault
+from mcp_setpoint.rules.autonomy.schemas import mismatch, out_of_bounds, schema_fault
 
 UUID = "12345678-1234-1234-1234-123456789abc"
 

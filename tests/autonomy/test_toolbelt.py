@@ -8,13 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 import pytest
 
-from mcp_setpoint.autonomy.prediction import Filer
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.loops.autonomy.listing import find_prediction
 from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.loops.autonomy.spending import spend_clearances
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.views.prediction import fitted_taken
 from tests.autonomy.desk import ADA
 from tests.suites import eventually

@@ -5,7 +5,7 @@ import pytest
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.loops.code.worker import RUNS_WITH_LOGS
-from mcp_setpoint.setpoint.history import Past, trend
+from mcp_setpoint.rules.evals.history import Past, trend
 from tests.suites import make_suite, put, verdicts
 
 EVERY_THIRD_FAILS = "mkdir -p .cache; echo >>.cache/n; [ $(($(wc -l <.cache/n) % 3)) != 0 ]"

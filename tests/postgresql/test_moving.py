@@ -6,7 +6,6 @@ import anyio
 import pytest
 from sqlalchemy import insert, select, text
 
-from mcp_setpoint.autonomy.life import Move
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import breakers, copying, predictions, tables
 from mcp_setpoint.ledger.database import read_url
@@ -15,6 +14,7 @@ from mcp_setpoint.loops.autonomy.lapse import this_process
 from mcp_setpoint.loops.owner.moving import move_ledger
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.tokens import add_token
+from mcp_setpoint.rules.autonomy.life import Move
 from tests.autonomy.desk import Desk
 from tests.suites import PASSPHRASE, set_policy
 

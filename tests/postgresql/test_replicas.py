@@ -13,7 +13,6 @@ import pytest
 
 from benchmarks.cluster import INITDB
 from benchmarks.replicas import outside_service, two_replicas
-from mcp_setpoint.autonomy.check import Check
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.database import remembered
@@ -25,6 +24,7 @@ from mcp_setpoint.loops.owner.joining import join
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.policy import propose
 from mcp_setpoint.loops.owner.tokens import add_token
+from mcp_setpoint.rules.autonomy.check import Check
 from tests.autonomy.desk import ACTUATED, Desk
 from tests.stores import only_on
 from tests.suites import eventually, installed

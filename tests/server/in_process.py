@@ -7,10 +7,10 @@ import anyio
 import httpx
 import uvicorn
 
-from mcp_setpoint.autonomy.prediction import Filer
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.tokens import Access, add_token
+from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.server.address import Address
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend

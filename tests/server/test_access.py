@@ -2,11 +2,11 @@
 
 import pytest
 
-from mcp_setpoint.autonomy.prediction import Filer
 from mcp_setpoint.ledger import credentials
 from mcp_setpoint.loops.autonomy import promotion
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.tokens import Access, hash_of, read_token, revoke_token
+from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.views.prediction import PAGE
 from tests.server.in_process import open_team
 from tests.server.service import as_owner, bearer

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.setpoint.agreement import is_yes, is_yes_to, objects_to
+from mcp_setpoint.rules.gate.agreement import is_yes, is_yes_to, objects_to
 
 YESES = [
     *("yes", "y", "Y", "Yes.", "YES!!", "yesss", "  yep\r\n", "ｙｅｓ", "**yes**", '"yes"', "k", "ok", "OK, thanks"),

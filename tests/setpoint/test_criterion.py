@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_setpoint.setpoint.criterion import DUMMY, EMPTY, PLACEHOLDER, PROMPT, WISH, why_not_checkable
+from mcp_setpoint.rules.plans.criterion import DUMMY, EMPTY, PLACEHOLDER, PROMPT, WISH, why_not_checkable
 
 CHECKABLE = [
     "tests pass",

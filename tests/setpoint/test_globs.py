@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.setpoint.globs import literal, matcher
+from mcp_setpoint.rules.globs import literal, matcher
 from tests.suites import make_suite, put
 
 MEANINGS = [  # a pattern, what it matches, and what it does not

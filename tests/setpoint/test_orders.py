@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.setpoint.orders import is_quoted, read_orders
+from mcp_setpoint.rules.gate.orders import is_quoted, read_orders
 
 ORDERS = {
     "done = the form saves": ("statement", "the form saves"),

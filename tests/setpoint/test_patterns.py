@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.setpoint.calls import plain_name
-from mcp_setpoint.setpoint.globs import matcher_of, translate_anywhere
-from mcp_setpoint.setpoint.patterns import (
+from mcp_setpoint.rules.calls import plain_name
+from mcp_setpoint.rules.evals.settings import read_config
+from mcp_setpoint.rules.globs import matcher_of, translate_anywhere
+from mcp_setpoint.rules.patterns import (
     clean_commands,
     clean_path,
     clean_tools,
@@ -18,7 +19,6 @@ from mcp_setpoint.setpoint.patterns import (
     meant_paths,
     meant_tools,
 )
-from mcp_setpoint.setpoint.suite_config import read_config
 
 
 def guards_command(patterns, command):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_setpoint.setpoint.criterion import DUMMY, PLACEHOLDER, WISH
-from mcp_setpoint.setpoint.plan import MOST_LINES, Criterion, Plan, Rejected, read_plan
+from mcp_setpoint.rules.plans.criterion import DUMMY, PLACEHOLDER, WISH
+from mcp_setpoint.rules.plans.plan import MOST_LINES, Criterion, Plan, Rejected, read_plan
 
 # Each form holds one criterion, whose outcome goes at the @.
 FORMS = {

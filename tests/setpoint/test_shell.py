@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.cli.app import COMMANDS
-from mcp_setpoint.setpoint.shell.meaning import read_line
-from mcp_setpoint.setpoint.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS
-from mcp_setpoint.setpoint.shell.syntax import UnreadableError
+from mcp_setpoint.rules.shell.meaning import read_line
+from mcp_setpoint.rules.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS
+from mcp_setpoint.rules.shell.syntax import UnreadableError
 from tests.against_bash import compare
 from tests.shell_lines import Lines
 from tests.suites import needs_confinement

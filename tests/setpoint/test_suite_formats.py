@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.setpoint import script
-from mcp_setpoint.setpoint.readme import Metadata, read_metadata, read_seconds
-from mcp_setpoint.setpoint.suite import shortest_names
-from mcp_setpoint.setpoint.suite_config import read_config
-from mcp_setpoint.setpoint.verdict import judge
+from mcp_setpoint.rules.evals import script
+from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, read_seconds
+from mcp_setpoint.rules.evals.run import judge
+from mcp_setpoint.rules.evals.settings import read_config
+from mcp_setpoint.rules.evals.suite import shortest_names
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.setpoint.secrets import masked_by_name
+from mcp_setpoint.rules.secrets import masked_by_name
 
 SECRET = "k3y/\"é'<&> ?~\\>>>🙂+x"
 

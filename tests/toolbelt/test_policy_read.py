@@ -1,7 +1,7 @@
 import pytest
 
 from mcp_setpoint.loops.turn.commanding import why_owners
-from mcp_setpoint.setpoint.shell.meaning import read_line
+from mcp_setpoint.rules.shell.meaning import read_line
 
 PROGRAM = '[sensors.rate]\nrun = ["tools/tool"]\npath = "rate"\n'
 ADDRESS = '[sensors.rate]\nurl = "http://127.0.0.1:1/{service}"\n'

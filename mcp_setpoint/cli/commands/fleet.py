@@ -15,9 +15,9 @@ from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.loops.fleet import stepping
 from mcp_setpoint.loops.owner.policy import check_draft, require_valid
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.steering.fleet import Fleet
-from mcp_setpoint.steering.frame import Status, slot_start
-from mcp_setpoint.steering.simulation import Plant, compare, heat_room
+from mcp_setpoint.rules.fleet.fleet import Fleet
+from mcp_setpoint.rules.fleet.frame import Status, slot_start
+from mcp_setpoint.rules.fleet.simulation import Plant, compare, heat_room
 from mcp_setpoint.views.simulation import simulation_view
 from mcp_setpoint.views.steering import SteeringView, steering_view
 

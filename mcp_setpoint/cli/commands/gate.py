@@ -7,7 +7,7 @@ from mcp_setpoint.loops.code.gate import Proposal, check_gate
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.gate import WORKSPACE
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.views.gate import gate_view
 
 

@@ -7,7 +7,7 @@ from mcp_setpoint.cli.sites import site_or_scratch
 from mcp_setpoint.loops.code.starting import chosen_suite
 from mcp_setpoint.loops.code.survey import Survey
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.suite import in_suite
+from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.views.listing import listing
 
 

@@ -10,7 +10,7 @@ from mcp_setpoint.loops.code.following import find_run
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.lineage import agents_conversation
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.gate import WORKSPACE
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 
 
 def command(

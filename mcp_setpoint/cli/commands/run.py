@@ -9,7 +9,7 @@ from mcp_setpoint.cli.sites import show_report, site_or_scratch
 from mcp_setpoint.loops.code.repeating import worst_of
 from mcp_setpoint.loops.code.starting import Request
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.run import Run
+from mcp_setpoint.rules.evals.run_part import Run
 
 
 def command(

@@ -13,7 +13,7 @@ from mcp_setpoint.loops.code import overview, reading
 from mcp_setpoint.loops.code.account import account_of
 from mcp_setpoint.loops.code.following import find_run
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint.verdict import Verdict
+from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.views.reporting import full_report
 
 RUNS, ROWS = 20, 40

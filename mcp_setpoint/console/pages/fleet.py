@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mcp_setpoint.console.visit import Page, Visit
 from mcp_setpoint.loops.fleet.history import frame_history
-from mcp_setpoint.steering.frame import Frame, Signal, Status
-from mcp_setpoint.steering.nudge import Nudge
+from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
+from mcp_setpoint.rules.fleet.nudge import Nudge
 from mcp_setpoint.views.steering import steering_view
 
 FRAMES = 48

@@ -5,10 +5,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mcp_setpoint.autonomy.due import spell_duration
-from mcp_setpoint.autonomy.policy import Lapses, Policy, Thresholds
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, by_type
+from mcp_setpoint.rules.autonomy.due import spell_duration
+from mcp_setpoint.rules.autonomy.policy import Lapses, Policy, Thresholds
 
 
 def _zone(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from mcp_setpoint.home.tables.table import Count, Table, Word, full_path
-from mcp_setpoint.setpoint.policy import RULES, EvalPolicy, GatePolicy
+from mcp_setpoint.rules.code_policy import RULES, EvalPolicy, GatePolicy
 
 AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
 

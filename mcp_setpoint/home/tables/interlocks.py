@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from mcp_setpoint.autonomy.action_types import canonical
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.tables.table import Table, Word, flattened, read_by
-from mcp_setpoint.setpoint.globs import expand_braces, translate_anywhere
-from mcp_setpoint.setpoint.patterns import clean_path
+from mcp_setpoint.rules.autonomy.action_types import canonical
+from mcp_setpoint.rules.globs import expand_braces, translate_anywhere
+from mcp_setpoint.rules.patterns import clean_path
 
 _RANGE_DASH = re.compile(r"(?<=[^\W_])\s*[-\u2010-\u2015]\s*(?=[^\W_][^\[\]]*\])")  # as in [0-9]
 _GLOB = re.compile(r"([\w.*?]|\[[!^]?([\w.-]|\[:(alnum|alpha|digit|lower|word|xdigit):\])+\])+")

@@ -4,11 +4,6 @@ from dataclasses import replace
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.action_types import FORECAST, canonical
-from mcp_setpoint.autonomy.policy import Policy, Promotion
-from mcp_setpoint.autonomy.prediction import LOCAL
-from mcp_setpoint.autonomy.standing import Standing
-from mcp_setpoint.autonomy.status import Status
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import by_agent, credentials
@@ -16,6 +11,11 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.standings import has_filed, standing_of
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
+from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical
+from mcp_setpoint.rules.autonomy.policy import Policy, Promotion
+from mcp_setpoint.rules.autonomy.prediction import LOCAL
+from mcp_setpoint.rules.autonomy.standing import Standing
+from mcp_setpoint.rules.autonomy.status import Status
 
 # These stand in for a name and an id. With their spaces, they can be neither.
 OTHER_AGENTS = "other agents"

@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mcp_setpoint.autonomy.life import Move
-from mcp_setpoint.autonomy.prediction import Prediction
-from mcp_setpoint.autonomy.request import owners_note, readmit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
@@ -13,6 +10,9 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import writing_after_lapses
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.rules.autonomy.prediction import Prediction
+from mcp_setpoint.rules.autonomy.request import owners_note, readmit
 
 
 async def approve(

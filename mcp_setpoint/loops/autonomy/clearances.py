@@ -5,10 +5,6 @@ from typing import NamedTuple
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.decision import Past, Reason, Rule, holds_on_use
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.policy import Policy
-from mcp_setpoint.autonomy.prediction import Clearer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.resolved import definition
 from mcp_setpoint.ledger import predictions, related
@@ -16,6 +12,10 @@ from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.policies import applied_snapshot, replaced_snapshot
 from mcp_setpoint.ledger.standings import unscored_standing
 from mcp_setpoint.loops.autonomy.overtaking import ReadingsBefore, overtake, record_last_readings
+from mcp_setpoint.rules.autonomy.decision import Past, Reason, Rule, holds_on_use
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
 
 
 class Begun(NamedTuple):

@@ -7,13 +7,6 @@ from typing import Any
 from anyio import to_thread
 from pydantic import ValidationError
 
-from mcp_setpoint.autonomy.action_types import FORECAST, canonical, type_name
-from mcp_setpoint.autonomy.check import Check
-from mcp_setpoint.autonomy.decision import Past, decide
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.policy import Action
-from mcp_setpoint.autonomy.prediction import Filer, Prediction, filed
-from mcp_setpoint.autonomy.request import Filing, admit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import autonomy_policy
@@ -27,6 +20,13 @@ from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import writing_after_lapses
 from mcp_setpoint.loops.autonomy.sensing import read_before_deciding
 from mcp_setpoint.loops.code.watching import watch_suite
+from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical, type_name
+from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.rules.autonomy.decision import Past, decide
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.policy import Action
+from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction, filed
+from mcp_setpoint.rules.autonomy.request import Filing, admit
 
 
 async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Filing) -> Prediction:

@@ -1,12 +1,5 @@
 """The agent's own grades, and what any grade or dispute does to the breaker."""
 
-from mcp_setpoint.autonomy.breaker import trips_on_judgement
-from mcp_setpoint.autonomy.grading import self_graded
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.policy import Policy
-from mcp_setpoint.autonomy.prediction import Prediction
-from mcp_setpoint.autonomy.request import plain_text
-from mcp_setpoint.autonomy.scores import Grade
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import breakers, predictions
@@ -15,6 +8,13 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import writing_after_lapses
+from mcp_setpoint.rules.autonomy.breaker import trips_on_judgement
+from mcp_setpoint.rules.autonomy.grading import self_graded
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.prediction import Prediction
+from mcp_setpoint.rules.autonomy.request import plain_text
+from mcp_setpoint.rules.autonomy.scores import Grade
 
 
 async def grade_prediction(ledger: Ledger, home: Home, agent: str, id: str, grade: str, evidence: str) -> Prediction:

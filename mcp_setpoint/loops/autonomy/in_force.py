@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.action_types import FORECAST, canonical
-from mcp_setpoint.autonomy.policy import Policy
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.applying import departure, sound_copies
 from mcp_setpoint.home.home import Home
@@ -15,6 +13,8 @@ from mcp_setpoint.home.snapshot import FORMAT
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import used_types
+from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical
+from mcp_setpoint.rules.autonomy.policy import Policy
 
 
 async def policy_in_force(connection: AsyncConnection, home: Home) -> Policy:

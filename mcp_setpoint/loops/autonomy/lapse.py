@@ -9,11 +9,11 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move
-from mcp_setpoint.autonomy.prediction import Prediction
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
+from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.rules.autonomy.prediction import Prediction
 
 
 @asynccontextmanager

@@ -2,9 +2,6 @@
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.action_types import canonical
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.prediction import Prediction
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
@@ -12,6 +9,9 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.autonomy.agents import type_known_to
 from mcp_setpoint.loops.autonomy.in_force import known_type, policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
+from mcp_setpoint.rules.autonomy.action_types import canonical
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.prediction import Prediction
 
 
 async def find_prediction(ledger: Ledger, id: str, agent: str | None = None) -> Prediction:

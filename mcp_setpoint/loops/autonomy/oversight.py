@@ -7,11 +7,6 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.prediction import Confirmer, Prediction
-from mcp_setpoint.autonomy.request import owners_note
-from mcp_setpoint.autonomy.review import PERIOD, Review, is_due, is_held
-from mcp_setpoint.autonomy.scores import Grade
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import breakers, predictions
@@ -23,6 +18,11 @@ from mcp_setpoint.loops.autonomy.in_force import known_type, policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import writing_after_lapses
 from mcp_setpoint.loops.autonomy.overtaking import record_ending
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
+from mcp_setpoint.rules.autonomy.request import owners_note
+from mcp_setpoint.rules.autonomy.review import PERIOD, Review, is_due, is_held
+from mcp_setpoint.rules.autonomy.scores import Grade
 
 REVIEWED_AT_ONCE = 100
 _LISTED = 20  # of the grades that confirmed themselves

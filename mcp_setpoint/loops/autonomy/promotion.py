@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.policy import Policy, Promotion
-from mcp_setpoint.autonomy.review import Review
-from mcp_setpoint.autonomy.standing import Standing, appraisal, assess
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import promotions
 from mcp_setpoint.home.applying import require_copies, sound_copies
@@ -25,6 +22,9 @@ from mcp_setpoint.loops.autonomy.in_force import known_type, policy_in_force
 from mcp_setpoint.loops.autonomy.oversight import REVIEWED_AT_ONCE
 from mcp_setpoint.loops.owner.passphrase import Owner
 from mcp_setpoint.loops.owner.policy import put_in_force
+from mcp_setpoint.rules.autonomy.policy import Policy, Promotion
+from mcp_setpoint.rules.autonomy.review import Review
+from mcp_setpoint.rules.autonomy.standing import Standing, appraisal, assess
 
 
 class UnreviewedError(SetpointError):

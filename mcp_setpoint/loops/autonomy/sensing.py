@@ -7,12 +7,6 @@ from typing import Any
 
 import anyio
 
-from mcp_setpoint.autonomy.check import EVALS
-from mcp_setpoint.autonomy.life import Move
-from mcp_setpoint.autonomy.measuring import Finding, finding_of, next_reading, retry_after, with_finding
-from mcp_setpoint.autonomy.policy import Policy
-from mcp_setpoint.autonomy.prediction import Prediction
-from mcp_setpoint.autonomy.scores import Grade
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
@@ -24,6 +18,12 @@ from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.autonomy.grading import record_judgement
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.code.watching import green_run
+from mcp_setpoint.rules.autonomy.check import EVALS
+from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.rules.autonomy.measuring import Finding, finding_of, next_reading, retry_after, with_finding
+from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.prediction import Prediction
+from mcp_setpoint.rules.autonomy.scores import Grade
 from mcp_setpoint.toolbelt.belt import open_toolbelt
 from mcp_setpoint.toolbelt.sensors import Reading, read
 

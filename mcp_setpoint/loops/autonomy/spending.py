@@ -6,9 +6,6 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import Move, State
-from mcp_setpoint.autonomy.prediction import Filer, Prediction
-from mcp_setpoint.autonomy.request import fingerprint_of
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
@@ -19,6 +16,9 @@ from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import writing_after_lapses
 from mcp_setpoint.loops.autonomy.overtaking import ReadingsBefore, read_before_acting
 from mcp_setpoint.loops.autonomy.sensing import read_before_deciding
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction
+from mcp_setpoint.rules.autonomy.request import fingerprint_of
 
 Needs = dict[str, dict[str, Any]]  # by action type, the arguments that a clearance must be for
 

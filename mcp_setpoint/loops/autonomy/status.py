@@ -4,8 +4,6 @@ from datetime import datetime, timedelta
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.status import Inbox, Status
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.ledger import Ledger
@@ -14,6 +12,8 @@ from mcp_setpoint.loops.autonomy.agents import known_agent
 from mcp_setpoint.loops.autonomy.in_force import all_types, known_type, policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
 from mcp_setpoint.loops.autonomy.oversight import read_whole_review
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.status import Inbox, Status
 
 TOLD_FOR = timedelta(days=7)  # how long an unattended clearance stays in the inbox
 

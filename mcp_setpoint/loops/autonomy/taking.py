@@ -5,9 +5,6 @@ from datetime import timedelta
 
 import anyio
 
-from mcp_setpoint.autonomy.life import LIFE, Move, State
-from mcp_setpoint.autonomy.policy import Action
-from mcp_setpoint.autonomy.prediction import Clearer, Filer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
@@ -19,6 +16,9 @@ from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses, this_process, writing_after_lapses
 from mcp_setpoint.loops.autonomy.overtaking import ReadingsBefore, read_before_acting, record_ending, resume
 from mcp_setpoint.loops.autonomy.sensing import read_before_deciding
+from mcp_setpoint.rules.autonomy.life import LIFE, Move, State
+from mcp_setpoint.rules.autonomy.policy import Action
+from mcp_setpoint.rules.autonomy.prediction import Clearer, Filer, Prediction
 from mcp_setpoint.toolbelt.actuators import Outcome, act
 from mcp_setpoint.toolbelt.belt import open_toolbelt
 

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import anyio
 from anyio.lowlevel import checkpoint
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.prediction import Filer, Prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
@@ -18,6 +16,8 @@ from mcp_setpoint.ledger.store import UnavailableError
 from mcp_setpoint.loops.autonomy.listing import find_prediction
 from mcp_setpoint.loops.autonomy.taking import take_action
 from mcp_setpoint.loops.owner.tokens import Token, is_revoked
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction
 
 POLL_SECONDS = 0.5
 WAITS_PER_AGENT = 200

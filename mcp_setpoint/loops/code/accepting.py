@@ -8,7 +8,7 @@ from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.lock import Change, Lock
+from mcp_setpoint.rules.evals.lock import Change, Lock
 
 
 class Amendment(NamedTuple):

@@ -8,15 +8,15 @@ from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey, recorded_manifest
-from mcp_setpoint.setpoint import history
-from mcp_setpoint.setpoint.done import Facts, Obstacle, obstacles
-from mcp_setpoint.setpoint.gate import WORKSPACE
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.history import Flake, Trend
-from mcp_setpoint.setpoint.lock import Change, Lock
-from mcp_setpoint.setpoint.run import Run, State
-from mcp_setpoint.setpoint.suite import in_suite
-from mcp_setpoint.setpoint.verdict import Result, Verdict, is_green, tally
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
+from mcp_setpoint.rules.evals.history import Flake, Trend
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.run import Result, Verdict, is_green, tally
+from mcp_setpoint.rules.evals.run_part import Run, State
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import differences, take_manifest
 

@@ -8,11 +8,11 @@ from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.loops.code.account import stale_files
 from mcp_setpoint.loops.code.locking import changes_to
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.agreement import is_yes_to
-from mcp_setpoint.setpoint.gate import Kind, Setpoint, Source
-from mcp_setpoint.setpoint.orders import is_quoted, read_orders
-from mcp_setpoint.setpoint.suite import in_suite
-from mcp_setpoint.setpoint.turn import Conversation
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.gate.agreement import is_yes_to
+from mcp_setpoint.rules.gate.conversation import Conversation
+from mcp_setpoint.rules.gate.orders import is_quoted, read_orders
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.workspace.lock_scope import own_files
 from mcp_setpoint.workspace.manifest import written_since
 

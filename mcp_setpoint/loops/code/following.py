@@ -8,8 +8,8 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.run_lock import run_lock_is_free
 from mcp_setpoint.journal import runs
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint.run import Run, State
-from mcp_setpoint.setpoint.verdict import Result
+from mcp_setpoint.rules.evals.run import Result
+from mcp_setpoint.rules.evals.run_part import Run, State
 
 
 class Progress(NamedTuple):

@@ -11,13 +11,13 @@ from mcp_setpoint.loops.code.drafts import Draft, how_to_confirm, is_small_chang
 from mcp_setpoint.loops.code.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.criterion import why_not_checkable
-from mcp_setpoint.setpoint.gate import WORKSPACE, Kind, Setpoint, Source, is_other_task
-from mcp_setpoint.setpoint.lock import Change
-from mcp_setpoint.setpoint.plan import read_plan
-from mcp_setpoint.setpoint.statement import without_opening
-from mcp_setpoint.setpoint.suite import in_suite
-from mcp_setpoint.setpoint.turn import Conversation, joined
+from mcp_setpoint.rules.evals.lock import Change
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.gate.conversation import Conversation, joined
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
+from mcp_setpoint.rules.gate.statement import without_opening
+from mcp_setpoint.rules.plans.criterion import why_not_checkable
+from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.workspace.discovery import find_plans
 from mcp_setpoint.workspace.files import read_text, read_whole
 from mcp_setpoint.workspace.lock_scope import unlocked_tests

@@ -13,9 +13,9 @@ from mcp_setpoint.runner.own_python import own_python
 
 if TYPE_CHECKING:  # `start_ahead` is not to wait for these
     from mcp_setpoint.home.home import Home
-    from mcp_setpoint.setpoint.policy import EvalPolicy
-    from mcp_setpoint.setpoint.run import Run
-    from mcp_setpoint.setpoint.suite import Eval
+    from mcp_setpoint.rules.code_policy import EvalPolicy
+    from mcp_setpoint.rules.evals.run_part import Run
+    from mcp_setpoint.rules.evals.suite import Eval
 
 
 class Order(NamedTuple):

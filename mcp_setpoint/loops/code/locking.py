@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from mcp_setpoint.journal import locks
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint import lock as rules
-from mcp_setpoint.setpoint.gate import WORKSPACE, evals_root
-from mcp_setpoint.setpoint.globs import is_under, matcher, translate
-from mcp_setpoint.setpoint.lock import Change, Lock
-from mcp_setpoint.setpoint.script import is_stub
-from mcp_setpoint.setpoint.suite import SCRIPT, Eval, in_suite
+from mcp_setpoint.rules.evals import lock as rules
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.script import is_stub
+from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE, evals_root
+from mcp_setpoint.rules.globs import is_under, matcher, translate
 from mcp_setpoint.workspace import checkout, lock_scope
 from mcp_setpoint.workspace.files import read_whole
 

@@ -8,7 +8,7 @@ from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import Block, Lesson
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint.gate import Setpoint
+from mcp_setpoint.rules.gate.setpoint import Setpoint
 
 MOST_LESSONS = 20
 LONGEST_LESSON = 240

@@ -11,10 +11,10 @@ from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.loops.code import accepting
 from mcp_setpoint.loops.code.following import latest_run
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint import history
-from mcp_setpoint.setpoint.history import Past
-from mcp_setpoint.setpoint.lock import Change
-from mcp_setpoint.setpoint.suite import natural, shortest_names
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.history import Past
+from mcp_setpoint.rules.evals.lock import Change
+from mcp_setpoint.rules.evals.suite import natural, shortest_names
 
 
 class ChangedEvals(NamedTuple):

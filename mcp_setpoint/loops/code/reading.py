@@ -11,12 +11,12 @@ from mcp_setpoint.journal import runs
 from mcp_setpoint.loops.code.account import Account
 from mcp_setpoint.loops.code.following import find_run
 from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.suite import natural, resolve_eval
+from mcp_setpoint.rules.secrets import names_a_secret
 from mcp_setpoint.runner import logs
 from mcp_setpoint.runner.bounded_log import Masks
 from mcp_setpoint.runner.environment import secrets_to_mask
-from mcp_setpoint.setpoint.run import Run
-from mcp_setpoint.setpoint.secrets import names_a_secret
-from mcp_setpoint.setpoint.suite import natural, resolve_eval
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60

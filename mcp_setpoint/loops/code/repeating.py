@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mcp_setpoint.loops.code.account import Account, account_of
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.starting import Request, start_run
-from mcp_setpoint.setpoint.run import Run, State
+from mcp_setpoint.rules.evals.run_part import Run, State
 
 
 def worst_of(site: Site, request: Request, times: int, see_through: Callable[[Run, int], Run]) -> Account:

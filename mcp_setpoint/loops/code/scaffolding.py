@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.gate import evals_root
-from mcp_setpoint.setpoint.suite import in_suite, resolve_suite, suites_holding
+from mcp_setpoint.rules.evals.suite import in_suite, resolve_suite, suites_holding
+from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.workspace import scaffold
 
 

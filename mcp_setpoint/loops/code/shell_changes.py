@@ -6,10 +6,10 @@ from collections.abc import Callable
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.journal import conversations, setpoints
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.gate import Kind, defines_done
-from mcp_setpoint.setpoint.globs import matcher
-from mcp_setpoint.setpoint.suite_config import FILE_NAME
-from mcp_setpoint.setpoint.turn import Conversation, joined
+from mcp_setpoint.rules.evals.settings import FILE_NAME
+from mcp_setpoint.rules.gate.conversation import Conversation, joined
+from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
+from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.workspace.baseline import Baseline, changed_lines, take_baseline
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import written_since

@@ -10,9 +10,9 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
 from mcp_setpoint.journal import conversations, setpoints
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.setpoint.gate import WORKSPACE, Kind, Setpoint
-from mcp_setpoint.setpoint.policy import CodePolicy
-from mcp_setpoint.setpoint.turn import Conversation
+from mcp_setpoint.rules.code_policy import CodePolicy
+from mcp_setpoint.rules.gate.conversation import Conversation
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint
 
 
 class Site:

@@ -12,10 +12,10 @@ from mcp_setpoint.loops.code.following import latest_run
 from mcp_setpoint.loops.code.handover import Order, Worker, next_worker
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey, manifest_file
+from mcp_setpoint.rules.evals.run_part import Run, State, Terms
+from mcp_setpoint.rules.evals.suite import Eval, in_suite, resolve_eval
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
-from mcp_setpoint.setpoint.gate import WORKSPACE
-from mcp_setpoint.setpoint.run import Run, State, Terms
-from mcp_setpoint.setpoint.suite import Eval, in_suite, resolve_eval
 from mcp_setpoint.workspace.lock_scope import outputs_of
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.setpoint.globs import matcher
-from mcp_setpoint.setpoint.lock import owner
-from mcp_setpoint.setpoint.suite import Eval, misnamed_scripts, resolve_suite, suites_holding
+from mcp_setpoint.rules.evals.lock import owner
+from mcp_setpoint.rules.evals.suite import Eval, misnamed_scripts, resolve_suite, suites_holding
+from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, take_manifest

@@ -12,8 +12,8 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.loops.code import locking
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.run import Run
-from mcp_setpoint.setpoint.verdict import Result, is_green, tally
+from mcp_setpoint.rules.evals.run import Result, is_green, tally
+from mcp_setpoint.rules.evals.run_part import Run
 
 _KEPT_SECONDS = 400 * 24 * 3600
 

@@ -19,6 +19,10 @@ from mcp_setpoint.loops.code.handover import Order, receive_order
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
 from mcp_setpoint.loops.code.watching import settle_watches
+from mcp_setpoint.rules.evals.done import obstacles
+from mcp_setpoint.rules.evals.lock import Lock
+from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run_part import Run, State
 from mcp_setpoint.runner.bench import confined_bench, granted_paths, limits_for, scratch_folder, unconfined_bench
 from mcp_setpoint.runner.crew import Bench
 from mcp_setpoint.runner.guarding import Breach, Watch, find_guarded
@@ -26,10 +30,6 @@ from mcp_setpoint.runner.schedule import Event, run_all
 from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.sandbox.mechanism import OFF
-from mcp_setpoint.setpoint.done import obstacles
-from mcp_setpoint.setpoint.lock import Lock
-from mcp_setpoint.setpoint.run import Run, State
-from mcp_setpoint.setpoint.verdict import Result, Verdict
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import write_marks
 from mcp_setpoint.workspace.protection import protected_paths

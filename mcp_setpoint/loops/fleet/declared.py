@@ -5,7 +5,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.steering.fleet import Fleet
+from mcp_setpoint.rules.fleet.fleet import Fleet
 
 
 async def fleet_in_force(connection: AsyncConnection) -> Fleet | None:

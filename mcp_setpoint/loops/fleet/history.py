@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.fleet.declared import fleet_in_force
-from mcp_setpoint.steering.fleet import Fleet
-from mcp_setpoint.steering.frame import Frame
+from mcp_setpoint.rules.fleet.fleet import Fleet
+from mcp_setpoint.rules.fleet.frame import Frame
 
 
 async def frame_history(ledger: Ledger, before: datetime | None, limit: int) -> tuple[Fleet | None, list[Frame]]:

@@ -4,7 +4,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import fleet as store
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.fleet.declared import require_fleet
-from mcp_setpoint.steering.fleet import Fleet, Item
+from mcp_setpoint.rules.fleet.fleet import Fleet, Item
 
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
 

@@ -9,11 +9,11 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import runs
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.suite import in_suite
-from mcp_setpoint.steering.fleet import Fleet, Item
-from mcp_setpoint.steering.frame import Fault
-from mcp_setpoint.steering.observation import Observation, observe
-from mcp_setpoint.steering.records import read_convergence, read_items
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.fleet.fleet import Fleet, Item
+from mcp_setpoint.rules.fleet.frame import Fault
+from mcp_setpoint.rules.fleet.observation import Observation, observe
+from mcp_setpoint.rules.fleet.records import read_convergence, read_items
 from mcp_setpoint.workspace.fleet_files import read_source
 
 

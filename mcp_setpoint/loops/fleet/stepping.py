@@ -15,9 +15,9 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.fleet.declared import require_fleet
 from mcp_setpoint.loops.fleet.history import frame_history
 from mcp_setpoint.loops.fleet.sensing import sense_activity, sense_convergence
-from mcp_setpoint.steering.fleet import SMALLEST_SAMPLE, Fleet
-from mcp_setpoint.steering.frame import Frame, next_frame, slot_start
-from mcp_setpoint.steering.nudge import as_named
+from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet
+from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
+from mcp_setpoint.rules.fleet.nudge import as_named
 from mcp_setpoint.workspace.fleet_files import write_hotlist
 
 

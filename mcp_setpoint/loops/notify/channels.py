@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import anyio
 
-from mcp_setpoint.autonomy.messages import trial_message
-from mcp_setpoint.autonomy.notices import Channel, DeliveryFault, delivery_fault
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.notifying import notifying_of
@@ -14,6 +12,8 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.notify.delivering import fault_in_sending
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.messages import trial_message
+from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault
 from mcp_setpoint.toolbelt.sending import NO_APPRISE, has_apprise
 
 

@@ -6,8 +6,6 @@ from typing import Any
 import anyio
 from anyio import to_thread
 
-from mcp_setpoint.autonomy.messages import Message, message_of
-from mcp_setpoint.autonomy.notices import Channel, Kind
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
@@ -18,6 +16,8 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.code.notes import recent_blocks
 from mcp_setpoint.loops.notify.gathering import gather
+from mcp_setpoint.rules.messages import Message, message_of
+from mcp_setpoint.rules.notify import Channel, Kind
 from mcp_setpoint.toolbelt.belt import read_secrets
 from mcp_setpoint.toolbelt.sending import PATIENCE, send
 

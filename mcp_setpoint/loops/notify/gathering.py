@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.notices import Channel, Kind, Notice, Progress
-from mcp_setpoint.autonomy.prediction import Prediction
-from mcp_setpoint.autonomy.review import PERIOD
 from mcp_setpoint.home.notifying import notifying_of
 from mcp_setpoint.journal.notes import Block
 from mcp_setpoint.ledger import news
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.news import Stretch
 from mcp_setpoint.loops.autonomy.oversight import read_review
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.prediction import Prediction
+from mcp_setpoint.rules.autonomy.review import PERIOD
+from mcp_setpoint.rules.notify import Channel, Kind, Notice, Progress
 
 _ENDINGS = {State.FAILED: "It failed. ", State.UNKNOWN: "Whether it happened is unknown: settle it. "}
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcp_setpoint.autonomy.breaker import LOOK_BACK, trips_on_promotion
-from mcp_setpoint.autonomy.standing import appraisal
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import (
     CATCH_UP,
@@ -26,6 +24,8 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot, record_policy
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.breaker import LOOK_BACK, trips_on_promotion
+from mcp_setpoint.rules.autonomy.standing import appraisal
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from mcp_setpoint.autonomy.prediction import LOCAL
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.ledger import credentials
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.prediction import LOCAL
 
 
 class Access(StrEnum):

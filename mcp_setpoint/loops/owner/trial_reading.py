@@ -4,15 +4,15 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_setpoint.autonomy.check import EVALS
-from mcp_setpoint.autonomy.contact import Sensor
-from mcp_setpoint.autonomy.request import tidy_arguments
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.owner.policy import check_draft
+from mcp_setpoint.rules.autonomy.check import EVALS
+from mcp_setpoint.rules.autonomy.contact import Sensor
+from mcp_setpoint.rules.autonomy.request import tidy_arguments
 from mcp_setpoint.toolbelt.belt import Secrets, open_toolbelt
 from mcp_setpoint.toolbelt.sensors import Reading, read
 

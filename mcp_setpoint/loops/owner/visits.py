@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from mcp_setpoint.autonomy.life import State
 from mcp_setpoint.ledger import marks, predictions
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
+from mcp_setpoint.rules.autonomy.life import State
 
 _VISIT = "owner's visit"
 

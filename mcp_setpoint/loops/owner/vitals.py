@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from mcp_setpoint.autonomy.life import State
-from mcp_setpoint.autonomy.standing import Standing
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.standing import Standing
 
 
 class Vitals(NamedTuple):

@@ -9,12 +9,12 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
 from mcp_setpoint.loops.setup.finding import Finding
+from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.runner.bench import confined_bench, granted_paths, limits_for, scratch_folder
 from mcp_setpoint.runner.crew import Job, run_one
 from mcp_setpoint.runner.guarding import find_guarded
 from mcp_setpoint.runner.own_python import own_python
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
-from mcp_setpoint.setpoint.policy import EvalPolicy
 from mcp_setpoint.workspace.git import Tree
 
 _SUBJECT = "confinement"

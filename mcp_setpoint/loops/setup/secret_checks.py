@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_setpoint.autonomy.contact import Contact
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import own_snapshot, sound_copies
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.loops.setup.finding import Finding
+from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.toolbelt.declared import require_declared
 from mcp_setpoint.toolbelt.secrets_file import read_values
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.loops.places import Places
-from mcp_setpoint.setpoint.turn import Conversation
+from mcp_setpoint.rules.gate.conversation import Conversation
 
 if TYPE_CHECKING:
     from mcp_setpoint.home.team import Team

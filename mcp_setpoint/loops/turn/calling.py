@@ -9,10 +9,10 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards, read_guards
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.loops.turn.named_files import why_private
-from mcp_setpoint.setpoint.calls import NO_COMMAND, ToolCall, plain_name
+from mcp_setpoint.rules.calls import NO_COMMAND, ToolCall, plain_name
 
 if TYPE_CHECKING:
-    from mcp_setpoint.setpoint.shell.meaning import Line
+    from mcp_setpoint.rules.shell.meaning import Line
 
 Needs = dict[str, dict[str, object]]  # by action type, the arguments that a clearance must be for
 
@@ -69,7 +69,7 @@ def _read(call: ToolCall, home: Home, cwd: Path) -> "tuple[Line | None, str | No
     if call.command == NO_COMMAND:
         return None, "There is no telling which command this is. Give it as one string."
     from mcp_setpoint.loops.turn.commanding import line_of, why_owners
-    from mcp_setpoint.setpoint.shell.syntax import UnreadableError
+    from mcp_setpoint.rules.shell.syntax import UnreadableError
 
     try:
         line = line_of(call.command, home, cwd)

@@ -11,7 +11,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.setpoint.calls import ToolCall
+from mcp_setpoint.rules.calls import ToolCall
 from mcp_setpoint.workspace.root import find_root
 
 Needs = dict[str, dict[str, Any]]
@@ -45,9 +45,9 @@ def _other_folder(cwd: Path, workspace: Path, *, by_repository: bool) -> str | N
 
 
 async def _spend_here(home: Home, workspace: Path, needs: Needs, id: str | None) -> list[str]:
-    from mcp_setpoint.autonomy.prediction import LOCAL, Filer
     from mcp_setpoint.ledger.ledger import open_ledger
     from mcp_setpoint.loops.autonomy.spending import spend_clearances
+    from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 
     async with open_ledger(home) as ledger:
         return await spend_clearances(ledger, home, Filer(LOCAL, str(workspace)), needs, id)

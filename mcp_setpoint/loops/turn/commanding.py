@@ -9,10 +9,10 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.loops.turn.named_files import Wildcards, is_shut_off, why_private
-from mcp_setpoint.setpoint.calls import Edit, patch_edits
-from mcp_setpoint.setpoint.shell.expansion import UNKNOWN
-from mcp_setpoint.setpoint.shell.meaning import Line, Own, read_line
-from mcp_setpoint.setpoint.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS, Write
+from mcp_setpoint.rules.calls import Edit, patch_edits
+from mcp_setpoint.rules.shell.expansion import UNKNOWN
+from mcp_setpoint.rules.shell.meaning import Line, Own, read_line
+from mcp_setpoint.rules.shell.programs import AGENTS_COMMANDS, OWNERS_COMMANDS, Write
 from mcp_setpoint.workspace.files import exists
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.turn.caller import Caller
 from mcp_setpoint.loops.turn.guarded import Locked, OffLimits, target_of
-from mcp_setpoint.setpoint.calls import Edit, ToolCall, lines_changed
-from mcp_setpoint.setpoint.gate import Kind, defines_done
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.policy import GatePolicy
-from mcp_setpoint.setpoint.turn import Conversation, joined
+from mcp_setpoint.rules.calls import Edit, ToolCall, lines_changed
+from mcp_setpoint.rules.code_policy import GatePolicy
+from mcp_setpoint.rules.gate.conversation import Conversation, joined
+from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.workspace.files import exists, read_text, real_path
 
 _WAYS = (

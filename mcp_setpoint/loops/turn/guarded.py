@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.home.snapshot import Protected
+from mcp_setpoint.rules.evals.lock import Lock, telling_additions
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.sandbox.limits import hook_settings, server_code
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.lock import Lock, telling_additions
 from mcp_setpoint.workspace.files import exists, is_folder, is_link, real_path
 from mcp_setpoint.workspace.protection import Region, folded, regions_of
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.setpoint.calls import Read
-from mcp_setpoint.setpoint.globs import is_under
+from mcp_setpoint.rules.calls import Read
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.workspace.files import entries, exists, real_path, status_of
 
 _MOST_ENTRIES = 300_000  # that the wildcards of one call are tried on

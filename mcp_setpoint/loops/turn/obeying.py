@@ -11,9 +11,9 @@ from mcp_setpoint.loops.code import gate
 from mcp_setpoint.loops.code.gate import Proposal
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.setpoint.gate import Kind, Setpoint
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.orders import Order
+from mcp_setpoint.rules.gate.orders import Order
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.globs import is_under
 
 _OVERLONG = "The statement is too long to be read whole. Put it in a plan, and type `setpoint: plans/NAME.md`."
 

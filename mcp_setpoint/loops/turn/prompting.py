@@ -8,12 +8,12 @@ from mcp_setpoint.journal import conversations, notes, runs, setpoints
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.turn import installed
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.setpoint import history
-from mcp_setpoint.setpoint.gate import IDLE_SECONDS, Kind, Setpoint
-from mcp_setpoint.setpoint.history import Trend
-from mcp_setpoint.setpoint.orders import Order, is_quoted, read_orders
-from mcp_setpoint.setpoint.policy import CodePolicy
-from mcp_setpoint.setpoint.turn import Conversation
+from mcp_setpoint.rules.code_policy import CodePolicy
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.history import Trend
+from mcp_setpoint.rules.gate.conversation import Conversation
+from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders
+from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
 
 
 class LastRun(NamedTuple):
@@ -80,7 +80,7 @@ def _agrees(conversation: Conversation, prompt: str) -> bool:
     """The rule is loaded only where there may be something to agree to."""
     if not (conversation.shows_draft or conversation.agreed or conversation.may_have_drafted):
         return False
-    from mcp_setpoint.setpoint.agreement import is_yes
+    from mcp_setpoint.rules.gate.agreement import is_yes
 
     return is_yes(prompt)
 
@@ -90,7 +90,7 @@ def _orders(prompt: str, conversation: Conversation) -> list[Order]:
     orders = read_orders(prompt)
     if not orders or not conversation.unconfirmed:
         return orders
-    from mcp_setpoint.setpoint.agreement import objects_to
+    from mcp_setpoint.rules.gate.agreement import objects_to
 
     refused = [each.name for each in conversation.unconfirmed if objects_to(each.name, prompt)]
     return [

@@ -8,9 +8,9 @@ from mcp_setpoint.journal import notes, runs, setpoints
 from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.loops.turn import installed
 from mcp_setpoint.loops.turn.caller import Caller
-from mcp_setpoint.setpoint.gate import Kind, Setpoint
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.turn import MOST_BLOCKS, Conversation
+from mcp_setpoint.rules.gate.conversation import MOST_BLOCKS, Conversation
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.globs import is_under
 
 if TYPE_CHECKING:
     from mcp_setpoint.loops.code.account import Account

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.rules.shell.expansion import UNKNOWN
+from mcp_setpoint.rules.shell.programs import Sweep
 from mcp_setpoint.sandbox.limits import hook_settings
-from mcp_setpoint.setpoint.globs import is_under
-from mcp_setpoint.setpoint.shell.expansion import UNKNOWN
-from mcp_setpoint.setpoint.shell.programs import Sweep
 from mcp_setpoint.workspace.files import entries, exists, is_folder, real_path, status_of
 
 if TYPE_CHECKING:

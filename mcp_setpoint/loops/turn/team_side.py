@@ -3,7 +3,6 @@
 import os
 import socket
 
-from mcp_setpoint.autonomy.prediction import Filer
 from mcp_setpoint.clients.team_terms import Seat, Spending, Spent, Steering, TeamGuards, TeamPolicy
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
@@ -14,6 +13,7 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.loops.autonomy.in_force import policy_in_force
 from mcp_setpoint.loops.autonomy.spending import spend_clearances
+from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.sandbox.limits import PACKAGE
 
 

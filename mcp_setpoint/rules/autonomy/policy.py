@@ -1,0 +1,108 @@
+"""The autonomy loop's policy. It knows nothing of files; with the defaults, every action is manual."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, timedelta, tzinfo
+from enum import StrEnum
+from typing import Any
+
+from mcp_setpoint.rules.autonomy.action_types import FORECAST, first_match
+from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.rules.autonomy.contact import Contact, Sensor
+
+
+class Effect(StrEnum):
+    """An action with any of these is never promotable."""
+
+    SPENDS_MONEY = "spends_money"
+    FIRST_CONTACT = "first_contact"
+    IRREVERSIBLE = "irreversible"
+
+
+@dataclass(frozen=True)
+class Action(Contact):
+    effects: tuple[Effect, ...] = ()
+    description: str = ""
+    method: str = "POST"
+    commands: tuple[str, ...] = ()
+    except_commands: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    arguments: dict[str, Any] | None = None
+    unattended: dict[str, Any] | None = None
+    check: Check | None = None
+    subject: tuple[str, ...] | None = None  # the arguments that say what it acts on; None leaves that to its sensor
+    in_flight: int | None = None
+
+    @property
+    def actuated(self) -> bool:
+        return bool(self.run or self.url)
+
+    @property
+    def advisory(self) -> bool:
+        """Nothing but the agent's good faith ties the act to its clearance."""
+        return not (self.actuated or self.commands or self.tools)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    window: int = 20
+    min_decisions: int = 10
+    min_approval_rate: float = 0.9
+    min_grades: int = 5
+    min_hit_rate: float = 0.8
+    clean_streak: int = 5
+    overdue_after: timedelta = timedelta(days=3)
+
+
+@dataclass(frozen=True)
+class Lapses:
+    """How long a pending request lasts, and a clearance from the owner or from autonomy."""
+
+    pending: timedelta = timedelta(days=7)
+    owner: timedelta = timedelta(days=3)
+    autonomy: timedelta = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Promotion:
+    daily_cap: int  # for all its agents together
+    agents: tuple[str, ...] | None = None  # None is every agent
+
+    def covers(self, agent: str) -> bool:
+        return self.agents is None or agent in self.agents
+
+    def gainers(self, before: "Promotion | None") -> list[str | None]:
+        """The agents that may do more on these terms, each to be judged on its own record. None is all together."""
+        agents: list[str | None] = [*self.agents] if self.agents else [None]
+        if before is None or self.daily_cap > before.daily_cap:
+            return agents
+        return [agent for agent in agents if not before.covers(agent or "")]
+
+
+@dataclass(frozen=True)
+class Policy:
+    actions: dict[str, Action] = field(default_factory=dict)
+    sensors: dict[str, Sensor] = field(default_factory=dict)
+    never_promote: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    promoted: dict[str, Promotion] = field(default_factory=dict)
+    eligibility: Thresholds = Thresholds()
+    lapse: Lapses = Lapses()
+    max_due: timedelta = timedelta(days=30)
+    timezone: tzinfo = UTC
+    unapplied: str | None = None  # why this may not be what the owner means; while set, nothing acts unattended
+
+    def forbids(self, action_type: str) -> str | None:
+        """The interlock's pattern, if one forbids the type. None forbids a forecast, which has no action."""
+        return None if action_type == FORECAST else first_match(action_type, self.forbid)
+
+    def never_promotable(self, action_type: str) -> str | None:
+        """Why no score can promote the type, if none can."""
+        if action_type == FORECAST:
+            return "a forecast has no action"
+        if effects := self.actions.get(action_type, Action()).effects:
+            return f"it is marked {', '.join(effects)}"
+        if pattern := self.forbids(action_type):
+            return f"interlocks.toml forbids '{pattern}'"
+        if pattern := first_match(action_type, self.never_promote):
+            return f"interlocks.toml has '{pattern}' under never_promote"
+        return None

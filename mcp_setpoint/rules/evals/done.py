@@ -1,0 +1,70 @@
+"""Done: green, on the whole adopted suite, with nothing dodged, the lock intact and the code unchanged since."""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcp_setpoint.rules.evals.run import Verdict
+
+
+class Why(StrEnum):
+    """What stands between a run and done, in the order in which to deal with it."""
+
+    CHANGED = "changed"
+    UNFINISHED = "unfinished"
+    FAULT = "fault"
+    RED = "red"
+    EMPTY = "empty"
+    DODGED = "dodged"
+    SUBSET = "subset"
+    MIXED = "mixed"
+    TOUCHED = "touched"
+    STALE = "stale"
+    OUTGROWN = "outgrown"
+    UNCONFINED = "unconfined"
+
+
+class Obstacle(NamedTuple):
+    why: Why
+    names: Sequence[str] = ()
+
+
+class Facts(NamedTuple):
+    finished: bool
+    verdicts: Mapping[str, Verdict]  # of the run, by eval
+    suite: Sequence[str]  # the adopted suite's evals as they are now
+    optional: Collection[str]
+    changed: Sequence[str]  # locked files
+    outgrown: Sequence[str]  # files changed since the lock ended
+    foreign_outputs: Sequence[str]  # exemptions that other suites brought into the run
+    touched: Sequence[str]  # files written while it ran
+    stale: Sequence[str]  # files that differ from when it started
+    has_fault: bool = False  # it changed what evals may not
+    unconfined: bool = False  # and for a setpoint that only a confined run can meet
+
+
+def obstacles(facts: Facts) -> list[Obstacle]:
+    """Done is the absence of obstacles."""
+    red = [name for name, verdict in facts.verdicts.items() if verdict.is_red]
+    ran = {name: facts.verdicts[name] for name in facts.suite if name in facts.verdicts}
+    dodged = [n for n, verdict in ran.items() if verdict in (Verdict.SKIP, Verdict.XFAIL) and n not in facts.optional]
+    left_out = [name for name in facts.suite if name not in ran] if facts.finished else []
+    named = {
+        Why.CHANGED: facts.changed,
+        Why.RED: red,
+        Why.DODGED: dodged,
+        Why.SUBSET: left_out,
+        Why.MIXED: facts.foreign_outputs,
+        Why.TOUCHED: facts.touched,
+        Why.STALE: [path for path in facts.stale if path not in facts.touched],
+        Why.OUTGROWN: facts.outgrown,
+    }
+    found = [Obstacle(why, names) for why, names in named.items() if names]
+    found += [
+        Obstacle(why) for why, holds in ((Why.FAULT, facts.has_fault), (Why.UNCONFINED, facts.unconfined)) if holds
+    ]
+    if not facts.finished:
+        found.append(Obstacle(Why.UNFINISHED))
+    elif Verdict.PASS not in ran.values() and not (red or dodged or left_out):
+        found.append(Obstacle(Why.EMPTY))
+    return sorted(found, key=lambda obstacle: list(Why).index(obstacle.why))

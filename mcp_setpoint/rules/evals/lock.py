@@ -1,0 +1,113 @@
+"""The lock: what the evals were when their suite was adopted, and what counts as changing them."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from mcp_setpoint.rules.globs import Glob, is_under, matcher, matcher_of
+
+# These decide verdicts, so neither .gitignore nor `outputs` can exempt them.
+DECISIVE = ("test.sh", "readme.md", "suite.toml")
+
+
+class Origin(NamedTuple):
+    """Where a lock was taken."""
+
+    checkout: str
+    branch: str  # empty if HEAD was detached
+    commit: str  # empty before the first
+    branches: dict[str, str]  # all that there were, with their commits
+
+
+class Lock(NamedTuple):
+    suite: str
+    files: dict[str, str]  # path: digest
+    locked: list[str]  # evals
+    stubs: list[str]  # evals that only failed at adoption, and are still the agent's to write
+    authored: list[str]  # evals that the agent wrote, and that joined the lock on their first pass
+    globs: list[str]
+    ended: bool = False
+    translated: list[Glob] | None = None  # the globs, for hooks; release 0.1.0 stored neither this nor the origin
+    origin: Origin | None = None
+
+    @property
+    def users_evals(self) -> set[str]:
+        return set(self.locked) - set(self.authored)
+
+    def glob_matcher(self) -> Callable[[str], bool]:
+        if self.translated is not None:
+            return matcher_of(self.translated)
+        from mcp_setpoint.rules.patterns import meant_paths
+
+        return matcher(pattern for stored in self.globs for pattern in meant_paths(stored))
+
+
+def lock_from(stored: dict[str, Any]) -> Lock:
+    """JSON gives tuples back as lists."""
+    lock = Lock(**stored)
+    translated = None if lock.translated is None else [Glob(*each) for each in lock.translated]
+    return lock._replace(translated=translated, origin=lock.origin and Origin(*lock.origin))
+
+
+class Change(NamedTuple):
+    path: str
+    what: str  # edited, deleted or added, with "upstream" after it if it came with a pull
+
+    @property
+    def is_upstream(self) -> bool:
+        return self.what.endswith(" upstream")
+
+    def from_upstream(self) -> "Change":
+        return Change(self.path, f"{self.what} upstream")
+
+
+def is_decisive(path: str) -> bool:
+    return posixpath.basename(path).lower() in DECISIVE
+
+
+def is_test_file(path: str) -> bool:
+    return re.search(r"(?:^|/)test_[^/]*$|[._](?:test|spec)\.\w+$", path) is not None
+
+
+def owner(path: str, evals: Collection[str]) -> str | None:
+    """The eval whose folder holds this file."""
+    while path := path.rpartition("/")[0]:
+        if path in evals:
+            return path
+    return None
+
+
+def telling_additions(lock: Lock, added: Iterable[str], evals: Collection[str], sourced: Collection[str]) -> list[str]:
+    """New evals and new tests are welcome. A new file that could sway a locked eval is a change."""
+    locked, globbed = set(lock.locked), lock.glob_matcher()
+    return [
+        path
+        for path in added
+        if path in sourced
+        or posixpath.basename(path) == "suite.toml"
+        or owner(path, evals) in locked
+        or (globbed(path) and not is_test_file(path) and not is_under(path, lock.suite))
+    ]
+
+
+def changes(lock: Lock, digests: Mapping[str, str], evals: Collection[str], additions: Iterable[str]) -> list[Change]:
+    found = {
+        path: Change(path, "edited" if path in digests else "deleted")
+        for path, digest in lock.files.items()
+        if digests.get(path) != digest
+    }
+    for path in (*lock.locked, *lock.stubs):
+        if path not in evals:
+            found[f"{path}/test.sh"] = Change(f"{path}/test.sh", "deleted")
+    return sorted([*found.values(), *(Change(path, "added") for path in additions)])
+
+
+def join(lock: Lock, evals: Collection[str], digests: Mapping[str, str]) -> Lock:
+    """Take in the agent's evals that have passed. What was locked before keeps its old digest."""
+    return lock._replace(
+        files={**digests, **lock.files},
+        locked=[*lock.locked, *evals],
+        stubs=[path for path in lock.stubs if path not in evals],
+        authored=[*lock.authored, *evals],
+    )

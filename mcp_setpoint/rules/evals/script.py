@@ -1,0 +1,78 @@
+"""What the text of an eval's script tells: how to start it, what it sources, and whether it is only a stub."""
+
+import re
+from collections.abc import Iterator
+
+from mcp_setpoint.rules.evals.lock import is_test_file
+
+_SOURCE = re.compile(r"(?:^|[;&|({]|\b(?:then|do|else)\b)[ \t]*(?:source|\.)[ \t]+(?=(.{1,500}))", re.MULTILINE)
+_EXPANSION = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|`[^`]*`")
+_SAYS = r"""(?:[^;&|`$<>()"']|"[^"`$]*"|'[^']*'|>&2)*"""
+_IDLE = re.compile(rf"""#.*|set [-+\w ]+|(?:source|\.) "?\$\{{?SETPOINT_HELPERS\}}?"?|(?:echo|printf)\b{_SAYS}|""")
+_GIVES_UP = re.compile(rf"(?:echo\b{_SAYS};\s*)?(?:exit (?!0|77\b)\d+|false|fail\b{_SAYS})")
+_TEST_PATH = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|e2e)(?:/|$)")
+_TEST_RUNNER = re.compile(r"\b(pytest|jest|vitest|mocha|rspec|(?:npm|pnpm|yarn|go|cargo|make)(?: run)? test)\b")
+UNKNOWN_PART = "\0"
+
+
+def start_fault(script: bytes) -> str | None:
+    """Why a shell would misread this script."""
+    if script.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "test.sh is saved as UTF-16, which bash cannot read. Save it as UTF-8."
+    if script.partition(b"\n")[0].endswith(b"\r") or script.count(b"\r\n") * 2 > script.count(b"\n"):
+        return "test.sh has CRLF (Windows) line ends, which bash misreads. Save it with LF line ends, or run dos2unix."
+    if script.startswith(b"\xef\xbb\xbf"):
+        return "test.sh starts with a byte-order mark, which bash misreads. Save it as UTF-8 without one."
+    if not script.strip():
+        return "test.sh is empty, so it checks nothing. Write the eval."
+    return None
+
+
+def interpreter(first_line: str) -> list[str]:
+    """The script is handed to this, so it needs no execute bit. Flags count: `#!/bin/bash -e`."""
+    words = first_line[2:].split() if first_line.startswith("#!") else []
+    if words[:1] == ["/usr/bin/env"]:
+        words = words[2:] if words[1:2] == ["-S"] else words[1:]
+    return words or ["bash"]
+
+
+def is_stub(text: str) -> bool:
+    """A script that does nothing but fail."""
+    deeds = [line for line in map(str.strip, text.splitlines()) if not _IDLE.fullmatch(line)]
+    return bool(deeds) and all(_GIVES_UP.fullmatch(line) for line in deeds)
+
+
+def sourced(text: str) -> Iterator[str]:
+    """The paths that the script sources. A part that only running it would tell is UNKNOWN_PART."""
+    code = _without_comments(text)
+    for found in _SOURCE.finditer(code):
+        if "SETPOINT_HELPERS" not in found[1].partition(" ")[0]:
+            yield from _spellings(found[1], code, depth=3)
+
+
+def _spellings(rest_of_line: str, code: str, depth: int) -> Iterator[str]:
+    line, replaced = re.sub(r"\$\{(\w+)\}", r"$\1", rest_of_line), 1
+    while replaced:
+        line, replaced = _EXPANSION.subn(UNKNOWN_PART, line)
+    first = re.match(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s;&|)<>"'])*""", line)
+    word = re.sub(r"""["'\\]""", "", first[0] if first else "")
+    variable = re.fullmatch(r"\$(\w+)", word)
+    values = re.findall(rf"\b(?:{variable[1]}=|for {variable[1]} in )(.{{1,500}})", code) if variable and depth else []
+    for value in values[:8]:
+        yield from _spellings(value, code, depth - 1)
+    if word and not values:
+        yield re.sub(r"\$\w+", UNKNOWN_PART, word)
+
+
+def test_paths(text: str) -> set[str]:
+    """The words that look like paths to tests."""
+    words = (re.sub(r"^(\$\{?\w+\}?|\.)/", "", w) for w in re.findall(r"[\w${}./-]+", _without_comments(text)))
+    return {word.rstrip("/") for word in words if _TEST_PATH.search(word) or is_test_file(word)}
+
+
+def runs_tests(text: str) -> bool:
+    return _TEST_RUNNER.search(_without_comments(text)) is not None
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(r"(?m)^[ \t]*#.*$", "", text)

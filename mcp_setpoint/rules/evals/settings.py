@@ -1,0 +1,141 @@
+"""suite.toml. Checked by hand: importing pydantic would add a tenth of a second to every run."""
+
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from mcp_setpoint.errors import SetpointError, nearest
+from mcp_setpoint.rules.evals.readme import read_seconds
+from mcp_setpoint.rules.globs import literal
+
+FILE_NAME = "suite.toml"
+
+
+class Service(NamedTuple):
+    name: str
+    command: str
+    ready: str | None = None
+    stop: str | None = None
+    port_env: str | None = None
+    ready_timeout: float = 60.0
+
+
+class SuiteConfig(NamedTuple):
+    folder: str = ""
+    timeout: float = 120.0
+    parallel: bool = False
+    jobs: int = 6
+    env: tuple[tuple[str, str], ...] = ()
+    lock: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    services: tuple[Service, ...] = ()
+
+    def readings(self, pattern: str) -> tuple[str, str]:
+        """People write a pattern from where evals start, or from where this file is. Both count."""
+        return pattern, posixpath.normpath(f"{literal(self.folder)}/{pattern}")
+
+
+def read_config(text: str, folder: str) -> SuiteConfig:
+    place = f"{folder}/{FILE_NAME}"
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        problem = f"{place} is not valid TOML: {error}.{quoted_line(text, error)}"
+        raise SetpointError(problem, "Correct that line.") from error
+    values = _read_table(table, _SUITE_KEYS, place)
+    values["services"] = tuple(_service(name, body, place) for name, body in values.get("services", {}).items())
+    for key in ("lock", "outputs"):
+        values[key] = _clean_globs(values.get(key, ()), f"{place}: {key}")
+    return SuiteConfig(folder, **values)
+
+
+def quoted_line(text: str, error: Exception) -> str:
+    """The line that tomllib refused, quoted as Python would: that shows what an editor hides, like a no-break space."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    line, column = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], int(place[2])
+    return f" It reads {line[max(0, column - 60) : column + 40]!r}."
+
+
+def _service(name: str, table: dict[str, Any], place: str) -> Service:
+    place = f"{place} [services.{name}]"
+    values = _read_table(table, _SERVICE_KEYS, place)
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise SetpointError(f"{place}: that cannot name a service.", "Use letters, digits, dots and hyphens.")
+    if "command" not in values:
+        raise SetpointError(f"{place} has no command.", 'Add command = "...", which starts the service.')
+    return Service(name, **values)
+
+
+def _clean_globs(patterns: Sequence[str], place: str) -> tuple[str, ...]:
+    if not patterns:
+        return ()
+    from mcp_setpoint.rules.patterns import clean_path
+
+    try:
+        return tuple(map(clean_path, patterns))
+    except SetpointError as error:
+        raise SetpointError(f"{place}: {error.problem}", error.remedy) from None
+
+
+# A reader returns the value, or None if it is not what the description asks for.
+_Key = tuple[Callable[[Any], Any], str]
+
+
+def _read_table(table: dict[str, Any], keys: dict[str, _Key], place: str) -> dict[str, Any]:
+    values = {}
+    for key, given in table.items():
+        if key not in keys:
+            raise SetpointError(f"{place}: unknown key {key!r}.", nearest(key, keys))
+        read, wanted = keys[key]
+        values[key] = read(given)
+        if values[key] is None:
+            raise SetpointError(f"{place}: {key} cannot be {str(given)[:60]!r}.", f"Give {wanted}.")
+    return values
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value.strip() and "\0" not in value else None
+
+
+def _name(value: Any) -> str | None:
+    return value if isinstance(value, str) and re.fullmatch(r"[A-Za-z_]\w*", value) else None
+
+
+def _globs(value: Any) -> list[str] | None:
+    patterns = value if isinstance(value, list) else [value]
+    return patterns if all(map(_text, patterns)) else None
+
+
+def _env(value: Any) -> tuple[tuple[str, str], ...] | None:
+    if not isinstance(value, dict) or any(isinstance(v, dict | list) or "\0" in str(v) for v in value.values()):
+        return None
+    pairs = tuple((name, str(v).lower() if isinstance(v, bool) else str(v)) for name, v in value.items())
+    return pairs if all(map(_name, value)) else None
+
+
+def _tables(value: Any) -> dict[str, Any] | None:
+    return value if isinstance(value, dict) and all(isinstance(v, dict) for v in value.values()) else None
+
+
+_DURATION: _Key = (lambda value: read_seconds(str(value)), 'a number of seconds above 0, or a duration such as "5m"')
+_GLOBS: _Key = (_globs, 'a list of patterns, such as ["tests/**"]')
+_COMMAND: _Key = (_text, "a shell command in quotes")
+_SUITE_KEYS: dict[str, _Key] = {
+    "timeout": _DURATION,
+    "parallel": (lambda value: value if isinstance(value, bool) else None, "true or false, without quotes"),
+    "jobs": (lambda value: value if type(value) is int and 0 < value <= 256 else None, "a number from 1 to 256"),
+    "env": (_env, 'a table of variables, such as { API_URL = "..." }'),
+    "lock": _GLOBS,
+    "outputs": _GLOBS,
+    "services": (_tables, "one [services.NAME] table for each service"),
+}
+_SERVICE_KEYS: dict[str, _Key] = {
+    "command": _COMMAND,
+    "ready": (_text, "a URL or a shell command in quotes"),
+    "stop": _COMMAND,
+    "port_env": (_name, 'the name of a variable, such as "API_PORT"'),
+    "ready_timeout": _DURATION,
+}

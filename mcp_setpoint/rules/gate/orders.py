@@ -1,0 +1,111 @@
+"""What the user's prompt orders: "done = X", "make NAME pass" and `setpoint:` lines. A mere mention orders nothing."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from mcp_setpoint.rules.gate.statement import OPENING
+
+_ENDS = 200  # lines read at each end of a prompt: what lies between was pasted
+_LONGEST_LINE = 2000
+_CUT = "\ue000"  # stands where text was left unread
+_WIDE_MARKS = str.maketrans({"＝": "=", "：": ":"})
+_FENCED = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"
+_QUOTED_OR_LOGGED = r"\s*>|\W*(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR)\b)"
+_CLAUSE = r"(?:^[ \t]*(?:[-*•]|\d+[.)]|#+)?|[.!?;,:(—–。！？；，]|\s-)[ \t*_]*"
+
+_SETPOINT = rf"(?im)(?:^[ \t]*`|{_CLAUSE})setpoint[ \t]*:[ \t]*(?P<unlock>unlock\b)?(?P<rest>[^\n]*)$"
+_AFTER_NAME = r"[.,;!](?:\s|$)|[。，！]|\s(?:please|for|and|then)\b"
+_DATA = r"[-+]?[\d.]+(?:\W|$)(?![\w-])|.*,\s*(?!setpoint)\w+:"  # a thermostat has a setpoint too
+
+_SUBJECT = (
+    r"(?:(?:and|so)\s+)?(?:(?:it|this|that|we|you|(?:the|this)\s+(?:task|work|fix|change|feature|ticket))"
+    r"(?:['’]s|['’]re|\s+is|\s+are|\s+will\s+be)\s+|consider\s+it\s+)?"
+)
+_ITEM = r"[ \t]*(?:[-*•]|\d+[.)])[ \t]"
+_BELOW = rf"(?:\s*\n{_ITEM}[^\n]+)*"  # a list
+_STATEMENT = (
+    rf"(?im)(?:{_CLAUSE}{_SUBJECT}|[ \t](?=done[ \t]+=|definition))"
+    rf"(?P<opening>{OPENING})(?:[ \t*_]*\n(?=[ \t]*[^\W\d]))?(?P<text>[^\n]*{_BELOW})"
+)
+_NO_ASSERTION = r"(?i)\b(?:not|if|const|let|var|bool|boolean|mut)\s*$"  # just before "done ="
+_VALUE = r"(?i:true|false|none|null|nil)\b|[!-_a-~]+$|[\w. ]+\(.*\)$|.*[;{]$|.*[=!]=="  # just after it
+
+_MAKE = (
+    r"(?i)\b(?:make(?:\s+sure(?:\s+that)?)?|get)\s+(?:all\s+)?(?:the\s+)?(?:(?:suite|evals\s+in)\s+)?"
+    r"[`'\"“‘@]*(?P<name>[\w./-]+)[`'\"”’]*(?:\s+(?:eval\s+)?(?:suite|evals|tests))?"
+    r"\s+(?:to\s+)?(?:pass|passes|passing|(?:go\s+|is\s+)?green)\b"
+)
+_REQUEST = (  # all that may come before "make" in its clause
+    r"(?i)[\s\d)*•-]*(?:.*\b(?:and|then)\s+|(?:please\s+)?(?:fix|implement|change|update|add|write|edit|do)\b.*\bto\s+)?"
+    r"(?:(?:please|pls|now|just|first|next|also|so|ok|okay|go|try|help|me|to|let['’]?s|(?:can|could|would|will)\s+you"
+    r"|(?:i|we|you)(?:\s+need|\s+want|\s+have|\s+must|['’]d\s+like)(?:\s+you)?|your\s+(?:task|job|goal)\s+is)\s+)*"
+)
+_DOUBT = r"(?i)\b(?:not|never|how|why|what|whether|if|did|does|should|tried|can\s+i)\b|n['’]t\b"
+
+
+class Order(NamedTuple):
+    verb: Literal["off", "on", "unlock", "adopt", "make_pass", "statement", "overlong_statement"]
+    text: str = ""
+
+
+def read_orders(prompt: str) -> list[Order]:
+    """The cheap tests spare most prompts the patterns."""
+    folded = prompt.casefold()
+    readers = {"setpoint": _setpoint_lines, "pass": _make_pass, "green": _make_pass, "done": _statements}
+    wanted = dict.fromkeys(reader for word, reader in readers.items() if word in folded)
+    own = _own_words(prompt) if wanted else ""
+    return [order for reader in wanted for order in reader(own)]
+
+
+def _own_words(prompt: str) -> str:
+    """Code blocks, quoted lines and logs are somebody else's."""
+    lines = re.sub(_FENCED, "", prompt.replace("\r\n", "\n")).split("\n")
+    if len(lines) > 2 * _ENDS:
+        lines[_ENDS:-_ENDS] = [f"- {_CUT}" if re.match(_ITEM, lines[_ENDS]) else ""]
+    own = (_shortened(line.rstrip()) for line in lines if not re.match(_QUOTED_OR_LOGGED, line))
+    return "\n".join(own).translate(_WIDE_MARKS)
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE].rstrip()} {_CUT}"
+
+
+def _setpoint_lines(prompt: str) -> Iterator[Order]:
+    for found in re.finditer(_SETPOINT, prompt):
+        if re.match(_DATA, found["rest"]):
+            continue
+        name = re.split(_AFTER_NAME, found["rest"])[0].strip(" \t`'\"*@")
+        if found["unlock"]:
+            yield Order("unlock", name)
+        elif name.casefold() in ("off", "on"):
+            yield Order("off" if name.casefold() == "off" else "on")
+        elif name:
+            yield Order("adopt", name)
+
+
+def _make_pass(prompt: str) -> Iterator[Order]:
+    for clause in re.split(r"[.!?;,:](?:\s|$)|[\n。！？；，—]|\s-\s", prompt):
+        if found := re.search(_MAKE, clause):
+            lead = clause[: found.start()]
+            if re.fullmatch(_REQUEST, lead) and not re.search(_DOUBT, lead):
+                yield Order("make_pass", found["name"])
+
+
+def _statements(prompt: str) -> Iterator[Order]:
+    for found in re.finditer(_STATEMENT, prompt):
+        text = " ".join(found["text"].split()).strip("*_ ")
+        lead = prompt[: found.start("opening")].rpartition("\n")[2]
+        is_question = re.match(r"[^.!。]*[?？](?:\s|$)", text)
+        is_code = "=" in found["opening"] and (
+            lead.startswith(("    ", "\t")) or re.search(_NO_ASSERTION, lead) or re.match(_VALUE, text)
+        )
+        if text and not is_question and not is_code:
+            yield Order("overlong_statement") if _CUT in text else Order("statement", text)
+
+
+def is_quoted(words: str, prompt: str) -> bool:
+    """Whole words in their order, whatever the case, spacing and punctuation."""
+    quote, source = (" ".join(re.findall(r"\w+", text.casefold())) for text in (words, prompt))
+    unspaced = not quote.isascii()  # some scripts put no spaces between words
+    return bool(quote) and (quote in source if unspaced else f" {quote} " in f" {source} ")

@@ -1,0 +1,57 @@
+"""The Setpoint Gate: code work starts once "done" is defined for this task."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcp_setpoint.rules.globs import is_under
+
+PLAN_FOLDERS = ("plans", "specs", ".kiro/specs", "openspec/changes")
+IDLE_SECONDS = 24 * 3600
+WORKSPACE = ""  # the conversation of a setpoint that no hook saw adopted
+
+
+class Kind(StrEnum):
+    SUITE = "suite"
+    PLAN = "plan"
+    STATEMENT = "statement"
+    SMALL = "small_change"  # words quoted from the user's prompt; it lasts one turn
+
+
+class Source(StrEnum):
+    """Whose word the setpoint rests on."""
+
+    USER = "user"
+    AGENT = "agent"
+
+
+class Setpoint(NamedTuple):
+    kind: Kind
+    name: str  # the suite's folder, the plan's file or the statement
+    criteria: tuple[str, ...] = ()
+    task: str | None = None
+    source: Source = Source.AGENT
+    conversation: str = WORKSPACE
+    done: bool = False
+
+
+def evals_root(path: str) -> str | None:
+    """The `evals` or `setpoint-evals` folder that a path is in."""
+    if is_under(path, "evals"):
+        return "evals"
+    before, marker, _ = f"/{path}/".partition("/setpoint-evals/")
+    return (before + marker).strip("/") if marker else None
+
+
+def defines_done(path: str) -> bool:
+    """Plans and evals, which can be written while the gate is closed."""
+    is_plan = path.lower().endswith(".md") and any(is_under(path, folder) for folder in PLAN_FOLDERS)
+    return is_plan or evals_root(path) is not None
+
+
+def is_other_task(setpoint: Setpoint, task: str | None) -> bool:
+    """With no hook to tell conversations apart, the task is all that shows that the work has moved on."""
+    return setpoint.conversation == WORKSPACE and bool(task) and _gist(task) != _gist(setpoint.task)
+
+
+def _gist(task: str | None) -> list[str]:
+    return (task or "").casefold().rstrip(".! ").split()
