@@ -11,11 +11,11 @@ import anyio
 from sqlalchemy import insert
 from timing import medians, print_ratios
 
+from mcp_setpoint.fleet.frames import step
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.tables import activity
-from mcp_setpoint.loops.fleet.stepping import step
-from mcp_setpoint.loops.owner.init import initialise
+from mcp_setpoint.owner.init import initialise
 
 END = datetime(2020, 1, 1, tzinfo=UTC)
 CHANNELS = [f"channel-{number}" for number in range(40)]

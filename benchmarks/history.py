@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import anyio
 from sqlalchemy import insert, update
 
+from mcp_setpoint.autonomy.in_force import policy_in_force
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import chain, standings, tables
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.predictions import _ORDERED_BY
 from mcp_setpoint.ledger.rows import to_row
-from mcp_setpoint.loops.autonomy.in_force import policy_in_force
-from mcp_setpoint.loops.owner.init import initialise
+from mcp_setpoint.owner.init import initialise
 from mcp_setpoint.rules.autonomy.decision import decide
 from mcp_setpoint.rules.autonomy.grading import self_graded
 from mcp_setpoint.rules.autonomy.life import Move, State

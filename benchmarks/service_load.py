@@ -23,14 +23,14 @@ from mcp import Client
 from replicas import Replica, outside_service, two_replicas
 from sqlalchemy import select
 
+from mcp_setpoint.autonomy.lapses import reading_after_lapses
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.ledger.predictions import find, oldest_in, record_move
 from mcp_setpoint.ledger.tables import predictions
-from mcp_setpoint.loops.autonomy.lapse import reading_after_lapses
-from mcp_setpoint.loops.owner.audit import verify_ledger
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import add_token
+from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import add_token
 from mcp_setpoint.rules.autonomy.life import Move, State
 
 STALL_SECONDS = 120

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from mcp_setpoint.cli.app import build_app
 from mcp_setpoint.home.draft import FILES
 from mcp_setpoint.home.tables.table import Table
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.loops.setup.homes import set_up_home
+from mcp_setpoint.places import Places
+from mcp_setpoint.setup.homes import set_up_home
 from tests.doors import Cli
 from tests.stores import cluster, new_database, store  # noqa: F401 - fixtures
 

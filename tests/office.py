@@ -15,8 +15,8 @@ import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from tests.doors import PROGRAM

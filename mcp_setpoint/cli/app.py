@@ -13,7 +13,7 @@ import typer
 
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
 COMMANDS = {

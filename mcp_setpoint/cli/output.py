@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.views.text import inert
-from mcp_setpoint.views.view import View, to_json
+from mcp_setpoint.text import inert
+from mcp_setpoint.view import View, to_json
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import say
-from mcp_setpoint.cli.questions import interruptible
+from mcp_setpoint.cli.terminal import interruptible
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.owner.passphrase import SHORTEST_PASSPHRASE, Owner, require_long_enough, require_owner, sign_in
-from mcp_setpoint.views.text import count
+from mcp_setpoint.owner.passphrase import SHORTEST_PASSPHRASE, Owner, require_long_enough, require_owner, sign_in
+from mcp_setpoint.text import count
 
 FromStdin = Annotated[
     bool, typer.Option("--passphrase-stdin", help="Read the passphrase from the first line of standard input.")

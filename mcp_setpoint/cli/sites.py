@@ -6,13 +6,13 @@ from pathlib import Path
 
 from mcp_setpoint.cli.output import say, show
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.reporting_view import full_report, short_report
+from mcp_setpoint.evals.results import Account
+from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.loops.code.account import Account
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.lineage import agents_conversation
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
-from mcp_setpoint.views.reporting import full_report, short_report
+from mcp_setpoint.site import Site
 
 
 def site_or_scratch(places: Places) -> Site:

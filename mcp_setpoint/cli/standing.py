@@ -1,9 +1,9 @@
 """How a type stands after an owner's act on it."""
 
+from mcp_setpoint.autonomy.views.inbox import record_text
+from mcp_setpoint.autonomy.views.status import standing_view
 from mcp_setpoint.cli.output import say, show
 from mcp_setpoint.rules.autonomy.status import Status
-from mcp_setpoint.views.inbox import record_text
-from mcp_setpoint.views.status import standing_view
 
 
 def show_standing(status: Status, as_json: bool) -> None:

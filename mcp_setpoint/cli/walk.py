@@ -5,18 +5,18 @@ from functools import partial
 
 import typer
 
+from mcp_setpoint.autonomy import approval, oversight
+from mcp_setpoint.autonomy.promotion import Promoted, UnreviewedError, promote
+from mcp_setpoint.autonomy.status_part import read_inbox, read_status
+from mcp_setpoint.autonomy.views.inbox import InboxView, ReviewView, inbox_view, record_text, review_view, reviewed_view
+from mcp_setpoint.autonomy.views.status import mode_sentence
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.cli.passphrase import ask_owner
-from mcp_setpoint.cli.questions import interruptible
+from mcp_setpoint.cli.terminal import interruptible
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.autonomy import approval, oversight
-from mcp_setpoint.loops.autonomy.promotion import Promoted, UnreviewedError, promote
-from mcp_setpoint.loops.autonomy.status import read_inbox, read_status
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.views.inbox import InboxView, ReviewView, inbox_view, record_text, review_view, reviewed_view
-from mcp_setpoint.views.status import mode_sentence
+from mcp_setpoint.owner.passphrase import Owner
 
 Choices = dict[str, Callable[[Owner], Awaitable[str]]]  # each act returns what to say of it
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
+from mcp_setpoint.at_site import at_site
+from mcp_setpoint.autonomy import approval, oversight, promotion
+from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.views.inbox import reviewed_view
+from mcp_setpoint.autonomy.views.status import mode_sentence
 from mcp_setpoint.console.visit import Visit
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.at_site import at_site
-from mcp_setpoint.loops.autonomy import approval, oversight, promotion
-from mcp_setpoint.loops.autonomy.status import read_status
-from mcp_setpoint.loops.code import accepting, overview
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.owner import audit, policy
-from mcp_setpoint.views.inbox import reviewed_view
-from mcp_setpoint.views.status import mode_sentence
+from mcp_setpoint.evals import accepting, overview
+from mcp_setpoint.owner import audit_part, policy
+from mcp_setpoint.site import Site
 
 _MOVED_ON = "has changed since it was shown; nothing was done.", "Look again."
 
@@ -88,7 +88,7 @@ async def apply(visit: Visit) -> str:
 
 
 async def verify(visit: Visit) -> str:
-    if (found := await audit.verify_ledger(visit.ledger)).fault:
+    if (found := await audit_part.verify_ledger(visit.ledger)).fault:
         raise SetpointError(f"The ledger does not verify. {found.fault}", "Restore it from a backup.")
     return f"All {found.events} events verify. The head is {found.head}."
 

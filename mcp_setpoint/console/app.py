@@ -25,8 +25,8 @@ from mcp_setpoint.console.visit import Page, Visit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.owner.passphrase import is_still_owner, sign_in
-from mcp_setpoint.loops.owner.visits import last_visit, pulse
+from mcp_setpoint.owner.passphrase import is_still_owner, sign_in
+from mcp_setpoint.owner.visits import last_visit, pulse
 
 MAX_FORM_BYTES = 64_000
 PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {

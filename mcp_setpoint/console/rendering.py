@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from mcp_setpoint.views.prediction import visible_json
-from mcp_setpoint.views.steering import figure
-from mcp_setpoint.views.text import count, inert
+from mcp_setpoint.autonomy.views.prediction import visible_json
+from mcp_setpoint.fleet.views import figure
+from mcp_setpoint.text import count, inert
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 

@@ -8,7 +8,7 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.owner.passphrase import Owner
 
 COOKIE = "setpoint"
 LIFETIME = timedelta(hours=12)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.home.bundled import bundled
+from mcp_setpoint.package import bundled
 
 # Anything that may be meant as a policy file is read, so as to be named and not ignored. Backups are not.
 _MEANT_AS_POLICY = re.compile(r"(?i).*\.toml(\.txt)?\s*|\w+(\.(?!md|bak|old|orig)\w*)?\s*")

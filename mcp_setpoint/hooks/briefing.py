@@ -1,9 +1,9 @@
 """What the agent is told on every prompt. It is paid for each time, so it has a fixed size."""
 
-from mcp_setpoint.loops.turn.prompting import Briefing, LastRun
+from mcp_setpoint.gate.prompts import Briefing, LastRun
 from mcp_setpoint.rules.evals.history import WARNINGS
 from mcp_setpoint.rules.gate.setpoint import Kind
-from mcp_setpoint.views.text import inert, one_line, some_of
+from mcp_setpoint.text import inert, one_line, some_of
 
 MAX_CHARACTERS = 1200
 _CLOSED = (

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from mcp_setpoint.gate.stops import SENT_BACK, Ending
 from mcp_setpoint.hooks.event import Answer
-from mcp_setpoint.loops.turn.stopping import SENT_BACK, Ending
-from mcp_setpoint.views.text import count, one_line, some_of
+from mcp_setpoint.text import count, one_line, some_of
 
 _WAY_OUT = "If it cannot be done, call report_blocked with the reason."
 _MOST_CRITERIA = 15
@@ -56,7 +56,7 @@ def _notices(ending: Ending) -> Iterator[str]:
 def _report(ending: Ending) -> str:
     if ending.account is None:
         return ending.reason or "It has not been run. Call run_evals."
-    from mcp_setpoint.views.reporting import short_report
+    from mcp_setpoint.evals.reporting_view import short_report
 
     return short_report(ending.account).text()
 
@@ -64,6 +64,6 @@ def _report(ending: Ending) -> str:
 def _shortfall(ending: Ending) -> str:
     if ending.account is None:
         return one_line(ending.reason, 400) or "It has not been run."
-    from mcp_setpoint.views.advice import why_not_done
+    from mcp_setpoint.evals.advice import why_not_done
 
     return f"Why: {' '.join(why_not_done(ending.account))}"

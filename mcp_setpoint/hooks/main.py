@@ -16,7 +16,7 @@ from mcp_setpoint.hooks.failing import answer_to_failure, last_answer
 from mcp_setpoint.hooks.process import in_a_child, read_input, write_all
 
 if TYPE_CHECKING:
-    from mcp_setpoint.loops.turn.caller import Caller
+    from mcp_setpoint.gate.caller import Caller
 
 # With the grace that each gets, these come to less than the 30 s after which a client lets the tool run.
 DEADLINE_SECONDS = 20
@@ -93,8 +93,8 @@ def respond(
     client: str, event: Event, home: Path | None = None, workspace: Path | None = None, url: str | None = None
 ) -> Answer:
     try:
-        from mcp_setpoint.loops.places import Places
-        from mcp_setpoint.loops.turn.caller import Caller
+        from mcp_setpoint.gate.caller import Caller
+        from mcp_setpoint.places import Places
 
         places = Places(home, workspace, cwd=Path(event.cwd) if event.cwd else None)
         if not places.holds_home:
@@ -106,8 +106,8 @@ def respond(
 
 def _respond(caller: "Caller", event: Event) -> Answer:
     if event.call:
+        from mcp_setpoint.guards.calls import why_not_call
         from mcp_setpoint.hooks.tool_calls import folder_of
-        from mcp_setpoint.loops.turn.calling import why_not_call
 
         return Answer(block=why_not_call(caller._replace(cwd=caller.cwd / folder_of(event.call)), event.call))
     from mcp_setpoint.home.home import MisplacedHomeError
@@ -122,12 +122,12 @@ def _respond(caller: "Caller", event: Event) -> Answer:
 
 def _between_tools(caller: "Caller", event: Event) -> Answer:
     if event.kind == "stop":
+        from mcp_setpoint.gate.stops import on_stop
         from mcp_setpoint.hooks.ending import ending_answer
-        from mcp_setpoint.loops.turn.stopping import on_stop
 
         return ending_answer(on_stop(caller))
+    from mcp_setpoint.gate.prompts import brief, on_prompt
     from mcp_setpoint.hooks.briefing import briefing_text
-    from mcp_setpoint.loops.turn.prompting import brief, on_prompt
 
     briefing = on_prompt(caller, event.prompt) if event.kind == "prompt" else brief(caller)
     return Answer(context=briefing_text(briefing), notice=" ".join(briefing.answers) or None) if briefing else Answer()

@@ -5,8 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.hooks.event import Answer
-from mcp_setpoint.loops.turn.caller import Caller
 
 
 def misplaced_answer(caller: Caller) -> Answer:

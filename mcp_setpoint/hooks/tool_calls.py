@@ -56,8 +56,8 @@ def is_harmless(call: ToolCall, home: Path | None, cwd: str | None, url: str | N
     name = call.tool.casefold()
     only_looks = call.is_ours or any(name in tools for tools in (_SHELLS, _SEARCHERS, _GLOBBERS, _LOOKERS))
     try:
+        from mcp_setpoint.guards.calls import needs_no_check
         from mcp_setpoint.home.home import find_home
-        from mcp_setpoint.loops.turn.calling import needs_no_check
 
         folder = Path(cwd or "", folder_of(call)).absolute()
         return needs_no_check(call, find_home(home), folder, url, may_act=not only_looks)

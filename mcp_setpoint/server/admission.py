@@ -14,14 +14,14 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_setpoint.console.guard import OwnSite
-from mcp_setpoint.loops.owner.tokens import Access, Token
+from mcp_setpoint.owner.tokens import Access, Token
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.server.backend import CALLER, Caller
 from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.capacity import Capacity
 from mcp_setpoint.server.limits import MAX_BODY, MAX_KEPT_BODY, MAX_WORKSPACE, Allowance
 from mcp_setpoint.server.sessions import Sessions
-from mcp_setpoint.views.text import inert
+from mcp_setpoint.text import inert
 
 _SERVER_ERROR = -32000
 _SUBSCRIBE = "subscriptions/listen"

@@ -6,10 +6,10 @@ from mcp.server.elicitation import AcceptedElicitation
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult
 from pydantic import BaseModel, Field
 
-from mcp_setpoint.loops.code.accepting import Amendment, digest
-from mcp_setpoint.loops.code.drafts import Draft
+from mcp_setpoint.evals.accepting import Amendment, digest
+from mcp_setpoint.gate.drafts import Draft
 from mcp_setpoint.rules.gate.setpoint import Kind
-from mcp_setpoint.views.text import inert, some_of
+from mcp_setpoint.text import inert, some_of
 
 
 class Answer(BaseModel):

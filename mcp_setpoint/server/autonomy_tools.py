@@ -7,12 +7,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import StrictFloat
 
-from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.autonomy.request import Filing
-from mcp_setpoint.server.backend import Backend
-from mcp_setpoint.server.call import WaitSeconds
-from mcp_setpoint.server.tools import ACTS, READS, RECORDS, StrictServer, reply
-from mcp_setpoint.views.prediction import (
+from mcp_setpoint.autonomy.views.prediction import (
     PAGE,
     PredictionsView,
     PredictionView,
@@ -20,7 +15,12 @@ from mcp_setpoint.views.prediction import (
     fitted_prediction,
     fitted_taken,
 )
-from mcp_setpoint.views.status import StatusView, fitted_status
+from mcp_setpoint.autonomy.views.status import StatusView, fitted_status
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.request import Filing
+from mcp_setpoint.server.backend import Backend
+from mcp_setpoint.server.call import WaitSeconds
+from mcp_setpoint.server.tools import ACTS, READS, RECORDS, StrictServer, reply
 
 FILE_PREDICTION = (
     "Ask before you act outside the code: predict the action's observable outcome, with a probability from 0 to 1. "
@@ -75,7 +75,7 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         arguments: dict[str, Any] | None = None,
         check: dict[str, Any] | None = None,
     ) -> Annotated[CallToolResult, PredictionView]:
-        from mcp_setpoint.loops.autonomy.filing import file_prediction, read_check
+        from mcp_setpoint.autonomy.filing import file_prediction, read_check
 
         filing = Filing(outcome, due, probability, action_type, arguments or {}, read_check(check))
         prediction = await file_prediction(await backend.current(), backend.places.home, backend.filer(), filing)
@@ -85,9 +85,9 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     async def take_action(
         context: Context, id: str, wait_seconds: WaitSeconds = 0
     ) -> Annotated[CallToolResult, PredictionView]:
-        from mcp_setpoint.loops.autonomy.listing import require_visible
-        from mcp_setpoint.loops.autonomy.taking import take_action
-        from mcp_setpoint.loops.autonomy.waiting import Wait
+        from mcp_setpoint.autonomy.clearances import take_action
+        from mcp_setpoint.autonomy.listing import require_visible
+        from mcp_setpoint.autonomy.waiting import Wait
 
         until, progress = anyio.current_time() + wait_seconds, _Progress(context, wait_seconds)
         ledger, home = await backend.current(), backend.places.home
@@ -100,8 +100,8 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
 
     @server.tool(description=GRADE_PREDICTION, annotations=RECORDS)
     async def grade_prediction(id: str, grade: str, evidence: str) -> Annotated[CallToolResult, PredictionView]:
-        from mcp_setpoint.loops.autonomy.grading import grade_prediction
-        from mcp_setpoint.loops.autonomy.listing import require_visible
+        from mcp_setpoint.autonomy.grading_part import grade_prediction
+        from mcp_setpoint.autonomy.listing import require_visible
 
         ledger, home = await backend.current(), backend.places.home
         await require_visible(ledger, id, backend.sees_only())
@@ -115,7 +115,7 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         due_only: bool = False,
         cursor: str | None = None,
     ) -> Annotated[CallToolResult, PredictionsView]:
-        from mcp_setpoint.loops.autonomy.listing import find_prediction, list_predictions
+        from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
 
         ledger, home = await backend.current(), backend.places.home
         agent = backend.sees_only()
@@ -137,8 +137,8 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     async def get_autonomy_status(
         action_type: str | None = None, agent: str | None = None
     ) -> Annotated[CallToolResult, StatusView]:
-        from mcp_setpoint.loops.autonomy.agents import read_own_status
-        from mcp_setpoint.loops.autonomy.status import read_status
+        from mcp_setpoint.autonomy.status import read_own_status
+        from mcp_setpoint.autonomy.status_part import read_status
 
         ledger, home = await backend.current(), backend.places.home
         if (own := backend.sees_only()) is None:

@@ -8,13 +8,13 @@ import anyio
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.snapshot import declares_fleet
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 
 if TYPE_CHECKING:
+    from mcp_setpoint.autonomy.waiting import Waiting
     from mcp_setpoint.ledger.ledger import Ledger
-    from mcp_setpoint.loops.autonomy.waiting import Waiting
-    from mcp_setpoint.loops.owner.tokens import Token
+    from mcp_setpoint.owner.tokens import Token
 
 
 class Caller(NamedTuple):
@@ -47,13 +47,13 @@ class Backend:
 
     async def current(self) -> "Ledger":
         """The ledger, once the due sensors that no other process has claimed have been read."""
-        from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
+        from mcp_setpoint.autonomy.grading import read_due_sensors
 
         await read_due_sensors(ledger := await self.ledger(), self.places.home)
         return ledger
 
     async def waiting(self) -> "Waiting":
-        from mcp_setpoint.loops.autonomy.waiting import Waiting
+        from mcp_setpoint.autonomy.waiting import Waiting
 
         ledger = await self.ledger()
         if self._waiting is None:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.loops.owner.tokens import Token, agent_for, hash_of, read_token, token_hashes
+from mcp_setpoint.owner.tokens import Token, agent_for, hash_of, read_token, token_hashes
 from mcp_setpoint.server.limits import FAILED_AUTHENTICATIONS_PER_MINUTE, Allowance
 
 _ASK = "The owner makes one with `mcp-setpoint token add NAME`; send it as `Authorization: Bearer TOKEN`."

@@ -10,15 +10,15 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from mcp_setpoint.loops.at_site import at_site
-from mcp_setpoint.loops.code import following
-from mcp_setpoint.loops.code.account import account_of
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.at_site import at_site
+from mcp_setpoint.evals import following
+from mcp_setpoint.evals.reporting_view import short_report
+from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run_part import Run
 from mcp_setpoint.server.claims import CONVERSATION
 from mcp_setpoint.server.tools import reply
-from mcp_setpoint.views.reporting import short_report
+from mcp_setpoint.site import Site
 
 Text = Annotated[str, Field(max_length=4000)]
 WaitSeconds = Annotated[float, Field(ge=0, le=3600)]

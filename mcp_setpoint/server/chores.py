@@ -27,7 +27,7 @@ async def keep_steering(backend: Backend) -> None:
     async def steer() -> float:
         if not backend.has_fleet():
             return 10 * _POLL_SECONDS
-        from mcp_setpoint.loops.fleet.stepping import seconds_to_next, step
+        from mcp_setpoint.fleet.frames import seconds_to_next, step
 
         ledger = await backend.ledger()
         return seconds_to_next((await step(ledger, backend.places.home)).fleet, ledger.clock())
@@ -39,7 +39,7 @@ async def keep_notifying(backend: Backend) -> None:
     async def notify() -> float:
         if not _may_notify(backend):
             return 10 * _POLL_SECONDS
-        from mcp_setpoint.loops.notify.delivering import deliver_news
+        from mcp_setpoint.notify.delivering import deliver_news
 
         await deliver_news(await backend.ledger(), backend.places.home)
         return 2 * _POLL_SECONDS

@@ -6,9 +6,9 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from mcp_setpoint.errors import nearest
+from mcp_setpoint.fleet.views import ReportedView, SteeringView, steering_view
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
-from mcp_setpoint.views.steering import ReportedView, SteeringView, steering_view
 
 REPORT_ACTIVITY = (
     "Report one finished item of work, so that the fleet can be steered. channel: where it went, or the path of the "
@@ -24,7 +24,7 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
     async def report_activity(
         agent: str, channel: str, text: str = "", self_referential: bool | None = None, error: bool = False
     ) -> Annotated[CallToolResult, ReportedView]:
-        from mcp_setpoint.loops.fleet.reporting import report_activity
+        from mcp_setpoint.fleet.reporting import report_activity
 
         ledger, reporter = await backend.ledger(), backend.agent()
         fleet, item = await report_activity(ledger, reporter, agent, channel, text, self_referential, error)
@@ -40,6 +40,6 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
     async def get_steering(
         agent: Annotated[str, Field(max_length=200)] | None = None,
     ) -> Annotated[CallToolResult, SteeringView]:
-        from mcp_setpoint.loops.fleet.stepping import step
+        from mcp_setpoint.fleet.frames import step
 
         return reply(steering_view((await step(await backend.ledger(), backend.places.home)).frame, agent))

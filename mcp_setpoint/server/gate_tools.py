@@ -5,15 +5,16 @@ from typing import Annotated
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
 
-from mcp_setpoint.loops.code import accepting, gate, notes
-from mcp_setpoint.loops.code.drafts import Draft
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals import accepting
+from mcp_setpoint.gate import adoption, notes
+from mcp_setpoint.gate.drafts import Draft
+from mcp_setpoint.gate.notes_view import BlockedView, LessonsView, blocked_view, lessons_view
+from mcp_setpoint.gate.views import GateView, gate_view
+from mcp_setpoint.places import Places
 from mcp_setpoint.server.asking import Answer, about_changes, about_draft, agreed, ask
 from mcp_setpoint.server.call import Call, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
-from mcp_setpoint.views.gate import GateView, gate_view
-from mcp_setpoint.views.notes import BlockedView, LessonsView, blocked_view, lessons_view
+from mcp_setpoint.site import Site
 
 CHECK_GATE = (
     'Call before you edit code. The gate opens once "done" is defined for this task. Adopt one of: suite (a folder of '
@@ -36,8 +37,8 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
         return await Call(places).do(lambda site: accepting.amendments(site, suite)) if suite else []
 
     async def drafted(suite: str | None, plan: str | None, done_when: str | None) -> Draft | None:
-        proposal = gate.Proposal(None, suite or None, plan or None, done_when or None)
-        return await Call(places).do(lambda site: gate.draft_of(site, proposal))
+        proposal = adoption.Proposal(None, suite or None, plan or None, done_when or None)
+        return await Call(places).do(lambda site: adoption.draft_of(site, proposal))
 
     def ask_the_user(
         context: Context,
@@ -56,10 +57,10 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
         plan: Text | None = None,
         done_when: Text | None = None,
     ) -> Annotated[CallToolResult, GateView]:
-        def check(site: Site) -> gate.Gate:
+        def check(site: Site) -> adoption.Gate:
             accepting.accept(site, changed if agreed(answer) else [])
-            proposal = gate.Proposal(task or None, suite or None, plan or None, done_when or None)
-            return gate.check_gate(site, proposal, draft if agreed(answer) else None)
+            proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None)
+            return adoption.check_gate(site, proposal, draft if agreed(answer) else None)
 
         return reply(gate_view(await Call(places).do(check)))
 

@@ -5,8 +5,8 @@ import asyncio
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from mcp_setpoint.autonomy.vitals import is_policy_applied
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.owner.vitals import is_policy_applied
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.capacity import Capacity
 

@@ -14,7 +14,7 @@ from mcp_setpoint.server.backend import Backend
 
 def hook_routes(backend: Backend) -> list[Route]:
     """They check no token themselves, and belong behind the same checks as /mcp."""
-    from mcp_setpoint.loops.turn.team_side import policy_for_hooks, spend_for_hook
+    from mcp_setpoint.guards.team import policy_for_hooks, spend_for_hook
 
     async def policy(_: Request) -> BaseModel:
         return await policy_for_hooks(await backend.ledger(), backend.places.home, backend.agent())

@@ -7,15 +7,15 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.code import following, reading
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.code.starting import Request, start_run
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals import following, logs
+from mcp_setpoint.evals.log_view import LogView, log_view
+from mcp_setpoint.evals.report import Report
+from mcp_setpoint.evals.reporting_view import short_report
+from mcp_setpoint.evals.starting import Request, start_run
+from mcp_setpoint.places import Places
 from mcp_setpoint.server.call import Call, Text, WaitSeconds
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
-from mcp_setpoint.views.log import LogView, log_view
-from mcp_setpoint.views.report import Report
-from mcp_setpoint.views.reporting import short_report
+from mcp_setpoint.site import Site
 
 RUN_EVALS = (
     "Run evals and get a one-screen report with each failure's cause. Default: the adopted suite. "
@@ -53,7 +53,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         if path and run_id:
             raise SetpointError("A report is of a run or of a path.", "Give only one of run_id and path.")
         if path:
-            return reply(await call.do(lambda site: short_report(reading.compact_in_workspace(site.workspace, path))))
+            return reply(await call.do(lambda site: short_report(logs.compact_in_workspace(site.workspace, path))))
         return await call.report(await call.do(lambda site: following.find_run(site, run_id)), wait_seconds, context)
 
     @server.tool(description=CANCEL_RUN, annotations=RECORDS)
@@ -69,7 +69,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         search: Text | None = None,
     ) -> Annotated[CallToolResult, LogView]:
         def read(site: Site) -> LogView:
-            log = reading.find_log(site, eval, run_id)
-            return log_view(log, reading.excerpt(log, line, search))
+            log = logs.find_log(site, eval, run_id)
+            return log_view(log, logs.excerpt(log, line, search))
 
         return reply(await Call(places).do(read))

@@ -12,7 +12,7 @@ from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.capacity import REQUESTS_IN_ALL, Capacity
 from mcp_setpoint.server.health import Health
 from mcp_setpoint.server.hook_routes import hook_routes
-from mcp_setpoint.server.metrics import Metrics
+from mcp_setpoint.server.monitoring import Metrics
 from mcp_setpoint.server.tools import StrictServer
 
 _FOR_AGENTS = ("mcp", "hooks", "metrics")

@@ -11,7 +11,7 @@ from mcp.types import CallToolResult
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.chores import keep_doing, keep_notifying

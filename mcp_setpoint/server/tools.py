@@ -16,13 +16,13 @@ from mcp.types import CallToolResult, SubscriptionsListenRequestParams, TextCont
 from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.calls import CLAIMED_TOOLS
 from mcp_setpoint.server.backend import CALLER
 from mcp_setpoint.server.claims import Result, as_claimed
 from mcp_setpoint.server.limits import check_arguments
-from mcp_setpoint.views.text import inert, one_line
-from mcp_setpoint.views.view import View, to_json
+from mcp_setpoint.text import inert, one_line
+from mcp_setpoint.view import View, to_json
 
 # Codex cancels a tool that has no annotations, and runs these two kinds without asking.
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)

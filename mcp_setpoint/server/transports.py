@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 import anyio
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.server.address import Address
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
@@ -57,7 +57,7 @@ async def serve_http(places: Places, loops: Collection[str], address: Address, *
 
 async def _warn_if_shut(backend: Backend) -> None:
     """It starts all the same: a token can be added, and a database can come back."""
-    from mcp_setpoint.loops.owner.tokens import token_hashes
+    from mcp_setpoint.owner.tokens import token_hashes
 
     try:
         if not await token_hashes(await backend.ledger()):
@@ -68,7 +68,7 @@ async def _warn_if_shut(backend: Backend) -> None:
 
 async def serve_console(places: Places, address: Address, ready: Callable[[str], object] = bool) -> None:
     from mcp_setpoint.console.app import build_console
-    from mcp_setpoint.loops.owner.passphrase import require_owner
+    from mcp_setpoint.owner.passphrase import require_owner
     from mcp_setpoint.server.listening import listen
 
     def announce(url: str) -> None:

@@ -3,19 +3,19 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from mcp_setpoint.autonomy import approval, oversight, promotion
+from mcp_setpoint.autonomy.clearances import take_action
+from mcp_setpoint.autonomy.filing import file_prediction
+from mcp_setpoint.autonomy.grading_part import grade_prediction
+from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
+from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.views.status import status_view
 from mcp_setpoint.ledger import predictions
-from mcp_setpoint.loops.autonomy import approval, oversight, promotion
-from mcp_setpoint.loops.autonomy.filing import file_prediction
-from mcp_setpoint.loops.autonomy.grading import grade_prediction
-from mcp_setpoint.loops.autonomy.listing import find_prediction, list_predictions
-from mcp_setpoint.loops.autonomy.status import read_status
-from mcp_setpoint.loops.autonomy.taking import take_action
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.policy import apply_policy, propose
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.policy import apply_policy, propose
 from mcp_setpoint.rules.autonomy.life import Move
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.rules.autonomy.request import Filing
-from mcp_setpoint.views.status import status_view
 
 ADA = Filer("ada", "/shop")
 ACTIONS = """

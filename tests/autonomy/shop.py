@@ -7,8 +7,8 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-from mcp_setpoint.loops.autonomy.oversight import awaiting_review
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.oversight import awaiting_review
 
 THROUGHOUT = 'op = "<", value = 0.02, partial = 0.03, after = "10m", every = "2m"'
 ACTIONS = """

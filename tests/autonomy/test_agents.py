@@ -2,17 +2,17 @@ from dataclasses import replace
 
 import pytest
 
+from mcp_setpoint.autonomy.approval import approve, reject
+from mcp_setpoint.autonomy.clearances import take_action
+from mcp_setpoint.autonomy.filing import file_prediction
+from mcp_setpoint.autonomy.grading_part import grade_prediction
+from mcp_setpoint.autonomy.promotion import promote
+from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.views.status import status_view
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.autonomy.approval import approve, reject
-from mcp_setpoint.loops.autonomy.filing import file_prediction
-from mcp_setpoint.loops.autonomy.grading import grade_prediction
-from mcp_setpoint.loops.autonomy.promotion import promote
-from mcp_setpoint.loops.autonomy.status import read_status
-from mcp_setpoint.loops.autonomy.taking import take_action
-from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.rules.autonomy.request import Filing
-from mcp_setpoint.views.status import status_view
 
 pytestmark = pytest.mark.anyio
 ASKED = Filing("bounces fall", "1h", 0.9, "pause")

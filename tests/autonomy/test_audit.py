@@ -8,13 +8,13 @@ import anyio
 import pytest
 from sqlalchemy import select, text, update
 
+from mcp_setpoint.autonomy.approval import approve, reject
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import audit, breakers, credentials, events, tables
 from mcp_setpoint.ledger.chain import link
-from mcp_setpoint.loops.autonomy.approval import approve, reject
-from mcp_setpoint.loops.owner.audit import recent_events, verify_ledger
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import add_token, revoke_token
+from mcp_setpoint.owner.audit_part import recent_events, verify_ledger
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import add_token, revoke_token
 from mcp_setpoint.rules.autonomy.life import Move
 from mcp_setpoint.rules.autonomy.scores import Grade
 

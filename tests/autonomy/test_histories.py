@@ -19,9 +19,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.owner.audit_part import verify_ledger
 from mcp_setpoint.rules.autonomy.check import Check
 from tests.autonomy import model
 from tests.autonomy.desk import ACTUATED, ADA

@@ -5,16 +5,16 @@ from datetime import timedelta
 import anyio
 import pytest
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.spending import spend_clearances
+from mcp_setpoint.autonomy.views.inbox import review_view
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.autonomy.spending import spend_clearances
-from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.owner.audit_part import verify_ledger
 from mcp_setpoint.rules.autonomy.check import Check
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.subjects import Overlap, keys_to_seek, keys_to_store, overlap
-from mcp_setpoint.views.inbox import review_view
 from tests.autonomy.desk import ADA
 from tests.autonomy.shop import open_shop
 from tests.suites import eventually

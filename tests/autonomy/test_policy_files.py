@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
+from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import owner_files
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
 from mcp_setpoint.home.resolved import autonomy_policy
-from mcp_setpoint.loops.autonomy.taking import take_action
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.policy import apply_policy, propose
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.policy import apply_policy, propose
 from tests.suites import PASSPHRASE, put, set_policy
 
 PROMOTED = "[promoted.pause]\ndaily_cap = 9"

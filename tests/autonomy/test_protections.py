@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from mcp_setpoint.autonomy.oversight import awaiting_review
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.autonomy.oversight import awaiting_review
-from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.owner.audit_part import verify_ledger
 from mcp_setpoint.rules.autonomy.check import Check
 from tests.autonomy.desk import ADA
 

@@ -9,14 +9,14 @@ import threading
 import httpx
 import pytest
 
+from mcp_setpoint.autonomy.approval import approve
+from mcp_setpoint.autonomy.clearances import take_action
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.listing import find_prediction
 from mcp_setpoint.cli.demo.campaigns import campaign_service, point_starters
-from mcp_setpoint.home.bundled import bundled
-from mcp_setpoint.loops.autonomy.approval import approve
-from mcp_setpoint.loops.autonomy.listing import find_prediction
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.autonomy.taking import take_action
-from mcp_setpoint.loops.owner.init import initialise
-from mcp_setpoint.loops.owner.passphrase import Owner
+from mcp_setpoint.owner.init import initialise
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.package import bundled
 from mcp_setpoint.rules.autonomy.prediction import Filer
 
 pytestmark = pytest.mark.anyio

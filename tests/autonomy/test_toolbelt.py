@@ -8,14 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 import pytest
 
+from mcp_setpoint.autonomy.clearances import take_action
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.spending import spend_clearances
+from mcp_setpoint.autonomy.views.prediction import fitted_taken
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.autonomy.listing import find_prediction
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.autonomy.spending import spend_clearances
-from mcp_setpoint.loops.autonomy.taking import take_action
-from mcp_setpoint.loops.owner.audit import verify_ledger
+from mcp_setpoint.owner.audit_part import verify_ledger
 from mcp_setpoint.rules.autonomy.prediction import Filer
-from mcp_setpoint.views.prediction import fitted_taken
 from tests.autonomy.desk import ADA
 from tests.suites import eventually
 
@@ -264,7 +264,7 @@ async def test_a_filing_waits_a_while_for_a_reading_that_another_has_claimed(des
         others.start_soon(read_due_sensors, desk.ledger, desk.home)
         await anyio.to_thread.run_sync(eventually, began.exists)
         with monkeypatch.context() as patch:
-            patch.setattr("mcp_setpoint.loops.autonomy.sensing.WAIT_SECONDS", 0.05)
+            patch.setattr("mcp_setpoint.autonomy.grading.WAIT_SECONDS", 0.05)
             with pytest.raises(SetpointError, match="still being measured; nothing was done"):
                 await desk.file(n=2)
         assert (await desk.file(None)).state == "open"

@@ -22,9 +22,9 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.hooks.dialects import read_event
 from mcp_setpoint.hooks.main import respond
-from mcp_setpoint.loops.setup.team_checks import trust_in
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.team import FORWARDED, Member
+from mcp_setpoint.setup.team_checks import trust_in
 from tests.doors import PROGRAM, Cli, http_server
 from tests.suites import PASSPHRASE, eventually, put, set_policy
 

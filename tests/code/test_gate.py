@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from mcp_setpoint.loops.code.gate import Proposal, check_gate
-from mcp_setpoint.loops.code.site import Site
+from mcp_setpoint.gate.adoption import Proposal, check_gate
+from mcp_setpoint.site import Site
 from tests.suites import make_suite, put
 
 PLAN = "# Export\n\n## Acceptance criteria\n\n- The export has one row for each order\n"

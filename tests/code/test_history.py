@@ -2,9 +2,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from mcp_setpoint.evals.worker import RUNS_WITH_LOGS
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.loops.code.worker import RUNS_WITH_LOGS
 from mcp_setpoint.rules.evals.history import Past, trend
 from tests.suites import make_suite, put, verdicts
 

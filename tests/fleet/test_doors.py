@@ -7,13 +7,13 @@ import anyio
 import pytest
 from mcp import Client
 
+from mcp_setpoint.fleet.frames import step
+from mcp_setpoint.fleet.reporting import report_activity
 from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 from mcp_setpoint.hooks.event import Event
 from mcp_setpoint.hooks.main import respond
 from mcp_setpoint.ledger import fleet as store
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.fleet.reporting import report_activity
-from mcp_setpoint.loops.fleet.stepping import step
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from tests.doors import PROGRAM, http_server

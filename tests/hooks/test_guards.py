@@ -146,7 +146,7 @@ def test_an_unreachable_ledger_means_no(guarded):
 
 @pytest.mark.parametrize("fault", ["locked", "damaged"])
 def test_a_faulty_journal_denies_edits_and_commands_that_may_write(guarded, fault, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.loops.turn.caller._PATIENCE", 0.05)
+    monkeypatch.setattr("mcp_setpoint.gate.caller._PATIENCE", 0.05)
     journal = guarded.places.home.journal
     holder = sqlite3.connect(journal, isolation_level=None)
     if fault == "locked":
@@ -178,7 +178,7 @@ def test_on_a_full_disk_a_locked_eval_cannot_be_removed(guarded, monkeypatch):
 
 
 def test_a_locked_journal_denies_a_write_that_is_not_the_turns_first(guarded, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.loops.turn.caller._PATIENCE", 0.05)
+    monkeypatch.setattr("mcp_setpoint.gate.caller._PATIENCE", 0.05)
     assert not guarded.runs("make")
     with contextlib.closing(sqlite3.connect(guarded.places.home.journal, isolation_level=None)) as holder:
         holder.execute("BEGIN IMMEDIATE")

@@ -225,7 +225,7 @@ def test_a_guard_that_swallows_an_error_would_be_found(prepare, workspace):
         return "It is locked." if os.path.exists(workspace / LOCKED) else None
 
     hook = prepare()
-    with mock.patch("mcp_setpoint.loops.turn.calling.why_not_call", careless):
+    with mock.patch("mcp_setpoint.guards.calls.why_not_call", careless):
         assert allowed_despite_failure(hook, payload_of("claude", "tool", workspace).encode(), "is locked")
 
 

@@ -11,8 +11,8 @@ from contextlib import closing
 
 import pytest
 
+from mcp_setpoint.gate import lineage
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.loops import lineage
 from tests.doors import PROGRAM
 from tests.suites import eventually, installed, make_suite, put, set_policy
 
@@ -20,7 +20,7 @@ STATEMENT = "saving an empty form shows an error"
 SETPOINT = shlex.join(PROGRAM)
 GATE = f"{SETPOINT} gate --done-when '{STATEMENT}'"
 HOOK = f"{SETPOINT} hook claude"
-ASK = "from mcp_setpoint.home.home import find_home; from mcp_setpoint.loops.lineage import agents_conversation"
+ASK = "from mcp_setpoint.home.home import find_home; from mcp_setpoint.gate.lineage import agents_conversation"
 WHOSE = shlex.join([sys.executable, "-c", f"{ASK}; print(agents_conversation(find_home()))"])
 CLIENT = """
 import json, subprocess, sys

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
+from mcp_setpoint.evals import locking
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.guards.paths import Locked, target_of
 from mcp_setpoint.journal import locks
-from mcp_setpoint.loops.code import locking
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.loops.turn.guarded import Locked, target_of
+from mcp_setpoint.site import Site
 from tests.doors import Cli
 from tests.suites import PASSPHRASE, make_suite, put, set_policy
 

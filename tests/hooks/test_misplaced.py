@@ -4,7 +4,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.hooks.dialects import read_event
 from mcp_setpoint.hooks.event import Answer
 from mcp_setpoint.hooks.main import respond
-from mcp_setpoint.loops.setup.homes import set_up_home
+from mcp_setpoint.setup.homes import set_up_home
 
 
 @pytest.mark.parametrize("is_repository", [False, True])

@@ -75,7 +75,7 @@ def test_logs_and_the_homes_name_stay_usable(chat, home):
 
 
 def test_reading_needs_no_journal(chat, home, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.loops.turn.caller.Caller.site", None)
+    monkeypatch.setattr("mcp_setpoint.gate.caller.Caller.site", None)
     assert "only the owner may read" in chat.uses("Read", {"file_path": "link"})
     assert "only the owner may read" in chat.runs("cat link")
     assert not chat.uses("Read", {"file_path": "state"})

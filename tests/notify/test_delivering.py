@@ -10,8 +10,8 @@ from mcp_setpoint.journal import notes
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.ledger import deliveries
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.notify.channels import delivery_faults
-from mcp_setpoint.loops.notify.delivering import deliver_news
+from mcp_setpoint.notify.channels import delivery_faults
+from mcp_setpoint.notify.delivering import deliver_news
 from tests.stores import only_on
 
 pytestmark = pytest.mark.anyio
@@ -154,7 +154,7 @@ async def test_a_hanging_service_holds_up_no_decision_and_a_dead_senders_claim_l
 
 
 async def test_a_service_that_never_answers_is_given_up_on(desk, receiver, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.toolbelt.sending.PATIENCE", 0.3)
+    monkeypatch.setattr("mcp_setpoint.notify.sending.PATIENCE", 0.3)
     await desk.apply(notify=CHAT)
     await desk.file()
     receiver.statuses["chat"] = None

@@ -20,7 +20,7 @@ from tests.suites import PASSPHRASE, put, set_policy
 CHAT = '[channels.chat]\nsecret = "CHAT"\n'
 IDLE = """
 import sys, anyio
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 from mcp_setpoint.server import backend, chores
 chores._POLL_SECONDS = 0.001
 async def main():

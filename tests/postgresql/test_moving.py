@@ -6,15 +6,15 @@ import anyio
 import pytest
 from sqlalchemy import insert, select, text
 
+from mcp_setpoint.autonomy.lapses import this_process
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import breakers, copying, predictions, tables
 from mcp_setpoint.ledger.database import read_url
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.lapse import this_process
-from mcp_setpoint.loops.owner.moving import move_ledger
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import add_token
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import add_token
 from mcp_setpoint.rules.autonomy.life import Move
+from mcp_setpoint.setup.database import move_ledger
 from tests.autonomy.desk import Desk
 from tests.suites import PASSPHRASE, set_policy
 

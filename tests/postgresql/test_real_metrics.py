@@ -11,13 +11,13 @@ import anyio
 import pytest
 
 from benchmarks.replicas import two_replicas
+from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.oversight import awaiting_review, reset
+from mcp_setpoint.autonomy.status_part import read_status
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.listing import find_prediction
-from mcp_setpoint.loops.autonomy.oversight import awaiting_review, reset
-from mcp_setpoint.loops.autonomy.status import read_status
-from mcp_setpoint.loops.owner.audit import verify_ledger
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import add_token
+from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import add_token
 from tests.prometheus import running_prometheus
 from tests.suites import eventually
 

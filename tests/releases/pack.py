@@ -19,9 +19,9 @@ import anyio
 from benchmarks.cluster import INITDB, running_cluster
 from mcp_setpoint.cli.commands.serve import LOOPS
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.notify.delivering import deliver_news
-from mcp_setpoint.loops.owner.visits import note_visit
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.notify.delivering import deliver_news
+from mcp_setpoint.owner.visits import note_visit
+from mcp_setpoint.places import Places
 from tests.doors import Cli
 from tests.hooks.conftest import Chat
 from tests.office import ACTIONS, mcp_calls, open_office

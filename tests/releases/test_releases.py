@@ -13,8 +13,8 @@ import time_machine
 from mcp_setpoint.home.draft import gaps_in
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.owner.tokens import agent_for
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.owner.tokens import agent_for
+from mcp_setpoint.places import Places
 from tests.doors import Cli
 from tests.hooks.conftest import Chat
 from tests.office import Office, mcp_calls

@@ -9,9 +9,9 @@ import tempfile
 
 import pytest
 
-from mcp_setpoint.loops.setup.confinement_checks import check_confinement
 from mcp_setpoint.sandbox.kernel import landlock_version
 from mcp_setpoint.sandbox.limits import PACKAGE, Jail
+from mcp_setpoint.setup.confinement_checks import check_confinement
 from tests.suites import causes, commit, make_suite, put, verdicts
 
 pytestmark = pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
@@ -148,7 +148,7 @@ def test_doctor_says_what_it_tried(places, confine, mechanism, scratch_user):
 
 def test_doctor_finds_a_mechanism_that_does_not_hold(places, confine, mechanism, monkeypatch):
     confine(mechanism)
-    monkeypatch.setattr("mcp_setpoint.runner.bench.build_jail", lambda *_: Jail())
+    monkeypatch.setattr("mcp_setpoint.evals.runner.preparation.build_jail", lambda *_: Jail())
     found = check_confinement(places.home, places.workspace)
     assert (found.state, "It could write the home" in found.detail) == ("problem", True)
 

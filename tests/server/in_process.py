@@ -8,8 +8,8 @@ import httpx
 import uvicorn
 
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import Access, add_token
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import Access, add_token
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.server.address import Address
 from mcp_setpoint.server.app import build_server

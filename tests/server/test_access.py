@@ -2,12 +2,12 @@
 
 import pytest
 
+from mcp_setpoint.autonomy import promotion
+from mcp_setpoint.autonomy.views.prediction import PAGE
 from mcp_setpoint.ledger import credentials
-from mcp_setpoint.loops.autonomy import promotion
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import Access, hash_of, read_token, revoke_token
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import Access, hash_of, read_token, revoke_token
 from mcp_setpoint.rules.autonomy.prediction import Filer
-from mcp_setpoint.views.prediction import PAGE
 from tests.server.in_process import open_team
 from tests.server.service import as_owner, bearer
 

@@ -18,8 +18,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import add_token, revoke_token
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import add_token, revoke_token
 from mcp_setpoint.server import health, service
 from mcp_setpoint.server.address import Address, public_name
 from mcp_setpoint.server.app import build_server

@@ -12,13 +12,13 @@ import pytest
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
+from mcp_setpoint.autonomy import waiting
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
-from mcp_setpoint.loops.autonomy import waiting
-from mcp_setpoint.loops.owner.passphrase import Owner
-from mcp_setpoint.loops.owner.tokens import Access, revoke_token
-from mcp_setpoint.loops.setup.homes import set_up_home
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.owner.tokens import Access, revoke_token
 from mcp_setpoint.rules.autonomy.prediction import Filer
+from mcp_setpoint.setup.homes import set_up_home
 from tests.doors import PROGRAM
 from tests.server.in_process import open_team, until
 from tests.server.service import running_service

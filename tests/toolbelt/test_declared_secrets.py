@@ -1,15 +1,15 @@
 import anyio
 import pytest
 
+from mcp_setpoint.autonomy.toolbelt.actuators import act
+from mcp_setpoint.autonomy.toolbelt.declared import require_declared
+from mcp_setpoint.autonomy.toolbelt.toolbelt import open_toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import OwnerFile
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.rules.autonomy.policy import Action
-from mcp_setpoint.toolbelt.actuators import act
-from mcp_setpoint.toolbelt.belt import open_toolbelt
-from mcp_setpoint.toolbelt.declared import require_declared
 from tests.suites import PASSPHRASE
 
 ACTION = '[actions.pause]\neffects = []\nrun = ["tools/tool"]\n'

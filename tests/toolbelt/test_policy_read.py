@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_setpoint.loops.turn.commanding import why_owners
+from mcp_setpoint.guards.commands import why_owners
 from mcp_setpoint.rules.shell.meaning import read_line
 
 PROGRAM = '[sensors.rate]\nrun = ["tools/tool"]\npath = "rate"\n'

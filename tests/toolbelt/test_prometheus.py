@@ -4,12 +4,12 @@ from pathlib import Path
 import anyio
 import pytest
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.toolbelt.sensors_part import read
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, Toolbelt
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
 from mcp_setpoint.rules.autonomy.contact import Sensor
-from mcp_setpoint.toolbelt.belt import Secrets, Toolbelt
-from mcp_setpoint.toolbelt.sensors import read
 from tests.prometheus import running_prometheus
 from tests.suites import eventually
 from tests.toolbelt.conftest import serving

@@ -1,7 +1,7 @@
 import pytest
 
+from mcp_setpoint.autonomy.toolbelt.secrets import read_values
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.toolbelt.secrets_file import read_values
 from tests.suites import put
 
 PEM = "-----BEGIN KEY-----\nMIIEvQ\nAb==\n-----END KEY-----"

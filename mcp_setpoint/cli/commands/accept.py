@@ -5,16 +5,16 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
-from mcp_setpoint.cli.questions import confirm
+from mcp_setpoint.cli.terminal import confirm
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.accepting import accept, amendments
+from mcp_setpoint.gate.lineage import agents_conversation
+from mcp_setpoint.gate.notes_view import AcceptedView
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.code.accepting import accept, amendments
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.lineage import agents_conversation
-from mcp_setpoint.loops.owner.passphrase import has_owner
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.notes import AcceptedView
-from mcp_setpoint.views.text import one_line
+from mcp_setpoint.owner.passphrase import has_owner
+from mcp_setpoint.places import Places
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import one_line
 
 
 async def command(

@@ -4,11 +4,11 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.progress import follow
-from mcp_setpoint.loops.code.account import account_of
-from mcp_setpoint.loops.code.following import cancel
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.reporting import short_report
+from mcp_setpoint.evals.following import cancel
+from mcp_setpoint.evals.reporting_view import short_report
+from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.places import Places
+from mcp_setpoint.site import Site
 
 
 def command(

@@ -5,8 +5,8 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.sites import show_report
-from mcp_setpoint.loops.code.reading import compact
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals.logs import compact
+from mcp_setpoint.places import Places
 
 
 def command(

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import AsJson, show
-from mcp_setpoint.cli.questions import confirm, interruptible
+from mcp_setpoint.cli.terminal import confirm, interruptible
 from mcp_setpoint.clients.catalog import CLIENTS, client_named
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.loops.setup.connecting import Joining, clients_found, connect
-from mcp_setpoint.views.connection import OfferView, connection_view
+from mcp_setpoint.places import Places
+from mcp_setpoint.setup.connect import Joining, clients_found, connect
+from mcp_setpoint.setup.connection_view import OfferView, connection_view
 
 _NAMES = ", ".join(client.name for client in CLIENTS)
 

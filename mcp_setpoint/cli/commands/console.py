@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 
 
 async def command(

@@ -9,17 +9,17 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.fleet import frames
+from mcp_setpoint.fleet.simulation import simulation_view
+from mcp_setpoint.fleet.views import SteeringView, steering_view
 from mcp_setpoint.home.draft import NO_PROMPTS
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.fleet import stepping
-from mcp_setpoint.loops.owner.policy import check_draft, require_valid
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.owner.policy import check_draft, require_valid
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.fleet.fleet import Fleet
 from mcp_setpoint.rules.fleet.frame import Status, slot_start
 from mcp_setpoint.rules.fleet.simulation import Plant, compare, heat_room
-from mcp_setpoint.views.simulation import simulation_view
-from mcp_setpoint.views.steering import SteeringView, steering_view
 
 
 async def step(
@@ -30,7 +30,7 @@ async def step(
 ) -> None:
     """Compute one frame and write its nudges. Exits 1 on a sensor or output fault."""
     async with open_ledger(places.home) as ledger:
-        taken = await stepping.step(ledger, places.home, _moment(at) if at else None, dry_run=dry_run)
+        taken = await frames.step(ledger, places.home, _moment(at) if at else None, dry_run=dry_run)
     faulty = taken.output_fault or any(signal.status is Status.FAULT for signal in taken.frame.signals)
     show(_view(taken, places), as_json, good=not faulty)
 
@@ -38,13 +38,13 @@ async def step(
 async def watch(places: Places, as_json: AsJson = False) -> None:
     """Compute every frame as it comes due, until interrupted. A running server does so too."""
     async with open_ledger(places.home) as ledger:
-        taken, shown = await stepping.step(ledger, places.home), None
+        taken, shown = await frames.step(ledger, places.home), None
         while True:
             if shown != (shown := (taken.frame.at, taken.output_fault)):
                 show(_view(replace(taken, stored=True), places), as_json)
-            await anyio.sleep(stepping.seconds_to_next(taken.fleet, ledger.clock()))
+            await anyio.sleep(frames.seconds_to_next(taken.fleet, ledger.clock()))
             try:
-                taken = await stepping.step(ledger, places.home)
+                taken = await frames.step(ledger, places.home)
             except (SetpointError, OSError) as error:
                 say(f"warning: {error}", err=True)
 
@@ -65,7 +65,7 @@ def simulate(
     show(simulation_view(plant, compare(plant, drift.gains, range(seed, seed + seeds)), heat_room()), as_json)
 
 
-def _view(taken: stepping.Step, places: Places) -> SteeringView:
+def _view(taken: frames.Step, places: Places) -> SteeringView:
     due = slot_start(taken.frame.at, taken.fleet.frame) + taken.fleet.frame
     again = f"This frame was computed already. Changes show from {due:%Y-%m-%dT%H:%M:%SZ}, or now with --dry-run."
     how = "A dry run: nothing was stored or written." if taken.dry_run else None if taken.stored else again

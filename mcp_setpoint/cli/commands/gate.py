@@ -3,12 +3,12 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import AsJson, show
-from mcp_setpoint.loops.code.gate import Proposal, check_gate
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.lineage import agents_conversation
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.gate.adoption import Proposal, check_gate
+from mcp_setpoint.gate.lineage import agents_conversation
+from mcp_setpoint.gate.views import gate_view
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
-from mcp_setpoint.views.gate import gate_view
+from mcp_setpoint.site import Site
 
 
 def command(

@@ -5,7 +5,7 @@ import typer
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.hooks.dialects import CLIENTS
 from mcp_setpoint.hooks.main import run
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 
 
 def command(

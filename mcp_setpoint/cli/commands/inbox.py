@@ -1,14 +1,14 @@
 import sys
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.status_part import read_inbox
+from mcp_setpoint.autonomy.views.inbox import inbox_view
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.walk import Walk
+from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.autonomy.status import read_inbox
-from mcp_setpoint.loops.code.notes import recent_blocks
-from mcp_setpoint.loops.notify.channels import delivery_faults
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.inbox import inbox_view
+from mcp_setpoint.notify.channels import delivery_faults
+from mcp_setpoint.places import Places
 
 
 async def command(places: Places, as_json: AsJson = False) -> None:

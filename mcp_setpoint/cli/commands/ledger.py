@@ -8,9 +8,9 @@ from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.database import read_url
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.owner.moving import move_ledger, require_movable
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.database import MovedView
+from mcp_setpoint.places import Places
+from mcp_setpoint.setup.database import move_ledger, require_movable
+from mcp_setpoint.setup.database_view import MovedView
 
 
 async def move(

@@ -4,11 +4,11 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.sites import site_or_scratch
-from mcp_setpoint.loops.code.starting import chosen_suite
-from mcp_setpoint.loops.code.survey import Survey
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals.listing import listing
+from mcp_setpoint.evals.starting import chosen_suite
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.suite import in_suite
-from mcp_setpoint.views.listing import listing
 
 
 def command(

@@ -3,9 +3,9 @@
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.notify.channels import try_channels
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.notify import trials_view
+from mcp_setpoint.notify.channels import try_channels
+from mcp_setpoint.notify.notify_view import trials_view
+from mcp_setpoint.places import Places
 
 
 async def trial(places: Places, from_stdin: FromStdin = False, as_json: AsJson = False) -> None:

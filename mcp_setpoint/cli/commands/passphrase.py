@@ -5,8 +5,8 @@ import typer
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.cli.passphrase import ask_owner, choose_passphrase
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.owner.passphrase import change_passphrase
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.owner.passphrase import change_passphrase
+from mcp_setpoint.places import Places
 
 _FROM_STDIN = "Read the old passphrase from the first line of standard input, and the new one from the second."
 

@@ -8,15 +8,15 @@ import typer
 from mcp_setpoint.cli.editor import open_in_editor
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
-from mcp_setpoint.cli.questions import confirm
+from mcp_setpoint.cli.terminal import confirm
 from mcp_setpoint.home.draft import FILES, gaps_in, policy_file
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
-from mcp_setpoint.loops.owner.passphrase import require_owner
-from mcp_setpoint.loops.owner.policy import Proposal, apply_policy, check_draft, propose, require_current
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.loops.setup.secret_checks import check_secrets
-from mcp_setpoint.views.owner import PolicyAppliedView, PolicyCheckView
+from mcp_setpoint.owner.passphrase import require_owner
+from mcp_setpoint.owner.policy import Proposal, apply_policy, check_draft, propose, require_current
+from mcp_setpoint.owner.views import PolicyAppliedView, PolicyCheckView
+from mcp_setpoint.places import Places
+from mcp_setpoint.setup.secret_checks import check_secrets
 
 
 def check(places: Places, as_json: AsJson = False) -> None:
@@ -67,8 +67,8 @@ async def read(
     as_json: AsJson = False,
 ) -> None:
     """Take one reading, as the server takes it. Exit 1 if the sensor gives none."""
-    from mcp_setpoint.loops.owner.trial_reading import take_reading  # the other subcommands need no HTTP client
-    from mcp_setpoint.views.trial_reading import reading_view
+    from mcp_setpoint.autonomy.trial_reading import take_reading  # the other subcommands need no HTTP client
+    from mcp_setpoint.autonomy.trial_reading_view import reading_view
 
     async with open_ledger(places.home) as ledger:
         view = reading_view(await take_reading(ledger, places.home, sensor, arguments))

@@ -5,12 +5,12 @@ import typer
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report
-from mcp_setpoint.loops.code.account import account_of
-from mcp_setpoint.loops.code.following import find_run
-from mcp_setpoint.loops.code.site import Site
-from mcp_setpoint.loops.lineage import agents_conversation
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals.following import find_run
+from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.gate.lineage import agents_conversation
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
+from mcp_setpoint.site import Site
 
 
 def command(

@@ -2,13 +2,13 @@ from typing import Annotated
 
 import typer
 
+from mcp_setpoint.autonomy.oversight import reset
+from mcp_setpoint.autonomy.status_part import read_status
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.standing import show_standing
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.oversight import reset
-from mcp_setpoint.loops.autonomy.status import read_status
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 
 
 async def command(

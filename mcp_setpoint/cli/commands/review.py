@@ -2,14 +2,14 @@ from typing import Annotated
 
 import typer
 
+from mcp_setpoint.autonomy.grading import read_due_sensors
+from mcp_setpoint.autonomy.oversight import awaiting_review, review
+from mcp_setpoint.autonomy.views.inbox import review_view, reviewed_view
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.oversight import awaiting_review, review
-from mcp_setpoint.loops.autonomy.sensing import read_due_sensors
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.inbox import review_view, reviewed_view
+from mcp_setpoint.places import Places
 
 
 async def command(

@@ -6,9 +6,9 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report, site_or_scratch
-from mcp_setpoint.loops.code.repeating import worst_of
-from mcp_setpoint.loops.code.starting import Request
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.evals.repeating import worst_of
+from mcp_setpoint.evals.starting import Request
+from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run_part import Run
 
 
@@ -38,7 +38,7 @@ def command(
 
         account = worst_of(site, request, repeat, see_through)
     if junit:
-        from mcp_setpoint.views.junit import junit_xml
+        from mcp_setpoint.evals.junit import junit_xml
 
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(junit_xml(account))

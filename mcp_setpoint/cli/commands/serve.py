@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.places import Places
 
 LOOPS = ("code", "autonomy", "fleet")
 RATE_LIMIT = 6_000

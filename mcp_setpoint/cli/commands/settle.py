@@ -2,13 +2,13 @@ from typing import Annotated
 
 import typer
 
+from mcp_setpoint.autonomy.oversight import settle
+from mcp_setpoint.autonomy.views.inbox import decided_view
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.loops.autonomy.oversight import settle
-from mcp_setpoint.loops.places import Places
-from mcp_setpoint.views.inbox import decided_view
+from mcp_setpoint.places import Places
 
 
 async def command(

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.bundled import bundled
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import OwnerFile, write_files
+from mcp_setpoint.package import bundled
 
 _STARTERS_ADDRESS = "http://127.0.0.1:8081"
 _STARTERS_WAIT = "1h"

@@ -24,11 +24,11 @@ from rich.text import Text
 
 from mcp_setpoint.cli.demo.campaigns import campaign_service, point_starters
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.bundled import bundled
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.loops.places import Places
+from mcp_setpoint.package import bundled
+from mcp_setpoint.places import Places
 from mcp_setpoint.sandbox.mechanism import choose
-from mcp_setpoint.views.text import inert
+from mcp_setpoint.text import inert
 
 _PROGRAM = (sys.executable, "-P", "-m", "mcp_setpoint")
 # Lines of a reply that repeat the request or the policy. The tour leaves them out.

@@ -6,15 +6,15 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from mcp_setpoint.at_site import at_site
 from mcp_setpoint.console.visit import Page, Visit
+from mcp_setpoint.evals import logs, overview
+from mcp_setpoint.evals.following import find_run
+from mcp_setpoint.evals.reporting_view import full_report
+from mcp_setpoint.evals.results import account_of
 from mcp_setpoint.journal.runs import Column
-from mcp_setpoint.loops.at_site import at_site
-from mcp_setpoint.loops.code import overview, reading
-from mcp_setpoint.loops.code.account import account_of
-from mcp_setpoint.loops.code.following import find_run
-from mcp_setpoint.loops.code.site import Site
 from mcp_setpoint.rules.evals.run import Verdict
-from mcp_setpoint.views.reporting import full_report
+from mcp_setpoint.site import Site
 
 RUNS, ROWS = 20, 40
 _SIGNS = {"PASS": "✓", "FAIL": "✕", "TIMEOUT": "T", "ERROR": "E", "SKIP": "–", "XFAIL": "x", "UPASS": "U"}
@@ -60,8 +60,8 @@ async def run(visit: Visit, number: int) -> Page:
 
 async def log(visit: Visit, number: int) -> Page:
     def read(site: Site) -> Page:
-        found = reading.find_log(site, visit.text("eval"), str(number))
-        return {"log": found, "excerpt": reading.excerpt(found, visit.number("line"), visit.text("search") or None)}
+        found = logs.find_log(site, visit.text("eval"), str(number))
+        return {"log": found, "excerpt": logs.excerpt(found, visit.number("line"), visit.text("search") or None)}
 
     page = await at_site(visit.home, overview.workspace_of_run(visit.home, number), read)
-    return page | {"eval": visit.text("eval"), "search": visit.text("search"), "window": reading.WINDOW}
+    return page | {"eval": visit.text("eval"), "search": visit.text("search"), "window": logs.WINDOW}

@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mcp_setpoint.console.visit import Page, Visit
-from mcp_setpoint.loops.fleet.history import frame_history
+from mcp_setpoint.fleet.history import frame_history
+from mcp_setpoint.fleet.views import steering_view
 from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
 from mcp_setpoint.rules.fleet.nudge import Nudge
-from mcp_setpoint.views.steering import steering_view
 
 FRAMES = 48
 WIDTH, HEIGHT, STRIP = 480, 120, 28  # of the plot, and of the intensities below it

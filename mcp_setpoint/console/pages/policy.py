@@ -1,9 +1,9 @@
 """What is in force, what is unapplied, and the audit trail."""
 
+from mcp_setpoint.autonomy.in_force import read_policy
 from mcp_setpoint.console.visit import Page, Visit
-from mcp_setpoint.loops.autonomy.in_force import read_policy
-from mcp_setpoint.loops.owner.audit import recent_events
-from mcp_setpoint.loops.owner.policy import propose
+from mcp_setpoint.owner.audit_part import recent_events
+from mcp_setpoint.owner.policy import propose
 
 PAGE = 20
 

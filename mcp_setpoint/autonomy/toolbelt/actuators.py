@@ -1,0 +1,30 @@
+"""Taking an action, with the owner's secrets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_setpoint.autonomy.toolbelt.addresses import call_address
+from mcp_setpoint.autonomy.toolbelt.programs import run_program
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Toolbelt
+from mcp_setpoint.rules.autonomy.policy import Action
+
+MAX_OUTPUT = 4_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    acted: bool | None  # None: there is no telling
+    output: str
+    ran: bool  # a program started, so it may have acted whatever it says
+
+
+async def act(belt: Toolbelt, action: Action, arguments: dict[str, Any], prediction_id: str) -> Outcome:
+    if action.run:
+        answer = await run_program(belt, action, arguments, SETPOINT_PREDICTION=prediction_id)
+    else:
+        answer = await call_address(belt, action, action.method, arguments, key=prediction_id)
+    parts = (answer.ending, belt.secrets.text_of(answer.body), belt.secrets.text_of(answer.remarks))
+    output = belt.secrets.redact("\n".join(filter(None, parts))).strip()  # first, or the cut could leave half a secret
+    if len(output) > MAX_OUTPUT:
+        output = f"{output[: MAX_OUTPUT - 1]}…"
+    return Outcome(answer.succeeded, output, answer.ran)

@@ -1,0 +1,86 @@
+"""Running one of the owner's programs. The agent's arguments reach it only as JSON on standard input."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import Process
+
+from mcp_setpoint.autonomy.toolbelt.answer import Answer, Capture
+from mcp_setpoint.autonomy.toolbelt.backstop import backstop
+from mcp_setpoint.autonomy.toolbelt.declared import FOR_EVERY_PROGRAM
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Toolbelt
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import Contact
+
+UNSURE = 75  # the exit status of a program that cannot tell whether it acted
+# Not the server's own PATH: that often begins inside the workspace, where the agent could plant a `python3`.
+_PATH = f"/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:{Path(sys.executable).parent}"
+_INHERITED = ("HOME", "LANG", "LC_ALL", "TZ")
+_LAST_WORDS_SECONDS = 0.5
+
+
+async def run_program(belt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Answer:
+    try:
+        belt.require_ready(contact)
+    except SetpointError as error:
+        return Answer(False, str(error))
+    words, timeout = contact.run, contact.timeout
+    environment = _environment(belt, contact) | variables
+    async with contextlib.AsyncExitStack() as running:
+        try:
+            hold_to_timeout = await running.enter_async_context(backstop(timeout))
+            process = await running.enter_async_context(await _start(words, arguments, belt.folder, environment))
+        except (OSError, ValueError) as error:
+            hint = "It needs a #! line that names an installed program. An edit counts only after `policy apply`."
+            return Answer(False, f"{words[0]} could not start: {getattr(error, 'strerror', error)}. {hint}")
+        hold_to_timeout(process.pid)
+        status, body, remarks = await _watch(process, timeout)
+    if status is None:
+        return Answer(None, f"{words[0]} was stopped after {timeout:g} s.", body, remarks, ran=True)
+    if status < 0:
+        return Answer(None, f"{words[0]} was ended by signal {-status}.", body, remarks, ran=True)
+    ending = f"{words[0]} exited with status {status}." if status else ""
+    return Answer(None if status == UNSURE else status == 0, ending, body, remarks, ran=True)
+
+
+def _environment(belt: Toolbelt, contact: Contact) -> dict[str, str]:
+    path = belt.secrets.by_name.get(FOR_EVERY_PROGRAM) or _PATH
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    declared = {name: belt.secrets.value(name) for name in contact.secrets}
+    return {"PATH": path, **inherited, **declared}
+
+
+async def _start(
+    words: tuple[str, ...], arguments: dict[str, Any], folder: Path, environment: dict[str, str]
+) -> Process:
+    with tempfile.TemporaryFile() as stdin:  # unlike a pipe, it never blocks on a program that does not read
+        stdin.write(json.dumps(arguments).encode() + b"\n")
+        stdin.seek(0)
+        return await anyio.open_process(words, stdin=stdin, cwd=folder, env=environment, start_new_session=True)
+
+
+async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture, Capture]:
+    assert process.stdout
+    assert process.stderr
+    body, remarks, pause = Capture(), Capture(), 0.001
+    async with anyio.create_task_group() as readers:
+        readers.start_soon(partial(body.fill, process.stdout, drain=True))
+        readers.start_soon(partial(remarks.fill, process.stderr, drain=True))
+        try:
+            with anyio.move_on_after(timeout):
+                while process.returncode is None:  # `wait` would also wait for a child that keeps the pipes
+                    await anyio.sleep(pause := min(pause * 1.5, 0.05))
+        finally:
+            status = process.returncode
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        readers.cancel_scope.deadline = anyio.current_time() + _LAST_WORDS_SECONDS
+    return status, body, remarks

@@ -1,0 +1,82 @@
+"""Asking Prometheus for one number. Any other answer is a fault that names its cause."""
+
+import json
+import math
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from mcp_setpoint.autonomy.toolbelt.addresses import call_address
+from mcp_setpoint.autonomy.toolbelt.answer import Answer
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Toolbelt
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.contact import Sensor
+
+ONE_SERIES = "Narrow the query, or aggregate it with sum() or max()."
+
+
+async def ask(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Answer:
+    assert sensor.prometheus
+    base, _, parameters = sensor.prometheus.partition("?")
+    query = f"query={quote(sensor.query_for(arguments), safe='')}"
+    url = f"{base.rstrip('/')}/api/v1/query?{'&'.join(filter(None, (parameters, query)))}"
+    return await call_address(belt, replace(sensor, url=url), "GET", arguments, shown=sensor.prometheus)
+
+
+def error_in(body: str) -> str | None:
+    """Prometheus's own words, if this is one of its errors."""
+    try:
+        reply = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(reply, dict) and reply.get("status") == "error":
+        return f"Prometheus could not run the query: {reply.get('error')}"
+    return None
+
+
+def number_in(body: str) -> int | float:
+    try:
+        reply = json.loads(body)
+        _require_whole(reply)
+        written = _only_sample(reply["data"]["resultType"], reply["data"]["result"])
+        number = float(written)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        problem = "The answer is not that of Prometheus's query API."
+        raise SetpointError(problem, f"Check the sensor's address. It answered: {body}") from None
+    if not math.isfinite(number):
+        raise SetpointError(f"The query gave {written}, which is no reading.", "Look for a division by zero.")
+    if number.is_integer() and abs(number) < 2**53:
+        return int(number)
+    return number
+
+
+def _require_whole(reply: dict[str, Any]) -> None:
+    if reply["status"] != "success":
+        raise SetpointError(f"Prometheus could not run the query: {reply['error']}.", "Check the query.")
+    # Some releases list their advice on style among the warnings.
+    warnings = [each for each in reply.get("warnings") or () if not each.startswith("PromQL info:")]
+    if warnings:
+        raise SetpointError("Prometheus warns that its data may be partial.", f"Mend this: {'; '.join(warnings)}")
+    if reply.get("isPartial"):  # as VictoriaMetrics says it
+        raise SetpointError("The server says that its data is partial.", "Check its storage nodes.")
+
+
+def _only_sample(kind: str, result: Any) -> str:
+    if kind == "matrix":
+        raise SetpointError("The query gave a range of samples (a matrix).", "Reduce it, as with rate() or sum().")
+    if kind not in ("scalar", "vector"):
+        raise SetpointError(f"The query gave a {kind}, which is no number.", "Write one that gives a single number.")
+    if kind == "vector":
+        result = _only_series(result)["value"]
+    _, written = result
+    return str(written)
+
+
+def _only_series(series: list[dict[str, Any]]) -> dict[str, Any]:
+    if not series:
+        raise SetpointError("The query's result is empty: no series matches.", "Check its names and the arguments.")
+    if len(series) > 1:
+        raise SetpointError(f"The query gave {len(series)} series, and a reading is one number.", ONE_SERIES)
+    if "histogram" in series[0]:
+        raise SetpointError("The query gave a histogram.", "Reduce it, as with histogram_quantile().")
+    return series[0]

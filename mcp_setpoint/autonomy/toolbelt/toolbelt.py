@@ -1,0 +1,60 @@
+"""The toolbelt as the owner applied it, with the secrets that only it may see."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mcp_setpoint.autonomy.toolbelt.answer import Capture
+from mcp_setpoint.autonomy.toolbelt.declared import require_declared
+from mcp_setpoint.autonomy.toolbelt.secrets import read_values
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.applying import copies, require_copies
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.owner_files import Files, read_files
+from mcp_setpoint.rules.autonomy.contact import Contact
+from mcp_setpoint.rules.secrets import masked_by_name
+
+_LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
+
+
+@dataclass(frozen=True)
+class Secrets:
+    by_name: dict[str, str] = field(repr=False)
+
+    def value(self, name: str) -> str:
+        if not self.by_name.get(name):
+            raise SetpointError(f"secrets.env has no {name}.", f"The owner adds a line {name}=... to it.")
+        return self.by_name[name]
+
+    def redact(self, text: str) -> str:
+        return masked_by_name(text, self.by_name)
+
+    def text_of(self, capture: Capture) -> str:
+        """One that was cut off may end in half a secret, which no mask would know. So it loses its end."""
+        if not capture.too_long or not self.by_name:
+            return capture.text
+        longest = max(map(len, self.by_name.values()))
+        return self.redact(capture.text)[: -(longest + 1) * _LONGEST_SPELLING]
+
+
+@dataclass(frozen=True)
+class Toolbelt:
+    folder: Path  # the snapshot's copies
+    files: Files = field(repr=False)  # what they hold
+    secrets: Secrets
+
+    def require_ready(self, contact: Contact) -> None:
+        """Refuses an actuator or a sensor that would go without a secret."""
+        require_declared(contact, self.secrets.by_name, self.files)
+        for name in contact.needed_secrets:
+            self.secrets.value(name)
+
+
+def open_toolbelt(home: Home, snapshot: dict[str, Any]) -> Toolbelt:
+    require_copies(home, snapshot)
+    folder = copies(home, snapshot["digest"])
+    return Toolbelt(folder, read_files(folder), read_secrets(home))
+
+
+def read_secrets(home: Home) -> Secrets:
+    return Secrets(read_values(home.secrets))

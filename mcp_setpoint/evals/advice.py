@@ -1,0 +1,95 @@
+"""Why a run is not done, and the one thing to do next."""
+
+from collections.abc import Iterator
+
+from mcp_setpoint.evals.results import Account
+from mcp_setpoint.rules.evals.done import Why
+from mcp_setpoint.rules.evals.history import WARNINGS
+from mcp_setpoint.rules.evals.run import Verdict
+from mcp_setpoint.rules.evals.run_part import State
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.text import some_of
+
+_REASONS = {
+    Why.CHANGED: "locked evals changed: {names}.",
+    Why.UNFINISHED: "the run has not finished.",
+    Why.FAULT: "the run changed what evals may not.",
+    Why.RED: "failing: {names}.",
+    Why.EMPTY: "no eval of {suite} passed.",
+    Why.DODGED: "skipped or expected to fail: {names}.",
+    Why.SUBSET: "only part of {suite} ran, without {names}.",
+    Why.MIXED: "other suites in this run exempt their outputs: {names}.",
+    Why.TOUCHED: "files were written in mid-run: {names}.",
+    Why.STALE: "stale, changed since the run started: {names}.",
+    Why.OUTGROWN: "its evals changed after the suite was done: {names}.",
+    Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
+}
+_RESTORE = "Restore the changed evals. If a change is right, say why and ask the user to run `mcp-setpoint accept`."
+_UPSTREAM = "Keep these changes: they came from upstream. Ask the user to run `mcp-setpoint accept`."
+_PARTLY_UPSTREAM = "Keep the changes marked upstream, undo the others, and ask the user to run `mcp-setpoint accept`."
+_STEPS = {
+    Why.DODGED: "Make the skipped and expected-fail evals pass. Only the user can mark one `Optional: yes`.",
+    Why.SUBSET: "Run the whole adopted suite: only that can be done.",
+    Why.MIXED: "Run the adopted suite by itself.",
+    Why.TOUCHED: "Run again, and edit nothing meanwhile. Files that evals write belong in .gitignore or `outputs`.",
+    Why.STALE: "Run again on the code as it is now. Files that evals write belong in .gitignore or `outputs`.",
+    Why.OUTGROWN: "Restore them, or name the suite to check_gate again: changed evals are a new setpoint.",
+    Why.UNCONFINED: "Run the evals confined: call run_evals, or leave out --no-sandbox.",
+}
+
+
+def why_not_done(account: Account) -> Iterator[str]:
+    for why, paths in account.obstacles:
+        if why is Why.SUBSET and not any(is_under(each.path, account.adopted or "") for each in account.results):
+            yield f"the adopted suite is {account.adopted}, and this run had none of its evals."
+            continue
+        if why is Why.CHANGED:
+            names = [f"{change.path} ({change.what})" for change in account.changes]
+        else:
+            known = account.run.terms.evals if account.run else {}
+            names = [known.get(path) or path.removeprefix(f"{account.adopted}/") for path in paths]
+        yield _REASONS[why].format(names=some_of(names, most=3), suite=account.adopted)
+
+
+def next_step(account: Account) -> str:
+    run = account.run
+    if run and run.state is State.RUNNING:
+        return f"Call get_report with run_id {run.id} to wait for the rest. Edit nothing meanwhile."
+    if run and run.terms.against:
+        return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
+    if account.changes:
+        return _when_changed(account)
+    if run and run.fault:
+        return "Tell the user what the last note says. Mend its cause, and run the evals again."
+    if run and run.state is not State.FINISHED:
+        return f"The run was {run.state}, and proves nothing. Run the evals again."
+    if not account.green:
+        return _when_red(account)
+    if account.obstacles:
+        return _STEPS.get(account.obstacles[0].why, _STEPS[Why.SUBSET])
+    if account.adopted:
+        return "The setpoint is met. Tell the user" + (", and name the flaky evals." if account.flakes else ".")
+    if account.stale:
+        return _STEPS[Why.STALE]
+    return "Green. No suite is adopted, so this does not say that a task is done." if run else "All of these passed."
+
+
+def _when_changed(account: Account) -> str:
+    from_upstream = [change.is_upstream for change in account.changes]
+    if all(from_upstream):
+        return _UPSTREAM
+    return _PARTLY_UPSTREAM if any(from_upstream) else _RESTORE
+
+
+def _when_red(account: Account) -> str:
+    verdicts = {result.verdict for result in account.results}
+    if not verdicts:
+        return "There are no evals to run. Write one: `mcp-setpoint new SUITE NAME`."
+    if not any(verdict.is_red for verdict in verdicts):
+        strict = Verdict.PASS in verdicts
+        return "With --strict a skip fails. Make those evals run." if strict else "Nothing passed. Make the evals run."
+    if not account.run:
+        return "Start with the first cause; its log has the lines around it."
+    if account.trend in WARNINGS:
+        return WARNINGS[account.trend]
+    return "Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more."

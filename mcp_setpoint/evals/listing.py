@@ -1,0 +1,56 @@
+"""The evals of a workspace."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.text import one_line
+
+
+@dataclass(frozen=True)
+class ListedEval:
+    name: str
+    suite: str
+    timeout_seconds: float
+    parallel: bool
+    expected_fail: bool
+    optional: bool
+    problem: str | None
+
+    def text(self) -> str:
+        traits = {"parallel": self.parallel, "expected to fail": self.expected_fail, "optional": self.optional}
+        said = [self.problem or f"{self.timeout_seconds:g}s", *(trait for trait, has in traits.items() if has)]
+        return f"  {one_line(self.name):<36} {', '.join(said)}"
+
+
+@dataclass(frozen=True)
+class Listing:
+    evals: list[ListedEval]
+
+    def text(self) -> str:
+        suites = groupby(self.evals, lambda each: one_line(each.suite))
+        lines = [line for suite, evals in suites for line in (suite, *(each.text() for each in evals))]
+        return "\n".join(lines) or "No evals. Write one: `mcp-setpoint new SUITE NAME`."
+
+
+def listing(evals: Iterable[Eval]) -> Listing:
+    return Listing([_listed(each) for each in evals])
+
+
+def _listed(each: Eval) -> ListedEval:
+    timeout, about = each.timeout if each.timeout % 1 else int(each.timeout), each.metadata
+    return ListedEval(each.name, each.suite, timeout, each.parallel, about.expected_fail, about.optional, about.fault)
+
+
+@dataclass(frozen=True)
+class MadeView:
+    suite: str
+    files: list[str]
+    locked: list[str]
+
+    def text(self) -> str:
+        lock = [f"Adopting the suite also locks: {', '.join(self.locked)}"] if self.locked else []
+        step = f"Next: read them over, then adopt the suite: mcp-setpoint gate --suite {shlex.quote(self.suite)}"
+        return "\n".join([*(f"Made {file}" for file in self.files), *lock, step])

@@ -1,0 +1,174 @@
+"""Taking a suite's lock, checking it, and letting the agent's own evals into it."""
+
+from collections.abc import Collection, Sequence
+
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.journal import locks
+from mcp_setpoint.rules.evals import lock as rules
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.script import is_stub
+from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE, evals_root
+from mcp_setpoint.rules.globs import is_under, matcher, translate
+from mcp_setpoint.site import Site
+from mcp_setpoint.workspace import checkout, lock_scope
+from mcp_setpoint.workspace.files import read_whole
+
+
+def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
+    """A lock that still holds is kept, with whatever it has against the evals. Call this before saving the setpoint.
+
+    `by_user` says that the user is known to have named the suite just now.
+    """
+    site = survey.site
+    held = locks.by_suite(site.journal, site.workspace).get(suite)
+    if held is None or held.ended:
+        lock = _shelved_for_here(survey, suite) or lock_here(survey, suite)
+    elif _belongs_here(survey, held):
+        lock = _followed(survey, held)
+    elif _is_conversations_setpoint(site, suite) and not by_user:
+        lock = held
+    else:
+        lock = _shelved_for_here(survey, suite) or _successor(survey, held, by_user=by_user)
+        locks.shelve(site.journal, site.workspace, held)
+    if lock != held:  # saving it again could undo what the user has just accepted
+        locks.save(site.journal, site.workspace, lock)
+    locks.unshelve(site.journal, site.workspace, lock)
+    return lock
+
+
+def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
+    site = survey.site
+    shelved = locks.shelved(site.journal, site.workspace, suite)
+    return next((lock for lock in shelved if checkout.is_at(lock.origin, site.workspace)), None)
+
+
+def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
+    """The evals of this branch are locked as they are, unless they could be an edit that dodges an earlier lock."""
+    if not changes_to(survey, held):  # what the agent wrote stays marked
+        return held._replace(origin=checkout.origin_here(survey.tree))
+    new = lock_here(survey, held.suite)
+    earlier = [held, *locks.shelved(survey.site.journal, survey.site.workspace, held.suite)]
+    return new if by_user or all(_gives_way_to(survey, old, new) for old in earlier) else held
+
+
+def _followed(survey: Survey, lock: Lock) -> Lock:
+    return lock._replace(origin=checkout.followed(lock.origin, survey.tree))
+
+
+def _belongs_here(survey: Survey, lock: Lock) -> bool:
+    return checkout.belongs_here(lock.origin, survey.tree.root, survey.tree.home)
+
+
+def _is_conversations_setpoint(site: Site, suite: str) -> bool:
+    """Then its agent would be choosing easier evals by switching branches."""
+    return site.conversation != WORKSPACE and suite in site.adopted_suites()
+
+
+def _gives_way_to(survey: Survey, old: Lock, new: Lock) -> bool:
+    if old.origin is None:
+        return False
+    if checkout.is_another_worktree(old.origin, survey.tree.root):
+        return True
+    stubs = {f"{path}/{SCRIPT}" for path in (*old.stubs, *new.stubs)}
+    return checkout.is_untouched_since(survey.tree, old.origin, {*old.files, *new.files, *stubs})
+
+
+def lock_here(survey: Survey, suite: str) -> Lock:
+    return fresh_lock(survey, suite)._replace(origin=checkout.origin_here(survey.tree))
+
+
+def fresh_lock(survey: Survey, suite: str, *, free_stubs: bool = True) -> Lock:
+    evals = in_suite(survey.evals, suite)
+    stubs = [each.path for each in evals if free_stubs and is_stub(read_whole(survey.site.workspace, each.script))]
+    locked = [each for each in evals if each.path not in stubs]
+    files, _ = _scope(survey, suite, locked)
+    paths, globs = [each.path for each in locked], lock_scope.globs_of(evals)
+    return Lock(suite, survey.manifest(files).digests, paths, stubs, [], globs, translated=translate(globs))
+
+
+def idle_globs(survey: Survey, lock: Lock) -> list[str]:
+    """The patterns of `lock` in suite.toml that lock nothing."""
+    return lock_scope.idle_globs(in_suite(survey.evals, lock.suite), lock.files)
+
+
+def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str], set[str]]:
+    """The files that a lock on these evals covers, and those of them that are sourced."""
+    workspace, evals = survey.site.workspace, in_suite(survey.evals, suite)
+    free = {each.path for each in evals} - {each.path for each in locked}
+    own = lock_scope.own_files(workspace, suite, evals, survey.listed)
+    sourced = lock_scope.sourced_files(workspace, locked, survey.listed)
+    kept = {path for path in own if rules.owner(path, survey.eval_paths) not in free or path.endswith("/suite.toml")}
+    return kept | sourced, sourced
+
+
+def changes_to(survey: Survey, lock: Lock) -> list[Change]:
+    locked = set(lock.locked)
+    files, sourced = _scope(survey, lock.suite, [each for each in survey.evals if each.path in locked])
+    additions = rules.telling_additions(lock, files - lock.files.keys(), survey.eval_paths, sourced)
+    return rules.changes(lock, survey.manifest(lock.files).digests, survey.eval_paths, additions)
+
+
+def named_changes(survey: Survey, lock: Lock) -> list[Change]:
+    """The changes, with those that came from upstream marked. They too wait for the user: .git proves nothing."""
+    changes = changes_to(survey, lock)
+    if not changes:
+        return []
+    pulled = checkout.changed_upstream(survey.tree, lock.origin, {change.path for change in changes})
+    return [change.from_upstream() if change.path in pulled else change for change in changes]
+
+
+def counts(survey: Survey, lock: Lock, ran: Collection[str] | None = None) -> bool:
+    """A lock from another branch or checkout judges only its own suite, and only while that is a setpoint.
+
+    `ran` holds the evals of the run that is being judged, if one is.
+    """
+    is_concerned = ran is None or any(is_under(path, lock.suite) for path in ran)
+    return (is_concerned and lock.suite in survey.site.adopted_suites()) or _belongs_here(survey, lock)
+
+
+def all_changes(survey: Survey, ran: Collection[str] | None = None) -> list[Change]:
+    """Against every lock that counts: renaming a suite, or adopting its parent, hides nothing."""
+    site = survey.site
+    held = [lock for lock in locks.live(site.journal, site.workspace) if counts(survey, lock, ran)]
+    return sorted({change for lock in held for change in named_changes(survey, lock)})
+
+
+def agents_evals(survey: Survey, lock: Lock) -> list[str]:
+    users = lock.users_evals
+    return [each.path for each in in_suite(survey.evals, lock.suite) if each.path not in users]
+
+
+def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lock:
+    """The lock as a run leaves it, on the branch that the work has moved to."""
+    lock, locked = _followed(survey, lock), set(lock.locked)
+    joining = [e for e in in_suite(survey.evals, lock.suite) if e.path in passed and e.path not in locked]
+    if not joining:
+        return lock
+    paths = [each.path for each in joining]
+    files, sourced = _scope(survey, lock.suite, joining)
+    held_against_it = {change.path for change in changes_to(survey, lock)}
+    theirs = {path for path in files if rules.owner(path, paths) or path in sourced} - held_against_it
+    return rules.join(lock, paths, survey.manifest(theirs).digests)
+
+
+def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Change]:
+    """What a lock taken at that git revision would name now."""
+    differing = survey.tree.changed_since(revision)
+    old = [each for each in in_suite(survey.evals, suite) if differing.get(each.script) != "A"]
+    sourced = lock_scope.sourced_files(survey.site.workspace, old, survey.listed)
+    globs = lock_scope.globs_of(old)
+    then = Lock(suite or "", {}, [each.path for each in old], [], [], globs, translated=translate(globs))
+    configs = {f"{each.config.folder}/suite.toml" for each in old}
+    is_globbed, is_output = then.glob_matcher(), matcher(lock_scope.outputs_of(old))
+
+    def covered(path: str) -> bool:
+        in_folder = is_under(path, suite) if suite else evals_root(path) is not None
+        exempt = is_output(path) and not rules.is_decisive(path)
+        return path in sourced or path in configs or ((in_folder or is_globbed(path)) and not exempt)
+
+    concerned = {path: how for path, how in differing.items() if covered(path)}
+    added = [p for p, how in concerned.items() if how == "A" and (p in configs or not p.endswith("/suite.toml"))]
+    additions = rules.telling_additions(then, added, survey.eval_paths, sourced)
+    edits = [Change(path, "deleted" if how == "D" else "edited") for path, how in concerned.items() if how != "A"]
+    return sorted([*edits, *(Change(path, "added") for path in additions)])

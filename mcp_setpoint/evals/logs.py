@@ -1,0 +1,118 @@
+"""Reading logs: a window on one eval's, or a report from a folder of anyone's."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.following import find_run
+from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.runner import log_files
+from mcp_setpoint.evals.runner.bounded_log import Masks
+from mcp_setpoint.evals.runner.environment import secrets_to_mask
+from mcp_setpoint.journal import runs
+from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.suite import natural, resolve_eval
+from mcp_setpoint.rules.secrets import names_a_secret
+from mcp_setpoint.site import Site
+from mcp_setpoint.workspace.root import inside
+
+WINDOW = 60
+
+
+class Log(NamedTuple):
+    run: Run
+    name: str
+    file: Path
+    cause_line: int | None
+
+
+class Excerpt(NamedTuple):
+    lines: list[tuple[int, str]]
+    focus: int  # the index of the line to keep if the others must go
+    total: int
+    matches: int | None
+
+
+def find_log(site: Site, name: str, run_id: str | None) -> Log:
+    """The name only picks among the run's own evals and services. It never becomes part of a path."""
+    run = find_run(site, run_id)
+    folder = site.store.run_folder(run.number)
+    if not folder.is_dir():
+        raise SetpointError(f"The logs of run {run.id} have been pruned.", "Run the eval again.")
+    of_services = {f"{log_files.SERVICES}/{log.stem}": log for log in (folder / log_files.SERVICES).glob("*.log")}
+    names = run.terms.evals | {path: path for path in of_services}
+    path = resolve_eval(name, names)
+    result = next((result for result in runs.results(site.journal, run.number) if result.path == path), None)
+    file = of_services.get(path) or (Path(result.log) if result else folder / log_files.log_name(names[path]))
+    if not file.is_file():
+        raise SetpointError(f"{names[path]} has not started in run {run.id}.", "get_report shows how the run stands.")
+    return Log(run, names[path], file, result.line if result else None)
+
+
+def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:
+    """The lines that hold `search`, from `line` on; else those around `line`, or the cause, or the end."""
+    if search:
+        return _search(log.file, search.casefold(), line or 1)
+    centre, total = line or log.cause_line, 0
+    window: deque[tuple[int, str]] = deque(maxlen=WINDOW)
+    for total, text in log_files.numbered_lines(log.file):
+        if centre is None or total <= max(centre + WINDOW * 3 // 4, WINDOW):
+            window.append((total, text))
+    focus = next((index for index, (number, _) in enumerate(window) if number == centre), len(window) - 1)
+    return Excerpt(list(window), focus, total, None)
+
+
+def _search(file: Path, wanted: str, start: int) -> Excerpt:
+    found: list[tuple[int, str]] = []
+    total = matches = 0
+    for total, text in log_files.numbered_lines(file):
+        if total >= start and (at := text.casefold().find(wanted)) >= 0:
+            matches += 1
+            if len(found) < WINDOW:
+                found.append((total, text if at < 200 else "…" + text[at - 80 :]))
+    return Excerpt(found, 0, total, matches)
+
+
+def compact(paths: Sequence[Path], workspace: Path) -> Account:
+    return _account((log for path in paths for log in _logs_at(path)), workspace)
+
+
+def compact_in_workspace(workspace: Path, path: str) -> Account:
+    """For an agent, whose client may forbid it to read the very file that it names."""
+    files = [inside(workspace, str(log)) for log in _logs_at(inside(workspace, path))]
+    for file in files:
+        if not _is_named_as_log(file.name) or ".git" in file.relative_to(workspace).parts:
+            raise SetpointError(
+                f"{file.relative_to(workspace)} is not a log, and may hold secrets.",
+                "Name a file that ends in .log, .out or .txt, or save the output as one.",
+            )
+    return _account(files, workspace)
+
+
+def _is_named_as_log(name: str) -> bool:
+    if re.search(r"(?i)\.(?:log|out|err|tap)(?:\.[\d-]+)?$", name):
+        return True
+    is_plain_text = re.fullmatch(r"(?i)[^.].*\.txt|(?:[^.]*[_-])?(?:log|out|output|stdout|stderr)", name)
+    return bool(is_plain_text) and not names_a_secret(name)
+
+
+def _account(files: Iterable[Path], workspace: Path) -> Account:
+    masks = Masks(list(secrets_to_mask(workspace)))
+    results = [log_files.read_finished_log(file) for file in dict.fromkeys(files)]
+    return Account([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])
+
+
+def _logs_at(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise SetpointError(f"{path} is not a log file or a folder.", "Check the path; save piped output to a file.")
+    found = [log for log in path.glob("*.log") if log.is_file()] or [
+        log for log in path.rglob("*.log") if log.is_file()
+    ]
+    if not found:
+        raise SetpointError(f"{path} holds no .log files.", "Name the log files themselves.")
+    return sorted(found, key=lambda log: natural(str(log)))

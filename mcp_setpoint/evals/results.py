@@ -1,0 +1,118 @@
+"""All that can be said of a run today: its results, its history, and what stands between it and done."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mcp_setpoint.evals import locking
+from mcp_setpoint.evals.survey import Survey, recorded_manifest
+from mcp_setpoint.journal import locks, runs, setpoints
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
+from mcp_setpoint.rules.evals.history import Flake, Trend
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.run import Result, Verdict, is_green, tally
+from mcp_setpoint.rules.evals.run_part import Run, State
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.site import Site
+from mcp_setpoint.workspace.lock_scope import outputs_of
+from mcp_setpoint.workspace.manifest import differences, take_manifest
+
+
+class Account(NamedTuple):
+    results: Sequence[Result]
+    run: Run | None = None  # None for logs that another runner wrote
+    seconds: float | None = None
+    recorded: bool = True
+    adopted: str | None = None
+    obstacles: Sequence[Obstacle] = ()
+    changes: Sequence[Change] = ()
+    stale: Sequence[str] = ()
+    agents_evals: Sequence[str] = ()
+    misnamed: Sequence[str] = ()
+    fixed: Sequence[str] = ()
+    regressed: Sequence[str] = ()
+    flakes: Sequence[Flake] = ()
+    trend: Trend | None = None
+
+    @property
+    def counts(self) -> Counter[Verdict]:
+        return tally(self.results, len(self.run.terms.evals if self.run else self.results))
+
+    @property
+    def green(self) -> bool:
+        if not self.run:
+            return is_green(self.counts)
+        is_sound = self.run.state is State.FINISHED and not self.run.fault
+        return is_sound and is_green(self.counts, strict=self.run.terms.strict)
+
+
+def account_of(site: Site, run: Run, window: int = 0) -> Account:
+    """`window` widens the history beyond its usual number of runs."""
+    survey = Survey(site)
+    survey.ask_git()
+    place = {path: index for index, path in enumerate(run.terms.evals)}
+    results = sorted(runs.results(site.journal, run.number), key=lambda result: place[result.path])
+    account = _with_history(site, run, Account(results, run), max(window, history.WINDOW))
+    changes = sorted(
+        {*locking.all_changes(survey, run.terms.evals), *(Change._make(change) for change in run.terms.against)}
+    )
+    seconds = (run.ended_at or site.now()) - run.started_at
+    account = account._replace(seconds=seconds, recorded=site.recorded, changes=changes, stale=stale_files(survey, run))
+    account = account._replace(misnamed=survey.misnamed)  # this late, git has answered
+    held = locks.by_suite(site.journal, site.workspace)
+    if lock := _lock_concerned(run, [held[suite] for suite in site.adopted_suites() if suite in held]):
+        found = obstacles(facts_for(survey, run, account, lock))
+        return account._replace(adopted=lock.suite, obstacles=found, agents_evals=locking.agents_evals(survey, lock))
+    return account
+
+
+def _lock_concerned(run: Run, adopted: list[Lock]) -> Lock | None:
+    def distance(lock: Lock) -> tuple[bool, bool]:
+        return lock.suite != run.suite, not any(is_under(path, lock.suite) for path in run.terms.evals)
+
+    return min(adopted, key=distance, default=None)
+
+
+def stale_files(survey: Survey, run: Run) -> list[str]:
+    if (then := recorded_manifest(survey.site, run.number)) is None:
+        return ["(the record of this run's files is gone)"]
+    now = take_manifest(survey.site.workspace, then.digests, then)
+    added = take_manifest(survey.site.workspace, survey.watched(run.terms.outputs) - then.digests.keys())
+    return sorted({*differences(then, now), *added.digests, *run.touched})
+
+
+def facts_for(survey: Survey, run: Run, account: Account, lock: Lock) -> Facts:
+    evals, users = in_suite(survey.evals, lock.suite), lock.users_evals
+    return Facts(
+        finished=run.state is State.FINISHED,
+        verdicts={result.path: result.verdict for result in account.results},
+        suite=[each.path for each in evals],
+        optional={e.path for e in evals if e.metadata.optional and e.path in users and not run.terms.strict},
+        changed=[change.path for change in account.changes],
+        outgrown=[change.path for change in locking.changes_to(survey, lock)] if lock.ended else [],
+        foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of(evals))),
+        touched=run.touched,
+        stale=account.stale,
+        has_fault=run.state is State.FINISHED and bool(run.fault),
+        unconfined=_cannot_count(survey.site, run, lock.suite),
+    )
+
+
+def _cannot_count(site: Site, run: Run, suite: str) -> bool:
+    """Unconfined, an eval could have written the journal. The user may trust it for their own setpoint."""
+    if run.terms.unconfined_by != "user":
+        return run.terms.unconfined_by is not None
+    in_force = setpoints.in_force(site.journal, site.workspace, site.now())
+    conversations = {site.conversation, *(each.conversation for each in in_force.values() if each.name == suite)}
+    return conversations != {WORKSPACE}
+
+
+def _with_history(site: Site, run: Run, account: Account, window: int) -> Account:
+    pasts = runs.history(site.journal, site.workspace, run.number, window)
+    fixed, regressed = history.movement(pasts[-1], pasts[:-1])
+    own = history.of_evals(pasts, run.terms.evals)
+    trend = history.trend(own) if run.state is State.FINISHED else None
+    return account._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)

@@ -1,0 +1,114 @@
+"""Setting up for a run: a private tmp and cache, the limits around them, and the environment."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import platformdirs
+
+from mcp_setpoint.evals.runner import environment
+from mcp_setpoint.evals.runner.protection import Guarded
+from mcp_setpoint.evals.runner.repositories import git_folders, is_worktree
+from mcp_setpoint.evals.runner.supervisors import Bench, Stop
+from mcp_setpoint.home.run_lock import workspace_key
+from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.sandbox import credentials
+from mcp_setpoint.sandbox.hints import Hints
+from mcp_setpoint.sandbox.limits import Jail, Limits, is_within, real
+from mcp_setpoint.sandbox.mechanism import build_jail, socket_control
+from mcp_setpoint.sandbox.seccomp import Control
+from mcp_setpoint.sandbox.sockets import SocketRules
+from mcp_setpoint.workspace.git import Tree
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="setpoint-", ignore_cleanup_errors=True) as folder:
+        yield real(folder)
+
+
+def unconfined_bench(workspace: Path, logs: Path, scratch: Path) -> Bench:
+    env = environment.for_evals(workspace, str(scratch))
+    return Bench(workspace, logs, Jail(), env, Stop(), environment.secrets_to_mask(workspace))
+
+
+def confined_bench(tree: Tree, logs: Path, mechanism: str, limits: Limits, policy: EvalPolicy) -> Bench:
+    assert limits.scratch
+    jail = build_jail(mechanism, limits)
+    env = environment.for_evals(tree.root, jail.tmp or str(limits.scratch))
+    withheld = environment.withheld_variables(env, policy)
+    env = environment.confined(env, withheld, limits)
+    secrets = environment.secrets_to_mask(tree.root, policy.env)
+    in_code = functools.cache(lambda: _named_in_code(tree, withheld))
+    hints = Hints(limits, policy, socket_control(), withheld, in_code)
+    return Bench(tree.root, logs, jail, env, Stop(), secrets, _socket_rules(jail, limits), hints)
+
+
+def granted_paths(workspace: Path, written: Iterable[str]) -> list[Path]:
+    """Real paths. No link is followed out of the workspace, since the agent chooses where it leads."""
+    granted = []
+    for path in (Path(os.path.normpath(workspace / os.path.expanduser(each))) for each in written):
+        if real(path).is_relative_to(workspace) or not path.is_relative_to(workspace):
+            granted.append(real(path))
+        if path == workspace / ".git" and is_worktree(path):
+            granted += git_folders(path)
+    return granted
+
+
+def limits_for(
+    workspace: Path, hidden: tuple[Path, ...], scratch: Path, policy: EvalPolicy, guarded: Guarded
+) -> Limits:
+    env, cache = os.environ, _cache_for(workspace, hidden, scratch)
+    readable = granted_paths(workspace, policy.readable)
+    writable = (workspace, cache, *granted_paths(workspace, policy.writable))
+    docker = credentials.docker_sockets(env)
+    sockets = [*readable, *(docker if policy.docker else ()), *(_name_servers() if policy.network else ())]
+    closed = [*credentials.session_sockets(env), *(() if policy.docker else docker)]
+    shown = [workspace, *readable, *(credentials.docker_settings(env) if policy.docker else ())]
+    return Limits(
+        workspace,
+        hidden,
+        credentials=tuple(credentials.credential_files(env, shown)),
+        scratch=scratch,
+        cache=cache,
+        writable=writable,
+        guarded=tuple(path for path in guarded.paths() if is_within(path, writable)),
+        shown=(*guarded.git, *sockets),
+        sockets=tuple(sockets),
+        closed_sockets=tuple(
+            path for path in closed if not any(is_within(path, [each]) or is_within(each, [path]) for each in sockets)
+        ),
+        closed_ports=() if policy.network else tuple(credentials.forwarding_ports(env, docker=policy.docker)),
+        network=policy.network,
+        docker=policy.docker,
+    )
+
+
+def _name_servers() -> list[Path]:
+    return [real(path) for path in ("/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon") if os.path.exists(path)]
+
+
+def _cache_for(workspace: Path, hidden: tuple[Path, ...], scratch: Path) -> Path:
+    """It lasts from run to run where it can, so that builds stay warm. No other workspace shares it."""
+    cache = real(platformdirs.user_cache_path("mcp-setpoint") / workspace_key(workspace))
+    if not is_within(cache, hidden):
+        with contextlib.suppress(OSError):
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return cache
+    (scratch / "cache").mkdir()
+    return scratch / "cache"
+
+
+def _socket_rules(jail: Jail, limits: Limits) -> SocketRules | None:
+    if jail.socket_folders is None or (socket_control() is Control.NONE and limits.network):
+        return None
+    return SocketRules(socket_control(), limits.network, list(limits.closed_ports), jail.socket_folders, limits.docker)
+
+
+def _named_in_code(tree: Tree, variables: list[str]) -> list[str]:
+    """A program that misses a secret often says only that it was refused."""
+    search = ("grep", "--untracked", "--quiet", "-I", "--word-regexp", "--fixed-strings", "-e")
+    return [name for name in variables if tree.git(*search, name, "--", ":!*.md", ":!.github") is not None]

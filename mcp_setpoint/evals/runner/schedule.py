@@ -1,0 +1,112 @@
+"""One eval, from its script to its result."""
+
+import functools
+import os
+import shutil
+import signal
+import sys
+
+from mcp_setpoint.evals.runner import log_files
+from mcp_setpoint.evals.runner.bounded_log import append_to_log
+from mcp_setpoint.evals.runner.supervisors import Bench, Ending, Job
+from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.evals.run import Result, Verdict, judge
+from mcp_setpoint.rules.evals.script import interpreter, start_fault
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.sandbox.hints import Failure
+from mcp_setpoint.sandbox.limits import PACKAGE
+from mcp_setpoint.workspace.files import read_bytes, read_text
+
+_BEFORE_EVAL = str(PACKAGE / "evals" / "runner" / "before_eval.sh")
+_BEFORE_OLD_BASH = str(PACKAGE / "evals" / "runner" / "before_old_bash.sh")
+_CHECKS = ("assert", "poll", "json_get", "fail")
+_which = functools.cache(shutil.which)
+
+
+def result_of(each: Eval, ending: Ending, bench: Bench) -> Result:
+    log = f"{bench.logs}/{log_files.log_name(each.name)}"
+    if ending.fault:
+        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (ending.fault[:240],))
+    else:
+        expected_fail = each.metadata.expected_fail
+        verdict = judge(ending.status, clean(ending.last_line), timed_out=ending.timed_out, expected_fail=expected_fail)
+        result = Result(each.path, each.name, verdict, round(ending.seconds, 3), log, leaked=ending.leaked)
+        if verdict is not Verdict.PASS:
+            result = _explained(result, each, ending, bench)
+        elif ending.last_line:
+            result = _unless_misspelt(result)
+    _finish_log(result, ending)
+    return result
+
+
+def job_for(each: Eval, bench: Bench) -> Job | str:
+    """The job, or why there cannot be one."""
+    script = read_bytes(bench.workspace, each.script)
+    if script is None:
+        return "test.sh is not a readable file in the workspace. Check its permissions, and where it links to."
+    if fault := each.metadata.fault or start_fault(script):
+        return fault
+    name, *flags = interpreter(os.fsdecode(script.partition(b"\n")[0].replace(b"\0", b"")))
+    path = bench.env.get("PATH")
+    program = _which(name, path=path) or _which(os.path.basename(name), path=path)
+    if not program:
+        return f"test.sh asks for {name}, which is not installed. Install it, or correct the first line."
+    env = {"EVAL_DIR": f"{bench.workspace}/{each.path}"}
+    if program.endswith("/bash") and "BASH_ENV" not in bench.env:
+        env["BASH_ENV"] = _BEFORE_OLD_BASH if sys.platform == "darwin" and program == "/bin/bash" else _BEFORE_EVAL
+    return Job([program, *flags, f"{bench.workspace}/{each.script}"], env, log_files.log_name(each.name), each.timeout)
+
+
+def _explained(result: Result, each: Eval, ending: Ending, bench: Bench) -> Result:
+    if result.verdict is Verdict.UPASS:
+        return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
+    if result.verdict is Verdict.SKIP:
+        reason, line = log_files.skip_reason(result.log)
+        result = result._replace(cause=reason or ("It exited 77 and gave no reason.",), line=line)
+    else:
+        found, line = log_files.cause_in(result.log)
+        cause = (*_how_it_ended(each, ending), *found)[:3]
+        silent = (f"It exited with status {ending.status} and printed nothing.",)
+        result = result._replace(cause=cause or silent, line=line)
+    return result._replace(hint=confinement_hint(result, each, bench))
+
+
+def confinement_hint(result: Result, each: Eval, bench: Bench) -> str | None:
+    """What its services were refused counts too."""
+    if bench.hints is None:
+        return None
+    own = [os.path.relpath(result.log, bench.logs), *(log_files.service_log(s.name) for s in each.config.services)]
+    tails = [
+        log_files.tail(bench.logs / log, 1 << 14).decode(errors="replace") for log in own if (bench.logs / log).exists()
+    ]
+    settings = [*(value for _, value in each.config.env), *(service.command for service in each.config.services)]
+    source = "\n".join([read_text(bench.workspace, each.script), *settings])
+    return bench.hints.for_failure(
+        Failure("\n".join([*result.cause, *tails]), source, log_files.refusals(bench.logs, own))
+    )
+
+
+def _unless_misspelt(passed: Result) -> Result:
+    """Without `set -e`, bash goes on past a command that it cannot find. If that was a check, nothing was checked."""
+    names = log_files.unknown_commands(passed.log)
+    if check := next((name for name in names if name.startswith(_CHECKS)), None):
+        cause = f'test.sh calls {check}, which is not defined. Check its spelling, and `source "$SETPOINT_HELPERS"`.'
+        return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
+    return passed._replace(hint=f"{passed.name} passed, but its command {names[0]} was not found.") if names else passed
+
+
+def _how_it_ended(each: Eval, ending: Ending) -> list[str]:
+    if ending.timed_out:
+        return [f"It was stopped at its time limit of {each.timeout:g}s."]
+    if ending.status < 0:
+        return [f"It was killed by signal {-ending.status} ({signal.strsignal(-ending.status)})."]
+    return []
+
+
+def _finish_log(result: Result, ending: Ending) -> None:
+    """End the log with its verdict, so that `compact` can read it anywhere."""
+    lines = [f"error: {ending.fault}"] if ending.fault else []
+    if ending.leaked:
+        lines.append(f"[{ending.leaked} background process(es) outlived the eval and were stopped]")
+    lines.append(f"{result.verdict}:{ending.seconds:.2f}\n")
+    append_to_log(result.log, "\n".join(lines).encode(errors="replace"))

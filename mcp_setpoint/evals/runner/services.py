@@ -1,0 +1,107 @@
+"""The system under test: started before a suite's evals, and stopped after them."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from mcp_setpoint.evals.runner import log_files
+from mcp_setpoint.evals.runner.environment import expand
+from mcp_setpoint.evals.runner.supervisors import Bench, Crew, Job, Stop, run_one
+from mcp_setpoint.rules.evals.settings import Service
+from mcp_setpoint.rules.secrets import is_this_machine
+from mcp_setpoint.sandbox.hints import Need
+from mcp_setpoint.sandbox.limits import Limits
+
+_FOR_EVER = 1e9
+
+
+class ServiceError(Exception):
+    def __init__(self, problem: str, log: Path, hint: str | None = None) -> None:
+        super().__init__(problem)
+        self.log, self.hint = log, hint
+
+
+@contextlib.contextmanager
+def running(service: Service, bench: Bench) -> Iterator[None]:
+    (bench.logs / log_files.SERVICES).mkdir(mode=0o700, exist_ok=True)
+    own = bench._replace(stop=Stop())  # on a cancel too, the evals end first and the `stop` command still runs
+    log = bench.logs / _job(service, "").log
+    log.touch(0o600)
+    url = _ready_url(service, bench)
+    if url and bench.hints and not _is_within_reach(url, bench.hints.limits):
+        hint = f"If the service runs elsewhere, {bench.hints.grant([Need('the network', 'network', True)])}"
+        raise ServiceError(f"The `ready` address of {service.name} is not on this machine's loopback.", log, hint)
+    if url and _answers(url):
+        raise ServiceError(f"Something already answers at {service.ready}. Stop it: evals would test that.", log)
+    with Crew(own) as crew:
+        crew.begin([_job(service, service.command, _FOR_EVER, linger=True)])
+        try:
+            if problem := _await_ready(service, bench, crew):
+                raise ServiceError(f"The service {service.name} {problem}", log)
+            yield
+        finally:
+            if service.stop:
+                run_one(own, _job(service, service.stop))
+            own.stop.pull()
+
+
+def _job(service: Service, command: str, timeout: float = 60, *, linger: bool = False, log: str = "") -> Job:
+    bash = shutil.which("bash") or "/bin/bash"
+    return Job([bash, "-c", command], {}, log_files.service_log(service.name + log), timeout, linger)
+
+
+def _await_ready(service: Service, bench: Bench, crew: Crew) -> str | None:
+    deadline, pause, started = time.monotonic() + service.ready_timeout, 0.02, False
+    while not bench.stop.pulled:
+        time.sleep(pause := min(pause * 1.3, 0.5))
+        for _, ending in crew.news_so_far():
+            started = True
+            if ending:
+                return f"could not start. {ending.fault}" if ending.fault else f"exited with status {ending.status}."
+        if started and _is_ready(service, bench):
+            return None
+        if time.monotonic() > deadline:
+            return f"was not ready in {service.ready_timeout:g}s. Check its `ready`, or raise its `ready_timeout`."
+    return None
+
+
+def _ready_url(service: Service, bench: Bench) -> str | None:
+    ready = expand(service.ready or "", bench.env)
+    return ready if ready.lower().startswith(("http://", "https://")) else None
+
+
+def _is_ready(service: Service, bench: Bench) -> bool:
+    if not service.ready:
+        return True
+    if url := _ready_url(service, bench):
+        return _answers(url)
+    return run_one(bench, _job(service, service.ready, min(service.ready_timeout, 10), log=".ready")).status == 0
+
+
+def _is_within_reach(url: str, limits: Limits) -> bool:
+    """The worker asks it, unconfined, so it must be an address that the evals could ask themselves."""
+    try:
+        parts = urlsplit(url)
+        is_literal = not (parts.hostname or "").endswith(".localhost")  # such a name may go to a name server
+        return limits.network or (
+            is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
+        )
+    except ValueError:
+        return False
+
+
+def _answers(url: str) -> bool:
+    """One plain request: no proxy and no redirect, since the worker is not confined and the URL is the agent's."""
+    import http.client
+
+    try:
+        parts = urlsplit(url)
+        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        with contextlib.closing(kind(parts.netloc, timeout=2)) as connection:
+            connection.request("GET", f"{parts.path or '/'}?{parts.query}".rstrip("?"))
+            return connection.getresponse().status < 404  # a refusal to a stranger still shows that it is up
+    except (OSError, ValueError, http.client.HTTPException):
+        return False

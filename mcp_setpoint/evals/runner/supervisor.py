@@ -1,0 +1,167 @@
+"""One of a crew. It runs one job at a time and leaves nothing of it behind.
+
+It reads its settings from standard input, takes jobs from the crew's queue, and prints a line of JSON as each starts
+and ends. Under bubblewrap it is process 1 of the sandbox, so one sandbox serves many evals. It knows nothing of
+verdicts, and imports little: a run starts several.
+"""
+
+import json
+import os
+import select
+import signal
+import sys
+import time
+from typing import Any
+
+from mcp_setpoint.evals.runner.bounded_log import REFUSALS, BoundedLog, Masks, open_log
+from mcp_setpoint.sandbox import kernel
+from mcp_setpoint.sandbox.descendants import descendants, group_lives, signal_all
+from mcp_setpoint.sandbox.spawning import ConfinedThread, spawn
+
+_MOST_REFUSALS = 20  # for one job
+GRACE = 3.0  # between TERM and KILL, for EXIT traps
+SETTLE = 0.1  # for the likes of `> >(tee log)` to finish before they count as leaked
+HEAD_START = 0.02
+
+
+class Child:
+    """A command and all that it starts. It has ended when it exits, whoever still holds its output open."""
+
+    def __init__(self, pid: int, output: int, log: BoundedLog, child_ended: int) -> None:
+        self.pid, self.output, self.log, self.child_ended = pid, output, log, child_ended
+        self.status: int | None = None
+        self.sources = [output, child_ended]
+
+    def any_left(self) -> bool:
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.pid:
+                    self.status = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return sys.platform != "linux" and group_lives(self.pid)
+        return True
+
+    def pump(self, deadline: float, stop: int | None = None) -> bool:
+        """Wait for one event and log any output. False once the deadline has passed or a stop has come."""
+        left = deadline - time.monotonic()
+        ready = select.select(self.sources + ([stop] if stop else []), [], [], min(max(left, 0), 0.25))[0]
+        if self.output in ready:
+            if data := os.read(self.output, 1 << 16):
+                self.log.write(data)
+            else:
+                self.sources.remove(self.output)
+        if self.child_ended in ready:
+            os.read(self.child_ended, 1 << 12)
+            self.any_left()
+        return left > 0 and stop not in ready
+
+    def give_head_start(self) -> None:
+        """A quick command ends before its output needs reading. Waking for each line would cost more than it does."""
+        if select.select([self.child_ended], [], [], HEAD_START)[0]:
+            os.read(self.child_ended, 1 << 12)
+            self.any_left()
+
+    def outlast(self, seconds: float) -> bool:
+        """Whether anything is still running after so long."""
+        deadline = time.monotonic() + seconds
+        while self.any_left():
+            if not self.pump(deadline):
+                return True
+        return False
+
+    def end_all(self) -> None:
+        signal_all(signal.SIGTERM, self.pid)
+        patience = GRACE
+        for _ in range(100):  # what forks while it is being killed takes several rounds
+            if not self.outlast(patience):
+                return
+            signal_all(signal.SIGKILL, self.pid)
+            patience = 0.05
+
+    def drain(self) -> None:
+        os.set_blocking(self.output, False)
+        try:
+            for _ in range(64):  # where a survivor cannot be found, it might print for ever
+                if not (data := os.read(self.output, 1 << 16)):
+                    break
+                self.log.write(data)
+        except BlockingIOError:
+            pass
+        os.close(self.output)
+
+
+class Supervisor:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.env = {os.fsencode(name): os.fsencode(value) for name, value in settings["env"].items()}
+        self.queue, self.width, self.logs, self.stop = (settings[key] for key in ("queue", "width", "logs", "stop"))
+        self.masks = Masks(settings["secrets"])
+        for descriptor in filter(None, (self.queue, self.logs, self.stop, settings["ruleset"])):
+            os.set_inheritable(descriptor, False)
+        self.nothing = os.open(os.devnull, os.O_RDONLY)
+        self.log, self.refused = "", set[str]()
+        self.thread = ConfinedThread(settings["ruleset"], settings["sockets"], self.note_refusal)
+        self.child_ended, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def note_refusal(self, destination: str) -> None:
+        if destination not in self.refused and len(self.refused) < _MOST_REFUSALS:
+            self.refused.add(destination)
+            with open(open_log(REFUSALS, self.logs), "a") as file:
+                file.write(json.dumps([self.log, destination]) + "\n")
+
+    def open_current_log(self) -> int:
+        return self.thread.outside(lambda: open_log(self.log, self.logs))
+
+    def work(self) -> None:
+        news = ""
+        while not select.select([self.stop], [], [], 0)[0] and (record := os.read(self.queue, self.width)):
+            index, *job = json.loads(record.decode())
+            os.write(1, f"{news}[{index},null]\n".encode())
+            news = f"[{index},{json.dumps(self.run(*job))}]\n"
+        os.write(1, news.encode())
+
+    def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
+        """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
+        self.log, self.refused = log, set()
+        record, started = BoundedLog(self.open_current_log, self.masks), time.monotonic()
+        output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
+        try:
+            whole_env = self.env | {name.encode(): os.fsencode(value) for name, value in env.items()}
+            pid = spawn(argv, whole_env, self.nothing, their_output)
+        except OSError as error:
+            os.close(output)
+            return {"fault": f"{argv[0]} could not be started: {error.strerror}."}
+        finally:
+            os.close(their_output)
+        child, deadline = Child(pid, output, record, self.child_ended), started + timeout
+        child.give_head_start()
+        if child.status is None or linger:
+            record.open()  # so that it can be followed
+        while (child.status is None or (linger and child.status == 0)) and child.pump(deadline, self.stop):
+            pass
+        seconds, cut_short = time.monotonic() - started, child.status is None
+        leaked = max(len(descendants()), 1) if not cut_short and child.outlast(SETTLE) else 0
+        if cut_short or leaked:
+            child.end_all()
+        child.drain()
+        return {
+            "status": -signal.SIGKILL if child.status is None else child.status,
+            "seconds": seconds,
+            "timed_out": cut_short and seconds >= timeout,
+            "stopped": cut_short and seconds < timeout,
+            "leaked": leaked,
+            "last_line": record.close(),
+            "unwritten": record.unwritten.decode("latin-1"),
+        }
+
+
+def main() -> None:
+    kernel.adopt_orphans()
+    kernel.refuse_inspection()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 is deaf to its sandbox, but for signals that it handles
+    if settings := sys.stdin.buffer.readline():
+        supervisor = Supervisor(json.loads(settings))
+        supervisor.thread.run(supervisor.work)
+    os._exit(0)

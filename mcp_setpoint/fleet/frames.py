@@ -1,0 +1,94 @@
+"""One frame: observe, compare, adjust, write. Any process may try; only the first stores a slot's frame."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from anyio import to_thread
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.fleet.declared import require_fleet
+from mcp_setpoint.fleet.history import frame_history
+from mcp_setpoint.fleet.sensing import sense_activity, sense_convergence
+from mcp_setpoint.fleet.sources import write_hotlist
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.nudges import cache_nudges
+from mcp_setpoint.ledger import fleet as store
+from mcp_setpoint.ledger.ledger import Ledger
+from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet
+from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
+from mcp_setpoint.rules.fleet.nudge import as_named
+
+
+@dataclass(frozen=True)
+class Step:
+    fleet: Fleet
+    frame: Frame
+    stored: bool = False  # by this step
+    dry_run: bool = False
+    superseded: bool = False  # by a later frame, whose nudges were left in the outputs
+    output_fault: str | None = None
+
+
+async def step(ledger: Ledger, home: Home, at: datetime | None = None, *, dry_run: bool = False) -> Step:
+    if at and at > ledger.clock() and not dry_run:
+        problem = f"{at:%Y-%m-%dT%H:%M:%SZ} is in the future, and its frame would stand in for the real one."
+        raise SetpointError(problem, "Give an earlier time, or add --dry-run.")
+    moment = at or ledger.clock()
+    taken = await _compute(ledger, home, moment, dry_run=dry_run)
+    if dry_run:
+        return taken
+    if at and await _is_superseded(ledger, taken.frame):  # the present is always live, even if the clock was set back
+        return replace(taken, superseded=True)
+    return replace(taken, output_fault=await to_thread.run_sync(_publish, home, taken.fleet, taken.frame, moment))
+
+
+async def _compute(ledger: Ledger, home: Home, at: datetime, *, dry_run: bool) -> Step:
+    async with ledger.reading() as connection:
+        fleet = await require_fleet(connection)
+        done, before = await _stored(connection, fleet, at)
+        if done and not dry_run:
+            return Step(fleet, done)
+        sample = fleet.window or SMALLEST_SAMPLE
+        reported = await store.reported(connection, at - 2 * fleet.frame, at, sample)
+    seen = await to_thread.run_sync(sense_activity, fleet, reported, at)  # slow, so outside the write lock
+    convergence = await to_thread.run_sync(sense_convergence, fleet, home, at)
+    if dry_run:
+        return Step(fleet, next_frame(fleet, before, at, seen, convergence), dry_run=True)
+    async with ledger.writing() as writing:
+        done, before = await _stored(writing.connection, fleet, at)
+        frame = done or next_frame(fleet, before, at, seen, convergence)
+        if not done:
+            await store.add_frame(writing, frame)
+            await store.prune(writing, min(at, writing.now) - 2 * fleet.frame, sample)
+    return Step(fleet, frame, stored=not done)
+
+
+async def _is_superseded(ledger: Ledger, frame: Frame) -> bool:
+    _, newest = await frame_history(ledger, before=None, limit=1)
+    return any(each.at > frame.at for each in newest)
+
+
+async def _stored(connection: AsyncConnection, fleet: Fleet, at: datetime) -> tuple[Frame | None, Frame | None]:
+    """This slot's frame, and the last one before it."""
+    start = slot_start(at, fleet.frame)
+    latest = await store.latest_frames(connection, start + fleet.frame, limit=2)
+    return next((f for f in latest if f.at >= start), None), next((f for f in latest if f.at < start), None)
+
+
+def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | None:
+    """Done again at every step, since it changes nothing that is right already, and mends what a crash left out."""
+    folders = (as_named(str(Path(folder).resolve())) for folder in fleet.prompts)
+    cache_nudges(home, frame.nudges, frame.at.timestamp(), frame.expires_at.timestamp(), folders)
+    try:
+        if fleet.hotlist:
+            write_hotlist(Path(fleet.hotlist), frame, now)
+    except SetpointError as error:
+        return f"{fleet.hotlist} was left as it is. {error}"
+    return None
+
+
+def seconds_to_next(fleet: Fleet, now: datetime) -> float:
+    """At most a minute, so that a new policy or a mended hotlist is soon noticed."""
+    return min((slot_start(now, fleet.frame) + fleet.frame - now).total_seconds(), 60)

@@ -1,0 +1,60 @@
+"""Lessons, which outlive a conversation, and the honest way out of one."""
+
+import time
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.journal import notes, setpoints
+from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.journal.notes import Block, Lesson
+from mcp_setpoint.rules.gate.setpoint import Setpoint
+from mcp_setpoint.site import Site
+
+MOST_LESSONS = 20
+LONGEST_LESSON = 240
+
+
+def note_lesson(site: Site, text: str | None, solved: int | None) -> list[Lesson]:
+    """Add one, delete one, both or neither. Noting a lesson again raises its rank."""
+    with site.journal.writing():
+        if solved is not None:
+            _solve(site, solved)
+        if text is not None:
+            _add(site, " ".join(text.split()))
+    return notes.lessons(site.journal, site.workspace)
+
+
+def _solve(site: Site, solved: int) -> None:
+    ids = [lesson.id for lesson in notes.lessons(site.journal, site.workspace)]
+    if solved not in ids:
+        raise SetpointError(f"There is no open lesson {solved}.", f"The open ones are: {ids or 'none'}.")
+    notes.remove_lesson(site.journal, solved)
+
+
+def _add(site: Site, text: str) -> None:
+    if not 0 < len(text) <= LONGEST_LESSON:
+        remedy = f"Say what was hard and what helps, in up to {LONGEST_LESSON}."
+        raise SetpointError(f"The lesson has {len(text)} characters.", remedy)
+    notes.add_lesson(site.journal, site.workspace, text, site.now())
+    if len(notes.lessons(site.journal, site.workspace)) > MOST_LESSONS:
+        raise SetpointError(f"{MOST_LESSONS} lessons are open already.", "Give the id of an outdated one as `solved`.")
+
+
+def report_blocked(site: Site, reason: str) -> Setpoint | None:
+    """End the setpoint, and leave word for the owner. Its lock stays."""
+    if not reason.strip():
+        raise SetpointError("The reason is empty.", "Say what you tried, and what you need from the user.")
+    setpoint = site.setpoint()
+    with site.journal.writing():
+        name = setpoint.name if setpoint else None
+        notes.add_block(site.journal, site.workspace, site.conversation, name, reason.strip(), site.now())
+        setpoints.end(site.journal, site.workspace, setpoint.conversation if setpoint else site.conversation)
+    return setpoint
+
+
+def recent_blocks(home: Home) -> list[Block]:
+    """Of the last week, in every workspace. Adopting a setpoint again clears one."""
+    if not home.journal.exists():
+        return []
+    with Journal(home) as journal:
+        return notes.blocks(journal, time.time() - 7 * 24 * 3600)

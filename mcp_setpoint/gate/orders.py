@@ -1,0 +1,85 @@
+"""Carrying out the orders in the user's prompt. Each gets an answer, for the user and the agent alike."""
+
+import contextlib
+import difflib
+import posixpath
+from collections.abc import Iterable
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.gate import adoption
+from mcp_setpoint.gate.adoption import Proposal
+from mcp_setpoint.journal import locks, setpoints
+from mcp_setpoint.rules.gate.orders import Order
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.site import Site
+
+_OVERLONG = "The statement is too long to be read whole. Put it in a plan, and type `setpoint: plans/NAME.md`."
+
+
+def obey(site: Site, orders: list[Order]) -> list[str]:
+    """Of several setpoints in one prompt, the first that holds is adopted: a named one comes before a statement."""
+    survey = Survey(site)
+    answers = [_switch(site, order.verb == "off") for order in orders if order.verb in ("off", "on")]
+    answers += [_unlock(survey, order.text) for order in orders if order.verb == "unlock"]
+    setpoints_named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "unlock")]
+    return answers + _adopt_first(survey, setpoints_named)
+
+
+def _switch(site: Site, off: bool) -> str:
+    site.amend(suspended=off)
+    return "The gate is off for this conversation, until `setpoint: on`." if off else "The gate is on."
+
+
+def _unlock(survey: Survey, name: str) -> str:
+    """With no lock, a suite cannot be done, so it is nobody's setpoint until it is adopted again."""
+    site = survey.site
+    held = [lock.suite for lock in locks.live(site.journal, site.workspace)]
+    try:
+        suites = [suite for suite in held if is_under(suite, survey.suite(name))] if name else held
+    except SetpointError as error:
+        return f"Nothing was unlocked. {error}"
+    if len(suites) > 1 and not name:
+        return f"Nothing was unlocked. Name one of: {', '.join(suites)}."
+    with site.journal.writing():
+        for suite in suites:
+            locks.remove(site.journal, site.workspace, suite)
+            setpoints.end_suite(site.journal, site.workspace, suite)
+    return f"Unlocked {', '.join(suites)}. Adopting it again locks it as it then is." if suites else "It is not locked."
+
+
+def _adopt_first(survey: Survey, orders: Iterable[Order]) -> list[str]:
+    faults: list[str] = []
+    for order in orders:
+        proposed = _propose(survey, order)
+        if isinstance(proposed, Setpoint):
+            idle = adoption.adopt(survey, proposed, by_user=True).idle_globs
+            locked = ", and its evals are locked" if proposed.kind is Kind.SUITE else ""
+            answers = [f"The user's {proposed.kind} is the setpoint{locked}: {proposed.name}"]
+            if idle:
+                answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(idle)}.")
+            return answers
+        if order.verb != "make_pass" or _is_nearly_a_suite(survey, order.text):
+            faults += [f"No setpoint was adopted. {' '.join(proposed)}"]
+    return faults[:1]
+
+
+def _is_nearly_a_suite(survey: Survey, name: str) -> bool:
+    """Whether it is a typo: "make the build pass" is often about no suite at all."""
+    with contextlib.suppress(SetpointError):
+        names = {posixpath.basename(each.suite).casefold() for each in survey.evals}
+        return bool(difflib.get_close_matches(name.casefold(), names, cutoff=0.75))
+    return True  # a faulty suite.toml is worth telling
+
+
+def _propose(survey: Survey, order: Order) -> Setpoint | list[str]:
+    if order.verb == "overlong_statement":
+        return [_OVERLONG]
+    try:
+        if order.verb == "statement":
+            return adoption.propose(survey, Proposal(done_when=order.text))
+        is_plan = order.verb == "adopt" and order.text.lower().endswith(".md")
+        return adoption.propose(survey, Proposal(plan=order.text) if is_plan else Proposal(suite=order.text))
+    except SetpointError as error:
+        return [str(error)]

@@ -1,0 +1,138 @@
+"""The user speaks: a turn begins, their orders are carried out, and the agent is told where things stand."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.gate import hook_settings
+from mcp_setpoint.gate.caller import Caller
+from mcp_setpoint.journal import conversations, notes, runs, setpoints
+from mcp_setpoint.rules.code_policy import CodePolicy
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.history import Trend
+from mcp_setpoint.rules.gate.conversation import Conversation
+from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders
+from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
+from mcp_setpoint.site import Site
+
+
+class LastRun(NamedTuple):
+    id: str
+    state: str
+    passed: int
+    total: int
+    failing: Sequence[str]
+    trend: Trend | None
+
+
+class Briefing(NamedTuple):
+    policy: CodePolicy
+    setpoint: Setpoint | None
+    suspended: bool
+    last_run: LastRun | None
+    lessons: Sequence[str]
+    nudges: Sequence[str]
+    agreed: bool | None = None  # whether the prompt is a yes, where it answers a draft
+    answers: Sequence[str] = ()  # to the user's orders
+
+
+def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
+    with caller.site(may_move=True) as site:
+        before = caller.recall(site)
+        if before.is_echo(prompt):
+            return None
+        answers = _close_interrupted_turn(site) if before.shell_since else []
+        conversation = _begin_turn(caller, site, prompt)
+        if orders := _orders(prompt, conversation):
+            from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
+
+            answers += obey(site, orders)
+        return _briefing(caller, site)._replace(answers=answers)
+
+
+def _close_interrupted_turn(site: Site) -> list[str]:
+    """No stop hook has looked at what its commands wrote. A fault in that must not lose the user's new prompt."""
+    from mcp_setpoint.evals.survey import Survey
+    from mcp_setpoint.gate.shell_changes import judge_shell_changes
+
+    try:
+        judge_shell_changes(Survey(site))
+    except SetpointError as error:
+        return [f"What the last turn's commands changed was not checked. {error}"]
+    return []
+
+
+def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
+    with site.journal.writing():
+        before = caller.recall(site)
+        conversation = before.next_turn(prompt, site.now(), is_yes=_agrees(before, prompt))
+        unchecked = () if before.has_ended else before.hook_settings
+        conversation = conversation._replace(
+            hook_settings=hook_settings.hook_entries(site.workspace, at_least=unchecked)
+        )
+        site.remember(conversation)
+        caller.note_client(site)
+        conversations.prune(site.journal, site.conversation, site.now())
+        if (setpoint := site.setpoint()) and (setpoint.done or setpoint.kind is Kind.SMALL):
+            setpoints.end(site.journal, site.workspace, setpoint.conversation)
+    return conversation
+
+
+def _agrees(conversation: Conversation, prompt: str) -> bool:
+    """The rule is loaded only where there may be something to agree to."""
+    if not (conversation.shows_draft or conversation.agreed or conversation.may_have_drafted):
+        return False
+    from mcp_setpoint.rules.gate.agreement import is_yes
+
+    return is_yes(prompt)
+
+
+def _orders(prompt: str, conversation: Conversation) -> list[Order]:
+    """Less any "done = …" that quotes a draft only to refuse it."""
+    orders = read_orders(prompt)
+    if not orders or not conversation.unconfirmed:
+        return orders
+    from mcp_setpoint.rules.gate.agreement import objects_to
+
+    refused = [each.name for each in conversation.unconfirmed if objects_to(each.name, prompt)]
+    return [
+        order
+        for order in orders
+        if order.verb != "statement" or not any(is_quoted(name, order.text) for name in refused)
+    ]
+
+
+def brief(caller: Caller) -> Briefing:
+    """For an agent whose context is new, in the middle of a turn or before any."""
+    with caller.site() as site:
+        return _briefing(caller, site)
+
+
+def _briefing(caller: Caller, site: Site) -> Briefing:
+    conversation = site.recall()
+    lessons = [lesson.text for lesson in notes.lessons(site.journal, site.workspace)[:3]]
+    suspended = bool(conversation and conversation.suspended)
+    briefing = Briefing(site.policy, site.setpoint(), suspended, _last_run(site), lessons, _nudges(caller, site))
+    if conversation and conversation.draft and conversation.draft_turn == conversation.turn - 1:
+        return briefing._replace(agreed=conversation.agreed)
+    return briefing
+
+
+def _nudges(caller: Caller, site: Site) -> list[str]:
+    if not (team := caller.team) and not site.home.nudges.exists():
+        return []
+    from mcp_setpoint.home.nudges import cached_nudges, nudges_in
+
+    here = (site.workspace, site.conversation, site.now())
+    nudges = nudges_in(team.policy().get("steering"), *here) if team else cached_nudges(site.home, *here)
+    return [nudge.directive for nudge in nudges]
+
+
+def _last_run(site: Site) -> LastRun | None:
+    latest = runs.recent(site.journal, site.workspace)
+    if not latest or (run := latest[0]).started_at < site.now() - IDLE_SECONDS:
+        return None
+    pasts = runs.history(site.journal, site.workspace)
+    failing = [run.terms.evals[path] for path, passed in pasts[-1].passed.items() if not passed]
+    trend = history.trend(history.of_evals(pasts, run.terms.evals)) if failing else None
+    return LastRun(run.id, run.state, sum(pasts[-1].passed.values()), len(run.terms.evals), failing, trend)

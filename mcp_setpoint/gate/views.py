@@ -1,0 +1,134 @@
+"""The gate, as an agent or a person reads it."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from mcp_setpoint.gate.adoption import Gate
+from mcp_setpoint.rules.gate.setpoint import Kind, Source
+from mcp_setpoint.text import count, one_line
+from mcp_setpoint.view import fit
+
+_QUESTIONS = (
+    "What will be true when this is done that is not true now?",
+    "How would you check it: which command, request or screen, with what result?",
+    "What must keep working as it does today?",
+)
+_NEXT = {
+    Kind.SUITE: "Call run_evals to see what fails. Change the code, never the evals, until the report says done.",
+    Kind.PLAN: "Do the work, then check each criterion and show the user the evidence for it.",
+    Kind.STATEMENT: "Do the work, then check the statement and show the user the evidence.",
+    Kind.SMALL: "Make the change. If it turns out to be larger than that, ask the user what done is.",
+}
+_MET = "Its last run was done. After any further change, run the evals again."
+_WHOSE = {Source.USER: "the user's word", Source.AGENT: "the agent's word"}
+
+
+@dataclass(frozen=True)
+class SetpointView:
+    kind: Kind
+    name: str
+    source: Source
+    task: str | None
+    criteria: list[str]
+    criteria_total: int
+
+
+@dataclass(frozen=True)
+class DraftView:
+    kind: Kind
+    name: str
+    why: str
+
+
+@dataclass(frozen=True)
+class CandidateView:
+    kind: Kind
+    name: str
+    holds: str
+
+
+@dataclass(frozen=True)
+class GateView:
+    open: bool
+    setpoint: SetpointView | None
+    reasons: list[str]
+    candidates: list[CandidateView]
+    candidates_total: int
+    questions: list[str]
+    next: str
+    draft: DraftView | None = None
+
+    def text(self) -> str:
+        lines = [*self._heading(), *self.reasons]
+        if self.draft:
+            lines.append(f"The {self.draft.kind} {self.draft.name} is a draft: {self.draft.why}.")
+        if self.candidates:
+            lines += ["Candidates:", *(f"  {c.kind} {c.name} ({c.holds})" for c in self.candidates)]
+            lines += _more(self.candidates_total - len(self.candidates))
+        if self.questions:
+            lines += ["Ask the user:", *(f"  {question}" for question in self.questions)]
+        return "\n".join([*lines, f"Next: {self.next}"])
+
+    def _heading(self) -> list[str]:
+        if not (setpoint := self.setpoint):
+            return ["Gate off." if self.open else 'Gate closed: "done" is not defined for this task.']
+        criteria = [f"  - {criterion}" for criterion in setpoint.criteria if criterion != setpoint.name]
+        heading = f"Gate open on the {setpoint.kind.replace('_', ' ')}: {setpoint.name} ({_WHOSE[setpoint.source]})"
+        return [heading, *criteria, *_more(setpoint.criteria_total - len(setpoint.criteria))]
+
+
+def _more(left_out: int) -> list[str]:
+    return [f"  and {left_out} more"] if left_out else []
+
+
+def gate_view(gate: Gate) -> GateView:
+    return fit(lambda most: _with_draft(_build(gate, most), gate), 20)
+
+
+def _with_draft(view: GateView, gate: Gate) -> GateView:
+    if not (draft := gate.draft):
+        return view
+    shown = DraftView(draft.setpoint.kind, one_line(draft.setpoint.name), one_line(draft.why))
+    step = "Show the draft to the user and end your turn. If they say yes, name it again, unchanged."
+    return replace(view, draft=shown, questions=[], next=step)
+
+
+def _build(gate: Gate, most: int) -> GateView:
+    width = 60 + 20 * most
+    reasons = [one_line(reason, width) for reason in (*gate.reasons, *_warnings(gate))]
+    if setpoint := gate.setpoint:
+        criteria = [one_line(criterion, width) for criterion in setpoint.criteria[:most]]
+        task = setpoint.task and one_line(setpoint.task, width)
+        name = one_line(setpoint.name, width)
+        shown = SetpointView(setpoint.kind, name, setpoint.source, task, criteria, len(setpoint.criteria))
+        return GateView(True, shown, reasons, [], 0, [], _MET if setpoint.done else _NEXT[setpoint.kind])
+    if gate.off:
+        return GateView(True, None, reasons, [], 0, [], "You may edit without a setpoint.")
+    candidates = [
+        CandidateView(kind, one_line(name, 300), count(size, "eval") if kind is Kind.SUITE else f"{size} checkable")
+        for kind, name, size in gate.candidates[:most]
+    ]
+    return GateView(False, None, reasons, candidates, len(gate.candidates), list(_QUESTIONS), _how_to_open(gate))
+
+
+def _warnings(gate: Gate) -> list[str]:
+    changed = [f"{change.path} ({change.what})" for change in gate.changes if not change.is_upstream]
+    pulled = [f"{change.path} ({change.what})" for change in gate.changes if change.is_upstream]
+    listings = {
+        "Locked evals have changed, so no suite is done until they are restored or the user accepts": changed,
+        "Keep these changes to locked evals, which came from upstream. No suite is done until the user accepts": pulled,
+        "These evals are the agent's to write, and are locked on their first pass": gate.agents_evals,
+        "These patterns of `lock` in suite.toml match no file that git sees, and so lock nothing": gate.idle_globs,
+        "The evals run tests that are not locked; `lock` in suite.toml would cover them": gate.unlocked_tests,
+    }
+    return [f"{lead}: {', '.join(names[:8])}." for lead, names in listings.items() if names]
+
+
+def _how_to_open(gate: Gate) -> str:
+    ways = "If a candidate defines this task, adopt it with check_gate. Otherwise ask" if gate.candidates else "Ask"
+    wrap = f"`mcp-setpoint new SUITE tests --command {shlex.quote(gate.test_command or '')}`"
+    offer = f" The project's own tests can be the suite: {wrap}." if gate.test_command else ""
+    if gate.hooked:
+        small = "For a small change, pass words from the user's prompt as done_when."
+        return f'{small} {ways} the user to answer with "done = …", or write evals and show them.{offer}'
+    return f"Do not edit code yet. {ways} the user, and pass their answer as done_when, or write evals for it.{offer}"

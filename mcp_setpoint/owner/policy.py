@@ -1,0 +1,119 @@
+"""Checking the policy files, and putting them in force."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.applying import (
+    CATCH_UP,
+    changes_of_meaning,
+    may_be_stale,
+    own_snapshot,
+    snapshot_of,
+    sound_copies,
+    write_snapshot,
+)
+from mcp_setpoint.home.difference import difference_in
+from mcp_setpoint.home.draft import Draft, check_files
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.owner_files import differing, hashes, read_files
+from mcp_setpoint.home.resolved import autonomy_policy
+from mcp_setpoint.ledger import breakers
+from mcp_setpoint.ledger.chain import Writing
+from mcp_setpoint.ledger.ledger import Ledger
+from mcp_setpoint.ledger.policies import applied_snapshot, record_policy
+from mcp_setpoint.ledger.standings import standing_of
+from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.breaker import LOOK_BACK, trips_on_promotion
+from mcp_setpoint.rules.autonomy.standing import appraisal
+
+
+@dataclass(frozen=True)
+class Proposal:
+    draft: Draft
+    changed: list[str]
+    difference: list[str]
+    against: str | None  # the digest of the policy that it was compared with
+    stale: bool  # another home may have applied that policy, and these files may be older
+    same_meaning: list[str] = field(default_factory=list)  # those of the changed files that say what they said
+    appraisals: tuple[str, ...] = ()  # of the record behind each promotion that these files add or widen
+
+    @property
+    def digest(self) -> str:
+        return str(snapshot_of(self.draft.files, self.draft.resolved)["digest"])
+
+
+async def propose(ledger: Ledger, home: Home) -> Proposal:
+    """The files as they are now, against the policy that the ledger has in force."""
+    async with ledger.reading() as connection:
+        applied = await applied_snapshot(connection) or {}
+        proposal = _compare(home, applied)
+        if proposal.draft.problems:
+            return proposal
+        before = autonomy_policy(applied["policy"]).promoted if applied else {}
+        policy, appraisals = autonomy_policy(proposal.draft.resolved), []
+        for name, terms in policy.promoted.items():
+            for agent in terms.gainers(before.get(name)):
+                standing = await standing_of(connection, name, policy, ledger.clock(), agent)
+                appraisals.append(appraisal(policy, standing, agent))
+    return replace(proposal, appraisals=tuple(appraisals))
+
+
+def check_draft(home: Home) -> Proposal:
+    """The files as they are now, against this home's snapshot. It needs no ledger."""
+    return _compare(home, own_snapshot(home))
+
+
+def _compare(home: Home, applied: dict[str, Any]) -> Proposal:
+    try:
+        files = read_files(home.root)
+    except OSError as error:
+        unread = Draft({}, {}, [f"{error.filename}: {error.strerror}. Make it a readable file."])
+        return Proposal(unread, [], [], applied.get("digest"), stale=False)
+    draft, changed = check_files(files), differing(applied.get("files", {}), hashes(files))
+    kept = sound_copies(home, applied)
+    difference = [line for name in changed for line in difference_in(name, applied, kept, draft)]
+    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
+    return Proposal(draft, changed, difference, applied.get("digest"), may_be_stale(home, applied, files), same_meaning)
+
+
+def require_current(proposal: Proposal) -> None:
+    if proposal.stale:
+        raise SetpointError(
+            "This home lacks the policy in force, and its files could undo another home's changes; nothing was done.",
+            f"{CATCH_UP} To put these files in force all the same, run `mcp-setpoint policy apply --force`.",
+        )
+
+
+async def apply_policy(ledger: Ledger, home: Home, owner: Owner, proposal: Proposal, *, force: bool = False) -> str:
+    """Returns the digest of the policy now in force."""
+    if not force:
+        require_current(proposal)
+    async with ledger.writing() as writing:
+        if writing.policy != proposal.against:
+            problem = "Another policy was applied since the difference was shown; nothing was done."
+            raise SetpointError(problem, "Look at the difference again.")
+        return await put_in_force(writing, home, owner, proposal.draft)
+
+
+async def put_in_force(writing: Writing, home: Home, owner: Owner, draft: Draft) -> str:
+    """Should the commit fail after the snapshot is written, the two differ and nothing acts unattended."""
+    require_valid(draft)
+    snapshot = snapshot_of(draft.files, draft.resolved)
+    if snapshot["digest"] != writing.policy:
+        before = await applied_snapshot(writing.connection)
+        await record_policy(writing, snapshot, owner.actor)
+        for name in _promoted(snapshot) - _promoted(before):
+            if id := trips_on_promotion(await breakers.latest_grades(writing.connection, name, LOOK_BACK)):
+                await breakers.trip(writing, name, id)
+    write_snapshot(home, snapshot, draft.files)
+    return str(snapshot["digest"])
+
+
+def _promoted(snapshot: dict[str, Any] | None) -> set[str]:
+    return set(snapshot["policy"]["autonomy"]["promoted"]) if snapshot else set()
+
+
+def require_valid(draft: Draft) -> None:
+    if draft.problems:
+        raise SetpointError(f"The policy is not valid. {' '.join(draft.problems)}", "Mend that and try again.")

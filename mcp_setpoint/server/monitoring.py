@@ -1,0 +1,76 @@
+"""/metrics, for Prometheus. Every label's values are ours or the owner's, never an agent's."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from mcp.types import CallToolResult
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request
+from starlette.responses import Response
+
+from mcp_setpoint.autonomy.vitals import Vitals, read_vitals
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.server.backend import Backend
+from mcp_setpoint.server.claims import Result
+from mcp_setpoint.server.tools import Answering
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_OF_EACH_TYPE = {
+    "breaker_tripped": ("tripped", "1 while the type's breaker is tripped"),
+    "unknown_actions": ("unknown", "Actions that may or may not have happened"),
+    "overdue_grades": ("overdue", "Grades and regrades that are overdue"),
+    "cleared_today": ("used_today", "Unattended clearances that count against today's cap"),
+}
+
+
+class Metrics:
+    def __init__(self, backend: Backend, tools: Collection[str]) -> None:
+        self._backend, self._tools = backend, tools
+        self._registry = own = CollectorRegistry()
+        self._calls = Counter("setpoint_tool_calls", "Tool calls", ["tool", "outcome"], registry=own)
+        self._seconds = Histogram("setpoint_tool_seconds", "Their duration", ["tool"], buckets=_SECONDS, registry=own)
+        self._refusals = Counter("setpoint_refusals", "Requests refused at the door", ["status"], registry=own)
+        ProcessCollector(registry=own)
+
+    async def measure(self, name: str, answer: Answering) -> Result:
+        tool, outcome, began = name if name in self._tools else "unknown", "cancelled", time.monotonic()
+        try:
+            result = await answer()
+            outcome = "error" if isinstance(result, CallToolResult) and result.is_error else "ok"
+            return result
+        except Exception:
+            outcome = "error"
+            raise
+        finally:
+            self._calls.labels(tool, outcome).inc()
+            self._seconds.labels(tool).observe(time.monotonic() - began)
+
+    def count_refusal(self, status: int) -> None:
+        self._refusals.labels(status).inc()
+
+    async def page(self, _request: Request) -> Response:
+        """The ledger's gauges are made afresh, so that none outlives its type or shows an old value."""
+        now = CollectorRegistry()
+        up = Gauge("setpoint_ledger_up", "1 if the ledger could be read", registry=now)
+        with suppress(SetpointError, OSError):
+            for gauge in _gauges(await read_vitals(await self._backend.ledger(), self._backend.places.home)):
+                now.register(gauge)
+            up.set(1)
+        return Response(generate_latest(self._registry) + generate_latest(now), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _gauges(vitals: Vitals) -> Iterator[Gauge]:
+    for name, value, meaning in (
+        ("policy_applied", vitals.policy_applied, "1 if this replica's files are the applied policy"),
+        ("waiting_requests", vitals.waiting, "Requests that await the owner"),
+        ("ledger_events", vitals.events, "The length of the ledger's chain"),
+    ):
+        (gauge := Gauge(f"setpoint_{name}", meaning, registry=None)).set(value)
+        yield gauge
+    for name, (field, meaning) in _OF_EACH_TYPE.items():
+        gauge = Gauge(f"setpoint_{name}", meaning, ["action_type"], registry=None)
+        for standing in vitals.standings:
+            gauge.labels(standing.action_type).set(getattr(standing, field))
+        yield gauge

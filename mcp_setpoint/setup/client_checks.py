@@ -1,0 +1,103 @@
+"""Is a client connected to this installation and this home, and do its hooks work?"""
+
+import os
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mcp_setpoint.clients import disk, probes
+from mcp_setpoint.clients.catalog import Client
+from mcp_setpoint.clients.launch import Launch
+from mcp_setpoint.clients.settings import Settings
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.journal import conversations
+from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.setup.finding import Finding
+
+
+def check_registration(client: Client, home: Home, workspace: Path) -> tuple[Finding | None, Launch | None]:
+    """No finding where it is not connected. A launch only if it is safe to run: the agent can write the files."""
+    launches, error = _launches(client, workspace)
+    team = " --url URL" if any(launch.url for launch in launches) else ""  # without it, connect leaves the team
+    subject, again = f"{client.name} registration", f"Run `mcp-setpoint connect {client.name}{team}`."
+    if error:
+        return Finding(subject, "problem" if launches else "note", error.problem, error.remedy), None
+    if not launches:
+        return None, None
+    for launch in launches:
+        if not _is_this_python(launch.python):
+            detail = f"It runs {launch.python}, not this installation's {sys.executable}, so it was not tried."
+            return Finding(subject, "problem", detail, again), None
+        if launch.home != str(home.root):
+            detail = f"It uses the home {launch.home}, not {home.root}, so it was not tried."
+            return Finding(
+                subject, "problem", detail, f"If that is the right one, give it as --home. Else: {again}"
+            ), None
+    if stale := _stale_files(client, launch, workspace):
+        return Finding(subject, "problem", f"Something is missing or changed in {' and '.join(stale)}.", again), None
+    if remedy := " ".join(client.unloadable([disk.read(workspace, file) for file in client.files])):
+        return Finding(subject, "problem", f"{client.title} cannot read its own settings.", remedy), None
+    if switch := next(Settings(client.name, workspace).off_switches(), None):
+        return Finding(subject, "problem", f"It is switched off by {switch}.", "Remove that setting."), None
+    return Finding(subject, "ok", "The server and the hooks are registered."), launch
+
+
+async def check_hooks(client: Client, launch: Launch, home: Home, workspace: Path) -> Finding:
+    subject = f"{client.name} hooks"
+    if fault := await probes.hook_fault(client, launch, workspace):
+        return Finding(subject, "problem", fault, "Mend that, or reinstall mcp-setpoint and connect again.")
+    if (fired := last_fired(home, workspace).get(client.name)) is None:
+        detail = f"The command works, but there is no record that {client.title} has run it here."
+        return Finding(subject, "note", detail, " ".join(client.steps))
+    minutes = max(0, int(time.time() - fired.timestamp()) // 60)
+    ago = f"{minutes} min" if minutes < 120 else f"{minutes // 60} h"
+    return Finding(subject, "ok", f"The command works. Last fired {ago} ago, at {fired:%Y-%m-%d %H:%M} UTC.")
+
+
+async def check_server(launch: Launch, workspace: Path) -> Finding:
+    if fault := await probes.server_fault(launch, workspace):
+        return Finding("server", "problem", fault, "Mend that, or reinstall mcp-setpoint and connect again.")
+    return Finding("server", "ok", "It starts and lists its tools.")
+
+
+def last_fired(home: Home, workspace: Path) -> dict[str, datetime]:
+    with Journal(home) as journal:
+        conversations.forget(journal, probes.CONVERSATION)
+        fired = conversations.last_fired(journal, workspace)
+    return {client: datetime.fromtimestamp(at, UTC) for client, at in fired.items()}
+
+
+def _launches(client: Client, workspace: Path) -> tuple[list[Launch], SetpointError | None]:
+    launches: set[Launch] = set()
+    fault = None
+    for file in client.files:
+        saved = None
+        try:
+            with disk.understanding(saved := disk.read(workspace, file)):
+                launches |= file.launches(saved.text)
+        except SetpointError as error:
+            fault = error
+            if saved and b"mcp_setpoint" in (saved.content or b""):
+                launches.add(Launch("", ""))  # connected, though there is no telling to what
+    return sorted(launches), fault
+
+
+def _stale_files(client: Client, launch: Launch, workspace: Path) -> list[str]:
+    """Those that connecting again would change."""
+    stale = []
+    for file in client.files:
+        saved = disk.read(workspace, file)
+        try:
+            whole = file.connected(saved.text, launch) == saved.text
+        except ValueError:
+            whole = False
+        stale += [] if whole else [saved.name]
+    return stale
+
+
+def _is_this_python(python: str) -> bool:
+    """One environment has it as python, python3 and python3.N."""
+    beside = os.path.dirname(python) == os.path.dirname(sys.executable)
+    return beside and os.path.realpath(python) == os.path.realpath(sys.executable)

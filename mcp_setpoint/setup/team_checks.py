@@ -1,0 +1,77 @@
+"""Does the team server answer to this token, and is its home out of this user's reach?"""
+
+import os
+import socket
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mcp_setpoint.clients.team_address import is_loopback
+from mcp_setpoint.clients.team_line import RefusedTokenError, TeamLine, line_to
+from mcp_setpoint.clients.team_terms import Seat
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.team import Team
+from mcp_setpoint.setup.finding import Finding
+
+_COVERS = (
+    "That covers its policy, ledger, secrets and actuators. "
+    "The code loop and the guards on the agent's own commands are local, and stay at the local level."
+)
+
+
+class TeamTrust(NamedTuple):
+    url: str
+    level: Literal["service"] | None
+    grounds: str
+
+
+async def check_team(team: Team, workspace: Path) -> tuple[Finding, TeamTrust]:
+    try:
+        policy = await line_to(team, workspace).refresh()
+        is_open = await _answers_anyone(team, workspace)
+    except SetpointError as error:
+        finding = Finding("team server", "problem", error.problem, error.remedy)
+        return finding, TeamTrust(team.url, None, "It could not be asked.")
+    if is_open:
+        finding = Finding("team server", "note", f"{team.url} asks for no token.", "Start it without --no-auth.")
+        return finding, TeamTrust(team.url, None, "It asks for no token.")
+    finding = Finding("team server", "ok", f"{team.url} accepts the token, as {policy.agent}.")
+    return finding, trust_in(team.url, policy.seat, os.geteuid())
+
+
+def trust_in(url: str, seat: Seat, user: int) -> TeamTrust:
+    if seat.machine != socket.gethostname():
+        if is_loopback(url):
+            return TeamTrust(url, None, "It is behind a tunnel or in a container, which this user may get into.")
+        grounds = f"It says that it runs on another machine, {seat.machine}. Give the agent no login there."
+        return TeamTrust(url, "service", f"{grounds} {_COVERS}")
+    if doubt := _within_reach(seat, user):
+        return TeamTrust(url, None, doubt)
+    grounds = "It runs as another user, and this one can neither enter its home nor write its code. Allow no sudo."
+    return TeamTrust(url, "service", f"{grounds} {_COVERS}")
+
+
+def _within_reach(seat: Seat, user: int) -> str | None:
+    if user in (0, seat.user):
+        return f"It runs on this machine, and the agent runs as {'the same user' if user == seat.user else 'root'}."
+    if any(os.access(seat.home, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)):
+        return f"This user can get into its home, {seat.home}."
+    for own in (Path(seat.home), Path(seat.code)):
+        for folder in filter(_can_change, (own, *own.parents)):
+            return f"This user can write {folder}, and so replace {own}."
+    return None
+
+
+def _can_change(folder: Path) -> bool:
+    """In a sticky folder, such as /tmp, only its owner can move what belongs to others."""
+    if not os.access(folder, os.W_OK):
+        return False
+    status = folder.stat()
+    return not status.st_mode & 0o1000 or status.st_uid == os.geteuid()
+
+
+async def _answers_anyone(team: Team, workspace: Path) -> bool:
+    try:
+        await TeamLine(team, workspace, None).policy()
+    except RefusedTokenError:
+        return False
+    return True
