@@ -8,6 +8,8 @@ from hypothesis import settings
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
 from mcp_setpoint.setup.homes import set_up_home
+from tests.autonomy.desk import desk, open_desk  # noqa: F401 - fixtures
+from tests.chat import chat  # noqa: F401 - a fixture
 from tests.doors import Cli
 from tests.stores import cluster, new_database, store  # noqa: F401 - fixtures
 

@@ -1,7 +1,11 @@
 """The agent's and the owner's use cases, on a real ledger and home, with a clock that moves only when told."""
 
+import itertools
 import json
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from mcp_setpoint.autonomy import approval, oversight, promotion
 from mcp_setpoint.autonomy.clearances import take_action
@@ -10,7 +14,9 @@ from mcp_setpoint.autonomy.grading_part import grade_prediction
 from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
 from mcp_setpoint.autonomy.status_part import read_status
 from mcp_setpoint.autonomy.views.status import status_view
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
+from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import apply_policy, propose
 from mcp_setpoint.rules.autonomy.life import Move
@@ -127,3 +133,23 @@ class Desk:
 
     async def standing(self, action_type="pause"):
         return status_view(await read_status(self.ledger, self.home, action_type)).types[0]
+
+
+@pytest.fixture
+def open_desk(tmp_path, store):
+    """Every ledger here is made by this: in the given home, or else in a new one each time."""
+    fresh = (Home(tmp_path / f"home-{number}") for number in itertools.count())
+
+    @asynccontextmanager
+    async def opened(home=None):
+        desk = Desk(store.hold(home or next(fresh)))
+        async with open_ledger(desk.home, lambda: desk.now) as desk.ledger:
+            yield desk
+
+    return opened
+
+
+@pytest.fixture
+async def desk(places, open_desk):
+    async with open_desk(places.home) as desk:
+        yield desk

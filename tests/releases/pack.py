@@ -22,8 +22,8 @@ from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.notify.delivering import deliver_news
 from mcp_setpoint.owner.visits import note_visit
 from mcp_setpoint.places import Places
+from tests.chat import Chat
 from tests.doors import Cli
-from tests.hooks.conftest import Chat
 from tests.office import ACTIONS, mcp_calls, open_office
 from tests.releases.questions import ask
 from tests.suites import PASSPHRASE, installed, make_suite, put

@@ -15,8 +15,8 @@ from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.tokens import agent_for
 from mcp_setpoint.places import Places
+from tests.chat import Chat
 from tests.doors import Cli
-from tests.hooks.conftest import Chat
 from tests.office import Office, mcp_calls
 from tests.releases.questions import ask
 from tests.suites import put

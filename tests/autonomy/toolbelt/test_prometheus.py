@@ -10,9 +10,9 @@ from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, Toolbelt
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
 from mcp_setpoint.rules.autonomy.contact import Sensor
+from tests.autonomy.toolbelt.conftest import serving
 from tests.prometheus import running_prometheus
 from tests.suites import eventually
-from tests.toolbelt.conftest import serving
 
 SERVICES = [
     *("api", "api2", "a.i", ".*", ".", "api|web", "(?i)API", "[a-z]+", "a\\Eb", "a$", "^a", "a b#c", "x{2}"),

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from mcp_setpoint.owner import passphrase
-from tests.hooks.test_lineage import SETPOINT, client, no_agent  # noqa: F401 - fixtures
+from tests.gate.test_lineage import SETPOINT, client, no_agent  # noqa: F401 - fixtures
 from tests.suites import PASSPHRASE, put
 
 THEIRS = "the agent's own passphrase\n"

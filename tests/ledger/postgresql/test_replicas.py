@@ -155,7 +155,7 @@ async def test_two_servers_read_each_sensor_once_and_make_one_frame_a_slot(tmp_p
 
 def test_a_small_load_survives_a_killed_replica_and_a_crashed_database():
     installed(*INITDB)
-    load = Path(__file__).parents[2] / "benchmarks" / "service_load.py"
+    load = Path(__file__).parents[3] / "benchmarks" / "service_load.py"
     ran = subprocess.run([sys.executable, load, "60", "6"], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert ("1 replicas killed" in ran.stdout, "1 database crashes" in ran.stdout) == (True, True)
