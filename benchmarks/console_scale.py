@@ -15,7 +15,7 @@ from timing import PRODUCT, medians
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.run_part import State
+from mcp_setpoint.rules.evals.run import State
 
 EVALS = 30
 PAGES = ("", "autonomy", "predictions", "predictions?state=rejected", "evals", "evals/r{run}", "policy")

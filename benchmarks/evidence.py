@@ -5,8 +5,7 @@ from math import inf
 from statistics import median_low
 
 from mcp_setpoint.rules.autonomy.policy import Action, Policy
-from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
-from mcp_setpoint.rules.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.standing import Grade, Mark, Record, Standing, Tally, assess, bucket_of
 
 HISTORIES, OUTCOMES = 5_000, 100
 POLICY = Policy(actions={"pause": Action()})

@@ -29,8 +29,7 @@ from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.policy import Policy
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Confirmer, Filer, Prediction, filed
 from mcp_setpoint.rules.autonomy.request import Filing, admit
-from mcp_setpoint.rules.autonomy.scores import Grade, bucket_of
-from mcp_setpoint.rules.autonomy.standing import Standing
+from mcp_setpoint.rules.autonomy.standing import Grade, Standing, bucket_of
 from mcp_setpoint.rules.autonomy.subjects import keys_to_store
 
 PASSPHRASE = "a passphrase"

@@ -28,7 +28,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.ledger.predictions import find, oldest_in, record_move
 from mcp_setpoint.ledger.tables import predictions
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.tokens import add_token
 from mcp_setpoint.rules.autonomy.life import Move, State

@@ -1,5 +1,6 @@
-"""The starter policies, the toolbelt and the examples: inside the package in a wheel, beside it in a checkout."""
+"""This package on disk: where it is, the files that come with it, and starting a part of it as a process."""
 
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -9,3 +10,9 @@ PACKAGE = Path(__file__).resolve().parent
 def bundled(folder: Literal["policies", "tools", "examples"]) -> Path:
     packed = PACKAGE / "bundled"
     return (packed if packed.is_dir() else PACKAGE.parent) / folder
+
+
+def own_python(module: str, *flags: str) -> list[str]:
+    """The command for a module's `main`. Nothing is imported from the working directory or PYTHONPATH."""
+    start = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    return [sys.executable, "-E", "-P", *flags, "-c", start, str(PACKAGE.parent)]

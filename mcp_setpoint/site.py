@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+from anyio import to_thread
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
@@ -13,6 +15,8 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint
+
+T = TypeVar("T")
 
 
 class Site:
@@ -90,3 +94,11 @@ class Site:
 
     def __exit__(self, *_: object) -> None:
         self.journal.__exit__()
+
+
+async def at_site(home: Home, workspace: Path, step: Callable[[Site], T], conversation: str = WORKSPACE) -> T:
+    def run() -> T:
+        with Site(home, workspace, conversation) as site:
+            return step(site)
+
+    return await to_thread.run_sync(run)

@@ -1,26 +1,41 @@
-"""Using a clearance: once, for exactly what was cleared, with the protections checked again."""
+"""Using a clearance: once, for exactly what was cleared, with the protections checked again.
+
+The server takes the action itself, or a hook spends the clearance on the agent's own command or tool call.
+"""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import anyio
+from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.clearances_part import Begun, begin, refusal, stop_if_held
 from mcp_setpoint.autonomy.grading import read_before_deciding
 from mcp_setpoint.autonomy.in_force import policy_in_force
 from mcp_setpoint.autonomy.lapses import reading_after_lapses, this_process, writing_after_lapses
-from mcp_setpoint.autonomy.overtaking import ReadingsBefore, read_before_acting, record_ending, resume
+from mcp_setpoint.autonomy.overtaking import (
+    ReadingsBefore,
+    overtake,
+    read_before_acting,
+    record_ending,
+    record_last_readings,
+    resume,
+)
 from mcp_setpoint.autonomy.toolbelt.actuators import Outcome, act
 from mcp_setpoint.autonomy.toolbelt.toolbelt import open_toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.ledger import predictions
+from mcp_setpoint.home.resolved import definition
+from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.ledger.policies import applied_snapshot
+from mcp_setpoint.ledger.policies import applied_snapshot, replaced_snapshot
+from mcp_setpoint.ledger.standings import unscored_standing
+from mcp_setpoint.rules.autonomy.decision import Past, Reason, Rule, holds_on_use
 from mcp_setpoint.rules.autonomy.life import LIFE, Move, State
-from mcp_setpoint.rules.autonomy.policy import Action
+from mcp_setpoint.rules.autonomy.policy import Action, Policy
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Filer, Prediction
+from mcp_setpoint.rules.autonomy.request import fingerprint_of
 
 _MARGIN = timedelta(seconds=30)  # beyond an actuator's time-out, for recording how it ended
 _NOT_CLEARED = {
@@ -33,6 +48,14 @@ _NOT_CLEARED = {
     State.REJECTED: "Do not do this.",
     State.VOID: "The owner made it void. list_predictions shows their note.",
 }
+Needs = dict[str, dict[str, Any]]  # by action type, the arguments that a clearance must be for
+_SAME_CALL = timedelta(seconds=30)  # the longest between two firings of a hook for one call
+_READING_SECONDS = 4.0  # with the wait for due readings, this is still within a hook's deadline
+
+
+class Begun(NamedTuple):
+    action: Prediction
+    overtook: list[str]
 
 
 async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Prediction:
@@ -132,3 +155,133 @@ async def _record_once(ledger: Ledger, begun: Begun, outcome: Outcome) -> Predic
             ended = replace(ended, may_have_acted=outcome.ran)
             await resume(writing, begun.overtook, ended)
         return await record_ending(writing, move, current, ended, "actuator")
+
+
+async def spend_clearances(ledger: Ledger, home: Home, filer: Filer, needs: Needs, call: str | None) -> list[str]:
+    """All or none. Returns the action types that lack one."""
+    receipt = f"Spent on the tool call {call[:200]}." if call else None
+    await read_before_deciding(ledger, home, needs)
+    async with ledger.glancing() as connection:
+        expected, lacking = await _unspent(connection, filer, needs, receipt, ledger.clock())
+    found = await read_before_acting(ledger, home, [] if lacking else expected, _READING_SECONDS)
+
+    async with writing_after_lapses(ledger) as writing:
+        policy = await policy_in_force(writing.connection, home)
+        for name in filter(policy.forbids, needs):
+            raise SetpointError(f"This is the action {name}, which an interlock forbids.", "Do not do this.")
+        if lacking:
+            return lacking
+        unspent, lacking = await _unspent(writing.connection, filer, needs, receipt, writing.now)
+        if lacking:
+            return lacking
+        if any(cleared not in expected for cleared in unspent):  # it would have no readings
+            raise SetpointError("The clearance for this has just changed; nothing was done.", "Try again.")
+        if not (stopped := await stop_if_held(writing, policy, unspent, found)):
+            await _spend(writing, unspent, found, receipt)
+    if stopped:  # raised only now, so that they are committed
+        raise refusal(stopped[0])
+    return []
+
+
+async def _unspent(
+    connection: AsyncConnection, filer: Filer, needs: Needs, receipt: str | None, now: datetime
+) -> tuple[list[Prediction], list[str]]:
+    """The clearances to spend, and the types that lack one. One that this very call has spent already is neither."""
+    unspent, lacking = [], []
+    for name, arguments in needs.items():
+        twins = await predictions.unsettled_twins(connection, fingerprint_of(name, arguments))
+        own = [twin for twin in twins if twin.filer == filer]
+        if receipt and any(twin.output == receipt and now - twin.moved_at < _SAME_CALL for twin in own):
+            continue
+        if cleared := next((twin for twin in own if twin.state is State.CLEARED), None):
+            unspent.append(cleared)
+        else:
+            lacking.append(name)
+    return unspent, lacking
+
+
+async def _spend(writing: Writing, unspent: list[Prediction], found: ReadingsBefore, receipt: str | None) -> None:
+    """The actions of one call come in no known order, so none overtakes another, and none confirms its own grade."""
+    taken = [(await begin(writing, cleared, Move.TAKE, found)).action for cleared in unspent]
+    doubt = "Another action was taken in the same call." if len(unspent) > 1 else None
+    for cleared, action in zip(unspent, taken, strict=True):
+        spent = replace(action, output=receipt, doubt=action.doubt or doubt)
+        await predictions.record_move(writing, Move.TAKE, cleared, spent, cleared.filer.actor)
+
+
+async def stop_if_held(
+    writing: Writing, policy: Policy, clearances: list[Prediction], found: ReadingsBefore
+) -> list[Prediction]:
+    """Returns those that no longer hold, which have lapsed or gone to the owner."""
+    stopped = await _withdraw_held(writing, policy, clearances)
+    if found.last and not stopped:  # a last reading counts only if the action can go ahead, and may itself stop it
+        await record_last_readings(writing, policy, found)
+        stopped = await _withdraw_held(writing, policy, clearances)
+    return stopped or await _refer_unmeasurable(writing, policy, clearances, found)
+
+
+def refusal(stopped: Prediction) -> SetpointError:
+    reasons = " ".join(reason.text for reason in stopped.reasons)
+    remedy = "Wait for the owner." if stopped.state is State.PENDING else "File it again."
+    return SetpointError(f"The clearance {stopped.id} no longer holds; nothing was done. {reasons}", remedy)
+
+
+async def begin(writing: Writing, cleared: Prediction, move: Move, found: ReadingsBefore) -> Begun:
+    """The action as it begins, for the caller to record. What it overtakes is recorded here."""
+    overtook, doubt = await overtake(writing, cleared)
+    action = cleared.moved(move, writing.now, taken_at=writing.now, doubt=doubt)
+    if baseline := found.baselines.get(cleared.id):
+        if isinstance(baseline.value, int | float):
+            action = replace(action, baseline=baseline.value)
+        else:
+            action = replace(action, doubt=f"Its baseline could not be read. {baseline.shown}")
+    return Begun(action, overtook)
+
+
+async def _withdraw_held(writing: Writing, policy: Policy, clearances: list[Prediction]) -> list[Prediction]:
+    withdrawn = []
+    for cleared in clearances:
+        if holds := await _holds(writing, policy, cleared):
+            withdrawn.append(cleared.moved(Move.LAPSE, writing.now, reasons=holds))
+            await predictions.record_move(writing, Move.LAPSE, cleared, withdrawn[-1], "policy")
+    return withdrawn
+
+
+async def _holds(writing: Writing, policy: Policy, cleared: Prediction) -> tuple[Reason, ...]:
+    request, by_owner = cleared.request, cleared.cleared_by is Clearer.OWNER
+    standing = await unscored_standing(writing.connection, request.action_type, policy, writing.now)
+    past = await _past_of(writing.connection, cleared)
+    if holds := holds_on_use(policy, standing, request, past, cleared.filer.agent, by_owner=by_owner):
+        return holds
+    if await _is_redefined(writing, cleared):
+        return (Reason(Rule.REDEFINED, f"The policy has redefined {request.action_type} since it was cleared."),)
+    if not by_owner and cleared.moved_at > writing.now + policy.lapse.autonomy:
+        return (Reason(Rule.CLOCK, "It was cleared while the clock was ahead, under another day's cap."),)
+    return ()
+
+
+async def _past_of(connection: AsyncConnection, cleared: Prediction) -> Past:
+    twins = await predictions.unsettled_twins(connection, cleared.request.fingerprint)
+    repeats = next((twin.id for twin in twins if twin.taken_at), None)
+    return Past(repeats, await related.precedents(connection, cleared.request))
+
+
+async def _is_redefined(writing: Writing, cleared: Prediction) -> bool:
+    if (then := await replaced_snapshot(writing, cleared.id)) is None:
+        return False
+    name, now = cleared.request.action_type, await applied_snapshot(writing.connection) or {}
+    return definition(then, name) != definition(now, name)
+
+
+async def _refer_unmeasurable(
+    writing: Writing, policy: Policy, clearances: list[Prediction], found: ReadingsBefore
+) -> list[Prediction]:
+    """No reading, no autonomy. The owner's own clearance goes ahead without a baseline."""
+    referred = []
+    for cleared in clearances:
+        baseline = found.baselines.get(cleared.id)
+        if baseline and baseline.value is None and cleared.cleared_by is Clearer.AUTONOMY:
+            reason = Reason(Rule.NO_READING, f"Its baseline cannot be read. {baseline.shown}")
+            referred.append(cleared.referred(writing.now, policy.lapse, reason))
+            await predictions.record_move(writing, Move.REFER, cleared, referred[-1], "sensor")
+    return referred

@@ -20,11 +20,9 @@ from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import unscored_standing
-from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical, type_name
-from mcp_setpoint.rules.autonomy.check import Check
 from mcp_setpoint.rules.autonomy.decision import Past, decide
 from mcp_setpoint.rules.autonomy.life import State
-from mcp_setpoint.rules.autonomy.policy import Action
+from mcp_setpoint.rules.autonomy.policy import FORECAST, Action, Check, canonical, type_name
 from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction, filed
 from mcp_setpoint.rules.autonomy.request import Filing, admit
 

@@ -1,4 +1,7 @@
-"""Reading the sensors that are due. Any process may: each claims its readings first, so that none is made twice."""
+"""Recording grades, the agent's and the sensors', and what each does to the breaker.
+
+Any process may read the sensors that are due. Each claims its readings first, so that none is made twice.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -7,30 +10,66 @@ from typing import Any
 
 import anyio
 
-from mcp_setpoint.autonomy.grading_part import record_judgement
 from mcp_setpoint.autonomy.in_force import policy_in_force
-from mcp_setpoint.autonomy.toolbelt.sensors_part import Reading, read
+from mcp_setpoint.autonomy.lapses import writing_after_lapses
+from mcp_setpoint.autonomy.toolbelt.sensors import Reading, read
 from mcp_setpoint.autonomy.toolbelt.toolbelt import open_toolbelt
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.evals.sensor import green_run
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import autonomy_policy
-from mcp_setpoint.ledger import predictions, readings
+from mcp_setpoint.ledger import breakers, predictions, readings
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.rules.autonomy.check import EVALS
-from mcp_setpoint.rules.autonomy.life import Move
-from mcp_setpoint.rules.autonomy.measuring import Finding, finding_of, next_reading, retry_after, with_finding
-from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.ledger.standings import standing_of
+from mcp_setpoint.rules.autonomy.grading import (
+    Finding,
+    finding_of,
+    next_reading,
+    retry_after,
+    self_graded,
+    trips_on_judgement,
+    with_finding,
+)
+from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
 from mcp_setpoint.rules.autonomy.prediction import Prediction
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.request import plain_text
+from mcp_setpoint.rules.autonomy.standing import Grade
 
 AT_ONCE = 16
 WAIT_SECONDS = 5.0  # for a reading that a decision depends on: well within a hook's deadline
 _BACKLOG_SECONDS = 10.0  # after this, a call begins no further readings
 _CLAIM_MARGIN = timedelta(seconds=20)  # after this and the time-out, a reader is taken to have died
+
+
+async def grade_prediction(ledger: Ledger, home: Home, agent: str, id: str, grade: str, evidence: str) -> Prediction:
+    if (word := grade.strip().casefold()) not in list(Grade):
+        raise unknown("grade", grade, Grade)
+    evidence = plain_text(evidence, "evidence", "Say what you saw, and where: the owner reviews it.")
+    async with writing_after_lapses(ledger) as writing:
+        before = await predictions.find(writing.connection, id)
+        if before.filer.agent != agent:
+            raise SetpointError(f"Prediction {before.id} is {before.filer.agent}'s.", "Grade only your own.")
+        graded = self_graded(before, Grade(word), evidence, writing.now)
+        policy = await policy_in_force(writing.connection, home)
+        await record_judgement(writing, policy, before, graded, before.filer.actor)
+        return graded
+
+
+async def record_judgement(writing: Writing, policy: Policy, before: Prediction, after: Prediction, actor: str) -> None:
+    """A grade or a dispute, in one transaction with the trip that it causes."""
+    name, move = after.request.action_type, Move.DISPUTE if after.state is State.DISPUTED else Move.GRADE
+    # A regrade tells the owner nothing new if they reset the breaker knowing of the dispute.
+    seen = before.state is State.DISPUTED and not await breakers.is_unseen_fault(writing.connection, name, before.id)
+    await predictions.record_move(writing, move, before, after, actor)
+    if seen or name not in policy.promoted:
+        return
+    record = (await standing_of(writing.connection, name, policy, writing.now)).record
+    if trips_on_judgement(after, record, policy.eligibility):
+        await breakers.trip(writing, name, after.id)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from mcp_setpoint.home.snapshot import FORMAT
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import used_types
-from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical
-from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.policy import FORECAST, Policy, canonical
 
 
 async def policy_in_force(connection: AsyncConnection, home: Home) -> Policy:

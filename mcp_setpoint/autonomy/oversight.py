@@ -1,4 +1,4 @@
-"""The owner's acts on what has happened: the review, void, settle and reset."""
+"""The owner's acts on predictions: approve, reject, review, void, settle, and reset a breaker."""
 
 import math
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.grading_part import record_judgement
+from mcp_setpoint.autonomy.grading import record_judgement
 from mcp_setpoint.autonomy.in_force import known_type, policy_in_force
 from mcp_setpoint.autonomy.lapses import writing_after_lapses
 from mcp_setpoint.autonomy.overtaking import record_ending
@@ -20,13 +20,44 @@ from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
-from mcp_setpoint.rules.autonomy.request import owners_note
-from mcp_setpoint.rules.autonomy.review import PERIOD, Review, is_due, is_held
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.request import owners_note, readmit
+from mcp_setpoint.rules.autonomy.standing import Grade
+from mcp_setpoint.rules.autonomy.status import PERIOD, Review, is_due, is_held
 
 REVIEWED_AT_ONCE = 100
 _LISTED = 20  # of the grades that confirmed themselves
 _HELD = ("review.held", "review")  # the event's kind and subject
+
+
+async def approve(
+    ledger: Ledger, home: Home, owner: Owner, ids: Iterable[str], note: str | None = None
+) -> list[Prediction]:
+    """All of them, or none."""
+    note = owners_note(note) if note else None
+    async with writing_after_lapses(ledger) as writing:
+        policy = await policy_in_force(writing.connection, home)
+        approved = []
+        for pending in await predictions.find_all(writing.connection, ids):
+            cleared = replace(pending, request=readmit(pending.request, policy)).approved(
+                writing.now, policy.lapse, note
+            )
+            if pattern := policy.forbids(pending.request.action_type):
+                raise SetpointError(
+                    f"An interlock now forbids '{pattern}', so {pending.id} cannot be approved; nothing was changed.",
+                    "Reject it, or change interlocks.toml and apply that.",
+                )
+            await predictions.record_move(writing, Move.APPROVE, pending, cleared, owner.actor)
+            approved.append(cleared)
+        return approved
+
+
+async def reject(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:
+    """A pending request, or a clearance that is not yet used."""
+    async with writing_after_lapses(ledger) as writing:
+        before = await predictions.find(writing.connection, id)
+        rejected = before.turned_down(Move.REJECT, writing.now, owners_note(note))
+        await predictions.record_move(writing, Move.REJECT, before, rejected, owner.actor)
+        return rejected
 
 
 async def read_review(connection: AsyncConnection, now: datetime, limit: int = REVIEWED_AT_ONCE) -> Review:

@@ -7,16 +7,15 @@ from math import inf
 import anyio
 
 from mcp_setpoint.autonomy.grading import Sensors, record_finding
-from mcp_setpoint.autonomy.toolbelt.sensors_part import Reading
+from mcp_setpoint.autonomy.toolbelt.sensors import Reading
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.rules.autonomy.check import EVALS
+from mcp_setpoint.rules.autonomy.grading import Finding
 from mcp_setpoint.rules.autonomy.life import Move, State
-from mcp_setpoint.rules.autonomy.measuring import Finding
-from mcp_setpoint.rules.autonomy.policy import Policy
+from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.subjects import Overlap, overlap
 

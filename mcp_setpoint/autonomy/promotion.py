@@ -23,8 +23,8 @@ from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import put_in_force
 from mcp_setpoint.rules.autonomy.policy import Policy, Promotion
-from mcp_setpoint.rules.autonomy.review import Review
 from mcp_setpoint.rules.autonomy.standing import Standing, appraisal, assess
+from mcp_setpoint.rules.autonomy.status import Review
 
 
 class UnreviewedError(SetpointError):

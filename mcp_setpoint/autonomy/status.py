@@ -1,25 +1,68 @@
-"""The agents that the ledger knows, and the status that one is shown when it may see only its own work."""
+"""Looking things up: where the action types stand, the predictions, what awaits the owner, and a monitor's figures.
+
+An agent that may see only its own work is answered as if no other had filed anything.
+"""
 
 from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.in_force import policy_in_force
+from mcp_setpoint.autonomy.in_force import all_types, known_type, policy_in_force
 from mcp_setpoint.autonomy.lapses import reading_after_lapses
-from mcp_setpoint.errors import unknown
+from mcp_setpoint.autonomy.oversight import read_whole_review
+from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.ledger import by_agent, credentials
+from mcp_setpoint.ledger import credentials, predictions
+from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.ledger.standings import has_filed, standing_of
-from mcp_setpoint.rules.autonomy.action_types import FORECAST, canonical
-from mcp_setpoint.rules.autonomy.policy import Policy, Promotion
-from mcp_setpoint.rules.autonomy.prediction import LOCAL
+from mcp_setpoint.ledger.standings import has_filed, is_filed_by, standing_of, types_filed_by, was_reset_for
+from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.policy import FORECAST, Policy, Promotion, canonical
+from mcp_setpoint.rules.autonomy.prediction import LOCAL, Prediction
 from mcp_setpoint.rules.autonomy.standing import Standing
-from mcp_setpoint.rules.autonomy.status import Status
+from mcp_setpoint.rules.autonomy.status import Inbox, Status
 
+TOLD_FOR = timedelta(days=7)  # how long an unattended clearance stays in the inbox
 # These stand in for a name and an id. With their spaces, they can be neither.
 OTHER_AGENTS = "other agents"
 ANOTHERS_PREDICTION = "another agent's prediction"
+
+
+async def read_status(ledger: Ledger, home: Home, action_type: str | None = None, agent: str | None = None) -> Status:
+    async with reading_after_lapses(ledger) as connection:
+        return await _status(
+            connection, home, ledger.clock(), action_type, agent and await known_agent(connection, agent)
+        )
+
+
+async def read_inbox(
+    ledger: Ledger, home: Home, *, limit: int | None = None, skip: int = 0, since: datetime | None = None
+) -> Inbox:
+    """With a limit, each list is a page; `skip` is into the pending requests."""
+    async with reading_after_lapses(ledger) as connection:
+        now = ledger.clock()
+        status = await _status(connection, home, now)
+        unattended, unattended_total = await predictions.unattended_since(connection, since or now - TOLD_FOR, limit)
+        return Inbox(
+            status,
+            pending=await predictions.oldest_in(connection, State.PENDING, limit, skip),
+            unattended=unattended,
+            unattended_total=unattended_total,
+            unknown=[it for it in await predictions.oldest_in(connection, State.UNKNOWN, limit) if not it.acting_in],
+            misread=await predictions.misread(connection, limit),
+            trips=await predictions.find_all(connection, (s.tripped_by for s in status.standings if s.tripped_by)),
+            review=await read_whole_review(connection, now),
+        )
+
+
+async def _status(
+    connection: AsyncConnection, home: Home, now: datetime, only: str | None = None, agent: str | None = None
+) -> Status:
+    policy = await policy_in_force(connection, home)
+    names = [await known_type(connection, policy, only)] if only else await all_types(connection, policy)
+    return Status(policy, [await standing_of(connection, name, policy, now, agent) for name in names], agent)
 
 
 async def known_agent(connection: AsyncConnection, name: str) -> str:
@@ -59,13 +102,13 @@ async def type_known_to(connection: AsyncConnection, policy: Policy, agent: str,
 
 async def _types_known_to(connection: AsyncConnection, policy: Policy, agent: str) -> list[str]:
     """The declared ones first, then those that it has used."""
-    return sorted(policy.actions) + sorted(await by_agent.types_filed_by(connection, agent) - policy.actions.keys())
+    return sorted(policy.actions) + sorted(await types_filed_by(connection, agent) - policy.actions.keys())
 
 
 async def _without_others(connection: AsyncConnection, standing: Standing, agent: str) -> Standing:
-    if standing.tripped_by and not await by_agent.is_filed_by(connection, agent, standing.tripped_by):
+    if standing.tripped_by and not await is_filed_by(connection, agent, standing.tripped_by):
         standing = replace(standing, tripped_by=ANOTHERS_PREDICTION)
-    if standing.reset_note and not await by_agent.was_reset_for(connection, agent, standing.action_type):
+    if standing.reset_note and not await was_reset_for(connection, agent, standing.action_type):
         standing = replace(standing, reset_note=None)
     return standing
 
@@ -74,3 +117,75 @@ def _naming_no_others(promotion: Promotion, agent: str) -> Promotion:
     if promotion.agents is None:
         return promotion
     return replace(promotion, agents=(agent if promotion.covers(agent) else OTHER_AGENTS,))
+
+
+async def find_prediction(ledger: Ledger, id: str, agent: str | None = None) -> Prediction:
+    async with reading_after_lapses(ledger) as connection:
+        return await predictions.find(connection, id, agent)
+
+
+async def require_visible(ledger: Ledger, id: str, agent: str | None) -> None:
+    """For use before an act whose own refusal would tell whose the prediction is, or its state."""
+    if agent:
+        async with ledger.glancing() as connection:
+            await predictions.find(connection, id, agent)
+
+
+async def list_predictions(
+    ledger: Ledger,
+    home: Home,
+    *,
+    limit: int,
+    state: str | None = None,
+    action_type: str | None = None,
+    due_only: bool = False,
+    cursor: str | None = None,
+    agent: str | None = None,
+) -> list[Prediction]:
+    """Newest first. The cursor is the id of the last one already seen."""
+    async with reading_after_lapses(ledger) as connection:
+        if action_type:
+            action_type = await _type(connection, home, action_type, agent)
+        try:
+            before = (await predictions.find(connection, cursor, agent)).id if cursor else None
+        except SetpointError:
+            raise SetpointError("Unknown cursor.", "Pass the last result's cursor, or none.") from None
+        owed_by = ledger.clock() if due_only else None
+        selection = predictions.Selection(_state(state), action_type, owed_by, before, agent=agent)
+        return await predictions.newest(connection, selection, limit)
+
+
+async def _type(connection: AsyncConnection, home: Home, spelling: str, agent: str | None) -> str:
+    policy = await policy_in_force(connection, home)
+    if agent:
+        return await type_known_to(connection, policy, agent, spelling)
+    return await known_type(connection, policy, spelling)
+
+
+def _state(name: str | None) -> State | None:
+    if name and canonical(name) not in list(State):
+        raise unknown("state", name[:120], State)
+    return State(canonical(name)) if name else None
+
+
+class Vitals(NamedTuple):
+    policy_applied: bool
+    events: int
+    waiting: int  # requests
+    standings: list[Standing]  # of the declared types
+
+
+async def is_policy_applied(ledger: Ledger, home: Home) -> bool:
+    async with ledger.reading() as connection:
+        return not (await policy_in_force(connection, home)).unapplied
+
+
+async def read_vitals(ledger: Ledger, home: Home) -> Vitals:
+    async with ledger.reading() as connection:
+        policy, now = await policy_in_force(connection, home), ledger.clock()
+        return Vitals(
+            policy_applied=not policy.unapplied,
+            events=(await chain_end(connection))[0],
+            waiting=await predictions.count_in(connection, State.PENDING, now),
+            standings=[await standing_of(connection, name, policy, now) for name in sorted(policy.actions)],
+        )

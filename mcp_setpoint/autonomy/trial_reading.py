@@ -1,19 +1,19 @@
-"""One reading for the owner, taken as the server takes it. Nothing is recorded."""
+"""`policy read`: one reading for the owner, taken as the server takes it. Nothing is recorded."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
 from mcp_setpoint.autonomy.in_force import policy_in_force
-from mcp_setpoint.autonomy.toolbelt.sensors_part import Reading, read
+from mcp_setpoint.autonomy.toolbelt.sensors import Reading, read
 from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, open_toolbelt
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.owner.policy import check_draft
-from mcp_setpoint.rules.autonomy.check import EVALS
 from mcp_setpoint.rules.autonomy.contact import Sensor
+from mcp_setpoint.rules.autonomy.policy import EVALS
 from mcp_setpoint.rules.autonomy.request import tidy_arguments
 
 
@@ -79,3 +79,22 @@ def _masked(reading: Reading, secrets: Secrets) -> Reading:
     if reading.value is not None and reading.shown != json.dumps(reading.value):  # a number can be a secret too
         return Reading(reading.shown, reading.shown)
     return reading
+
+
+@dataclass(frozen=True)
+class ReadingView:
+    sensor: str
+    value: bool | int | float | str | None
+    shown: str | None  # the value, as a grade's evidence gives it
+    fault: str | None
+    unapplied: str | None
+
+    def text(self) -> str:
+        return self.shown or f"{self.sensor} gave no reading. {self.fault}"
+
+
+def reading_view(trial: TrialReading) -> ReadingView:
+    reading = trial.reading
+    if reading.value is None:
+        return ReadingView(trial.sensor, None, None, reading.shown, trial.unapplied)
+    return ReadingView(trial.sensor, reading.value, reading.shown, None, trial.unapplied)

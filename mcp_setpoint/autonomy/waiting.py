@@ -9,7 +9,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from mcp_setpoint.autonomy.clearances import take_action
-from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.status import find_prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger

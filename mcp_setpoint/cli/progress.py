@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from mcp_setpoint.cli.output import say
-from mcp_setpoint.evals.following import Progress, cancel, find_run, progress, wait_for_end
-from mcp_setpoint.rules.evals.run import Result, Verdict
-from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.evals.results import Progress, cancel, find_run, progress, wait_for_end
+from mcp_setpoint.rules.evals.run import Result, Run, Verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import inert, one_line
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mcp_setpoint.cli.output import say, show
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.reporting_view import full_report, short_report
+from mcp_setpoint.evals.report import full_report, short_report
 from mcp_setpoint.evals.results import Account
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.home.home import Home

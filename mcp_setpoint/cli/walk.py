@@ -5,9 +5,9 @@ from functools import partial
 
 import typer
 
-from mcp_setpoint.autonomy import approval, oversight
+from mcp_setpoint.autonomy import oversight
 from mcp_setpoint.autonomy.promotion import Promoted, UnreviewedError, promote
-from mcp_setpoint.autonomy.status_part import read_inbox, read_status
+from mcp_setpoint.autonomy.status import read_inbox, read_status
 from mcp_setpoint.autonomy.views.inbox import InboxView, ReviewView, inbox_view, record_text, review_view, reviewed_view
 from mcp_setpoint.autonomy.views.status import mode_sentence
 from mcp_setpoint.cli.output import say
@@ -96,11 +96,11 @@ class Walk:
         return self._owner
 
     async def _approve(self, id: str, owner: Owner) -> str:
-        await approval.approve(self._ledger, self._home, owner, [id])
+        await oversight.approve(self._ledger, self._home, owner, [id])
         return "Approved."
 
     async def _reject(self, id: str, owner: Owner) -> str:
-        await approval.reject(self._ledger, owner, id, _ask("Why? The agent reads this"))
+        await oversight.reject(self._ledger, owner, id, _ask("Why? The agent reads this"))
         return "Rejected."
 
     async def _settle(self, id: str, owner: Owner, *, taken: bool) -> str:

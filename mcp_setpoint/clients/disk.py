@@ -1,6 +1,12 @@
-"""A client's files as they lie in the workspace: read whole, replaced in one step, never reached through a link out."""
+"""A client's files as they lie in the workspace: read whole, replaced in one step, never reached through a link out.
+
+Taking our entries out cannot bring back everything, such as an empty `"deny": []` that was there before them. Only
+such a file is copied, into the home. The copy is filed under what the removal leaves, so it is not found, and not
+restored, once the user has changed anything else in the file.
+"""
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -10,6 +16,8 @@ from typing import NamedTuple
 
 from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.atomic import replace_file
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.workspace.root import inside
 
 _BOM = "\ufeff"
@@ -99,3 +107,23 @@ def _remove_empty_folders(workspace: Path, path: Path) -> None:
     with contextlib.suppress(OSError):
         for folder in path.relative_to(workspace).parents[:-1]:
             (workspace / folder).rmdir()
+
+
+class Original:
+    def __init__(self, home: Home, path: Path, remainder: bytes | None) -> None:
+        self._home, self._remainder = home, remainder
+        self._copy = (
+            home.root / "connected" / hashlib.sha256(os.fsencode(path) + b"\0" + (remainder or b"")).hexdigest()
+        )
+
+    def content(self) -> bytes | None:
+        return self._copy.read_bytes() if self._copy.exists() else self._remainder
+
+    def keep(self, content: bytes | None) -> None:
+        """None forgets it."""
+        if content is None or content == self._remainder:
+            self._copy.unlink(missing_ok=True)
+            return
+        self._home.create()
+        self._copy.parent.mkdir(mode=0o700, exist_ok=True)
+        replace_file(self._copy, content)

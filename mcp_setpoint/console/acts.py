@@ -2,28 +2,27 @@
 
 from pathlib import Path
 
-from mcp_setpoint.at_site import at_site
-from mcp_setpoint.autonomy import approval, oversight, promotion
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy import oversight, promotion
+from mcp_setpoint.autonomy.status import read_status
 from mcp_setpoint.autonomy.views.inbox import reviewed_view
 from mcp_setpoint.autonomy.views.status import mode_sentence
-from mcp_setpoint.console.visit import Visit
+from mcp_setpoint.console.sessions import Visit
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import accepting, overview
-from mcp_setpoint.owner import audit_part, policy
-from mcp_setpoint.site import Site
+from mcp_setpoint.evals import locking, overview
+from mcp_setpoint.owner import audit, policy
+from mcp_setpoint.site import Site, at_site
 
 _MOVED_ON = "has changed since it was shown; nothing was done.", "Look again."
 
 
 async def approve(visit: Visit) -> str:
     ids, note = [visit.text("id")], visit.text("note") or None
-    [cleared] = await approval.approve(visit.ledger, visit.home, visit.session.owner, ids, note)
+    [cleared] = await oversight.approve(visit.ledger, visit.home, visit.session.owner, ids, note)
     return f"Approved {cleared.request.action_type}, {cleared.id}."
 
 
 async def reject(visit: Visit) -> str:
-    rejected = await approval.reject(visit.ledger, visit.session.owner, visit.text("id"), visit.text("note"))
+    rejected = await oversight.reject(visit.ledger, visit.session.owner, visit.text("id"), visit.text("note"))
     return f"Rejected {rejected.request.action_type}, {rejected.id}."
 
 
@@ -72,9 +71,9 @@ async def _mode(visit: Visit, name: str) -> str:
 
 async def accept(visit: Visit) -> str:
     def accept_as_shown(site: Site) -> None:
-        if accepting.digest(amendments := accepting.amendments(site)) != visit.text("digest"):
+        if locking.digest(amendments := locking.amendments(site)) != visit.text("digest"):
             raise SetpointError(f"The suite {_MOVED_ON[0]}", _MOVED_ON[1])
-        accepting.accept(site, amendments)
+        locking.accept(site, amendments)
 
     await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
     return 'The evals as they are now define "done".'
@@ -88,7 +87,7 @@ async def apply(visit: Visit) -> str:
 
 
 async def verify(visit: Visit) -> str:
-    if (found := await audit_part.verify_ledger(visit.ledger)).fault:
+    if (found := await audit.verify_ledger(visit.ledger)).fault:
         raise SetpointError(f"The ledger does not verify. {found.fault}", "Restore it from a backup.")
     return f"All {found.events} events verify. The head is {found.head}."
 

@@ -20,8 +20,7 @@ from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.guard import Guard, OwnSite
 from mcp_setpoint.console.pages import autonomy, evals, fleet, inbox, policy
 from mcp_setpoint.console.rendering import render
-from mcp_setpoint.console.sessions import COOKIE, Session, Sessions, is_same
-from mcp_setpoint.console.visit import Page, Visit
+from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger

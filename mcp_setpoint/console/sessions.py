@@ -1,4 +1,4 @@
-"""Who is signed in. Sessions live in this process's memory, where no agent can read one.
+"""Who is signed in, and one request of theirs. Sessions live in this process's memory, where no agent can read one.
 
 Browsers send a host's cookies to all its ports, and so to any server that an agent starts on this machine. A session's
 pages are therefore under a secret path, to which its cookie is confined.
@@ -7,11 +7,18 @@ pages are therefore under a secret path, to which its cookie is confined.
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
+from starlette.datastructures import QueryParams
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import Owner
 
 COOKIE = "setpoint"
 LIFETIME = timedelta(hours=12)
+Page = dict[str, Any]  # what a template is given
 
 
 def _secret() -> str:
@@ -52,3 +59,21 @@ class Sessions:
 
     def end(self, session: Session) -> None:
         self._by_key.pop(session.key, None)
+
+
+@dataclass(frozen=True)
+class Visit:
+    ledger: Ledger
+    home: Home
+    session: Session
+    fields: QueryParams  # of the address, or of the form
+
+    def text(self, name: str) -> str:
+        return self.fields.get(name, "").strip()
+
+    def number(self, name: str) -> int | None:
+        if not (text := self.text(name)):
+            return None
+        if not (text.isascii() and text.isdigit() and len(text) < 12):
+            raise SetpointError(f"The {name.replace('_', ' ')} {text[:20]!r} is not a whole number.", "Correct it.")
+        return int(text)

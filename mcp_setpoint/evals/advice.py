@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from mcp_setpoint.evals.results import Account
 from mcp_setpoint.rules.evals.done import Why
 from mcp_setpoint.rules.evals.history import WARNINGS
-from mcp_setpoint.rules.evals.run import Verdict
-from mcp_setpoint.rules.evals.run_part import State
+from mcp_setpoint.rules.evals.run import State, Verdict
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import some_of
 

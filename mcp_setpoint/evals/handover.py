@@ -9,12 +9,12 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
-from mcp_setpoint.own_python import own_python
+from mcp_setpoint.package import own_python
 
 if TYPE_CHECKING:  # `start_ahead` is not to wait for these
     from mcp_setpoint.home.home import Home
     from mcp_setpoint.rules.code_policy import EvalPolicy
-    from mcp_setpoint.rules.evals.run_part import Run
+    from mcp_setpoint.rules.evals.run import Run
     from mcp_setpoint.rules.evals.suite import Eval
 
 

@@ -1,9 +1,14 @@
-"""Taking a suite's lock, checking it, and letting the agent's own evals into it."""
+"""A suite's lock: taking it, checking it, letting the agent's own evals into it, and accepting changes.
 
-from collections.abc import Collection, Sequence
+The agent has no way to accept a change but through the user.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.journal import locks
+from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.rules.evals import lock as rules
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.script import is_stub
@@ -172,3 +177,40 @@ def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Chan
     additions = rules.telling_additions(then, added, survey.eval_paths, sourced)
     edits = [Change(path, "deleted" if how == "D" else "edited") for path, how in concerned.items() if how != "A"]
     return sorted([*edits, *(Change(path, "added") for path in additions)])
+
+
+class Amendment(NamedTuple):
+    """Made before the user is asked, so that nothing changed afterwards is accepted unseen."""
+
+    changes: list[Change]
+    lock: Lock
+
+
+def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
+    survey = Survey(site)
+    named = survey.suite(suite) if suite else None
+    held = [lock for lock in locks.live(site.journal, site.workspace) if named in (None, lock.suite)]
+    changed = [(lock, named_changes(survey, lock)) for lock in held if counts(survey, lock)]
+    return [Amendment(changes, _renewed(survey, lock)) for lock, changes in changed if changes]
+
+
+def _renewed(survey: Survey, old: Lock) -> Lock:
+    """New evals are not among the changes that the user is shown, so they stay the agent's work."""
+    new = lock_here(survey, old.suite)
+    return new._replace(authored=[path for path in new.locked if path not in old.users_evals])
+
+
+def digest(proposed: Iterable[Amendment]) -> str:
+    """Ties the user's answer to the content that they were asked about."""
+    return hashlib.sha256(repr([sorted(each.lock.files.items()) for each in proposed]).encode()).hexdigest()
+
+
+def accept(site: Site, accepted: Iterable[Amendment]) -> None:
+    """A suite that is still someone's setpoint is locked again as it now is."""
+    with site.journal.writing():
+        adopted = {each.name for each in setpoints.in_force(site.journal, site.workspace, site.now()).values()}
+        for _, lock in accepted:
+            if lock.suite in adopted:
+                locks.save(site.journal, site.workspace, lock)
+            else:
+                locks.remove(site.journal, site.workspace, lock.suite)

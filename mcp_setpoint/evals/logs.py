@@ -1,22 +1,24 @@
-"""Reading logs: a window on one eval's, or a report from a folder of anyone's."""
+"""Reading logs: a bounded window on one eval's, or a report from a folder of anyone's."""
 
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.following import find_run
-from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.results import Account, find_run
 from mcp_setpoint.evals.runner import log_files
 from mcp_setpoint.evals.runner.bounded_log import Masks
 from mcp_setpoint.evals.runner.environment import secrets_to_mask
 from mcp_setpoint.journal import runs
-from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.rules.evals.suite import natural, resolve_eval
 from mcp_setpoint.rules.secrets import names_a_secret
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import count
+from mcp_setpoint.view import fit
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60
@@ -116,3 +118,34 @@ def _logs_at(path: Path) -> list[Path]:
     if not found:
         raise SetpointError(f"{path} holds no .log files.", "Name the log files themselves.")
     return sorted(found, key=lambda log: natural(str(log)))
+
+
+@dataclass(frozen=True)
+class LogLine:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class LogView:
+    eval: str
+    run_id: str
+    total_lines: int
+    matches: int | None
+    lines: list[LogLine]
+
+    def text(self) -> str:
+        found = "" if self.matches is None else f", {self.matches} matching"
+        more = " Give `line` to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
+        heading = f"{self.eval} in run {self.run_id}: {count(self.total_lines, 'line')}{found}.{more}"
+        return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
+
+
+def log_view(log: Log, excerpt: Excerpt) -> LogView:
+    lines = [LogLine(number, text if len(text) <= 400 else text[:399] + "…") for number, text in excerpt.lines]
+
+    def around_focus(size: int) -> LogView:
+        start = max(0, min(excerpt.focus - size // 4, len(lines) - size))
+        return LogView(log.name, log.run.id, excerpt.total, excerpt.matches, lines[start : start + size])
+
+    return fit(around_focus, len(lines))

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.evals import accepting
-from mcp_setpoint.evals.following import latest_run
+from mcp_setpoint.evals import locking
+from mcp_setpoint.evals.results import latest_run
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.journal.journal import Journal
@@ -68,11 +68,11 @@ def changed_evals(home: Home) -> list[ChangedEvals]:
 def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
     try:
         with Site(home, workspace) as site:
-            amendments = accepting.amendments(site)
+            amendments = locking.amendments(site)
     except SetpointError as error:
         return ChangedEvals(workspace, [], "", str(error))
     return ChangedEvals(
-        workspace, [change for each in amendments for change in each.changes], accepting.digest(amendments)
+        workspace, [change for each in amendments for change in each.changes], locking.digest(amendments)
     )
 
 

@@ -1,15 +1,20 @@
 """New evals: stubs that fail until they are written, or a wrapper around an existing test command."""
 
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import tomlkit
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
+from mcp_setpoint.rules.evals.suite import in_suite, resolve_suite, suites_holding
+from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.discovery import is_passed_over
 from mcp_setpoint.workspace.files import read_text
@@ -85,3 +90,28 @@ def add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:
     if fresh := [glob for glob in globs if glob not in held]:
         document["lock"] = [*held, *fresh]
         file.write_text(tomlkit.dumps(document), "utf-8")
+
+
+class Made(NamedTuple):
+    suite: str
+    files: list[str]
+    locked: list[str]
+
+
+def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | None) -> Made:
+    if command is not None and (len(evals) != 1 or not command.strip()):
+        raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
+    workspace, suite = survey.site.workspace, _folder(survey, posixpath.normpath(name))
+    globs = tests_behind(command, survey.listed) if command else []
+    files = write_evals(workspace, suite, evals, command)
+    if globs:  # into the suite.toml that governs it: a nearer one would hide that one's services
+        made = in_suite(Survey(survey.site).evals, suite)
+        add_to_lock(workspace, next((e.config.folder for e in made if e.suite == suite), "") or suite, globs)
+    return Made(suite, files, globs)
+
+
+def _folder(survey: Survey, name: str) -> str:
+    suites = suites_holding(survey.eval_paths)
+    if any(f"/{suite}".endswith(f"/{name}") for suite in suites):
+        return resolve_suite(name, suites)
+    return name if evals_root(name) else f"setpoint-evals/{name}"

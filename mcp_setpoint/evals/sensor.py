@@ -11,8 +11,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import run_lock_is_free
 from mcp_setpoint.journal import watches
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.run import Result, is_green, tally
-from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.run import Result, Run, is_green, tally
 from mcp_setpoint.site import Site
 
 _KEPT_SECONDS = 400 * 24 * 3600

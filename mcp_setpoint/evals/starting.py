@@ -1,17 +1,17 @@
-"""Starting a run, or joining the one that is already doing the same."""
+"""Starting a run, joining the one that is already doing the same, or repeating one to bring out flaky evals."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.following import latest_run
 from mcp_setpoint.evals.handover import Order, Worker, next_worker
+from mcp_setpoint.evals.results import Account, account_of, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
-from mcp_setpoint.rules.evals.run_part import Run, State, Terms
+from mcp_setpoint.rules.evals.run import Run, State, Terms
 from mcp_setpoint.rules.evals.suite import Eval, in_suite, resolve_eval
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
@@ -102,3 +102,17 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
         f"Run {active.id} is still going in this workspace, on {difference}.",
         "Wait for it with get_report, or stop it with cancel_run (`report --wait` and `cancel` in a shell).",
     )
+
+
+def worst_of(site: Site, request: Request, times: int, see_through: Callable[[Run, int], Run]) -> Account:
+    """The last run that was not green, or else the last, with the flakiness of them all."""
+    red = None
+    for number in range(1, times + 1):
+        run = see_through(start_run(site, request), number)
+        last = account_of(site, run, window=number)
+        red = red if last.green else last
+        if run.state is not State.FINISHED:
+            break
+        if request.failed_only:  # keep to the first selection, which may have passed by now
+            request = request._replace(only=list(run.terms.evals), failed_only=False)
+    return red._replace(flakes=last.flakes) if red else last

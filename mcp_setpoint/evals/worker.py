@@ -22,7 +22,7 @@ from mcp_setpoint.evals.runner.preparation import (
     unconfined_bench,
 )
 from mcp_setpoint.evals.runner.protection import Breach, Watch, find_guarded
-from mcp_setpoint.evals.runner.schedule_part import Event, run_all
+from mcp_setpoint.evals.runner.schedule import Event, run_all
 from mcp_setpoint.evals.runner.supervisors import Bench
 from mcp_setpoint.evals.sensor import settle_watches
 from mcp_setpoint.evals.survey import Survey
@@ -30,8 +30,7 @@ from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.rules.evals.done import obstacles
 from mcp_setpoint.rules.evals.lock import Lock
-from mcp_setpoint.rules.evals.run import Result, Verdict
-from mcp_setpoint.rules.evals.run_part import Run, State
+from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
 from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.sandbox.mechanism import OFF

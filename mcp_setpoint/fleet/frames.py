@@ -1,24 +1,41 @@
-"""One frame: observe, compare, adjust, write. Any process may try; only the first stores a slot's frame."""
+"""The fleet's frames, and the activity that agents report for them. Of an item, only what is measured is kept.
+
+Any process may make a frame. Only the first stores a slot's.
+"""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from anyio import to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.fleet.declared import require_fleet
-from mcp_setpoint.fleet.history import frame_history
-from mcp_setpoint.fleet.sensing import sense_activity, sense_convergence
-from mcp_setpoint.fleet.sources import write_hotlist
+from mcp_setpoint.fleet.sources import sense_activity, sense_convergence, write_hotlist
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.nudges import cache_nudges
+from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger import fleet as store
+from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet
+from mcp_setpoint.ledger.policies import applied_snapshot
+from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet, Item
 from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
 from mcp_setpoint.rules.fleet.nudge import as_named
+
+AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
+
+
+async def fleet_in_force(connection: AsyncConnection) -> Fleet | None:
+    snapshot = await applied_snapshot(connection)
+    return declared_fleet(snapshot["policy"]) if snapshot else None
+
+
+async def require_fleet(connection: AsyncConnection) -> Fleet:
+    if fleet := await fleet_in_force(connection):
+        return fleet
+    remedy = "The owner lists its channels in policies/fleet.toml, and runs `mcp-setpoint policy apply`."
+    raise SetpointError("The applied policy declares no fleet.", remedy)
 
 
 @dataclass(frozen=True)
@@ -92,3 +109,31 @@ def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | Non
 def seconds_to_next(fleet: Fleet, now: datetime) -> float:
     """At most a minute, so that a new policy or a mended hotlist is soon noticed."""
     return min((slot_start(now, fleet.frame) + fleet.frame - now).total_seconds(), 60)
+
+
+async def frame_history(ledger: Ledger, before: datetime | None, limit: int) -> tuple[Fleet | None, list[Frame]]:
+    """Newest first."""
+    async with ledger.reading() as connection:
+        frames = await latest_frames(connection, before or datetime.max.replace(tzinfo=UTC), limit)
+        return await fleet_in_force(connection), frames
+
+
+async def report_activity(
+    ledger: Ledger, reporter: str, agent: str, channel: str, text: str, self_referential: bool | None, error: bool
+) -> tuple[Fleet, Item]:
+    for what, name in {"agent": agent, "channel": channel}.items():
+        if not name.strip() or not name.isprintable() or len(name) > 200:
+            raise SetpointError(f"{name[:40]!r} cannot name the {what}.", "Give one line of up to 200 characters.")
+    if not text.strip() and self_referential is None:
+        raise SetpointError("The text is empty.", "Give the item's text, or say whether it is self_referential.")
+    async with ledger.reading() as connection:
+        fleet = await require_fleet(connection)
+    item = Item(ledger.clock(), agent.strip(), channel, text, self_referential, error)
+    item = item._replace(self_referential=fleet.is_self_referential(item))
+    async with ledger.writing() as writing:
+        own, all_told = await store.reports_in_last_minute(writing, reporter, item.agent)
+        if own >= fleet.reports_per_minute or all_told >= AGENTS_PER_REPORTER * fleet.reports_per_minute:
+            problem = f"This report was not counted: the limit is {fleet.reports_per_minute} a minute for each agent."
+            raise SetpointError(problem, "Report each finished item once, and wait a minute.")
+        await store.add_report(writing, reporter, item)
+    return fleet, item

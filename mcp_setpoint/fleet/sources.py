@@ -1,19 +1,62 @@
-"""A fleet's own files: its sources and its hotlist. Agents can write them, and what lies beside them."""
+"""A fleet's own files: its sources and its hotlist. Agents can write them, and what lies beside them.
+
+A source that is missing, broken or stale is a fault, and never a quiet fleet.
+"""
 
 import json
 import os
 import stat
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.atomic import replace_file
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.journal import runs
 from mcp_setpoint.rules.autonomy.due import spell_duration
-from mcp_setpoint.rules.fleet.frame import Frame
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.fleet.fleet import Fleet, Item
+from mcp_setpoint.rules.fleet.frame import Fault, Frame, Observation, observe
 from mcp_setpoint.rules.fleet.hotlist import is_hotlist, with_nudges
-from mcp_setpoint.rules.fleet.records import parse
+from mcp_setpoint.rules.fleet.records import parse, read_convergence, read_items
+from mcp_setpoint.site import Site
 
 MAX_BYTES = 256_000_000
+
+
+def sense_activity(fleet: Fleet, reported: list[Item], at: datetime) -> Observation | Fault:
+    """One faulty source spoils the frame: the others alone would look like a lull, in other channels."""
+    found = [reported]
+    for source in fleet.sources:
+        try:
+            found.append(read_items(source, read_source(Path(source.file), at, fleet.stale_after)))
+        except SetpointError as error:
+            return Fault(f"{source.file}: {error}")
+    return observe(fleet, chain.from_iterable(found), at)
+
+
+def sense_convergence(fleet: Fleet, home: Home, at: datetime) -> float | Fault | None:
+    if (goal := fleet.convergence) is None:
+        return None
+    try:
+        if goal.file:
+            return read_convergence(goal, read_source(Path(goal.file), at, fleet.stale_after))
+        with Site(home, Path(goal.workspace or "").resolve()) as site:
+            return _passing_share(site, goal.suite or "", (at - fleet.stale_after).timestamp())
+    except SetpointError as error:
+        return Fault(f"{goal.file or goal.workspace}: {error}")
+
+
+def _passing_share(site: Site, name: str, since: float) -> float:
+    survey = Survey(site)
+    evals = {each.path for each in in_suite(survey.evals, survey.suite(name))}
+    recent = runs.recent(site.journal, site.workspace, limit=50)
+    if not any(run.started_at >= since and evals & run.terms.evals.keys() for run in recent):
+        raise SetpointError(f"The suite {name} has not run within `stale_after`.", "Run it.")
+    last = runs.last_outcomes(site.journal, site.workspace)
+    return sum(last.get(path, False) for path in evals) / len(evals)
 
 
 def read_source(path: Path, at: datetime, stale_after: timedelta) -> str:

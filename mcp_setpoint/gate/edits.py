@@ -4,16 +4,13 @@ import os
 import zlib
 
 from mcp_setpoint.gate.caller import Caller
-from mcp_setpoint.guards.paths import Locked, OffLimits, target_of
-from mcp_setpoint.home.snapshot import Guards
-from mcp_setpoint.journal import locks, setpoints
+from mcp_setpoint.journal import setpoints
 from mcp_setpoint.rules.calls import Edit, ToolCall, lines_changed
 from mcp_setpoint.rules.code_policy import GatePolicy
 from mcp_setpoint.rules.gate.conversation import Conversation, joined
 from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
-from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
-from mcp_setpoint.workspace.files import exists, read_text, real_path
+from mcp_setpoint.workspace.files import read_text
 
 _WAYS = (
     'adopt a suite or a plan with check_gate (with no arguments it lists them); ask the user to say "done = …"; '
@@ -26,24 +23,8 @@ _CLOSED = (
 _OUTGROWN = 'This is more than a small change ({files} files, {lines} lines), so "done" must be defined. Now ' + _WAYS
 
 
-def why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
-    with caller.site() as site:
-        inside: list[tuple[str, Edit]] = []
-        off_limits = OffLimits(site.home.root, site.workspace, guards.protect)
-        locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
-        for edit in call.edits:
-            if not edit.path or "\0" in edit.path:
-                return "There is no telling which file this edit is for. Give its path."
-            deletes = edit.removes_file and exists(caller.cwd / edit.path)
-            target = target_of(caller.cwd, edit.path, removes=deletes)
-            if why := off_limits.why_not(target) or locked.why_not(target):
-                return why
-            landings = [path for path in map(real_path, target.names) if is_under(path, str(site.workspace))]
-            inside += [(os.path.relpath(path, site.workspace), edit) for path in landings[:1]]
-        return _pass_gate(caller, site, inside, call) if inside else None
-
-
-def _pass_gate(caller: Caller, site: Site, edits: list[tuple[str, Edit]], call: ToolCall) -> str | None:
+def pass_gate(caller: Caller, site: Site, inside: list[Edit], call: ToolCall) -> str | None:
+    edits = [(edit.path, edit) for edit in inside]
     policy, code = site.policy.gate, [(path, edit) for path, edit in edits if not defines_done(path)]
     with site.journal.writing():
         before = caller.recall(site)

@@ -96,8 +96,7 @@ def _judge(site: Site, conversation: Conversation, *, enforce: bool) -> tuple[En
 
 
 def _last_account(site: Site, suite: str) -> Account | None:
-    from mcp_setpoint.evals.following import find_run
-    from mcp_setpoint.evals.results import account_of
+    from mcp_setpoint.evals.results import account_of, find_run
 
     run = runs.latest_of(site.journal, site.workspace, suite)
     return account_of(site, find_run(site, run.id)) if run else None

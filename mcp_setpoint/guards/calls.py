@@ -10,6 +10,7 @@ from mcp_setpoint.guards.named_files import why_private
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards, read_guards
 from mcp_setpoint.rules.calls import NO_COMMAND, ToolCall, plain_name
+from mcp_setpoint.workspace.files import exists
 
 if TYPE_CHECKING:
     from mcp_setpoint.rules.shell.meaning import Line
@@ -85,15 +86,34 @@ def _why_not_change(caller: Caller, call: ToolCall, line: "Line | None", guards:
         if why := why_not_write(caller, line, guards):
             return why
         call = call._replace(edits=edits_of(line))
-    if call.edits:
-        from mcp_setpoint.gate.edits import why_not_edit
-
-        if why := why_not_edit(caller, call, guards):
-            return why
+    if call.edits and (why := _why_not_edit(caller, call, guards)):
+        return why
     if _may_write_unseen(call, line):
         with caller.site() as site:
             caller.lets_command_run(site)
     return None
+
+
+def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
+    """First whether each file is the agent's to change, then whether the gate is open for those in the workspace."""
+    from mcp_setpoint.gate.edits import pass_gate
+    from mcp_setpoint.guards.paths import Locked, OffLimits, target_of
+    from mcp_setpoint.journal import locks
+
+    with caller.site() as site:
+        off_limits = OffLimits(site.home.root, site.workspace, guards.protect)
+        locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
+        inside = []
+        for edit in call.edits:
+            if not edit.path or "\0" in edit.path:
+                return "There is no telling which file this edit is for. Give its path."
+            deletes = edit.removes_file and exists(caller.cwd / edit.path)
+            target = target_of(caller.cwd, edit.path, removes=deletes)
+            if why := off_limits.why_not(target) or locked.why_not(target):
+                return why
+            if path := target.path_in(site.workspace):
+                inside.append(edit._replace(path=path))
+        return pass_gate(caller, site, inside, call) if inside else None
 
 
 def _may_write_unseen(call: ToolCall, line: "Line | None") -> bool:

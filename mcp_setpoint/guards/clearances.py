@@ -45,7 +45,7 @@ def _other_folder(cwd: Path, workspace: Path, *, by_repository: bool) -> str | N
 
 
 async def _spend_here(home: Home, workspace: Path, needs: Needs, id: str | None) -> list[str]:
-    from mcp_setpoint.autonomy.spending import spend_clearances
+    from mcp_setpoint.autonomy.clearances import spend_clearances
     from mcp_setpoint.ledger.ledger import open_ledger
     from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 

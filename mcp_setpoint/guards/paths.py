@@ -24,6 +24,13 @@ class Target(NamedTuple):
     names: Sequence[str]  # absolute: where it would land, then the names on the way there
     removes: bool
 
+    def path_in(self, workspace: Path) -> str | None:
+        """Where it would land, from the workspace. None if that is outside it."""
+        for name in map(real_path, self.names):
+            if is_under(name, str(workspace)):
+                return os.path.relpath(name, workspace)
+        return None
+
 
 def target_of(cwd: Path, path: str, *, removes: bool) -> Target:
     """A client may tidy `..` before it follows links, or after."""

@@ -3,8 +3,8 @@
 import os
 import socket
 
+from mcp_setpoint.autonomy.clearances import spend_clearances
 from mcp_setpoint.autonomy.in_force import policy_in_force
-from mcp_setpoint.autonomy.spending import spend_clearances
 from mcp_setpoint.clients.team_terms import Seat, Spending, Spent, Steering, TeamGuards, TeamPolicy
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
@@ -13,8 +13,8 @@ from mcp_setpoint.home.snapshot import guards_in
 from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
+from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.autonomy.prediction import Filer
-from mcp_setpoint.sandbox.limits import PACKAGE
 
 
 async def policy_for_hooks(ledger: Ledger, home: Home, agent: str) -> TeamPolicy:

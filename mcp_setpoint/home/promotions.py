@@ -9,7 +9,7 @@ import tomlkit
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import Files, OwnerFile
-from mcp_setpoint.rules.autonomy.action_types import canonical
+from mcp_setpoint.rules.autonomy.policy import canonical
 
 FILE = "policies/autonomy.toml"
 

@@ -6,13 +6,13 @@ from posixpath import normpath
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from mcp_setpoint.rules.autonomy.check import Check
 from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.rules.autonomy.due import parse_duration
-from mcp_setpoint.rules.autonomy.policy import Action, Effect, Lapses, Policy, Promotion, Thresholds
+from mcp_setpoint.rules.autonomy.policy import Action, Check, Effect, Lapses, Policy, Promotion, Thresholds
 from mcp_setpoint.rules.fleet.controller import Gains
 from mcp_setpoint.rules.fleet.fleet import Aim, Fleet, Goal, Source
 from mcp_setpoint.rules.fleet.nudge import only_named
+from mcp_setpoint.rules.notify import Channel, Kind, Notifying
 
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:
@@ -84,3 +84,15 @@ def _frozen(table: dict[str, Any]) -> dict[str, Any]:
 
 def _duration(text: str) -> timedelta:
     return parse_duration(text) or timedelta(0)
+
+
+def notifying_of(snapshot: dict[str, Any] | None) -> Notifying:
+    if not snapshot or not (table := snapshot["policy"].get("notify")):
+        return Notifying()
+    channels = table["channels"].items()
+    return Notifying(
+        tuple(Channel(name, each["secret"], frozenset(map(Kind, each["kinds"]))) for name, each in channels),
+        table["console"],
+        parse_duration(table["at_most_every"]) or Notifying.at_most_every,
+        parse_duration(table["give_up_after"]) or Notifying.give_up_after,
+    )

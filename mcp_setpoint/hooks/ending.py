@@ -56,7 +56,7 @@ def _notices(ending: Ending) -> Iterator[str]:
 def _report(ending: Ending) -> str:
     if ending.account is None:
         return ending.reason or "It has not been run. Call run_evals."
-    from mcp_setpoint.evals.reporting_view import short_report
+    from mcp_setpoint.evals.report import short_report
 
     return short_report(ending.account).text()
 

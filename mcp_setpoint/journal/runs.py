@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import WINDOW, Past
-from mcp_setpoint.rules.evals.run import Result, Verdict
-from mcp_setpoint.rules.evals.run_part import Run, State, Terms
+from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Verdict
 from mcp_setpoint.rules.globs import is_under
 
 _RUN = (

@@ -1,8 +1,11 @@
-"""The chain of events. Each hash covers its event and the hash before it, so an edit shows in all that follow."""
+"""The chain of events. Each hash covers its event and the hash before it, so an edit shows in all that follow.
+
+It is read a page at a time, by place in the chain, so that a page costs the same anywhere.
+"""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +18,7 @@ from mcp_setpoint.ledger.tables import events, head
 VERSION = 1  # of an event's fields and bodies
 _HASHED = ("seq", "version", "at", "kind", "subject", "actor", "policy", "body")
 _ADD_EVENT, _MOVE_HEAD = insert(events), update(head)
+PAGE = 500
 
 
 def link(previous: str, event: Mapping[Any, Any]) -> str:
@@ -58,3 +62,40 @@ class Writing:
         await self.connection.execute(_ADD_EVENT, event | {"hash": self.hash})
         await self.connection.execute(_MOVE_HEAD, {"seq": self.seq, "hash": self.hash, "policy": self.policy})
         return self.seq
+
+
+@dataclass(frozen=True)
+class Event:
+    seq: int
+    version: int
+    at: datetime
+    kind: str
+    subject: str
+    actor: str
+    policy: str | None
+    body: str  # JSON, as the very text that was hashed
+    hash: str
+
+
+async def oldest(connection: AsyncConnection, after: int | None) -> list[Event]:
+    query = select(events).order_by(events.c.seq).limit(PAGE)
+    if after is not None:
+        query = query.where(events.c.seq > after)
+    return [Event(*row) for row in await connection.execute(query)]
+
+
+async def newest(connection: AsyncConnection, before: int | None, subject: str | None, limit: int) -> list[Event]:
+    query = select(events).order_by(events.c.seq.desc()).limit(limit)
+    if before is not None:
+        query = query.where(events.c.seq < before)
+    if subject is not None:
+        query = query.where(events.c.subject == subject)
+    return [Event(*row) for row in await connection.execute(query)]
+
+
+async def in_order(connection: AsyncConnection) -> AsyncIterator[Event]:
+    after = None
+    while page := await oldest(connection, after):
+        for event in page:
+            yield event
+        after = page[-1].seq

@@ -8,7 +8,7 @@ from sqlalchemy import Table, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.ledger.events import PAGE
+from mcp_setpoint.ledger.chain import PAGE
 from mcp_setpoint.ledger.tables import head, metadata
 
 

@@ -1,17 +1,22 @@
-"""The events that the owner is told of, joined to the present state so that what no longer matters is left out."""
+"""The events that the owner is told of, and how far each channel has been told.
+
+Events are joined to the present state, so that what no longer matters is left out. Telling is outside the chain.
+"""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row
-from mcp_setpoint.ledger.tables import action_types, events, policies, predictions
+from mcp_setpoint.ledger.tables import action_types, deliveries, events, policies, predictions
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
+from mcp_setpoint.rules.notify import Progress
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,24 @@ async def applications(connection: AsyncConnection) -> AsyncGenerator[tuple[int,
     rows = await connection.execute(select(events.c.seq, events.c.at, events.c.subject).where(*applied))
     for seq, at, digest in sorted(map(tuple, rows), reverse=True):  # ORDER BY could make it scan the chain
         yield seq, at, (await connection.execute(select(policies.c.snapshot).filter_by(digest=digest))).scalar_one()
+
+
+async def progress_of(connection: AsyncConnection, channel: str) -> Progress:
+    row = (await connection.execute(select(deliveries).filter_by(channel=channel))).mappings().first()
+    return Progress(**row) if row else Progress(channel)
+
+
+async def advance(writing: Writing, before: Progress, after: Progress) -> bool:
+    """False, and nothing changes, if another process has had a turn since `before`."""
+    if (await progress_of(writing.connection, before.channel)).turn != before.turn:
+        return False
+    await store(writing, after)
+    return True
+
+
+async def store(writing: Writing, progress: Progress) -> None:
+    row: dict[str, Any] = asdict(progress)
+    if not (
+        await writing.connection.execute(update(deliveries).filter_by(channel=progress.channel).values(row))
+    ).rowcount:
+        await writing.connection.execute(insert(deliveries), row)

@@ -9,8 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import predictions, readings
+from mcp_setpoint.rules.autonomy.grading import next_reading
 from mcp_setpoint.rules.autonomy.life import State
-from mcp_setpoint.rules.autonomy.measuring import next_reading
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 
 _TOO_FAR = timedelta(hours=2)  # no retry is put off for so long, except by a clock that was ahead

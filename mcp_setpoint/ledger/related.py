@@ -8,8 +8,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row
 from mcp_setpoint.ledger.tables import predictions, subjects
+from mcp_setpoint.rules.autonomy.decision import Ending, Precedent
 from mcp_setpoint.rules.autonomy.life import State
-from mcp_setpoint.rules.autonomy.precedents import Ending, Precedent
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.subjects import keys_to_seek, keys_to_store

@@ -3,12 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
-from mcp_setpoint.rules.autonomy.check import Check
 from mcp_setpoint.rules.autonomy.decision import Reason, Rule
 from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.policy import Check
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Confirmer, Filer, Prediction
 from mcp_setpoint.rules.autonomy.request import Request
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.standing import Grade
 
 _AS_THEY_ARE = (
     *("id", "filed_at", "moved_at", "lapses_at", "cleared_at", "taken_at", "acting_in", "acting_until"),

@@ -1,5 +1,6 @@
 """An action type's standing, from indexes and running sums: its cost does not grow with the history."""
 
+import json
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -8,25 +9,29 @@ from sqlalchemy import ScalarSelect, bindparam, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
-from mcp_setpoint.ledger.tables import action_types, predictions, readings, tallies
+from mcp_setpoint.ledger.tables import action_types, events, predictions, readings, tallies
 from mcp_setpoint.rules.autonomy.due import today
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.policy import Policy, Thresholds
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
-from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally, bucket_of
-from mcp_setpoint.rules.autonomy.standing import Standing
+from mcp_setpoint.rules.autonomy.standing import Grade, Mark, Record, Standing, Tally, bucket_of
 
 column = predictions.c
+_UNATTENDED = column.cleared_by == Clearer.AUTONOMY
+_TYPE_OF_READING = select(column.action_type).where(column.id == readings.c.id).scalar_subquery()
+_ENROLLED = select(action_types.c.name).filter_by(name=bindparam("name"))
+_VOUCHED_FOR = column.confirmed & (column.confirmed_by.is_not(None) | ~column.check_fixed)  # as Prediction has it
+_IN_FLIGHT = select(func.count()).where(
+    column.action_type == bindparam("name"),
+    column.state.in_((State.CLEARED, State.UNKNOWN, State.TAKEN)),
+    func.coalesce(column.cleared_by, "") == Clearer.AUTONOMY,  # so that the index by state is used, which is narrower
+)
 
 
 def _count(*conditions: Any) -> ScalarSelect[int]:
     return select(func.count()).where(column.action_type == bindparam("name"), *conditions).scalar_subquery()
 
 
-_UNATTENDED = column.cleared_by == Clearer.AUTONOMY
-_TYPE_OF_READING = select(column.action_type).where(column.id == readings.c.id).scalar_subquery()
-_ENROLLED = select(action_types.c.name).filter_by(name=bindparam("name"))
-_VOUCHED_FOR = column.confirmed & (column.confirmed_by.is_not(None) | ~column.check_fixed)  # as Prediction has it
 _HOLDS = select(
     _ENROLLED.with_only_columns(action_types.c.tripped_by).scalar_subquery(),
     _ENROLLED.with_only_columns(action_types.c.reset_note).scalar_subquery(),
@@ -34,11 +39,6 @@ _HOLDS = select(
     _count(column.state == State.UNKNOWN, column.acting_in.is_(None)),
     _count(_UNATTENDED, column.cleared_at >= bindparam("today"), column.cleared_at < bindparam("tomorrow")),
     select(func.count()).where(readings.c.failures > 0, bindparam("name") == _TYPE_OF_READING).scalar_subquery(),
-)
-_IN_FLIGHT = select(func.count()).where(
-    column.action_type == bindparam("name"),
-    column.state.in_((State.CLEARED, State.UNKNOWN, State.TAKEN)),
-    func.coalesce(column.cleared_by, "") == Clearer.AUTONOMY,  # so that the index by state is used, which is narrower
 )
 
 
@@ -128,3 +128,20 @@ async def tally(writing: Writing, prediction: Prediction, sign: int) -> None:
     added = {name: tallies.c[name] + amount for name, amount in amounts.items()}
     if not (await writing.connection.execute(update(tallies).filter_by(**key).values(added))).rowcount:
         await writing.connection.execute(insert(tallies), key | amounts)
+
+
+async def types_filed_by(connection: AsyncConnection, agent: str) -> set[str]:
+    """One pass over the agent's predictions, however many types the others have invented."""
+    return set(await connection.scalars(select(predictions.c.action_type).filter_by(agent=agent).distinct()))
+
+
+async def is_filed_by(connection: AsyncConnection, agent: str, id: str) -> bool:
+    return await connection.scalar(select(predictions.c.id).filter_by(id=id, agent=agent)) is not None
+
+
+async def was_reset_for(connection: AsyncConnection, agent: str, action_type: str) -> bool:
+    """Whether the trip that the owner last reset came of this agent's prediction."""
+    reset = select(action_types.c.reset_seq).filter_by(name=action_type).scalar_subquery()
+    trips = select(events.c.body).filter_by(subject=action_type, kind="breaker.tripped").where(events.c.seq < reset)
+    trip = await connection.scalar(trips.order_by(events.c.seq.desc()).limit(1))
+    return trip is not None and await is_filed_by(connection, agent, json.loads(trip)["prediction"])

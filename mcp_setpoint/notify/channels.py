@@ -1,20 +1,18 @@
 """Whether the channels work: by their latest delivery, or by trying each now."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import anyio
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.notifying import notifying_of
-from mcp_setpoint.ledger import deliveries
+from mcp_setpoint.home.resolved import notifying_of
+from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.notify.delivering import fault_in_sending
-from mcp_setpoint.notify.sending import NO_APPRISE, has_apprise
+from mcp_setpoint.notify.delivery import NO_APPRISE, fault_in_sending, has_apprise
 from mcp_setpoint.owner.passphrase import Owner
-from mcp_setpoint.rules.messages import trial_message
-from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault
+from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault, trial_message
 
 
 async def delivery_faults(ledger: Ledger) -> list[DeliveryFault]:
@@ -23,7 +21,7 @@ async def delivery_faults(ledger: Ledger) -> list[DeliveryFault]:
         names = [channel.name for channel in notifying_of(await applied_snapshot(connection)).channels]
         if names and not has_apprise():
             return [delivery_fault(name, " ".join(NO_APPRISE)) for name in names]
-        latest = [await deliveries.progress_of(connection, name) for name in names]
+        latest = [await notifications.progress_of(connection, name) for name in names]
     return [delivery_fault(each.channel, each.fault) for each in latest if each.fault]
 
 
@@ -41,10 +39,29 @@ async def try_channels(ledger: Ledger, home: Home, owner: Owner) -> dict[str, st
         message = trial_message(channel.name, settings.console)
         fault = faults[channel.name] = await fault_in_sending(home, channel, message)
         async with ledger.writing() as writing:
-            progress = replace(await deliveries.progress_of(writing.connection, channel.name), fault=fault)
-            await deliveries.store(writing, progress if fault else replace(progress, failures=0, next_at=None))
+            progress = replace(await notifications.progress_of(writing.connection, channel.name), fault=fault)
+            await notifications.store(writing, progress if fault else replace(progress, failures=0, next_at=None))
 
     async with anyio.create_task_group() as group:
         for channel in settings.channels:
             group.start_soon(try_one, channel)
     return faults
+
+
+@dataclass(frozen=True)
+class TrialView:
+    channel: str
+    delivered: bool
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class TrialsView:
+    channels: list[TrialView]
+
+    def text(self) -> str:
+        return "\n".join(f"{it.channel}: {'sent.' if it.delivered else f'failed. {it.fault}'}" for it in self.channels)
+
+
+def trials_view(faults: dict[str, str | None]) -> TrialsView:
+    return TrialsView([TrialView(name, fault is None, fault) for name, fault in faults.items()])

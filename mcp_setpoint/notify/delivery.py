@@ -1,24 +1,98 @@
-"""What one channel has yet to be told. This only reads, and only what is committed."""
+"""Telling each channel its news: gathering what it has yet to be told, and sending that.
+
+No transaction is open while a message is on its way. Apprise blocks and logs, so it gets a process of its own.
+"""
 
 import json
+import re
+import subprocess
+import sys
 from contextlib import aclosing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
+from typing import Any
 
+import anyio
+from anyio import to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.oversight import read_review
-from mcp_setpoint.home.notifying import notifying_of
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, read_secrets
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.gate.notes import recent_blocks
+from mcp_setpoint.home.applying import lacks_policy
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.resolved import notifying_of
 from mcp_setpoint.journal.notes import Block
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.chain import chain_end
+from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.notifications import Stretch
+from mcp_setpoint.ledger.policies import applied_snapshot
+from mcp_setpoint.notify import apprise_process
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
-from mcp_setpoint.rules.autonomy.review import PERIOD
-from mcp_setpoint.rules.notify import Channel, Kind, Notice, Progress
+from mcp_setpoint.rules.autonomy.status import PERIOD
+from mcp_setpoint.rules.notify import Channel, Kind, Message, Notice, Progress, message_of
 
+PATIENCE = 30.0
+CLAIM = timedelta(seconds=2 * PATIENCE)  # after this, its holder is taken for dead
+_READ_AGAIN = 200  # so many events with no news are cheaper to read again than to take the ledger's lock for
 _ENDINGS = {State.FAILED: "It failed. ", State.UNKNOWN: "Whether it happened is unknown: settle it. "}
+NO_APPRISE = (
+    "Apprise is not installed.",
+    "In the clone of mcp-setpoint, add the extra: `pipx install --force '.[notify]'`.",
+)
+
+
+async def deliver_news(ledger: Ledger, home: Home) -> None:
+    """One round: at most one message to each channel, all at once."""
+    async with ledger.reading() as connection:
+        snapshot = await applied_snapshot(connection) or {}
+    channels = notifying_of(snapshot).channels
+    if lacks_policy(home, snapshot or None):  # and so perhaps a new channel's secret, which another replica has
+        known = (await to_thread.run_sync(read_secrets, home)).by_name
+        channels = tuple(channel for channel in channels if known.get(channel.secret))
+    blocks = await to_thread.run_sync(_blocks, home) if any(Kind.BLOCKED in it.kinds for it in channels) else []
+    async with anyio.create_task_group() as group:
+        for channel in channels:
+            group.start_soon(_deliver, ledger, home, snapshot, channel, blocks)
+
+
+async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[Block]) -> None:
+    settings, now = notifying_of(snapshot), ledger.clock()
+    async with ledger.reading() as connection:
+        told = await notifications.progress_of(connection, channel.name)
+        if not told.is_free(now, settings.at_most_every):
+            return
+        notices, reached = await gather(connection, channel, told, blocks, now - settings.give_up_after, now)
+    if not notices and reached.told_seq - told.told_seq < _READ_AGAIN:
+        return
+    async with ledger.writing() as writing:
+        held = told.claimed(writing.now + CLAIM) if notices else reached.claimed(writing.now)
+        if not await notifications.advance(writing, told, held) or not notices:
+            return
+    fault = await fault_in_sending(home, channel, message_of(notices, settings.console))
+    async with ledger.writing() as writing:
+        ended = told.failed(fault, writing.now) if fault else reached.delivered(writing.now + settings.at_most_every)
+        await notifications.advance(writing, held, ended)
+
+
+async def fault_in_sending(home: Home, channel: Channel, message: Message) -> str | None:
+    """secrets.env is read each time, so mending a URL needs no restart."""
+    try:
+        await send(await to_thread.run_sync(read_secrets, home), channel.secret, message)
+    except SetpointError as error:
+        return str(error)
+    return None
+
+
+def _blocks(home: Home) -> list[Block]:
+    try:
+        return recent_blocks(home)
+    except SetpointError:  # the code loop says so at every call, and the ledger's news must still go out
+        return []
 
 
 async def gather(
@@ -81,3 +155,35 @@ def _time_of(block: Block) -> datetime:
 
 def _cause(prediction: Prediction) -> str:
     return f"Graded {prediction.grade}. " if prediction.state is State.GRADED else f"Now {prediction.state}. "
+
+
+def has_apprise() -> bool:
+    return find_spec("apprise") is not None
+
+
+async def send(secrets: Secrets, secret: str, message: Message) -> None:
+    """The URL goes by standard input, where no list of processes shows it."""
+    parcel = json.dumps({"url": secrets.value(secret).strip(), "title": message.title, "body": message.body}).encode()
+    command = [sys.executable, "-P", apprise_process.__file__]  # -P: nothing is imported from beside it
+    check = f"Check {secret} in secrets.env and the service, then run `mcp-setpoint notify test`."
+    try:
+        with anyio.fail_after(PATIENCE):
+            ended = await anyio.run_process(command, input=parcel, stderr=subprocess.DEVNULL, check=False, cwd="/")
+    except TimeoutError:
+        raise SetpointError(f"The service did not answer in {PATIENCE:g} s.", check) from None
+    except (OSError, anyio.BrokenResourceError) as error:
+        raise SetpointError("Apprise could not be started.", "Check the free memory and the installation.") from error
+    if ended.returncode:
+        raise _fault(ended.returncode, ended.stdout.decode(errors="replace"), secret, check)
+
+
+def _fault(status: int, output: str, secret: str, check: str) -> SetpointError:
+    if status == apprise_process.NO_APPRISE:
+        return SetpointError(*NO_APPRISE)
+    if status == apprise_process.BAD_URL:
+        return SetpointError(f"{secret} is not a URL that Apprise can use here.", "Mend it in secrets.env.")
+    if status != apprise_process.REFUSED:
+        return SetpointError(f"Apprise ended with status {status}.", check)
+    if answer := re.search(r"^\d{3}$", output, re.MULTILINE):
+        return SetpointError(f"The service answered with HTTP status {answer[0]}.", check)
+    return SetpointError("The service could not be reached, or did not take the message.", check)

@@ -1,22 +1,62 @@
-"""The verdict on a ledger, and its events as JSON Lines or CSV."""
+"""Checking the ledger, and exporting its events. None of this writes, so none needs the passphrase."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from mcp_setpoint.ledger.audit import Audit
-from mcp_setpoint.ledger.events import Event
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.ledger import chain
+from mcp_setpoint.ledger.audit import Audit, audit_ledger
+from mcp_setpoint.ledger.chain import Event
+from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.text import count, inert
 
 CSV_HEADER = ",".join(field.name for field in fields(Event))
-
 # A spreadsheet that splits on semicolons or tabs starts a new cell in the middle of ours.
 # An apostrophe gets one too, so that taking them out again is exact.
 _FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[=+\-@'])""")
+
+
+@dataclass(frozen=True)
+class EventPage:
+    events: list[Event]
+    older: int | None  # the next page's `before`, if there is one
+
+
+async def verify_ledger(ledger: Ledger, expected: str | None = None) -> Audit:
+    """`expected` is an earlier head, or the start of one, that the chain must pass through."""
+    if expected is not None and not re.fullmatch(r"[0-9a-f]{16,64}", expected := expected.strip().lower()):
+        raise SetpointError(
+            f"{expected[:80]!r} is not a hash.",
+            "Give a head that `audit verify` printed: at least its first 16 digits.",
+        )
+    async with ledger.reading() as connection:
+        return await audit_ledger(connection, expected)
+
+
+async def all_events(ledger: Ledger, after: int | None = None) -> AsyncIterator[list[Event]]:
+    """Oldest first, in pages. No transaction stays open while a slow reader takes one."""
+    while True:
+        async with ledger.reading() as connection:
+            page = await chain.oldest(connection, after)
+        yield page
+        if len(page) < chain.PAGE:
+            return
+        after = page[-1].seq
+
+
+async def recent_events(
+    ledger: Ledger, before: int | None = None, subject: str | None = None, limit: int = 50
+) -> EventPage:
+    """Newest first. A subject is a prediction's id, an action type, a policy's digest or a token's name."""
+    limit = max(1, min(limit, chain.PAGE))
+    async with ledger.reading() as connection:
+        found = await chain.newest(connection, before, subject, limit + 1)
+    return EventPage(found[:limit], found[limit - 1].seq if len(found) > limit else None)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from mcp_setpoint.home.applying import (
     sound_copies,
     write_snapshot,
 )
-from mcp_setpoint.home.difference import difference_in
-from mcp_setpoint.home.draft import Draft, check_files
+from mcp_setpoint.home.draft import Draft, check_files, difference_in
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import differing, hashes, read_files
 from mcp_setpoint.home.resolved import autonomy_policy
@@ -24,7 +23,7 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot, record_policy
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.owner.passphrase import Owner
-from mcp_setpoint.rules.autonomy.breaker import LOOK_BACK, trips_on_promotion
+from mcp_setpoint.rules.autonomy.grading import LOOK_BACK, trips_on_promotion
 from mcp_setpoint.rules.autonomy.standing import appraisal
 
 

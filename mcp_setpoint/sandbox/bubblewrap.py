@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_setpoint.sandbox.limits import PACKAGE, Jail, Limits, is_within
+from mcp_setpoint.package import PACKAGE
+from mcp_setpoint.sandbox.limits import Jail, Limits, is_within
 
 _TMP = Path("/tmp")
 _MOST_MOUNTS = 300  # each makes the next one slower; guarded paths past these are watched instead

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-PACKAGE = Path(__file__).resolve().parent.parent
+from mcp_setpoint.package import PACKAGE
 
 # Where clients keep their hooks and their list of servers, from a workspace or from the user's folder.
 HOOK_SETTINGS = (

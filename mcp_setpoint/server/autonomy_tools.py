@@ -86,7 +86,7 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         context: Context, id: str, wait_seconds: WaitSeconds = 0
     ) -> Annotated[CallToolResult, PredictionView]:
         from mcp_setpoint.autonomy.clearances import take_action
-        from mcp_setpoint.autonomy.listing import require_visible
+        from mcp_setpoint.autonomy.status import require_visible
         from mcp_setpoint.autonomy.waiting import Wait
 
         until, progress = anyio.current_time() + wait_seconds, _Progress(context, wait_seconds)
@@ -100,8 +100,8 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
 
     @server.tool(description=GRADE_PREDICTION, annotations=RECORDS)
     async def grade_prediction(id: str, grade: str, evidence: str) -> Annotated[CallToolResult, PredictionView]:
-        from mcp_setpoint.autonomy.grading_part import grade_prediction
-        from mcp_setpoint.autonomy.listing import require_visible
+        from mcp_setpoint.autonomy.grading import grade_prediction
+        from mcp_setpoint.autonomy.status import require_visible
 
         ledger, home = await backend.current(), backend.places.home
         await require_visible(ledger, id, backend.sees_only())
@@ -115,7 +115,7 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         due_only: bool = False,
         cursor: str | None = None,
     ) -> Annotated[CallToolResult, PredictionsView]:
-        from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
+        from mcp_setpoint.autonomy.status import find_prediction, list_predictions
 
         ledger, home = await backend.current(), backend.places.home
         agent = backend.sees_only()
@@ -137,8 +137,7 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     async def get_autonomy_status(
         action_type: str | None = None, agent: str | None = None
     ) -> Annotated[CallToolResult, StatusView]:
-        from mcp_setpoint.autonomy.status import read_own_status
-        from mcp_setpoint.autonomy.status_part import read_status
+        from mcp_setpoint.autonomy.status import read_own_status, read_status
 
         ledger, home = await backend.current(), backend.places.home
         if (own := backend.sees_only()) is None:

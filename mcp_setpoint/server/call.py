@@ -10,15 +10,14 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from mcp_setpoint.at_site import at_site
-from mcp_setpoint.evals import following
-from mcp_setpoint.evals.reporting_view import short_report
+from mcp_setpoint.evals import results
+from mcp_setpoint.evals.report import short_report
 from mcp_setpoint.evals.results import account_of
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.server.claims import CONVERSATION
 from mcp_setpoint.server.tools import reply
-from mcp_setpoint.site import Site
+from mcp_setpoint.site import Site, at_site
 
 Text = Annotated[str, Field(max_length=4000)]
 WaitSeconds = Annotated[float, Field(ge=0, le=3600)]
@@ -38,11 +37,11 @@ class Call:
         reserve = max(0.5, 2 * (time.monotonic() - self.began))
         with anyio.move_on_after(self.began + wait - reserve - time.monotonic()):
             await self._follow(run, context)
-        return reply(await self.do(lambda site: short_report(account_of(site, following.find_run(site, run.id)))))
+        return reply(await self.do(lambda site: short_report(account_of(site, results.find_run(site, run.id)))))
 
     async def _follow(self, run: Run, context: Context) -> None:
         seen, told, beats, pause = 0, 0.0, 0, 0.02
-        while not (now := await self.do(partial(following.progress, run=run, seen=seen))).ended:
+        while not (now := await self.do(partial(results.progress, run=run, seen=seen))).ended:
             seen += len(now.results)
             if now.results or time.monotonic() - told > 2:
                 # Progress must rise with every notice, and some clients drop a call that sends none.

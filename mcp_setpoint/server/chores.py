@@ -39,7 +39,7 @@ async def keep_notifying(backend: Backend) -> None:
     async def notify() -> float:
         if not _may_notify(backend):
             return 10 * _POLL_SECONDS
-        from mcp_setpoint.notify.delivering import deliver_news
+        from mcp_setpoint.notify.delivery import deliver_news
 
         await deliver_news(await backend.ledger(), backend.places.home)
         return 2 * _POLL_SECONDS

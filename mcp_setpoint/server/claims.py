@@ -6,11 +6,10 @@ from typing import Any
 
 from mcp.types import CallToolResult, InputRequiredResult
 
-from mcp_setpoint.at_site import at_site
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
-from mcp_setpoint.site import Site
+from mcp_setpoint.site import Site, at_site
 
 CONVERSATION = ContextVar("conversation", default=WORKSPACE)
 Result = CallToolResult | InputRequiredResult

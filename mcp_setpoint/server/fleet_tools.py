@@ -24,7 +24,7 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
     async def report_activity(
         agent: str, channel: str, text: str = "", self_referential: bool | None = None, error: bool = False
     ) -> Annotated[CallToolResult, ReportedView]:
-        from mcp_setpoint.fleet.reporting import report_activity
+        from mcp_setpoint.fleet.frames import report_activity
 
         ledger, reporter = await backend.ledger(), backend.agent()
         fleet, item = await report_activity(ledger, reporter, agent, channel, text, self_referential, error)

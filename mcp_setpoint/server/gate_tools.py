@@ -1,20 +1,27 @@
-"""The tools that open and close the gate, and that leave notes."""
+"""The tools that open and close the gate, and that leave notes.
 
-from typing import Annotated
+They may ask the user through the client. An answer does not prove that a person gave it, so none approves an action.
+"""
 
+from typing import Annotated, Any
+
+from mcp.server.elicitation import AcceptedElicitation
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
+from pydantic import BaseModel, Field
 
-from mcp_setpoint.evals import accepting
+from mcp_setpoint.evals import locking
+from mcp_setpoint.evals.locking import Amendment, digest
 from mcp_setpoint.gate import adoption, notes
-from mcp_setpoint.gate.drafts import Draft
-from mcp_setpoint.gate.notes_view import BlockedView, LessonsView, blocked_view, lessons_view
+from mcp_setpoint.gate.adoption import Draft
+from mcp_setpoint.gate.notes import BlockedView, LessonsView, blocked_view, lessons_view
 from mcp_setpoint.gate.views import GateView, gate_view
 from mcp_setpoint.places import Places
-from mcp_setpoint.server.asking import Answer, about_changes, about_draft, agreed, ask
+from mcp_setpoint.rules.gate.setpoint import Kind
 from mcp_setpoint.server.call import Call, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import inert, some_of
 
 CHECK_GATE = (
     'Call before you edit code. The gate opens once "done" is defined for this task. Adopt one of: suite (a folder of '
@@ -33,8 +40,8 @@ REPORT_BLOCKED = (
 
 
 def add_gate_tools(server: StrictServer, places: Places) -> None:
-    async def changed_evals(suite: str | None) -> list[accepting.Amendment]:
-        return await Call(places).do(lambda site: accepting.amendments(site, suite)) if suite else []
+    async def changed_evals(suite: str | None) -> list[locking.Amendment]:
+        return await Call(places).do(lambda site: locking.amendments(site, suite)) if suite else []
 
     async def drafted(suite: str | None, plan: str | None, done_when: str | None) -> Draft | None:
         proposal = adoption.Proposal(None, suite or None, plan or None, done_when or None)
@@ -42,14 +49,14 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
 
     def ask_the_user(
         context: Context,
-        changed: Annotated[list[accepting.Amendment], Resolve(changed_evals)],
+        changed: Annotated[list[locking.Amendment], Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
     ) -> Elicit[Answer] | Answer:
         return ask(context, " ".join(filter(None, (about_changes(changed), about_draft(draft)))))
 
     @server.tool(description=CHECK_GATE, annotations=RECORDS)
     async def check_gate(
-        changed: Annotated[list[accepting.Amendment], Resolve(changed_evals)],
+        changed: Annotated[list[locking.Amendment], Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
         answer: Annotated[ElicitationResult[Answer], Resolve(ask_the_user)],
         task: Text | None = None,
@@ -58,7 +65,7 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
         done_when: Text | None = None,
     ) -> Annotated[CallToolResult, GateView]:
         def check(site: Site) -> adoption.Gate:
-            accepting.accept(site, changed if agreed(answer) else [])
+            locking.accept(site, changed if agreed(answer) else [])
             proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None)
             return adoption.check_gate(site, proposal, draft if agreed(answer) else None)
 
@@ -74,3 +81,37 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
     async def report_blocked(reason: Text) -> Annotated[CallToolResult, BlockedView]:
         ended = await Call(places).do(lambda site: notes.report_blocked(site, reason))
         return reply(blocked_view(ended.name if ended else None))
+
+
+class Answer(BaseModel):
+    confirm: bool = Field(default=False, title="Yes, I agree")
+
+
+def ask(context: Context[Any, Any], question: str | None) -> Elicit[Answer] | Answer:
+    """A client that cannot ask, or nothing to ask, is a no."""
+    capabilities = context.client_capabilities
+    forms = capabilities and capabilities.elicitation
+    if question and forms and (forms.form is not None or forms.url is None):
+        return Elicit(inert(question), Answer)
+    return Answer()
+
+
+def agreed(result: ElicitationResult[Answer]) -> bool:
+    return isinstance(result, AcceptedElicitation) and result.data.confirm
+
+
+def about_changes(proposed: list[Amendment]) -> str | None:
+    """The SDK ties an answer to its question's text, and the digest ties that to the files' content."""
+    changes = [f"{change.path} ({change.what})" for amendment in proposed for change in amendment.changes]
+    question = f'Locked evals have changed: {some_of(changes, most=12)}. Do they now define "done"?'
+    question += f" [{digest(proposed)[:12]}]"
+    return question if changes else None
+
+
+def about_draft(draft: Draft | None) -> str | None:
+    if draft is None:
+        return None
+    kind, name, criteria = draft.setpoint[:3]
+    listed = f" Its criteria: {some_of(criteria, most=8)}." if kind is Kind.PLAN else ""
+    why = f"You are asked because {draft.why}. [{draft.digest[:12]}]"
+    return f'Does this {kind} define "done" for the task? {name}.{listed} {why}'

@@ -1,5 +1,9 @@
-"""/metrics, for Prometheus. Every label's values are ours or the owner's, never an agent's."""
+"""/health, for load balancers, and /metrics, for Prometheus.
 
+Anyone may ask for the first, so it tells no more than a word or two. In the second, no label's value is an agent's.
+"""
+
+import asyncio
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -8,14 +12,18 @@ from mcp.types import CallToolResult
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
 
-from mcp_setpoint.autonomy.vitals import Vitals, read_vitals
+from mcp_setpoint.autonomy.status import Vitals, is_policy_applied, read_vitals
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.server.backend import Backend
+from mcp_setpoint.server.capacity import Capacity
 from mcp_setpoint.server.claims import Result
 from mcp_setpoint.server.tools import Answering
 
+PATIENCE_SECONDS = 3.0
+_DOWN = {"status": "unavailable", "ledger": "unreachable"}
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _OF_EACH_TYPE = {
     "breaker_tripped": ("tripped", "1 while the type's breaker is tripped"),
@@ -23,6 +31,32 @@ _OF_EACH_TYPE = {
     "overdue_grades": ("overdue", "Grades and regrades that are overdue"),
     "cleared_today": ("used_today", "Unattended clearances that count against today's cap"),
 }
+
+
+class Health:
+    """Callers share the look that is under way, so that a flood of them takes one connection to the database."""
+
+    def __init__(self, backend: Backend, capacity: Capacity) -> None:
+        self._backend, self._capacity = backend, capacity
+        self._look: asyncio.Task[dict[str, str]] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._look is None or self._look.done():
+            self._look = asyncio.create_task(self._state())
+        look = self._look
+        await asyncio.wait([look], timeout=PATIENCE_SECONDS)  # a query cannot be cancelled, only left behind
+        state = look.result() if look.done() else _DOWN
+        if state is not _DOWN and self._capacity.is_full():
+            state = state | {"status": "full"}
+        status = 200 if state["status"] == "ok" else 503
+        await JSONResponse(state, status, {"Cache-Control": "no-store"})(scope, receive, send)
+
+    async def _state(self) -> dict[str, str]:
+        try:
+            applied = await is_policy_applied(await self._backend.ledger(), self._backend.places.home)
+        except (SetpointError, OSError):
+            return _DOWN
+        return {"status": "ok", "ledger": "reachable", "policy": "applied" if applied else "unapplied"}
 
 
 class Metrics:

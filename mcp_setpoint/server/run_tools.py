@@ -7,10 +7,9 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import following, logs
-from mcp_setpoint.evals.log_view import LogView, log_view
-from mcp_setpoint.evals.report import Report
-from mcp_setpoint.evals.reporting_view import short_report
+from mcp_setpoint.evals import logs, results
+from mcp_setpoint.evals.logs import LogView, log_view
+from mcp_setpoint.evals.report import Report, short_report
 from mcp_setpoint.evals.starting import Request, start_run
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.call import Call, Text, WaitSeconds
@@ -54,12 +53,12 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
             raise SetpointError("A report is of a run or of a path.", "Give only one of run_id and path.")
         if path:
             return reply(await call.do(lambda site: short_report(logs.compact_in_workspace(site.workspace, path))))
-        return await call.report(await call.do(lambda site: following.find_run(site, run_id)), wait_seconds, context)
+        return await call.report(await call.do(lambda site: results.find_run(site, run_id)), wait_seconds, context)
 
     @server.tool(description=CANCEL_RUN, annotations=RECORDS)
     async def cancel_run(context: Context, run_id: Text | None = None) -> Annotated[CallToolResult, Report]:
         call = Call(places)
-        return await call.report(await call.do(lambda site: following.cancel(site, run_id)), 30, context)
+        return await call.report(await call.do(lambda site: results.cancel(site, run_id)), 30, context)
 
     @server.tool(description=READ_LOG, annotations=READS)
     async def read_log(

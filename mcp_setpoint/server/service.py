@@ -6,13 +6,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_setpoint.console.app import build_console
 from mcp_setpoint.server.address import Address
-from mcp_setpoint.server.admission import Admission
+from mcp_setpoint.server.admission import Admission, Bearers
 from mcp_setpoint.server.backend import Backend
-from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.capacity import REQUESTS_IN_ALL, Capacity
-from mcp_setpoint.server.health import Health
 from mcp_setpoint.server.hook_routes import hook_routes
-from mcp_setpoint.server.monitoring import Metrics
+from mcp_setpoint.server.monitoring import Health, Metrics
 from mcp_setpoint.server.tools import StrictServer
 
 _FOR_AGENTS = ("mcp", "hooks", "metrics")

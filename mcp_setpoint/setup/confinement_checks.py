@@ -11,7 +11,7 @@ from mcp_setpoint.evals.runner.protection import find_guarded
 from mcp_setpoint.evals.runner.supervisors import Job, run_one
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
-from mcp_setpoint.own_python import own_python
+from mcp_setpoint.package import own_python
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.setup.finding import Finding

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_setpoint.autonomy.toolbelt.declared import require_declared
-from mcp_setpoint.autonomy.toolbelt.secrets import read_values
+from mcp_setpoint.autonomy.toolbelt.secrets import read_values, require_declared
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import own_snapshot, sound_copies
 from mcp_setpoint.home.home import Home

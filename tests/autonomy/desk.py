@@ -7,12 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from mcp_setpoint.autonomy import approval, oversight, promotion
+from mcp_setpoint.autonomy import oversight, promotion
 from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.autonomy.filing import file_prediction
-from mcp_setpoint.autonomy.grading_part import grade_prediction
-from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.grading import grade_prediction
+from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read_status
 from mcp_setpoint.autonomy.views.status import status_view
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
@@ -80,10 +79,10 @@ class Desk:
         return await grade_prediction(self.ledger, self.home, ADA.agent, id, grade, "the dashboard")
 
     async def approve(self, id):
-        return (await approval.approve(self.ledger, self.home, Owner(), [id]))[0]
+        return (await oversight.approve(self.ledger, self.home, Owner(), [id]))[0]
 
     async def reject(self, id):
-        return await approval.reject(self.ledger, Owner(), id, "not now")
+        return await oversight.reject(self.ledger, Owner(), id, "not now")
 
     async def confirm(self, id):
         return (await oversight.review(self.ledger, self.home, Owner(), [id], [], None))[0]

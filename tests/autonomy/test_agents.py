@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from mcp_setpoint.autonomy.approval import approve, reject
 from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.autonomy.filing import file_prediction
-from mcp_setpoint.autonomy.grading_part import grade_prediction
+from mcp_setpoint.autonomy.grading import grade_prediction
+from mcp_setpoint.autonomy.oversight import approve, reject
 from mcp_setpoint.autonomy.promotion import promote
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.status import read_status
 from mcp_setpoint.autonomy.views.status import status_view
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.owner.passphrase import Owner

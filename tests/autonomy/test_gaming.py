@@ -12,7 +12,7 @@ import pytest
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from tests.autonomy.desk import ADA
 from tests.autonomy.shop import THROUGHOUT, open_shop
 

@@ -21,8 +21,8 @@ from hypothesis.stateful import (
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.owner.audit_part import verify_ledger
-from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.policy import Check
 from tests.autonomy import model
 from tests.autonomy.desk import ACTUATED, ADA
 from tests.autonomy.model import Entry, Model, RefusalError

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from tests.autonomy.agents import start, work_until_killed
 from tests.autonomy.desk import ACTUATED
 from tests.stores import only_on

@@ -16,8 +16,7 @@ from mcp_setpoint.rules.autonomy.decision import decide
 from mcp_setpoint.rules.autonomy.due import start_of_day
 from mcp_setpoint.rules.autonomy.policy import Action, Effect, Policy, Promotion
 from mcp_setpoint.rules.autonomy.request import Request
-from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record, Tally
-from mcp_setpoint.rules.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.standing import Grade, Mark, Record, Standing, Tally, assess
 from tests.autonomy.desk import ACTUATED, ADA
 
 pytestmark = pytest.mark.anyio

@@ -5,14 +5,14 @@ from datetime import timedelta
 import anyio
 import pytest
 
+from mcp_setpoint.autonomy.clearances import spend_clearances
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.spending import spend_clearances
 from mcp_setpoint.autonomy.views.inbox import review_view
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
-from mcp_setpoint.owner.audit_part import verify_ledger
-from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.policy import Check
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.subjects import Overlap, keys_to_seek, keys_to_store, overlap
 from tests.autonomy.desk import ADA

@@ -8,10 +8,10 @@ from mcp_setpoint.autonomy.oversight import awaiting_review
 from mcp_setpoint.autonomy.promotion import UnreviewedError
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import related
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.owner.policy import propose
 from mcp_setpoint.rules.autonomy.life import Move
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.standing import Grade
 from tests.autonomy.desk import ACTIONS, ACTUATED, ADA
 
 pytestmark = pytest.mark.anyio

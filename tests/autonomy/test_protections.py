@@ -6,8 +6,8 @@ import pytest
 
 from mcp_setpoint.autonomy.oversight import awaiting_review
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.owner.audit_part import verify_ledger
-from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.owner.audit import verify_ledger
+from mcp_setpoint.rules.autonomy.policy import Check
 from tests.autonomy.desk import ADA
 
 pytestmark = pytest.mark.anyio

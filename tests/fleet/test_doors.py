@@ -7,8 +7,7 @@ import anyio
 import pytest
 from mcp import Client
 
-from mcp_setpoint.fleet.frames import step
-from mcp_setpoint.fleet.reporting import report_activity
+from mcp_setpoint.fleet.frames import report_activity, step
 from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 from mcp_setpoint.hooks.event import Event
 from mcp_setpoint.hooks.main import respond

@@ -11,7 +11,7 @@ from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile, starters
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.rules.fleet.fleet import Fleet, Item, Source
-from mcp_setpoint.rules.fleet.observation import observe
+from mcp_setpoint.rules.fleet.frame import observe
 from mcp_setpoint.rules.fleet.records import read_items
 
 NOON = datetime(2030, 3, 1, 12, tzinfo=UTC)

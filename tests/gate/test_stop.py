@@ -7,7 +7,7 @@ import time_machine
 
 from mcp_setpoint.clients.catalog import client_named
 from mcp_setpoint.journal import runs
-from mcp_setpoint.rules.evals.run_part import State, Terms
+from mcp_setpoint.rules.evals.run import State, Terms
 from mcp_setpoint.site import Site
 from tests.suites import commit, make_suite, put
 

@@ -7,8 +7,8 @@ import sqlite3
 import pytest
 
 from mcp_setpoint.hooks.tool_calls import is_harmless, read_call
+from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.calls import OUR_TOOLS, lines_changed
-from mcp_setpoint.sandbox.limits import PACKAGE
 from tests.suites import PASSPHRASE, make_suite, put, set_policy
 
 EVAL = "setpoint-evals/shop/01-green/test.sh"

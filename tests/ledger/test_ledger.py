@@ -7,15 +7,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
-from mcp_setpoint.autonomy.approval import approve, reject
-from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.oversight import approve, reject
+from mcp_setpoint.autonomy.status import find_prediction
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.chain import link
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.tables import events, metadata
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.rules.autonomy.life import Move
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.standing import Grade
 from tests.doors import PROGRAM
 
 pytestmark = pytest.mark.anyio

@@ -8,10 +8,10 @@ import pytest
 
 from mcp_setpoint.journal import notes
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.ledger import deliveries
+from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.notify.channels import delivery_faults
-from mcp_setpoint.notify.delivering import deliver_news
+from mcp_setpoint.notify.delivery import deliver_news
 from tests.stores import only_on
 
 pytestmark = pytest.mark.anyio
@@ -127,7 +127,7 @@ async def test_waits_double_up_to_a_quarter_of_an_hour(desk):
     for _ in range(9):
         await deliver_news(desk.ledger, desk.home)
         async with desk.ledger.reading() as connection:
-            next_at = (await deliveries.progress_of(connection, "chat")).next_at
+            next_at = (await notifications.progress_of(connection, "chat")).next_at
         waits.append((next_at - desk.now).seconds)
         desk.now = next_at
     assert waits == [10, 20, 40, 80, 160, 320, 640, 900, 900]
@@ -154,7 +154,7 @@ async def test_a_hanging_service_holds_up_no_decision_and_a_dead_senders_claim_l
 
 
 async def test_a_service_that_never_answers_is_given_up_on(desk, receiver, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.notify.sending.PATIENCE", 0.3)
+    monkeypatch.setattr("mcp_setpoint.notify.delivery.PATIENCE", 0.3)
     await desk.apply(notify=CHAT)
     await desk.file()
     receiver.statuses["chat"] = None

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile, starters
 from mcp_setpoint.home.snapshot import may_have_channels
-from mcp_setpoint.rules.messages import as_text, message_of
-from mcp_setpoint.rules.notify import Kind, Notice
+from mcp_setpoint.rules.notify import Kind, Notice, as_text, message_of
 from tests.doors import http_server
 from tests.office import mcp_calls
 from tests.suites import PASSPHRASE, put, set_policy

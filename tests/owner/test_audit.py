@@ -8,15 +8,15 @@ import anyio
 import pytest
 from sqlalchemy import select, text, update
 
-from mcp_setpoint.autonomy.approval import approve, reject
+from mcp_setpoint.autonomy.oversight import approve, reject
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.ledger import audit, breakers, credentials, events, tables
+from mcp_setpoint.ledger import audit, breakers, chain, credentials, tables
 from mcp_setpoint.ledger.chain import link
-from mcp_setpoint.owner.audit_part import recent_events, verify_ledger
+from mcp_setpoint.owner.audit import recent_events, verify_ledger
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.tokens import add_token, revoke_token
 from mcp_setpoint.rules.autonomy.life import Move
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.standing import Grade
 
 pytestmark = pytest.mark.anyio
 HOSTILE = ["=1+1", "@SUM(A1)", " -2", "a;=1+1;b", 'a;"+1', "'quoted;'", "é\x1b[2J\x9b\u202e\r\n=1"]
@@ -24,7 +24,7 @@ HOSTILE = ["=1+1", "@SUM(A1)", " -2", "a;=1+1;b", 'a;"+1', "'quoted;'", "é\x1b[
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(events, "PAGE", 4)
+    monkeypatch.setattr(chain, "PAGE", 4)
     monkeypatch.setattr(audit, "PAGE", 2)
 
 

@@ -8,7 +8,7 @@ from argon2 import PasswordHasher
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import credentials, sign_ins
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.audit_part import recent_events, verify_ledger
+from mcp_setpoint.owner.audit import recent_events, verify_ledger
 from mcp_setpoint.owner.passphrase import OWNER, Owner, sign_in
 from tests.doors import PROGRAM
 

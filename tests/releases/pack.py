@@ -19,7 +19,7 @@ import anyio
 from benchmarks.cluster import INITDB, running_cluster
 from mcp_setpoint.cli.commands.serve import LOOPS
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.notify.delivering import deliver_news
+from mcp_setpoint.notify.delivery import deliver_news
 from mcp_setpoint.owner.visits import note_visit
 from mcp_setpoint.places import Places
 from tests.chat import Chat

@@ -7,13 +7,11 @@ import pytest
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.decision import Rule, decide
 from mcp_setpoint.rules.autonomy.due import parse_due
-from mcp_setpoint.rules.autonomy.evidence import is_strong, log_evidence
 from mcp_setpoint.rules.autonomy.life import LIFE, State
 from mcp_setpoint.rules.autonomy.policy import Action, Effect, Policy, Promotion
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.schemas import out_of_bounds, schema_fault
-from mcp_setpoint.rules.autonomy.scores import Grade, Mark, Record
-from mcp_setpoint.rules.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.standing import Grade, Mark, Record, Standing, assess, is_strong, log_evidence
 
 HIT, MISS = Mark(0.5, Grade.HIT), Mark(0.5, Grade.MISS)
 PAUSE = Action(unattended={"properties": {"hours": {"maximum": 48}}})

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from mcp_setpoint.rules.causes.finder_part import Cause, find_cause
-from mcp_setpoint.rules.causes.pages_part import PAGE_BYTES
+from mcp_setpoint.rules.causes.finder import Cause, find_cause
+from mcp_setpoint.rules.causes.pages import PAGE_BYTES
 from mcp_setpoint.rules.causes.text import clean
 
 

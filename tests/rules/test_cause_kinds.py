@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_setpoint.rules.causes.finder_part import find_cause
+from mcp_setpoint.rules.causes.finder import find_cause
 
 LOGS = Path(__file__).parent / "logs"
 LABELS = json.loads((LOGS / "labels.json").read_text())

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.evals import script
-from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, read_seconds
 from mcp_setpoint.rules.evals.run import judge
-from mcp_setpoint.rules.evals.settings import read_config
+from mcp_setpoint.rules.evals.settings import Metadata, read_config, read_metadata, read_seconds
 from mcp_setpoint.rules.evals.suite import shortest_names
 
 

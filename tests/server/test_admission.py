@@ -20,11 +20,11 @@ from starlette.routing import Route
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.tokens import add_token, revoke_token
-from mcp_setpoint.server import health, service
+from mcp_setpoint.server import monitoring, service
 from mcp_setpoint.server.address import Address, public_name
+from mcp_setpoint.server.admission import Bearers
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
-from mcp_setpoint.server.bearers import Bearers
 from mcp_setpoint.server.limits import FAILED_AUTHENTICATIONS_PER_MINUTE, MAX_BODY, MAX_WORKSPACE, Allowance
 from tests.autonomy.desk import Desk
 from tests.server.service import FORECAST, bearer
@@ -207,8 +207,8 @@ async def test_health_does_not_wait_for_a_ledger_that_hangs(team, monkeypatch):
         await released.wait()
 
     looks, released = [], anyio.Event()
-    monkeypatch.setattr(health, "PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(health, "is_policy_applied", hang)
+    monkeypatch.setattr(monitoring, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(monitoring, "is_policy_applied", hang)
     assert [(await team.http.get("/health")).status_code for _ in range(3)] == [503] * 3
     released.set()
     assert len(looks) == 1

@@ -6,7 +6,7 @@ import anyio
 import httpx
 import pytest
 
-from mcp_setpoint.server import capacity, sessions
+from mcp_setpoint.server import capacity
 from mcp_setpoint.server.limits import MAX_KEPT_BODY
 from tests.server.in_process import open_team, until
 from tests.server.service import as_owner, bearer, running_service
@@ -21,8 +21,8 @@ LISTENING = ACCEPT | {"Mcp-Protocol-Version": MODERN, "Mcp-Method": "subscriptio
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(sessions, "SESSIONS_PER_TOKEN", 3)
-    monkeypatch.setattr(sessions, "SESSIONS_IN_ALL", 5)
+    monkeypatch.setattr(capacity, "SESSIONS_PER_TOKEN", 3)
+    monkeypatch.setattr(capacity, "SESSIONS_IN_ALL", 5)
     monkeypatch.setattr(capacity, "SUBSCRIPTIONS_PER_TOKEN", 2)
     monkeypatch.setattr(capacity, "REQUESTS_PER_TOKEN", 4)
     monkeypatch.setattr(capacity, "REQUESTS_IN_ALL", 8)
@@ -59,9 +59,9 @@ async def subscribe(held, http, token):
 
 async def test_a_token_that_never_closes_a_session_loses_its_oldest_and_no_other_token_does(team):
     ada, bos = await team.token("ada"), await new_session(team, await team.token("bo"))
-    adas = [await new_session(team, ada) for _ in range(sessions.SESSIONS_PER_TOKEN + 5)]
+    adas = [await new_session(team, ada) for _ in range(capacity.SESSIONS_PER_TOKEN + 5)]
     assert await answers(team, bos, adas[4], adas[5], adas[-1]) == [200, 404, 200, 200]
-    assert held_by_the_sdk(team) == sessions.SESSIONS_PER_TOKEN + 1
+    assert held_by_the_sdk(team) == capacity.SESSIONS_PER_TOKEN + 1
     assert (await team.http.get("/health")).json()["status"] == "ok"
 
 

@@ -9,8 +9,7 @@ from urllib.parse import quote
 import anyio
 import httpx
 
-from mcp_setpoint.autonomy.toolbelt.answer import Answer, Capture
-from mcp_setpoint.autonomy.toolbelt.toolbelt import Toolbelt
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Answer, Capture, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import PLACEHOLDER, Contact, address_value
 

@@ -1,11 +1,18 @@
-"""Running one of the owner's programs. The agent's arguments reach it only as JSON on standard input."""
+"""Running one of the owner's programs, and holding it to its time-out even if this process is killed.
+
+The agent's arguments reach it only as JSON on standard input.
+"""
 
 import contextlib
 import json
 import os
 import signal
+import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +20,8 @@ from typing import Any
 import anyio
 from anyio.abc import Process
 
-from mcp_setpoint.autonomy.toolbelt.answer import Answer, Capture
-from mcp_setpoint.autonomy.toolbelt.backstop import backstop
-from mcp_setpoint.autonomy.toolbelt.declared import FOR_EVERY_PROGRAM
-from mcp_setpoint.autonomy.toolbelt.toolbelt import Toolbelt
+from mcp_setpoint.autonomy.toolbelt.secrets import FOR_EVERY_PROGRAM
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Answer, Capture, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import Contact
 
@@ -25,6 +30,15 @@ UNSURE = 75  # the exit status of a program that cannot tell whether it acted
 _PATH = f"/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:{Path(sys.executable).parent}"
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TZ")
 _LAST_WORDS_SECONDS = 0.5
+# The second `read` returns only when our end of the pipe closes, which is when this process has died.
+_SCRIPT = """
+read -r group deadline || exit
+read -r _
+while kill -s 0 -- "-$group"; do
+  [ "$(date +%s)" -le "$deadline" ] || { kill -s KILL -- "-$group"; exit; }
+  sleep 1
+done
+"""
 
 
 async def run_program(belt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Answer:
@@ -84,3 +98,27 @@ async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture,
                 os.killpg(process.pid, signal.SIGKILL)
         readers.cancel_scope.deadline = anyio.current_time() + _LAST_WORDS_SECONDS
     return status, body, remarks
+
+
+@asynccontextmanager
+async def backstop(timeout: float) -> AsyncIterator[Callable[[int], object]]:
+    """Yields the function to call with the program's process group, as soon as it has started."""
+    theirs, ours = os.pipe()
+    try:
+        process = await anyio.open_process(
+            ["/bin/sh", "-c", _SCRIPT],
+            stdin=theirs,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        )
+        async with process:
+            try:
+                yield lambda group: os.write(ours, f"{group} {time.time() + timeout:.0f}\n".encode())
+            finally:
+                with suppress(ProcessLookupError):
+                    process.kill()
+    finally:
+        os.close(theirs)
+        os.close(ours)

@@ -1,12 +1,11 @@
-"""The toolbelt as the owner applied it, with the secrets that only it may see."""
+"""The toolbelt as the owner applied it, the secrets that only it may see, and what one of its tools answered."""
 
+from collections.abc import AsyncIterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mcp_setpoint.autonomy.toolbelt.answer import Capture
-from mcp_setpoint.autonomy.toolbelt.declared import require_declared
-from mcp_setpoint.autonomy.toolbelt.secrets import read_values
+from mcp_setpoint.autonomy.toolbelt.secrets import read_values, require_declared
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import copies, require_copies
 from mcp_setpoint.home.home import Home
@@ -14,7 +13,38 @@ from mcp_setpoint.home.owner_files import Files, read_files
 from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.rules.secrets import masked_by_name
 
+MAX_BYTES = 1_000_000
 _LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
+
+
+@dataclass
+class Capture:
+    content: bytearray = field(default_factory=bytearray)
+
+    @property
+    def too_long(self) -> bool:
+        return len(self.content) > MAX_BYTES
+
+    @property
+    def text(self) -> str:
+        return self.content.decode("utf-8-sig", "replace").replace("\0", "\ufffd")
+
+    async def fill(self, chunks: AsyncIterable[bytes], *, drain: bool) -> None:
+        """Draining drops the excess, so that a talkative program is not stopped in mid-action."""
+        async for chunk in chunks:
+            if not self.too_long:
+                self.content += chunk
+            elif not drain:
+                return
+
+
+@dataclass(frozen=True)
+class Answer:
+    succeeded: bool | None  # None: it began, and there is no telling how far it got
+    ending: str = ""  # unless it succeeded
+    body: Capture = field(default_factory=Capture)
+    remarks: Capture = field(default_factory=Capture)  # a program's standard error
+    ran: bool = False  # a program started, so it may have acted whatever its exit status says
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.journal.notes import Block
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
-from mcp_setpoint.rules.autonomy.review import Review
-from mcp_setpoint.rules.autonomy.status import Inbox
+from mcp_setpoint.rules.autonomy.status import Inbox, Review
 from mcp_setpoint.rules.notify import DeliveryFault
 from mcp_setpoint.text import count, one_line
 

@@ -1,17 +1,18 @@
-"""Where each action type stands."""
+"""Where each action type stands: in full for an agent, and as a table for the owner."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Literal
 
-from mcp_setpoint.rules.autonomy.action_types import FORECAST
-from mcp_setpoint.rules.autonomy.check import EVALS
-from mcp_setpoint.rules.autonomy.policy import Action, Policy
-from mcp_setpoint.rules.autonomy.scores import BUCKETS, Tally
-from mcp_setpoint.rules.autonomy.standing import Standing, assess
+from mcp_setpoint.rules.autonomy.policy import EVALS, FORECAST, Action, Policy
+from mcp_setpoint.rules.autonomy.standing import BUCKETS, Standing, Tally, assess
 from mcp_setpoint.rules.autonomy.status import Status
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit, fits
+
+_BAR = 20
 
 
 @dataclass(frozen=True)
@@ -219,3 +220,52 @@ def mode_sentence(status: Status) -> str:
     """How the one type in it stands, after an owner's act."""
     [standing] = status.standings
     return f"{standing.action_type} is now {standing_view(status.policy, standing).mode()}."
+
+
+def glance(status: StatusView) -> str:
+    if not status.types:
+        return status.text()
+    blocks = [
+        *status.preface(),
+        _table(("TYPE", "APPROVED", "HIT RATE", "BRIER", "MODE"), map(_row, status.types)),
+        "\n".join(f"{view.action_type}: {concern}" for view in status.types for concern in view.concerns()),
+        _calibration(bucket for view in status.types for bucket in view.calibration),
+        "`mcp-setpoint status TYPE` shows one type in full.",
+    ]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def in_full(status: StatusView) -> str:
+    [view] = status.types
+    blocks = [*status.preface(), "\n".join(view.summary()), _calibration(view.calibration)]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def _row(view: StandingView) -> Sequence[str]:
+    return (
+        view.action_type,
+        "-" if view.approval_rate is None else f"{view.approval_rate:.0%} of {view.decided}",
+        "-" if view.hit_rate is None else f"{view.hit_rate:.0%} of {view.graded}",
+        "-" if view.brier is None else f"{view.brier:.3f}",
+        view.mode(),
+    )
+
+
+def _calibration(buckets: Iterable[BucketView]) -> str:
+    rows = list(_calibration_rows(buckets))
+    return f"Calibration, over all grades:\n{_table(('SAID', 'CAME TRUE', 'GRADES', ''), rows)}" if rows else ""
+
+
+def _calibration_rows(buckets: Iterable[BucketView]) -> Iterator[Sequence[str]]:
+    for _, group in groupby(sorted(buckets, key=lambda bucket: bucket.low), key=lambda bucket: bucket.low):
+        alike = list(group)
+        graded = sum(bucket.graded for bucket in alike)
+        said = sum(bucket.predicted * bucket.graded for bucket in alike) / graded
+        came_true = sum(bucket.observed * bucket.graded for bucket in alike) / graded
+        yield f"{said:.0%}", f"{came_true:.0%}", str(graded), ("#" * round(came_true * _BAR)).ljust(_BAR, ".")
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [heading, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

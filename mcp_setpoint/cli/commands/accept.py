@@ -7,9 +7,9 @@ from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.terminal import confirm
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.accepting import accept, amendments
+from mcp_setpoint.evals.locking import accept, amendments
 from mcp_setpoint.gate.lineage import agents_conversation
-from mcp_setpoint.gate.notes_view import AcceptedView
+from mcp_setpoint.gate.notes import AcceptedView
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.passphrase import has_owner
 from mcp_setpoint.places import Places

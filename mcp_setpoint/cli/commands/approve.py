@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.autonomy.approval import approve
-from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.oversight import approve
+from mcp_setpoint.autonomy.status import find_prediction
 from mcp_setpoint.autonomy.views.inbox import decided_view
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner

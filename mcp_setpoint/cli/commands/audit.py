@@ -8,8 +8,7 @@ from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.audit import CSV_HEADER, audit_view, csv_rows, json_lines
-from mcp_setpoint.owner.audit_part import all_events, verify_ledger
+from mcp_setpoint.owner.audit import CSV_HEADER, all_events, audit_view, csv_rows, json_lines, verify_ledger
 from mcp_setpoint.places import Places
 
 

@@ -4,9 +4,8 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.progress import follow
-from mcp_setpoint.evals.following import cancel
-from mcp_setpoint.evals.reporting_view import short_report
-from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.evals.report import short_report
+from mcp_setpoint.evals.results import account_of, cancel
 from mcp_setpoint.places import Places
 from mcp_setpoint.site import Site
 

@@ -10,8 +10,7 @@ from mcp_setpoint.cli.terminal import confirm, interruptible
 from mcp_setpoint.clients.catalog import CLIENTS, client_named
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.places import Places
-from mcp_setpoint.setup.connect import Joining, clients_found, connect
-from mcp_setpoint.setup.connection_view import OfferView, connection_view
+from mcp_setpoint.setup.connect import Joining, OfferView, clients_found, connect, connection_view
 
 _NAMES = ", ".join(client.name for client in CLIENTS)
 

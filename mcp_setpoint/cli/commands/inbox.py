@@ -1,7 +1,7 @@
 import sys
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.status_part import read_inbox
+from mcp_setpoint.autonomy.status import read_inbox
 from mcp_setpoint.autonomy.views.inbox import inbox_view
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.walk import Walk

@@ -15,9 +15,8 @@ from mcp_setpoint.owner.init import initialise
 from mcp_setpoint.owner.passphrase import Origin, confirm_owner, origin_of_owner
 from mcp_setpoint.owner.views import InitView
 from mcp_setpoint.places import Places
-from mcp_setpoint.setup.database_view import JoinedView
+from mcp_setpoint.setup.database import JoinedView, is_behind, join, require_no_other_ledger, require_no_owner
 from mcp_setpoint.setup.homes import require_user, set_up_home
-from mcp_setpoint.setup.joining import is_behind, join, require_no_other_ledger, require_no_owner
 
 _DATABASE = "Keep the ledger in this PostgreSQL database, or join the ledger that is there."
 _START_OVER = "For a passphrase that is lost or not yours: set the whole home aside, and start a new one."

@@ -9,8 +9,7 @@ from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.database import read_url
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.places import Places
-from mcp_setpoint.setup.database import move_ledger, require_movable
-from mcp_setpoint.setup.database_view import MovedView
+from mcp_setpoint.setup.database import MovedView, move_ledger, require_movable
 
 
 async def move(

@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
-from mcp_setpoint.evals.log_view import log_view
-from mcp_setpoint.evals.logs import excerpt, find_log
+from mcp_setpoint.evals.logs import excerpt, find_log, log_view
 from mcp_setpoint.evals.runner.log_files import numbered_lines
 from mcp_setpoint.places import Places
 from mcp_setpoint.site import Site

@@ -5,7 +5,7 @@ import typer
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.sites import site_or_scratch
 from mcp_setpoint.evals.listing import MadeView
-from mcp_setpoint.evals.scaffolding_part import new_evals
+from mcp_setpoint.evals.scaffolding import new_evals
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.places import Places
 

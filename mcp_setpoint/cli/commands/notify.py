@@ -3,8 +3,7 @@
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.notify.channels import try_channels
-from mcp_setpoint.notify.notify_view import trials_view
+from mcp_setpoint.notify.channels import trials_view, try_channels
 from mcp_setpoint.places import Places
 
 

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.cli.editor import open_in_editor
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
-from mcp_setpoint.cli.terminal import confirm
+from mcp_setpoint.cli.terminal import confirm, open_in_editor
 from mcp_setpoint.home.draft import FILES, gaps_in, policy_file
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
@@ -67,8 +66,10 @@ async def read(
     as_json: AsJson = False,
 ) -> None:
     """Take one reading, as the server takes it. Exit 1 if the sensor gives none."""
-    from mcp_setpoint.autonomy.trial_reading import take_reading  # the other subcommands need no HTTP client
-    from mcp_setpoint.autonomy.trial_reading_view import reading_view
+    from mcp_setpoint.autonomy.trial_reading import (
+        reading_view,
+        take_reading,  # the other subcommands need no HTTP client
+    )
 
     async with open_ledger(places.home) as ledger:
         view = reading_view(await take_reading(ledger, places.home, sensor, arguments))

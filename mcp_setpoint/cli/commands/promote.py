@@ -5,7 +5,7 @@ import typer
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.promotion import promote
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.status import read_status
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.standing import show_standing

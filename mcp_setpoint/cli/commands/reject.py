@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.autonomy.approval import reject
+from mcp_setpoint.autonomy.oversight import reject
 from mcp_setpoint.autonomy.views.inbox import decided_view
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner

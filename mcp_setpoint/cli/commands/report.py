@@ -5,8 +5,7 @@ import typer
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report
-from mcp_setpoint.evals.following import find_run
-from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.evals.results import account_of, find_run
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE

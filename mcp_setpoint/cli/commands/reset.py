@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.autonomy.oversight import reset
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.status import read_status
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.standing import show_standing

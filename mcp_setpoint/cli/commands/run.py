@@ -6,10 +6,9 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report, site_or_scratch
-from mcp_setpoint.evals.repeating import worst_of
-from mcp_setpoint.evals.starting import Request
+from mcp_setpoint.evals.starting import Request, worst_of
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.evals.run_part import Run
+from mcp_setpoint.rules.evals.run import Run
 
 
 def command(

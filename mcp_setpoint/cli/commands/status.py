@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.status_part import read_status
-from mcp_setpoint.autonomy.views.glance_view import glance, in_full
-from mcp_setpoint.autonomy.views.status import status_view
+from mcp_setpoint.autonomy.status import read_status
+from mcp_setpoint.autonomy.views.status import glance, in_full, status_view
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.places import Places

@@ -3,19 +3,16 @@
 import math
 from typing import NamedTuple
 
-from mcp_setpoint.autonomy.listing import find_prediction, list_predictions
 from mcp_setpoint.autonomy.promotion import review_before_promotion
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read_status
 from mcp_setpoint.autonomy.views.inbox import review_view
 from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
-from mcp_setpoint.console.visit import Page, Visit
-from mcp_setpoint.owner.audit_part import recent_events
-from mcp_setpoint.rules.autonomy.evidence import STRONG, log_evidence
+from mcp_setpoint.console.sessions import Page, Visit
+from mcp_setpoint.owner.audit import recent_events
 from mcp_setpoint.rules.autonomy.life import LIFE, State
 from mcp_setpoint.rules.autonomy.policy import Policy
-from mcp_setpoint.rules.autonomy.scores import Mark
-from mcp_setpoint.rules.autonomy.standing import Standing
+from mcp_setpoint.rules.autonomy.standing import STRONG, Mark, Standing, log_evidence
 
 PAGE = 25
 TYPES_A_PAGE = 12

@@ -6,15 +6,13 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from mcp_setpoint.at_site import at_site
-from mcp_setpoint.console.visit import Page, Visit
+from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals import logs, overview
-from mcp_setpoint.evals.following import find_run
-from mcp_setpoint.evals.reporting_view import full_report
-from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.evals.report import full_report
+from mcp_setpoint.evals.results import account_of, find_run
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals.run import Verdict
-from mcp_setpoint.site import Site
+from mcp_setpoint.site import Site, at_site
 
 RUNS, ROWS = 20, 40
 _SIGNS = {"PASS": "✓", "FAIL": "✕", "TIMEOUT": "T", "ERROR": "E", "SKIP": "–", "XFAIL": "x", "UPASS": "U"}

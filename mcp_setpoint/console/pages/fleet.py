@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from mcp_setpoint.console.visit import Page, Visit
-from mcp_setpoint.fleet.history import frame_history
+from mcp_setpoint.console.sessions import Page, Visit
+from mcp_setpoint.fleet.frames import frame_history
 from mcp_setpoint.fleet.views import steering_view
 from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
 from mcp_setpoint.rules.fleet.nudge import Nudge

@@ -2,9 +2,9 @@
 
 from anyio import to_thread
 
-from mcp_setpoint.autonomy.status_part import read_inbox
+from mcp_setpoint.autonomy.status import read_inbox
 from mcp_setpoint.autonomy.views.inbox import inbox_view
-from mcp_setpoint.console.visit import Page, Visit
+from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals.overview import changed_evals
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.notify.channels import delivery_faults

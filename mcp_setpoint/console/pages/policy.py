@@ -1,8 +1,8 @@
 """What is in force, what is unapplied, and the audit trail."""
 
 from mcp_setpoint.autonomy.in_force import read_policy
-from mcp_setpoint.console.visit import Page, Visit
-from mcp_setpoint.owner.audit_part import recent_events
+from mcp_setpoint.console.sessions import Page, Visit
+from mcp_setpoint.owner.audit import recent_events
 from mcp_setpoint.owner.policy import propose
 
 PAGE = 20

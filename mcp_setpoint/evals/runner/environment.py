@@ -9,11 +9,12 @@ from string import Template
 
 from mcp_setpoint.evals.runner.caches import cache_variables, in_workspace
 from mcp_setpoint.evals.runner.stand_ins import StandIns
+from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules import secrets
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.sandbox.credentials import is_proxy_variable
-from mcp_setpoint.sandbox.limits import PACKAGE, Limits
+from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.workspace.files import read_text
 
 _EXAMPLES = (".example", ".sample", ".template", ".dist")

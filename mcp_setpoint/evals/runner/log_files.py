@@ -34,7 +34,7 @@ def refusals(folder: Path, logs: Collection[str]) -> list[str]:
 
 def cause_in(log: Path | str) -> tuple[tuple[str, ...], int | None]:
     """The lines that say why it failed, and the number of the first."""
-    from mcp_setpoint.rules.causes.finder_part import find_cause  # a green run never pays for its patterns
+    from mcp_setpoint.rules.causes.finder import find_cause  # a green run never pays for its patterns
 
     with open(log, "rb") as file:
         cause = find_cause(iter(lambda: file.read(1 << 20), b""))

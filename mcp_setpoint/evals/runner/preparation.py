@@ -10,8 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from mcp_setpoint.evals.runner import environment
-from mcp_setpoint.evals.runner.protection import Guarded
-from mcp_setpoint.evals.runner.repositories import git_folders, is_worktree
+from mcp_setpoint.evals.runner.protection import Guarded, git_folders, is_worktree
 from mcp_setpoint.evals.runner.supervisors import Bench, Stop
 from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.rules.code_policy import EvalPolicy

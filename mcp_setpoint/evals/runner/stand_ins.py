@@ -17,8 +17,9 @@ import tomllib
 from pathlib import Path
 
 from mcp_setpoint.evals.runner.caches import in_workspace
+from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.secrets import may_be_shown, without_logins
-from mcp_setpoint.sandbox.limits import PACKAGE, Limits, is_within, real
+from mcp_setpoint.sandbox.limits import Limits, is_within, real
 from mcp_setpoint.workspace.git import Setting, read_settings
 
 # The lines that are kept of each kind of file.

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from mcp_setpoint.evals.runner.bounded_log import append_to_log
-from mcp_setpoint.own_python import own_python
+from mcp_setpoint.package import own_python
 from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Jail
 from mcp_setpoint.sandbox.sockets import SocketRules

@@ -8,10 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Count, Duration, JmesPath, Table, Word, by_type, flattened, read_by
-from mcp_setpoint.rules.autonomy.action_types import canonical
-from mcp_setpoint.rules.autonomy.check import EVALS
 from mcp_setpoint.rules.autonomy.due import parse_duration
-from mcp_setpoint.rules.autonomy.policy import Effect
+from mcp_setpoint.rules.autonomy.policy import EVALS, Effect, canonical
 from mcp_setpoint.rules.autonomy.promql import arguments_in
 from mcp_setpoint.rules.autonomy.schemas import schema_fault
 from mcp_setpoint.rules.patterns import clean_commands, clean_tools

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.tables.table import Table, Word, flattened, read_by
-from mcp_setpoint.rules.autonomy.action_types import canonical
+from mcp_setpoint.rules.autonomy.policy import canonical
 from mcp_setpoint.rules.globs import expand_braces, translate_anywhere
 from mcp_setpoint.rules.patterns import clean_path
 

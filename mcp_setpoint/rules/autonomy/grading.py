@@ -1,11 +1,30 @@
-"""The agent's own grades: what it may say of a prediction, and when."""
+"""Grades: what the agent may say of its own, what a reading is worth, which confirm themselves, and which trip."""
 
-from datetime import datetime
+import json
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.autonomy.due import spell_duration
 from mcp_setpoint.rules.autonomy.life import Move, State, after
-from mcp_setpoint.rules.autonomy.prediction import Prediction
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.policy import Check, Thresholds
+from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
+from mcp_setpoint.rules.autonomy.standing import Grade, Record
+
+_LONGEST_RETRY = timedelta(minutes=5)
+_OPS: dict[str | None, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+LOOK_BACK = 3  # grades, on promotion
 
 
 def self_graded(prediction: Prediction, grade: Grade, evidence: str, now: datetime) -> Prediction:
@@ -36,3 +55,137 @@ def _require_better_allowed(prediction: Prediction, grade: Grade, now: datetime)
             f"Prediction {id} is not due until {due:%Y-%m-%dT%H:%M:%SZ}.",
             "Grade it then. Only a miss can be reported early.",
         )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reading, held against the check."""
+
+    at: datetime  # when the reading began
+    grade: Grade | None  # None: there was no reading
+    said: str  # the evidence, or the fault
+
+
+def finding_of(prediction: Prediction, value: object, shown: str, at: datetime) -> Finding:
+    """A reading must be of the kind that the check compares: "0.01" is no number, and true is not 1."""
+    check, before = _check_of(prediction), prediction.baseline
+    if value is None:
+        return Finding(at, None, shown)
+    if before is None:
+        limit, partial, spelt = check.value, check.partial, json.dumps(check.value)
+    else:
+        limit, partial = _times(check.baseline, before), _times(check.partial, before)
+        spelt = f"{check.baseline:g} times {before}, the reading before the action"
+
+    said = f"{check.sensor} read {shown}; the check is {check.op} {spelt}."
+    if _kind(value) is not _kind(limit):
+        return Finding(at, None, f"{said} Those cannot be compared.")
+    if _OPS[check.op](value, limit):
+        return Finding(at, Grade.HIT, said)
+    if partial is not None and _OPS[check.op](value, partial):
+        return Finding(at, Grade.PARTIAL, said)
+    return Finding(at, Grade.MISS, said)
+
+
+def _times(factor: float | None, reading: float) -> float | None:
+    """In decimal, where 1.1 times 100 is 110 and no more."""
+    return None if factor is None else float(Decimal(str(factor)) * Decimal(str(reading)))
+
+
+def _kind(value: object) -> type:
+    return float if type(value) is int else type(value)
+
+
+def next_reading(prediction: Prediction, since: datetime) -> datetime:
+    """The times are counted from the action, so a slow reading does not shift those after it."""
+    began, due, interval = prediction.taken_at, prediction.due_at, _check_of(prediction).interval
+    assert due
+    if not (began and interval):
+        return due
+    return min(due, began + interval * (max(since - began, timedelta(0)) // interval + 1))
+
+
+def retry_after(prediction: Prediction, failures: int) -> timedelta:
+    doubling = timedelta(seconds=2 ** min(failures, 12))
+    return min(doubling, _check_of(prediction).interval or _LONGEST_RETRY, _LONGEST_RETRY)
+
+
+def with_finding(
+    prediction: Prediction, finding: Finding, owed_at: datetime, now: datetime, *, is_last: bool = False
+) -> tuple[Move, Prediction]:
+    """What a reading does to a prediction, which may be nothing. `is_last`: another action is about to overtake it."""
+    if finding.grade is None:
+        doubt = prediction.doubt or f"A reading failed at {finding.at:%Y-%m-%dT%H:%M:%SZ}."
+        return Move.MISREAD, replace(prediction, sensor_fault=finding.said, doubt=doubt)
+
+    assert prediction.due_at
+    is_due = finding.at >= prediction.due_at
+    read = replace(prediction, sensor_fault=None)
+    if prediction.state is State.OVERTAKEN or not (is_due or is_last or _check_of(prediction).every):
+        return Move.READ, read  # a retry, which shows only that the sensor works again
+
+    lateness = _lateness(prediction, finding.at - owed_at)
+    read = replace(read, doubt=read.doubt or (lateness and f"A reading was {lateness}."))
+    if is_due or finding.grade is Grade.MISS:
+        return Move.GRADE, _graded(read, finding, lateness, now)
+    if finding.grade is Grade.PARTIAL and not is_last:
+        read = replace(read, worst_reading=read.worst_reading or _when(read, finding))
+    return Move.READ, read
+
+
+def _graded(prediction: Prediction, finding: Finding, lateness: str | None, now: datetime) -> Prediction:
+    assert finding.grade
+    grade, evidence = finding.grade, _when(prediction, finding)
+    if lateness:
+        evidence += f" This reading was {lateness}."
+    if grade is Grade.HIT and prediction.worst_reading:
+        grade, evidence = Grade.PARTIAL, prediction.worst_reading
+    doubt = _why_reviewed(prediction)
+    return prediction.graded(now, grade, evidence, confirmed_by=None if doubt else Confirmer.SENSOR, doubt=doubt)
+
+
+def _why_reviewed(prediction: Prediction) -> str | None:
+    """Why the sensor's grade is no better than the agent's word. With no such reason, it confirms itself."""
+    request = prediction.request
+    if not request.check_fixed:
+        return "The agent chose the check."
+    if not _check_of(prediction).after:
+        return "The agent chose the time, since the policy's check has no `after`."
+    if request.subject is None:
+        return "Another action may have undone it, since the policy gives its type no `subject`."
+    return prediction.doubt
+
+
+def _when(prediction: Prediction, finding: Finding) -> str:
+    if prediction.taken_at and prediction.due_at and finding.at < prediction.due_at:
+        return f"{finding.said} That was {_roughly(finding.at - prediction.taken_at)} after the action."
+    return finding.said
+
+
+def _lateness(prediction: Prediction, delay: timedelta) -> str | None:
+    """A reading may be late by a twentieth of the wait, up to five minutes or one interval, and always by 2 s."""
+    assert prediction.due_at
+    wait = prediction.due_at - (prediction.taken_at or prediction.filed_at)
+    allowed = min(wait / 20, timedelta(minutes=5), _check_of(prediction).interval or wait)
+    return f"late, by {_roughly(delay)}" if delay > max(allowed, timedelta(seconds=2)) else None
+
+
+def _roughly(span: timedelta) -> str:
+    units = (timedelta(hours=1), timedelta(minutes=1))
+    unit = next((unit for unit in units if span >= 2 * unit), timedelta(seconds=1))
+    return spell_duration(unit * max(round(span / unit), 0))
+
+
+def _check_of(prediction: Prediction) -> Check:
+    assert prediction.request.check
+    return prediction.request.check
+
+
+def trips_on_judgement(judged: Prediction, record: Record, needs: Thresholds) -> bool:
+    """`judged` has just been graded or disputed, and `record` shows that."""
+    return judged.at_fault or (judged.grade is Grade.PARTIAL and (record.hit_rate or 0) < needs.min_hit_rate)
+
+
+def trips_on_promotion(latest: Iterable[tuple[str, bool]]) -> str | None:
+    """The prediction to blame, given the latest grades' ids, each with whether it is an unseen fault."""
+    return next((id for id, unseen_fault in list(latest)[:LOOK_BACK] if unseen_fault), None)

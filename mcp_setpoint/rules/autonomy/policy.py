@@ -1,13 +1,69 @@
-"""The autonomy loop's policy. It knows nothing of files; with the defaults, every action is manual."""
+"""The autonomy loop's policy. It knows nothing of files; with the defaults, every action is manual.
 
-from dataclasses import dataclass, field
+The names of action types match whatever their letter case, hyphens or spaces.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, timedelta, tzinfo
 from enum import StrEnum
 from typing import Any
 
-from mcp_setpoint.rules.autonomy.action_types import FORECAST, first_match
-from mcp_setpoint.rules.autonomy.check import Check
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import Contact, Sensor
+from mcp_setpoint.rules.autonomy.due import parse_duration
+
+FORECAST = "forecast"  # reserved: predictions with no action stand under it
+EVALS = "evals"  # the built-in sensor
+
+
+def canonical(name: str) -> str:
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\-\u2010-\u2015]+", "_", folded).strip("_")
+
+
+def type_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.]{1,64}", spelling := canonical(name)):
+        raise SetpointError(
+            f"{name[:80]!r} cannot name an action type.",
+            "Use up to 64 letters, digits, dots and underscores, as in pause_campaign.",
+        )
+    return spelling
+
+
+def first_match(action_type: str, patterns: Iterable[str]) -> str | None:
+    return next((pattern for pattern in patterns if _matches(action_type, pattern)), None)
+
+
+def _matches(action_type: str, pattern: str) -> bool:
+    from wcmatch import fnmatch  # most policies have no interlock, and are spared this import
+
+    return fnmatch.fnmatch(action_type, pattern, flags=fnmatch.DOTMATCH | fnmatch.FORCEUNIX)
+
+
+@dataclass(frozen=True)
+class Check:
+    sensor: str
+    op: str | None = None
+    value: bool | int | float | str | None = None
+    partial: int | float | None = None
+    suite: str | None = None
+    baseline: int | float | None = None  # in place of `value`: so many times the reading before the action
+    after: str | None = None
+    every: str | None = None
+
+    @property
+    def wait(self) -> timedelta | None:
+        return parse_duration(self.after or "")
+
+    @property
+    def interval(self) -> timedelta | None:
+        return parse_duration(self.every or "")
+
+    def as_written(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
 
 class Effect(StrEnum):

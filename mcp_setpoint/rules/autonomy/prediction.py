@@ -9,7 +9,7 @@ from mcp_setpoint.rules.autonomy.decision import Decision, Reason
 from mcp_setpoint.rules.autonomy.life import Move, State, after
 from mcp_setpoint.rules.autonomy.policy import Lapses
 from mcp_setpoint.rules.autonomy.request import Request
-from mcp_setpoint.rules.autonomy.scores import Grade
+from mcp_setpoint.rules.autonomy.standing import Grade
 
 LOCAL = "local"  # the agent that has no token
 

@@ -8,10 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.rules.autonomy.action_types import FORECAST, type_name
-from mcp_setpoint.rules.autonomy.check import EVALS, Check
 from mcp_setpoint.rules.autonomy.due import Due, parse_due
-from mcp_setpoint.rules.autonomy.policy import Action, Policy
+from mcp_setpoint.rules.autonomy.policy import EVALS, FORECAST, Action, Check, Policy, type_name
 
 MAX_TEXT = 2_000
 MAX_ARGUMENT_BYTES = 32_000

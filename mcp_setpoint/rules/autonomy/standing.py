@@ -1,11 +1,120 @@
-"""Where an action type stands, and what it lacks to be recommended for promotion."""
+"""Where an action type stands: its record, its scores, and what it lacks to be recommended for promotion.
 
-from collections.abc import Iterator
+No data is None, never zero.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import takewhile
+from math import exp, fsum, inf, log
 
-from mcp_setpoint.rules.autonomy.evidence import is_strong
 from mcp_setpoint.rules.autonomy.policy import Policy, Thresholds
-from mcp_setpoint.rules.autonomy.scores import Record
+
+BUCKETS = 10
+STRONG = 20
+_STEPS = 400  # an average over any fixed set of rates keeps the guarantee
+
+
+class Grade(StrEnum):
+    HIT = "hit"
+    PARTIAL = "partial"
+    MISS = "miss"
+
+    @property
+    def worth(self) -> float:
+        return {Grade.HIT: 1.0, Grade.PARTIAL: 0.5, Grade.MISS: 0.0}[self]
+
+
+@dataclass(frozen=True)
+class Mark:
+    probability: float
+    grade: Grade
+    confirmed: bool = True
+    disputed: bool = False
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Running sums over every counted grade whose probability falls in one bucket."""
+
+    bucket: int
+    grades: int
+    worth: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Record:
+    """The recent past, newest first, and the sums of all history."""
+
+    decisions: tuple[bool, ...] = ()  # the owner's, within the window: True is approved
+    marks: tuple[Mark, ...] = ()  # the window's counted grades, with recent disputed ones in their places
+    tallies: tuple[Tally, ...] = ()
+
+    @property
+    def counted(self) -> list[Mark]:
+        return [mark for mark in self.marks if not mark.disputed]
+
+    @property
+    def approval_rate(self) -> float | None:
+        return _mean(self.decisions)
+
+    @property
+    def hit_rate(self) -> float | None:
+        return _mean(mark.grade.worth for mark in self.counted)
+
+    @property
+    def brier(self) -> float | None:
+        return _mean((mark.probability - mark.grade.worth) ** 2 for mark in self.counted)
+
+    @property
+    def totals(self) -> tuple[float, int]:
+        """The sum of all counted grades, and their number."""
+        return sum(tally.worth for tally in self.tallies), sum(tally.grades for tally in self.tallies)
+
+    @property
+    def approvals_in_a_row(self) -> int:
+        return len(list(takewhile(bool, self.decisions)))
+
+    @property
+    def clean_grades_in_a_row(self) -> int:
+        return len(list(takewhile(lambda mark: mark.grade is not Grade.MISS and not mark.disputed, self.marks)))
+
+    @property
+    def unconfirmed(self) -> int:
+        return sum(not mark.confirmed for mark in self.counted)
+
+
+def bucket_of(probability: float) -> int:
+    return min(int(probability * BUCKETS), BUCKETS - 1)
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fsum(listed) / len(listed) if listed else None
+
+
+def log_evidence(worth: float, grades: int, required: float) -> float:
+    """How far a record beats the required hit rate by more than luck. `worth` is the sum of the grades.
+
+    This is the likelihood ratio against the required rate, averaged over all better rates. That is a supermartingale
+    for any agent that is no better than required, so by Ville's inequality such an agent ever reaches 20 in at most
+    one history in 20, however often it is looked at. It is in logarithms, since a long record would overflow.
+    """
+    if not 0 < required < 1:
+        return -inf
+    shares = ((step + 0.5) / _STEPS for step in range(_STEPS))  # of the way from the required rate to 1
+    ratios = [
+        worth * (log(required + share * (1 - required)) - log(required)) + (grades - worth) * log(1 - share)
+        for share in shares
+    ]
+    peak = max(ratios)
+    return peak + log(fsum(exp(ratio - peak) for ratio in ratios) / _STEPS)
+
+
+def is_strong(worth: float, grades: int, required: float) -> bool:
+    return log_evidence(worth, grades, required) >= log(STRONG)
 
 
 @dataclass(frozen=True)

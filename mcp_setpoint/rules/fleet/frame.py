@@ -1,18 +1,74 @@
-"""One frame: compare with the targets, and adjust. A signal with no reading keeps its controller still."""
+"""One frame: observe the items, compare with the targets, adjust, and word each nudge.
 
-from collections.abc import Callable
+A signal with no reading keeps its controller still. A nudge is made of the owner's text and of counts, never of
+anything that an agent wrote.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from mcp_setpoint.rules.fleet import wording
 from mcp_setpoint.rules.fleet.controller import Control, update
-from mcp_setpoint.rules.fleet.fleet import Aim, Fleet
+from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Aim, Fleet, Item
 from mcp_setpoint.rules.fleet.nudge import Nudge
-from mcp_setpoint.rules.fleet.observation import Observation
 
 FAINTEST = 0.02  # a weaker nudge is not given
 LONG_SATURATED = 12  # frames
+
+
+@dataclass(frozen=True)
+class Observation:
+    items: int  # in the frame
+    sample: int  # from which drift and imbalance are read
+    drift: float | None
+    imbalance: float | None
+    channels: dict[str, int]  # the declared ones, in the sample
+    stalled: int  # agents of the frame before that have nothing in this one
+    errors: int
+
+    @property
+    def fresh_share(self) -> float:
+        """Old items have been acted on already, so a frame counts only as far as its sample is new."""
+        return min(self.items / self.sample, 1) if self.items else 1
+
+
+def observe(fleet: Fleet, items: Iterable[Item], end: datetime) -> Observation:
+    start, past = end - fleet.frame, [item for item in items if item.at <= end]
+    fresh = [item for item in past if item.at > start]
+    size = fleet.window or max(len(fresh), SMALLEST_SAMPLE)
+    latest = fresh if size == len(fresh) else heapq.nlargest(size, reversed(past), key=lambda item: item.at)
+    sample = latest if fresh else []
+    channels, agents = _per_channel(fleet, sample), {item.agent for item in fresh}
+    before = start - fleet.frame
+    return Observation(
+        items=len(fresh),
+        sample=len(sample),
+        drift=sum(map(fleet.is_self_referential, sample)) / len(sample) if sample else None,
+        imbalance=gini(channels.values()),
+        channels=channels,
+        stalled=len({item.agent for item in past if item.at > before} - agents),
+        errors=sum(item.error for item in fresh),
+    )
+
+
+def _per_channel(fleet: Fleet, sample: list[Item]) -> dict[str, int]:
+    counts = dict.fromkeys(fleet.channels, 0)
+    for name, number in Counter(item.channel for item in sample).items():
+        if declared := fleet.channel_of(name):
+            counts[declared] += number
+    return counts
+
+
+def gini(counts: Collection[int]) -> float | None:
+    """0 when all are equal, and (n - 1) / n when one has everything."""
+    if not (total := sum(counts)):
+        return None
+    return sum((2 * rank - len(counts) - 1) * count for rank, count in enumerate(sorted(counts), 1)) / (
+        len(counts) * total
+    )
 
 
 class Status(StrEnum):
@@ -76,10 +132,8 @@ def next_frame(
         drift, imbalance, throughput = (replace(s, status=Status.FAULT, note=seen.text) for s in held.values())
     else:
         number = int(at.timestamp() // fleet.frame.total_seconds())
-        drift = _share(held["drift"], fleet.drift, seen, seen.drift, lambda u: wording.for_drift(fleet, u, number))
-        imbalance = _share(
-            held["imbalance"], fleet.imbalance, seen, seen.imbalance, lambda u: wording.for_imbalance(seen, u)
-        )
+        drift = _share(held["drift"], fleet.drift, seen, seen.drift, lambda u: for_drift(fleet, u, number))
+        imbalance = _share(held["imbalance"], fleet.imbalance, seen, seen.imbalance, lambda u: for_imbalance(seen, u))
         throughput = _throughput(held["throughput"], fleet.throughput, seen, goal_is_met=convergence == 1)
     return Frame(at, at + 2 * fleet.frame, (drift, imbalance, _convergence(fleet, convergence), throughput))
 
@@ -96,8 +150,8 @@ def _throughput(held: Signal, aim: Aim, seen: Observation, *, goal_is_met: bool)
         return Signal(held.name, Status.OK, seen.items, note="It has no target, so it is not steered.")
     control = update(held.control, aim.gains, 1, min(seen.items / aim.target, 2), limits=(-1, 1))
     if control.output > 0:
-        return _steered(held, seen.items, control, wording.for_haste)
-    return _steered(held, seen.items, control, lambda intensity: wording.for_lull(seen, goal_is_met, intensity))
+        return _steered(held, seen.items, control, for_haste)
+    return _steered(held, seen.items, control, lambda intensity: for_lull(seen, goal_is_met, intensity))
 
 
 def _steered(held: Signal, value: float, control: Control, words: Callable[[float], str]) -> Signal:
@@ -112,7 +166,63 @@ def _convergence(fleet: Fleet, reading: float | Fault | None) -> Signal:
         return Signal("convergence", Status.FAULT, target=1, note=reading.text)
     if reading is None or fleet.convergence is None:
         return Signal("convergence", Status.NO_READING, note="fleet.toml names no goal.")
-    nudge = Nudge(
-        "convergence", round(0.25 + 0.75 * reading, 3), wording.for_convergence(fleet.convergence.goal, reading)
-    )
+    nudge = Nudge("convergence", round(0.25 + 0.75 * reading, 3), for_convergence(fleet.convergence.goal, reading))
     return Signal("convergence", Status.OK, reading, 1, nudge=nudge)
+
+
+def _graded(intensity: float, *wordings: str) -> str:
+    return wordings[min(int(intensity * len(wordings)), len(wordings) - 1)]
+
+
+def for_drift(fleet: Fleet, intensity: float, frame_number: int) -> str:
+    outside = "a piece of code, a data set or an event outside the fleet"
+    target = fleet.towards[frame_number % len(fleet.towards)] if fleet.towards else outside
+    return _graded(
+        intensity,
+        f"If it fits, tie your next item to {target}.",
+        f"Much of the work only answers other work. Base your next item on {target}.",
+        f"Stop answering each other. Your next item must be about {target}.",
+    )
+
+
+def for_imbalance(seen: Observation, intensity: float) -> str:
+    mean = sum(seen.channels.values()) / len(seen.channels)
+    by_use = sorted(seen.channels, key=seen.channels.__getitem__)
+    coldest = ", ".join([name for name in by_use if seen.channels[name] < mean][:3] or by_use[:3])
+    return _graded(
+        intensity,
+        f"If you have a choice, take a quiet channel: {coldest}.",
+        f"Some channels are neglected. Put your next item in one of: {coldest}.",
+        f"Leave the busy channels. Your next item must go in one of: {coldest}.",
+    )
+
+
+def for_convergence(goal: str, convergence: float) -> str:
+    if convergence >= 1:
+        return f"The work on {goal} is complete. Add nothing more to it."
+    return _graded(
+        convergence,
+        f"Explore: try different approaches to {goal}.",
+        f"Converge: compare the approaches to {goal}, and build on the best.",
+        f"Ship: finish what is open on {goal}, and start nothing new.",
+    )
+
+
+def for_haste(intensity: float) -> str:
+    return _graded(
+        intensity,
+        "Output is above its target. Prefer fewer, better items.",
+        "Ease off: add an item only if it brings something new.",
+        "Ease off hard: add nothing in this frame unless it is needed.",
+    )
+
+
+def for_lull(seen: Observation, goal_is_met: bool, intensity: float) -> str:
+    findings = {
+        f"stalled agents: {seen.stalled}": seen.stalled,
+        f"items with errors: {seen.errors}": seen.errors,
+        "the goal is exhausted": goal_is_met,
+    }
+    diagnosis = "; ".join(text for text, found in findings.items() if found) or "no cause shows"
+    step = _graded(intensity, "Take up an open task if you can.", "Take up an open task, or say what is in your way.")
+    return f"Output is below its target ({diagnosis}). {'Ask for a new goal.' if goal_is_met else step}"

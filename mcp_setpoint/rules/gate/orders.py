@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mcp_setpoint.rules.gate.statement import OPENING
-
+OPENING = r"(?:definition\s+of\s+done[ \t*_]*(?:[:=]|is\b:?|(?=\n))|done[ \t*_]*(?:=(?!=)|when\b:?|means\b:?))"
 _ENDS = 200  # lines read at each end of a prompt: what lies between was pasted
 _LONGEST_LINE = 2000
 _CUT = "\ue000"  # stands where text was left unread
@@ -13,11 +12,9 @@ _WIDE_MARKS = str.maketrans({"＝": "=", "：": ":"})
 _FENCED = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"
 _QUOTED_OR_LOGGED = r"\s*>|\W*(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR)\b)"
 _CLAUSE = r"(?:^[ \t]*(?:[-*•]|\d+[.)]|#+)?|[.!?;,:(—–。！？；，]|\s-)[ \t*_]*"
-
 _SETPOINT = rf"(?im)(?:^[ \t]*`|{_CLAUSE})setpoint[ \t]*:[ \t]*(?P<unlock>unlock\b)?(?P<rest>[^\n]*)$"
 _AFTER_NAME = r"[.,;!](?:\s|$)|[。，！]|\s(?:please|for|and|then)\b"
 _DATA = r"[-+]?[\d.]+(?:\W|$)(?![\w-])|.*,\s*(?!setpoint)\w+:"  # a thermostat has a setpoint too
-
 _SUBJECT = (
     r"(?:(?:and|so)\s+)?(?:(?:it|this|that|we|you|(?:the|this)\s+(?:task|work|fix|change|feature|ticket))"
     r"(?:['’]s|['’]re|\s+is|\s+are|\s+will\s+be)\s+|consider\s+it\s+)?"
@@ -30,7 +27,6 @@ _STATEMENT = (
 )
 _NO_ASSERTION = r"(?i)\b(?:not|if|const|let|var|bool|boolean|mut)\s*$"  # just before "done ="
 _VALUE = r"(?i:true|false|none|null|nil)\b|[!-_a-~]+$|[\w. ]+\(.*\)$|.*[;{]$|.*[=!]=="  # just after it
-
 _MAKE = (
     r"(?i)\b(?:make(?:\s+sure(?:\s+that)?)?|get)\s+(?:all\s+)?(?:the\s+)?(?:(?:suite|evals\s+in)\s+)?"
     r"[`'\"“‘@]*(?P<name>[\w./-]+)[`'\"”’]*(?:\s+(?:eval\s+)?(?:suite|evals|tests))?"
@@ -42,6 +38,11 @@ _REQUEST = (  # all that may come before "make" in its clause
     r"|(?:i|we|you)(?:\s+need|\s+want|\s+have|\s+must|['’]d\s+like)(?:\s+you)?|your\s+(?:task|job|goal)\s+is)\s+)*"
 )
 _DOUBT = r"(?i)\b(?:not|never|how|why|what|whether|if|did|does|should|tried|can\s+i)\b|n['’]t\b"
+
+
+def without_opening(statement: str) -> str:
+    opening = re.match(rf"(?i)\s*{OPENING}", statement)
+    return " ".join(statement[opening.end() if opening else 0 :].split())
 
 
 class Order(NamedTuple):

@@ -1,13 +1,294 @@
-"""Finds the checkable criteria in a plan, and the items that only look like them."""
+"""The checkable criteria in a plan, and the items that only look like them.
+
+A criterion is found by the section that it stands in, or by a form that counts anywhere: a scenario, a SHALL rule, a
+checked command or a table.
+"""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from mcp_setpoint.rules.plans.criterion import PLACEHOLDER, holds_placeholder, why_not_checkable
+from mcp_setpoint.rules.plans.criterion import PLACEHOLDER, holds_placeholder, why_not_checkable, without_lead
 from mcp_setpoint.rules.plans.passages import Kind, Passage, read_passages, split_prose
-from mcp_setpoint.rules.plans.plan_forms import Claim, as_claim, claim_at
-from mcp_setpoint.rules.plans.plan_sections import in_sections
+
+_CRITERIA = re.compile(
+    r"(?:\w+ ){0,2}(?:(?:acceptance|success|exit|completion|done|verification|validation) criteri(?:a|on)"
+    r"|acceptance (?:scenarios?|tests?)|definition of done|(?:done|complete) (?:when|means)"
+    r"|success metrics|measurable outcomes)(?: checklist| (?:for|per|by) .*)?"
+    r"|(?:(?:automated|manual|final|overall|end to end|e2e) )?(?:verification|validation)"
+    r"(?: (?:steps?|plan|commands?|checks|gates?|loop|strategy))?"
+    r"|verification checklist|final validation checklist|acceptance|acs?|dod|verify|how to verify"
+    r"|independent test(?: criteria)?"
+    r"|受け?入れ?(?:基準|条件)|完了条件|成功基準|验收标准|驗收標準|成功标准"
+    r"|(?:인수|수용|완료|성공) ?(?:기준|조건)"
+    r"|akzeptanzkriterien|abnahmekriterien|critères d.acceptation|criterios de aceptación"
+    r"|critérios de aceit(?:e|ação)|критерии при[её]мки"
+)
+_ASIDE = re.compile(
+    r"(?:\w+ )?(?:notes?|files?|goals?|risks?|questions|references|dependencies|depends on|assumptions|tasks"
+    r"|out of scope|next steps|priority|status|estimate|effort|owner|author|date|updated|user story)"
+)
+_SUBGROUP = re.compile(r"automat|manual|functional|technical|performance|quality|scenario|must|ac ?\d", re.I)
+_NUMBERED = re.compile(r"(?:AC|SC)[- ]?\d")
+_TITLE_PARTS = re.compile(r"[:：(（)）&/,—–]| - | and ")
+_LABEL = re.compile(r"(?P<name>[^:：`]{1,60})[:：](?!//)[*_]*(?P<value>.*)|(?P<bold>[^:：`*]{1,60})\*\*(?P<rest>.*)")
+
+
+@dataclass(slots=True)
+class _Label:
+    depth: int
+    counts: bool
+    used: bool = False
+
+
+@dataclass(slots=True)
+class _Outline:
+    """Where the reader stands: the open headings and tags, and the label in force beneath them."""
+
+    headings: list[tuple[int, bool]] = field(default_factory=list)
+    tags: list[tuple[str, bool]] = field(default_factory=list)
+    label: _Label | None = None
+
+    @property
+    def counts(self) -> bool:
+        if self.label:
+            return self.label.counts
+        return any(counts for _, counts in self.tags[-1:] + self.headings[-1:])
+
+    def cross(self, boundary: Passage) -> None:
+        self.label = None
+        if boundary.kind is Kind.HEADING:
+            self.headings = [heading for heading in self.headings if heading[0] < boundary.depth]
+            inherited = self.counts and not _names_aside(boundary.text)
+            self.headings.append((boundary.depth, inherited or _names_criteria(boundary.text)))
+        elif boundary.kind is Kind.OPENING_TAG:
+            counts = boundary.text == "done" or _names_criteria(boundary.text)
+            self.tags.append((boundary.text, counts or self.counts))
+        elif boundary.kind is Kind.CLOSING_TAG and self.tags:
+            name, _ = self.tags.pop()
+            if name not in ("details", "summary", "div", "p"):
+                self.headings = []
+
+    def read(self, passage: Passage) -> Passage | None:
+        """The part of `passage` that stands where a criterion should, if any does."""
+        name, value = split_label(passage)
+        if self.label and _ends_label(self.label, passage, name):
+            self.label = None
+        if _names_criteria(name):
+            if value and not value.endswith(":"):
+                return replace(passage, kind=Kind.ITEM, text=value)
+            self.label = _Label(passage.depth, counts=True)
+        elif _names_aside(name) and (passage.kind is Kind.PROSE or not value):
+            if not value and not self.label:
+                self.label = _Label(passage.depth, counts=False)
+        elif value or not name or (passage.kind is Kind.ITEM and not passage.text.rstrip("*").endswith(":")):
+            if self.label:
+                self.label.used = True
+            return passage if self.counts else None
+        return None
+
+
+def in_sections(passages: list[Passage]) -> Iterator[Passage | None]:
+    """For each passage in turn, its part that stands in a section of criteria, or None."""
+    outline = _Outline()
+    for passage in passages:
+        if passage.kind in (Kind.HEADING, Kind.RULE, Kind.OPENING_TAG, Kind.CLOSING_TAG):
+            outline.cross(passage)
+            is_item = passage.kind is Kind.HEADING and outline.counts and _NUMBERED.match(passage.text)
+            yield passage if is_item else None
+        else:
+            yield outline.read(passage)
+
+
+def split_label(passage: Passage) -> tuple[str, str]:
+    """The name and value of `Name: value`, `**Name:** value` or a lone `**Name**`; else two empty strings."""
+    if passage.kind not in (Kind.ITEM, Kind.PROSE):
+        return "", ""
+    text = without_lead(passage.text)
+    if label := _LABEL.fullmatch(text):
+        if label["name"]:
+            return label["name"].strip("*_ "), label["value"].strip()
+        if not label["rest"].strip("*_ ") or label["bold"].lower() == "done when":
+            return label["bold"], label["rest"].strip()
+    return (text, "") if len(text) < 30 and _CRITERIA.fullmatch(text.lower()) else ("", "")
+
+
+def _ends_label(label: _Label, passage: Passage, name: str) -> bool:
+    if passage.depth < label.depth:
+        return True
+    if passage.depth > label.depth:
+        return False
+    if passage.kind is not Kind.PROSE:
+        return passage.kind is Kind.ITEM
+    if name:
+        return _names_aside(name) or (label.used and not (label.counts and _SUBGROUP.match(name)))
+    return label.used
+
+
+def _title_parts(title: str) -> list[str]:
+    parts = _TITLE_PARTS.split(without_lead(title[:200]).lower())
+    return [" ".join(re.findall(r"[^\W_]+", part)).lstrip("0123456789 ") for part in parts]
+
+
+def _names_criteria(title: str) -> bool:
+    if not title:
+        return False
+    parts = _title_parts(title)
+    # "Task 3: Validation" and "Parsing and validation" are things to build; "Testing & Validation" is not.
+    if not parts[0].startswith(("test", "validation")):
+        parts = [part for part in parts if part != "validation"]
+    return any(_CRITERIA.fullmatch(part) for part in parts)
+
+
+def _names_aside(title: str) -> bool:
+    return bool(title and _ASIDE.fullmatch(_title_parts(title)[0]))
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Something offered as a criterion. `outcome` is the part that must be observable."""
+
+    text: str
+    outcome: str
+    length: int = 1  # in passages
+
+
+_STEP = re.compile(r"(given|when|then|and|but)(?![a-z'])[_:, ]*(.*)", re.IGNORECASE)
+_SCENARIO_ON_A_LINE = re.compile(
+    r"(?:[^:]{1,80}: )?(?:(?:Given|GIVEN)\b.*?\b(?:Then|THEN|(?<=[,;] )then)"
+    r"|(?i:given\b(?>.*?\bwhen\b).*?\bthen)|(?:When|WHEN)\b.*?[^.] (?:Then|THEN))\b(?P<outcome>.*)"
+)
+_SHALL = re.compile(
+    r"(?:(?>.*?(?<![A-Za-z])(?:WHEN|IF|WHILE|WHERE|THE)(?![A-Za-z]))|(?:When|If|While|Where) )"
+    r".*?(?<![A-Za-z])(?:SHALL|shall)(?![A-Za-z])(?P<outcome>.*)"
+)
+_RUN = re.compile(r"(?:step \d+: )?(?:re-?)?run\b|command:", re.IGNORECASE)
+_EXPECTED = re.compile(r"expect(?:ed)?(?: (?:output|result|outcome))?", re.IGNORECASE)
+_EXPECTED_INLINE = re.compile(r"\bExpected:(.*)")
+_BARE_OUTPUT = re.compile(r"(?:clean|ok|empty|nothing|true|false|\d+)\.?", re.IGNORECASE)
+_CRITERION_COLUMN = re.compile(
+    r"(?:(?:acceptance|success|exit|completion|done|pass) )?criteri(?:on|a)|acceptance|done when|definition of done"
+    r"|expected (?:result|outcome)|then"
+)
+_TARGET_COLUMN = re.compile(r"target|threshold|expected|verif|measure|pass|how to")
+_BOOKKEEPING_COLUMN = re.compile(r"#|id|no\.?|status|owner|priority|done|notes?")
+_WORDS = re.compile(r"[a-z]{2,}", re.IGNORECASE)
+_MOST_STEPS = 20
+
+
+def claim_at(passages: list[Passage], index: int) -> Claim | None:
+    """The claim that starts at `passages[index]`, if one does."""
+    passage = passages[index]
+    if passage.kind is Kind.ROW:
+        return _criterion_row(passage)
+    if passage.kind is Kind.CODE:
+        return _checked_command(passages[index : index + 3])
+    if passage.kind not in (Kind.ITEM, Kind.PROSE):
+        return None
+    if _RUN.match(_words(passage)):
+        return _checked_command(passages[index : index + 4])
+    return _scenario(passages, index) or _one_sentence(passage)
+
+
+def as_claim(passage: Passage) -> Claim:
+    """A passage taken whole: code as a code span, a row without its bookkeeping."""
+    text = passage.text
+    if passage.kind is Kind.CODE:
+        lines = (line.strip().replace("`", "'") for line in text.split("\n"))
+        text = "; ".join(f"`{line}`" for line in lines if line and not line.startswith("#"))
+    elif passage.kind is Kind.ROW:
+        cells = [cell for name, cell in _columns(passage) if not _BOOKKEEPING_COLUMN.fullmatch(name)]
+        return Claim(text, " ".join(cells) if any(cells[1:]) or len(cells) == 1 else "")
+    return Claim(text, text)
+
+
+def _words(passage: Passage) -> str:
+    return without_lead(passage.text).replace("**", "")
+
+
+def _columns(row: Passage) -> list[tuple[str, str]]:
+    return [(name.strip("*_ ").lower(), cell) for name, cell in row.cells]
+
+
+def _scenario(passages: list[Passage], start: int) -> Claim | None:
+    """Steps in a row, from a Given or When through its Then to the last And."""
+    steps: list[Passage] = []
+    outcomes: list[str] = []
+    for passage in passages[start : start + _MOST_STEPS]:
+        keyword, rest = _step(passage)
+        if not keyword and steps and passage.kind is Kind.ITEM and passage.depth > steps[0].depth:
+            keyword, rest = "and", passage.text  # a step's details, listed beneath it
+        if keyword not in _next_keywords(steps, outcomes):
+            break
+        if keyword == "then" or outcomes:
+            outcomes.append(rest)
+        elif sentence := _one_sentence(passage):
+            outcomes.append(sentence.outcome)
+        steps.append(passage)
+    if not outcomes:
+        return None
+    return Claim(" ".join(step.text for step in steps), " and ".join(filter(None, outcomes)), len(steps))
+
+
+def _next_keywords(steps: list[Passage], outcomes: list[str]) -> tuple[str, ...]:
+    if outcomes:
+        return ("then", "and", "but")
+    if not steps:
+        return ("given", "when")
+    return ("then", "and", "but") if _step(steps[-1])[0] == "when" else ("when", "then", "and", "but")
+
+
+def _step(passage: Passage) -> tuple[str, str]:
+    if passage.kind not in (Kind.ITEM, Kind.PROSE) or _is_narrative(passage):
+        return "", ""
+    step = _STEP.match(_words(passage))
+    return (step[1].lower(), step[2]) if step else ("", "")
+
+
+def _one_sentence(passage: Passage) -> Claim | None:
+    words = _words(passage)
+    found = _SCENARIO_ON_A_LINE.match(words) or _SHALL.match(words)
+    return Claim(passage.text, found["outcome"]) if found else None
+
+
+def _is_narrative(passage: Passage) -> bool:
+    """In "When we began, it was slow." and "Then we add a cache." the first word is not a keyword."""
+    text = passage.text
+    return text.startswith(("Then we ", "Then I'll ", "Then, ")) or (
+        passage.kind is Kind.PROSE and text.startswith(("When ", "Given ")) and text.endswith((".", ":"))
+    )
+
+
+def _checked_command(passages: list[Passage]) -> Claim | None:
+    """`Run:` or a bare code block, then `Expected:`. Either label may keep its value in a code block."""
+    run, *rest = passages
+    if run.kind is not Kind.CODE and (inline := _EXPECTED_INLINE.search(_words(run))):
+        return Claim(run.text, inline[1])
+    commands = rest[:1] if rest and rest[0].kind is Kind.CODE else []
+    expected = rest[len(commands) :]
+    name, outcome = split_label(expected[0]) if expected else ("", "")
+    if not _EXPECTED.fullmatch(name):
+        return None
+    parts = [run, *commands, expected[0]]
+    if not outcome and expected[1:] and expected[1].kind in (Kind.CODE, Kind.ITEM):
+        parts.append(expected[1])
+        outcome = as_claim(expected[1]).text
+    if _BARE_OUTPUT.fullmatch(outcome):
+        outcome = f"`{outcome}`"
+    return Claim(" ".join(as_claim(part).text for part in parts), outcome, len(parts))
+
+
+def _criterion_row(row: Passage) -> Claim | None:
+    """A row under a criterion column, unless the table only weighs options ("Cost | high | low")."""
+    columns = _columns(row)
+    for name, cell in columns:
+        if not _CRITERION_COLUMN.fullmatch(name):
+            continue
+        targets = [value for other, value in columns if other != name and _TARGET_COLUMN.match(other)]
+        if targets or not name.startswith("criteri") or len(_WORDS.findall(cell)) > 2 or not cell.isascii():
+            text = " | ".join(filter(None, [cell, *targets]))
+            return Claim(text if name.startswith("criteri") else row.text, text if cell else "")
+    return None
 
 
 @dataclass(frozen=True)

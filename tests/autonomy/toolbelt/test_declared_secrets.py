@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from mcp_setpoint.autonomy.toolbelt.actuators import act
-from mcp_setpoint.autonomy.toolbelt.declared import require_declared
+from mcp_setpoint.autonomy.toolbelt.secrets import require_declared
 from mcp_setpoint.autonomy.toolbelt.toolbelt import open_toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import OwnerFile

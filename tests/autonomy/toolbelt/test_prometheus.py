@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.toolbelt.sensors_part import read
+from mcp_setpoint.autonomy.toolbelt.sensors import read
 from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, Toolbelt
 from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile

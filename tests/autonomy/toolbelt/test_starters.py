@@ -9,10 +9,10 @@ import threading
 import httpx
 import pytest
 
-from mcp_setpoint.autonomy.approval import approve
 from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.listing import find_prediction
+from mcp_setpoint.autonomy.oversight import approve
+from mcp_setpoint.autonomy.status import find_prediction
 from mcp_setpoint.cli.demo.campaigns import campaign_service, point_starters
 from mcp_setpoint.owner.init import initialise
 from mcp_setpoint.owner.passphrase import Owner

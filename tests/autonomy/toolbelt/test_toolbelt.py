@@ -8,13 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 import pytest
 
-from mcp_setpoint.autonomy.clearances import take_action
+from mcp_setpoint.autonomy.clearances import spend_clearances, take_action
 from mcp_setpoint.autonomy.grading import read_due_sensors
-from mcp_setpoint.autonomy.listing import find_prediction
-from mcp_setpoint.autonomy.spending import spend_clearances
+from mcp_setpoint.autonomy.status import find_prediction
 from mcp_setpoint.autonomy.views.prediction import fitted_taken
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from tests.autonomy.desk import ADA
 from tests.suites import eventually

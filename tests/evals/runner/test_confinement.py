@@ -9,8 +9,9 @@ import tempfile
 
 import pytest
 
+from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.sandbox.kernel import landlock_version
-from mcp_setpoint.sandbox.limits import PACKAGE, Jail
+from mcp_setpoint.sandbox.limits import Jail
 from mcp_setpoint.setup.confinement_checks import check_confinement
 from tests.suites import causes, commit, make_suite, put, verdicts
 

@@ -13,7 +13,7 @@ from sqlalchemy import event, text
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import postgresql
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from tests.autonomy.desk import ACTUATED, Desk
 from tests.stores import only_on
 

@@ -11,11 +11,10 @@ import anyio
 import pytest
 
 from benchmarks.replicas import two_replicas
-from mcp_setpoint.autonomy.listing import find_prediction
 from mcp_setpoint.autonomy.oversight import awaiting_review, reset
-from mcp_setpoint.autonomy.status_part import read_status
+from mcp_setpoint.autonomy.status import find_prediction, read_status
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.tokens import add_token
 from tests.prometheus import running_prometheus

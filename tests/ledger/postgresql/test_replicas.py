@@ -19,12 +19,12 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.database import remembered
 from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.audit_part import verify_ledger
+from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import propose
 from mcp_setpoint.owner.tokens import add_token
-from mcp_setpoint.rules.autonomy.check import Check
-from mcp_setpoint.setup.joining import join
+from mcp_setpoint.rules.autonomy.policy import Check
+from mcp_setpoint.setup.database import join
 from tests.autonomy.desk import ACTUATED, Desk
 from tests.stores import only_on
 from tests.suites import eventually, installed
