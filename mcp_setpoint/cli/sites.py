@@ -7,7 +7,7 @@ from pathlib import Path
 from mcp_setpoint.cli.output import say, show
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.report import full_report, short_report
-from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
@@ -28,6 +28,6 @@ def site_or_scratch(places: Places) -> Site:
     return Site(home, workspace, store=Home(Path(tempfile.mkdtemp(prefix="setpoint-unrecorded-"))))
 
 
-def show_report(account: Account, as_json: bool) -> None:
-    report = full_report(account) if as_json else short_report(account)
-    show(report, as_json, good=report.green and not account.changes)
+def show_report(assessment: Assessment, as_json: bool) -> None:
+    report = full_report(assessment) if as_json else short_report(assessment)
+    show(report, as_json, good=report.green and not assessment.changes)

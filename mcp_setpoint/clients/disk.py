@@ -8,15 +8,13 @@ restored, once the user has changed anything else in the file.
 import contextlib
 import hashlib
 import os
-import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.atomic import replace_file
+from mcp_setpoint.home.atomic import replace_file, staged
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.workspace.root import inside
 
@@ -77,30 +75,18 @@ def write(workspace: Path, changes: Sequence[Change]) -> None:
     for saved, _ in changes:
         if saved.content is not None and not all(os.access(at, os.W_OK) for at in (saved.path, saved.path.parent)):
             raise SetpointError(f"{saved.name} is read-only. Nothing was changed.", "Make it and its folder writable.")
-    staged = {saved.path: saved.path.with_name(f".setpoint-{secrets.token_hex(8)}") for saved, _ in changes}
-    try:
+    with contextlib.ExitStack() as tidying:
+        replacements = {}
         for saved, after in changes:
+            tidying.callback(_remove_empty_folders, workspace, saved.path)
             if after is not None:
-                _stage(staged[saved.path], saved, after)
+                saved.path.parent.mkdir(parents=True, exist_ok=True)
+                replacements[saved.path] = tidying.enter_context(staged(saved.path, after, mode=None))
         for saved, after in changes:
             if after is None:
                 saved.path.unlink()
             else:
-                staged[saved.path].replace(saved.path)
-    finally:
-        for draft in staged.values():
-            draft.unlink(missing_ok=True)
-            _remove_empty_folders(workspace, draft)
-
-
-def _stage(draft: Path, saved: Saved, content: bytes) -> None:
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("xb") as file:
-        if saved.content is not None:
-            shutil.copymode(saved.path, draft)  # first: the file may hold other servers' secrets
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+                replacements[saved.path].replace(saved.path)
 
 
 def _remove_empty_folders(workspace: Path, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.done import Why
 from mcp_setpoint.rules.evals.history import WARNINGS
 from mcp_setpoint.rules.evals.run import State, Verdict
@@ -37,58 +37,58 @@ _STEPS = {
 }
 
 
-def why_not_done(account: Account) -> Iterator[str]:
-    for why, paths in account.obstacles:
-        if why is Why.SUBSET and not any(is_under(each.path, account.adopted or "") for each in account.results):
-            yield f"the adopted suite is {account.adopted}, and this run had none of its evals."
+def why_not_done(assessment: Assessment) -> Iterator[str]:
+    for why, paths in assessment.obstacles:
+        if why is Why.SUBSET and not any(is_under(each.path, assessment.adopted or "") for each in assessment.results):
+            yield f"the adopted suite is {assessment.adopted}, and this run had none of its evals."
             continue
         if why is Why.CHANGED:
-            names = [f"{change.path} ({change.what})" for change in account.changes]
+            names = [f"{change.path} ({change.what})" for change in assessment.changes]
         else:
-            known = account.run.terms.evals if account.run else {}
-            names = [known.get(path) or path.removeprefix(f"{account.adopted}/") for path in paths]
-        yield _REASONS[why].format(names=some_of(names, most=3), suite=account.adopted)
+            known = assessment.run.terms.evals if assessment.run else {}
+            names = [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in paths]
+        yield _REASONS[why].format(names=some_of(names, most=3), suite=assessment.adopted)
 
 
-def next_step(account: Account) -> str:
-    run = account.run
+def next_step(assessment: Assessment) -> str:
+    run = assessment.run
     if run and run.state is State.RUNNING:
         return f"Call get_report with run_id {run.id} to wait for the rest. Edit nothing meanwhile."
     if run and run.terms.against:
         return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
-    if account.changes:
-        return _when_changed(account)
+    if assessment.changes:
+        return _when_changed(assessment)
     if run and run.fault:
         return "Tell the user what the last note says. Mend its cause, and run the evals again."
     if run and run.state is not State.FINISHED:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
-    if not account.green:
-        return _when_red(account)
-    if account.obstacles:
-        return _STEPS.get(account.obstacles[0].why, _STEPS[Why.SUBSET])
-    if account.adopted:
-        return "The setpoint is met. Tell the user" + (", and name the flaky evals." if account.flakes else ".")
-    if account.stale:
+    if not assessment.green:
+        return _when_red(assessment)
+    if assessment.obstacles:
+        return _STEPS.get(assessment.obstacles[0].why, _STEPS[Why.SUBSET])
+    if assessment.adopted:
+        return "The setpoint is met. Tell the user" + (", and name the flaky evals." if assessment.flakes else ".")
+    if assessment.stale:
         return _STEPS[Why.STALE]
     return "Green. No suite is adopted, so this does not say that a task is done." if run else "All of these passed."
 
 
-def _when_changed(account: Account) -> str:
-    from_upstream = [change.is_upstream for change in account.changes]
+def _when_changed(assessment: Assessment) -> str:
+    from_upstream = [change.is_upstream for change in assessment.changes]
     if all(from_upstream):
         return _UPSTREAM
     return _PARTLY_UPSTREAM if any(from_upstream) else _RESTORE
 
 
-def _when_red(account: Account) -> str:
-    verdicts = {result.verdict for result in account.results}
+def _when_red(assessment: Assessment) -> str:
+    verdicts = {result.verdict for result in assessment.results}
     if not verdicts:
         return "There are no evals to run. Write one: `mcp-setpoint new SUITE NAME`."
     if not any(verdict.is_red for verdict in verdicts):
         strict = Verdict.PASS in verdicts
         return "With --strict a skip fails. Make those evals run." if strict else "Nothing passed. Make the evals run."
-    if not account.run:
+    if not assessment.run:
         return "Start with the first cause; its log has the lines around it."
-    if account.trend in WARNINGS:
-        return WARNINGS[account.trend]
+    if assessment.trend in WARNINGS:
+        return WARNINGS[assessment.trend]
     return "Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more."

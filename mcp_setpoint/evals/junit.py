@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from xml.etree import ElementTree
 
-from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.run import Result, Verdict
 from mcp_setpoint.text import inert
 
@@ -16,10 +16,10 @@ _OUTCOMES = {
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(account: Account) -> bytes:
+def junit_xml(assessment: Assessment) -> bytes:
     """Whatever makes `run` fail is a failure here too: an eval that never ran, a changed one, a skip under --strict."""
-    assert account.run
-    terms, ended = account.run.terms, {result.path: result for result in account.results}
+    assert assessment.run
+    terms, ended = assessment.run.terms, {result.path: result for result in assessment.results}
     outcomes = _OUTCOMES | ({Verdict.SKIP: "failure"} if terms.strict else {})
     results = [
         *(
@@ -28,12 +28,12 @@ def junit_xml(account: Account) -> bytes:
         ),
         *(
             Result("lock/", path, Verdict.FAIL, 0, "", (f"This locked file was {what}.",))
-            for path, what in account.changes
+            for path, what in assessment.changes
         ),
     ]
-    if account.run.fault:
-        results.append(Result("run/", account.run.id, Verdict.FAIL, 0, "", (account.run.fault,)))
-    root = ElementTree.Element("testsuites", name="mcp-setpoint", time=f"{account.seconds:.3f}")
+    if assessment.run.fault:
+        results.append(Result("run/", assessment.run.id, Verdict.FAIL, 0, "", (assessment.run.fault,)))
+    root = ElementTree.Element("testsuites", name="mcp-setpoint", time=f"{assessment.seconds:.3f}")
     for suite, members in groupby(results, lambda result: _text(result.path.rpartition("/")[0])):
         element = ElementTree.SubElement(root, "testsuite", name=suite)
         element.extend([_case(result, suite, outcomes.get(result.verdict)) for result in members])

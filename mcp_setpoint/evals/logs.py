@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.results import Account, find_run
+from mcp_setpoint.evals.results import Assessment, find_run
 from mcp_setpoint.evals.runner import log_files
 from mcp_setpoint.evals.runner.bounded_log import Masks
 from mcp_setpoint.evals.runner.environment import secrets_to_mask
@@ -78,11 +78,11 @@ def _search(file: Path, wanted: str, start: int) -> Excerpt:
     return Excerpt(found, 0, total, matches)
 
 
-def compact(paths: Sequence[Path], workspace: Path) -> Account:
+def compact(paths: Sequence[Path], workspace: Path) -> Assessment:
     return _account((log for path in paths for log in _logs_at(path)), workspace)
 
 
-def compact_in_workspace(workspace: Path, path: str) -> Account:
+def compact_in_workspace(workspace: Path, path: str) -> Assessment:
     """For an agent, whose client may forbid it to read the very file that it names."""
     files = [inside(workspace, str(log)) for log in _logs_at(inside(workspace, path))]
     for file in files:
@@ -101,10 +101,10 @@ def _is_named_as_log(name: str) -> bool:
     return bool(is_plain_text) and not names_a_secret(name)
 
 
-def _account(files: Iterable[Path], workspace: Path) -> Account:
+def _account(files: Iterable[Path], workspace: Path) -> Assessment:
     masks = Masks(list(secrets_to_mask(workspace)))
     results = [log_files.read_finished_log(file) for file in dict.fromkeys(files)]
-    return Account([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])
+    return Assessment([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])
 
 
 def _logs_at(path: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mcp_setpoint.evals.advice import next_step, why_not_done
-from mcp_setpoint.evals.results import Account
+from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.evals.run import Result, State, Verdict
 from mcp_setpoint.text import count, one_line, some_of
@@ -150,11 +150,11 @@ def _failures(report: Report, room: int) -> list[str]:
     return [*lines, f"… and {count(unshown, 'more eval')} with other causes."] if unshown else lines
 
 
-def full_report(account: Account) -> Report:
-    return _build(account, _eval_views(account.results), None)
+def full_report(assessment: Assessment) -> Report:
+    return _build(assessment, _eval_views(assessment.results), None)
 
 
-def short_report(account: Account) -> Report:
+def short_report(assessment: Assessment) -> Report:
     """Only the evals that need attention, one of each cause first, and as many of them as fit."""
     seen: Counter[int | None] = Counter()
 
@@ -162,8 +162,10 @@ def short_report(account: Account) -> Report:
         seen[view.group] += 1
         return seen[view.group] > 1, not view.verdict.is_red, -view.group_size
 
-    wanting = sorted((view for view in _eval_views(account.results) if view.verdict is not Verdict.PASS), key=urgency)
-    return fit(lambda most: _build(account, wanting, most), _MOST_LISTED)
+    wanting = sorted(
+        (view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS), key=urgency
+    )
+    return fit(lambda most: _build(assessment, wanting, most), _MOST_LISTED)
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
@@ -190,11 +192,11 @@ def _likeness(result: Result) -> str:
     return "".join([result.verdict, *(word for word in words if word != result.name)])
 
 
-def _build(account: Account, evals: list[EvalView], most: int | None) -> Report:
-    run, omitted = account.run, {}
-    names = run.terms.evals if run else {result.path: result.name for result in account.results}
-    counts = account.counts
-    passed = {result.path for result in account.results if result.verdict is Verdict.PASS}
+def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> Report:
+    run, omitted = assessment.run, {}
+    names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
+    counts = assessment.counts
+    passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
     few = None if most is None else min(most, _NAMES_LISTED)
 
     def shorten(field: str, items: Sequence[T], limit: int | None = few) -> list[T]:
@@ -209,40 +211,40 @@ def _build(account: Account, evals: list[EvalView], most: int | None) -> Report:
         run_id=run.id if run else None,
         suite=run.suite if run else None,
         state=run.state if run else State.FINISHED,
-        green=account.green,
-        done=not account.obstacles if account.adopted else None,
+        green=assessment.green,
+        done=not assessment.obstacles if assessment.adopted else None,
         not_done_because=[
-            one_line(why, 300 if most is None else 60 + 24 * (few or 0)) for why in why_not_done(account)
+            one_line(why, 300 if most is None else 60 + 24 * (few or 0)) for why in why_not_done(assessment)
         ],
-        stale=bool(account.stale),
-        stale_files=shorten("stale_files", account.stale),
-        changed_evals=shorten("changed_evals", [change.path for change in account.changes]),
-        agent_written=named("agent_written", account.agents_evals),
+        stale=bool(assessment.stale),
+        stale_files=shorten("stale_files", assessment.stale),
+        changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
+        agent_written=named("agent_written", assessment.agents_evals),
         totals=Totals(len(names), *(counts[verdict] for verdict in _IN_TOTALS)),
         vector=shorten("vector", [int(path in passed) for path in names], None if most is None else 500),
-        fixed=named("fixed", account.fixed),
-        regressed=named("regressed", account.regressed),
-        flaky=shorten("flaky", [FlakeView(names[path], *record) for path, *record in account.flakes]),
-        leaked=named("leaked", [result.path for result in account.results if result.leaked]),
-        trend=account.trend,
+        fixed=named("fixed", assessment.fixed),
+        regressed=named("regressed", assessment.regressed),
+        flaky=shorten("flaky", [FlakeView(names[path], *record) for path, *record in assessment.flakes]),
+        leaked=named("leaked", [result.path for result in assessment.results if result.leaked]),
+        trend=assessment.trend,
         running=shorten("running", run.in_flight if run else []),
         sandbox=run.sandbox if run else None,
-        seconds=None if account.seconds is None else round(account.seconds, 2),
-        notes=_notes(account),
-        next=next_step(account),
+        seconds=None if assessment.seconds is None else round(assessment.seconds, 2),
+        notes=_notes(assessment),
+        next=next_step(assessment),
         evals=shorten("evals", evals, most),
         omitted=omitted,
     )
 
 
-def _notes(account: Account) -> list[str]:
-    notes = [one_line(hint, 700) for hint in dict.fromkeys(result.hint for result in account.results) if hint][:3]
-    if account.misnamed:
+def _notes(assessment: Assessment) -> list[str]:
+    notes = [one_line(hint, 700) for hint in dict.fromkeys(result.hint for result in assessment.results) if hint][:3]
+    if assessment.misnamed:
         notes.append(
-            one_line(f"Not run, since an eval's script is named test.sh: {some_of(account.misnamed, most=3)}.")
+            one_line(f"Not run, since an eval's script is named test.sh: {some_of(assessment.misnamed, most=3)}.")
         )
-    if not account.recorded:
+    if not assessment.recorded:
         notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
-    if account.run and account.run.fault:
-        notes.append(one_line(account.run.fault, 1200))
+    if assessment.run and assessment.run.fault:
+        notes.append(one_line(assessment.run.fault, 1200))
     return notes

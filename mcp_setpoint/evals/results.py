@@ -78,7 +78,7 @@ def cancel(site: Site, run_id: str | None) -> Run:
     return run
 
 
-class Account(NamedTuple):
+class Assessment(NamedTuple):
     results: Sequence[Result]
     run: Run | None = None  # None for logs that another runner wrote
     seconds: float | None = None
@@ -106,24 +106,26 @@ class Account(NamedTuple):
         return is_sound and is_green(self.counts, strict=self.run.terms.strict)
 
 
-def account_of(site: Site, run: Run, window: int = 0) -> Account:
+def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
     """`window` widens the history beyond its usual number of runs."""
     survey = Survey(site)
     survey.ask_git()
     place = {path: index for index, path in enumerate(run.terms.evals)}
     results = sorted(runs.results(site.journal, run.number), key=lambda result: place[result.path])
-    account = _with_history(site, run, Account(results, run), max(window, history.WINDOW))
+    assessment = _with_history(site, run, Assessment(results, run), max(window, history.WINDOW))
     changes = sorted(
         {*locking.all_changes(survey, run.terms.evals), *(Change._make(change) for change in run.terms.against)}
     )
     seconds = (run.ended_at or site.now()) - run.started_at
-    account = account._replace(seconds=seconds, recorded=site.recorded, changes=changes, stale=stale_files(survey, run))
-    account = account._replace(misnamed=survey.misnamed)  # this late, git has answered
+    assessment = assessment._replace(
+        seconds=seconds, recorded=site.recorded, changes=changes, stale=stale_files(survey, run)
+    )
+    assessment = assessment._replace(misnamed=survey.misnamed)  # this late, git has answered
     held = locks.by_suite(site.journal, site.workspace)
     if lock := _lock_concerned(run, [held[suite] for suite in site.adopted_suites() if suite in held]):
-        found = obstacles(facts_for(survey, run, account, lock))
-        return account._replace(adopted=lock.suite, obstacles=found, agents_evals=locking.agents_evals(survey, lock))
-    return account
+        found = obstacles(facts_for(survey, run, assessment, lock))
+        return assessment._replace(adopted=lock.suite, obstacles=found, agents_evals=locking.agents_evals(survey, lock))
+    return assessment
 
 
 def _lock_concerned(run: Run, adopted: list[Lock]) -> Lock | None:
@@ -141,18 +143,18 @@ def stale_files(survey: Survey, run: Run) -> list[str]:
     return sorted({*differences(then, now), *added.digests, *run.touched})
 
 
-def facts_for(survey: Survey, run: Run, account: Account, lock: Lock) -> Facts:
+def facts_for(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> Facts:
     evals, users = in_suite(survey.evals, lock.suite), lock.users_evals
     return Facts(
         finished=run.state is State.FINISHED,
-        verdicts={result.path: result.verdict for result in account.results},
+        verdicts={result.path: result.verdict for result in assessment.results},
         suite=[each.path for each in evals],
         optional={e.path for e in evals if e.metadata.optional and e.path in users and not run.terms.strict},
-        changed=[change.path for change in account.changes],
+        changed=[change.path for change in assessment.changes],
         outgrown=[change.path for change in locking.changes_to(survey, lock)] if lock.ended else [],
         foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of(evals))),
         touched=run.touched,
-        stale=account.stale,
+        stale=assessment.stale,
         has_fault=run.state is State.FINISHED and bool(run.fault),
         unconfined=_cannot_count(survey.site, run, lock.suite),
     )
@@ -167,9 +169,9 @@ def _cannot_count(site: Site, run: Run, suite: str) -> bool:
     return conversations != {WORKSPACE}
 
 
-def _with_history(site: Site, run: Run, account: Account, window: int) -> Account:
+def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> Assessment:
     pasts = runs.history(site.journal, site.workspace, run.number, window)
     fixed, regressed = history.movement(pasts[-1], pasts[:-1])
     own = history.of_evals(pasts, run.terms.evals)
     trend = history.trend(own) if run.state is State.FINISHED else None
-    return account._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)
+    return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.handover import Order, Worker, next_worker
-from mcp_setpoint.evals.results import Account, account_of, latest_run
+from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
@@ -104,12 +104,12 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     )
 
 
-def worst_of(site: Site, request: Request, times: int, see_through: Callable[[Run, int], Run]) -> Account:
+def worst_of(site: Site, request: Request, times: int, see_through: Callable[[Run, int], Run]) -> Assessment:
     """The last run that was not green, or else the last, with the flakiness of them all."""
     red = None
     for number in range(1, times + 1):
         run = see_through(start_run(site, request), number)
-        last = account_of(site, run, window=number)
+        last = assess_run(site, run, window=number)
         red = red if last.green else last
         if run.state is not State.FINISHED:
             break

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.handover import Order, receive_order
-from mcp_setpoint.evals.results import Account, facts_for, stale_files
+from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
 from mcp_setpoint.evals.runner.preparation import (
     confined_bench,
     granted_paths,
@@ -140,22 +140,24 @@ def _settle(site: Site, run: Run) -> None:
     held = locks.by_suite(site.journal, site.workspace)
     if held or watches.unmet(site.journal, site.workspace, run.started_at):
         survey, results = Survey(site), runs.results(site.journal, run.number)
-        account = Account(results, changes=locking.all_changes(survey, run.terms.evals), stale=stale_files(survey, run))
+        assessment = Assessment(
+            results, changes=locking.all_changes(survey, run.terms.evals), stale=stale_files(survey, run)
+        )
         if not run.terms.unconfined_by:
-            settle_watches(survey, run, results, account.stale)
-        _settle_locks(survey, run, account, held.values())
+            settle_watches(survey, run, results, assessment.stale)
+        _settle_locks(survey, run, assessment, held.values())
 
 
-def _settle_locks(survey: Survey, run: Run, account: Account, held: Iterable[Lock]) -> None:
+def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterable[Lock]) -> None:
     """The agent's evals join a lock on their first pass, and a lock ends when its suite is done."""
-    site, results = survey.site, account.results
+    site, results = survey.site, assessment.results
     passed = {result.path for result in results if result.verdict is Verdict.PASS}
     for lock in held:
         has_run = any(path.startswith(lock.suite + "/") for path in run.terms.evals)
         if not has_run or not locking.counts(survey, lock, run.terms.evals):
             continue
         joined = lock if lock.ended else locking.with_first_passes(survey, lock, passed)
-        done = not run.terms.against and not obstacles(facts_for(survey, run, account, joined))
+        done = not run.terms.against and not obstacles(facts_for(survey, run, assessment, joined))
         with site.journal.writing():
             if locks.by_suite(site.journal, site.workspace).get(lock.suite) == lock:  # else accepted meanwhile
                 locks.save(site.journal, site.workspace, joined._replace(ended=lock.ended or done))

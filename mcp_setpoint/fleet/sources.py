@@ -15,7 +15,7 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import runs
-from mcp_setpoint.rules.autonomy.due import spell_duration
+from mcp_setpoint.rules.durations import spell_duration
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.fleet.fleet import Fleet, Item
 from mcp_setpoint.rules.fleet.frame import Fault, Frame, Observation, observe

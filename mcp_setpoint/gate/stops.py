@@ -13,9 +13,9 @@ from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
 
 if TYPE_CHECKING:
-    from mcp_setpoint.evals.results import Account
+    from mcp_setpoint.evals.results import Assessment
 else:
-    Account = object  # quoted in a NamedTuple, it would start the compiler, for 5% of a hook's time
+    Assessment = object  # quoted in a NamedTuple, it would start the compiler, for 5% of a hook's time
 
 SENT_BACK = "The Setpoint Gate sends this turn back."
 
@@ -23,8 +23,8 @@ SENT_BACK = "The Setpoint Gate sends this turn back."
 class Ending(NamedTuple):
     verdict: Literal["free", "remind", "hold", "unmet", "blocked"] = "free"
     setpoint: Setpoint | None = None
-    account: Account | None = None  # of the suite's last run, if it has had one
-    reason: str = ""  # the agent's for being blocked, or why there is no account
+    assessment: Assessment | None = None  # of the suite's last run, if it has had one
+    reason: str = ""  # the agent's for being blocked, or why there is no assessment
     ungated: Sequence[str] = ()
     overrun: Sequence[str] = ()
     overrun_lines: int | None = None
@@ -83,20 +83,20 @@ def _judge(site: Site, conversation: Conversation, *, enforce: bool) -> tuple[En
     if setpoint.kind is not Kind.SUITE:
         return Ending("remind" if enforce and not conversation.sent_back else "free", setpoint), conversation
     try:
-        account, fault = _last_account(site, setpoint.name), ""
+        assessment, fault = _last_assessment(site, setpoint.name), ""
     except SetpointError as error:  # else a typo in any suite.toml would be a way out
-        account, fault = None, str(error)
-    if account and account.adopted and not account.obstacles:
+        assessment, fault = None, str(error)
+    if assessment and assessment.adopted and not assessment.obstacles:
         return Ending(), conversation
     outcomes = runs.last_outcomes(site.journal, site.workspace)
     passing = sum(ok for path, ok in outcomes.items() if is_under(path, setpoint.name))
     conversation = conversation.sent_back_again(passing)
     held = enforce and conversation.blocks <= MOST_BLOCKS
-    return Ending("hold" if held else "unmet", setpoint, account, fault), conversation
+    return Ending("hold" if held else "unmet", setpoint, assessment, fault), conversation
 
 
-def _last_account(site: Site, suite: str) -> Account | None:
-    from mcp_setpoint.evals.results import account_of, find_run
+def _last_assessment(site: Site, suite: str) -> Assessment | None:
+    from mcp_setpoint.evals.results import assess_run, find_run
 
     run = runs.latest_of(site.journal, site.workspace, suite)
-    return account_of(site, find_run(site, run.id)) if run else None
+    return assess_run(site, find_run(site, run.id)) if run else None

@@ -55,13 +55,13 @@ async def _spend_here(home: Home, workspace: Path, needs: Needs, id: str | None)
 
 async def _spend_at_team(team: Team, workspace: Path, needs: Needs, id: str | None) -> list[str]:
     """The team server knows nothing of what this home forbids."""
-    from mcp_setpoint.clients.team_line import line_to
+    from mcp_setpoint.clients.team_client import client_for
     from mcp_setpoint.home.resolved import autonomy_policy
 
     if snapshot := read_snapshot(team.home):
         for name in filter(autonomy_policy(snapshot["policy"]).forbids, needs):
             raise SetpointError(f"This is the action {name}, which an interlock forbids.", "Do not do this.")
-    return await line_to(team, workspace).spend(needs, id)
+    return await client_for(team, workspace).spend(needs, id)
 
 
 def _how_to_clear(name: str, arguments: dict[str, Any], team: Team | None) -> str:

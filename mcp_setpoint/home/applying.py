@@ -11,6 +11,7 @@ from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files, differing, hashes, read_files, write_files
 from mcp_setpoint.home.snapshot import FORMAT, read_snapshot
+from mcp_setpoint.text import some_of
 
 CATCH_UP = "The owner copies policies/ and tools/ from the home that applied it, then runs `mcp-setpoint init` here."
 
@@ -59,7 +60,11 @@ def _spoiled(home: Home, snapshot: dict[str, Any]) -> str | None:
         different = differing(hashes(read_files(folder)), snapshot["files"])
     except OSError as error:
         different = [f"{error.filename} ({error.strerror})"]
-    return f"{folder} is not the policy that was applied: it differs in {_some(different)}." if different else None
+    return (
+        f"{folder} is not the policy that was applied: it differs in {some_of(different, most=3)}."
+        if different
+        else None
+    )
 
 
 def write_snapshot(home: Home, snapshot: dict[str, Any], files: Files) -> None:
@@ -95,7 +100,7 @@ def departure(home: Home, applied: dict[str, Any]) -> str | None:
         return f"This replica lacks the policy in force, so nothing acts unattended here. {CATCH_UP}"
     try:
         if changed := changes_of_meaning(home, applied, read_files(home.root)):
-            return f"The policy has unapplied changes in {_some(changed)}. {remedy}"
+            return f"The policy has unapplied changes in {some_of(changed, most=3)}. {remedy}"
         if spoiled := _spoiled(home, applied):
             return f"{spoiled} {remedy}"
         if read_snapshot(home) != applied:
@@ -117,7 +122,3 @@ def changes_of_meaning(home: Home, applied: dict[str, Any], files: Files) -> lis
     kept = sound_copies(home, applied)
     lost = applied["files"].keys() - kept.keys()
     return [name for name in edited if name in lost or not means_the_same(name, kept, files)]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

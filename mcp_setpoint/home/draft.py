@@ -4,6 +4,7 @@ import difflib
 import json
 import posixpath
 import tomllib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ from mcp_setpoint.home.tables.interlocks import InterlocksFile
 from mcp_setpoint.home.tables.notify import NotifyFile
 from mcp_setpoint.home.tables.table import Table, faults
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
+from mcp_setpoint.rules.evals.script import start_fault
 from mcp_setpoint.rules.evals.settings import quoted_line
 
 FILES: dict[str, type[Table]] = {
@@ -117,17 +119,15 @@ def _programs(policy: Policy, files: Files) -> Iterator[str]:
         for word in map(posixpath.normpath, run):
             if word.startswith("tools/") and word not in toolbelt:
                 yield f"actions.toml: {place}.run: {unknown('toolbelt file', word, toolbelt)}"
-        if run and (program := posixpath.normpath(run[0])) in toolbelt and (fault := _start_fault(files[program])):
+        if run and (program := posixpath.normpath(run[0])) in toolbelt and (fault := _program_fault(files[program])):
             yield f"actions.toml: {place}.run: {program} {fault}"
 
 
-def _start_fault(program: OwnerFile) -> str | None:
-    """Found now, it costs no approval."""
+def _program_fault(program: OwnerFile) -> str | None:
+    """Found now, it costs no approval. Only the first line is judged: the rest is for its own interpreter."""
     first_line = program.content.partition(b"\n")[0]
-    if first_line.startswith(b"\xef\xbb\xbf"):
-        return "starts with a byte-order mark. Save it as UTF-8 without one."
-    if first_line.startswith(b"#!") and first_line.endswith(b"\r"):
-        return "has CRLF (Windows) line ends. Save it with LF."
+    if first_line.startswith((b"#!", BOM_UTF8)) and (fault := start_fault(first_line)):
+        return fault
     return None if program.executable else "has no execute bit. Run `chmod +x` on it."
 
 

@@ -10,7 +10,7 @@ import tomllib
 from typing import Any
 
 from mcp_setpoint.home.owner_files import Files, OwnerFile
-from mcp_setpoint.rules.autonomy.due import parse_duration
+from mcp_setpoint.rules.durations import parse_duration
 
 _POLICY_FILE = re.compile(r"policies/(actions|autonomy|code|fleet|interlocks|notify)\.toml")
 _ABSENT = OwnerFile(b"")

@@ -7,8 +7,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from mcp_setpoint.rules.autonomy.contact import Sensor
-from mcp_setpoint.rules.autonomy.due import parse_duration
 from mcp_setpoint.rules.autonomy.policy import Action, Check, Effect, Lapses, Policy, Promotion, Thresholds
+from mcp_setpoint.rules.durations import parse_duration
 from mcp_setpoint.rules.fleet.controller import Gains
 from mcp_setpoint.rules.fleet.fleet import Aim, Fleet, Goal, Source
 from mcp_setpoint.rules.fleet.nudge import only_named

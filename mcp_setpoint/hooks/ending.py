@@ -54,16 +54,16 @@ def _notices(ending: Ending) -> Iterator[str]:
 
 
 def _report(ending: Ending) -> str:
-    if ending.account is None:
+    if ending.assessment is None:
         return ending.reason or "It has not been run. Call run_evals."
     from mcp_setpoint.evals.report import short_report
 
-    return short_report(ending.account).text()
+    return short_report(ending.assessment).text()
 
 
 def _shortfall(ending: Ending) -> str:
-    if ending.account is None:
+    if ending.assessment is None:
         return one_line(ending.reason, 400) or "It has not been run."
     from mcp_setpoint.evals.advice import why_not_done
 
-    return f"Why: {' '.join(why_not_done(ending.account))}"
+    return f"Why: {' '.join(why_not_done(ending.assessment))}"

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from mcp_setpoint.evals import results
 from mcp_setpoint.evals.report import short_report
-from mcp_setpoint.evals.results import account_of
+from mcp_setpoint.evals.results import assess_run
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.server.claims import CONVERSATION
@@ -37,7 +37,7 @@ class Call:
         reserve = max(0.5, 2 * (time.monotonic() - self.began))
         with anyio.move_on_after(self.began + wait - reserve - time.monotonic()):
             await self._follow(run, context)
-        return reply(await self.do(lambda site: short_report(account_of(site, results.find_run(site, run.id)))))
+        return reply(await self.do(lambda site: short_report(assess_run(site, results.find_run(site, run.id)))))
 
     async def _follow(self, run: Run, context: Context) -> None:
         seen, told, beats, pause = 0, 0.0, 0, 0.02

@@ -55,9 +55,9 @@ class Member(Backend):
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import LATEST_MODERN_VERSION
 
-        from mcp_setpoint.clients.team_line import RefusedTokenError, line_to
+        from mcp_setpoint.clients.team_client import RefusedTokenError, client_for
 
-        line, acts = line_to(self._team, self.places.workspace), tool == "take_action"
+        line, acts = client_for(self._team, self.places.workspace), tool == "take_action"
         try:
             async with line.opened(None if acts else _CALL_SECONDS) as http:
                 transport = streamable_http_client(line.team.url, http_client=http)
@@ -72,10 +72,10 @@ class Member(Backend):
 
     async def keep_policy_fresh(self) -> None:
         async def refresh() -> float:
-            from mcp_setpoint.clients.team_line import line_to
+            from mcp_setpoint.clients.team_client import client_for
 
             try:
-                await line_to(self._team, self.places.workspace).refresh()
+                await client_for(self._team, self.places.workspace).refresh()
             except SetpointError:  # the last copy stays in force, and the tools and `doctor` say what is wrong
                 return REFRESH_SECONDS / 3
             return REFRESH_SECONDS

@@ -18,7 +18,7 @@ from mcp_setpoint.clients.disk import Change, Original, Saved
 from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.clients.launch import Launch, this_launch
 from mcp_setpoint.clients.team_address import team_url
-from mcp_setpoint.clients.team_line import RefusedTokenError, TeamLine
+from mcp_setpoint.clients.team_client import RefusedTokenError, TeamClient
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
@@ -116,7 +116,7 @@ def _carry_out(workspace: Path, steps: list[_Step]) -> None:
 
 def join_team(team: Team, workspace: Path, connection: str, given: str | None, ask: Callable[[], str | None]) -> None:
     def join_with(token: str) -> None:
-        anyio.run(TeamLine(team, workspace, token).refresh)
+        anyio.run(TeamClient(team, workspace, token).refresh)
         team.join(token, connection)
 
     problem = f"The team server at {team.url} needs a token."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.clients.team_address import is_loopback
-from mcp_setpoint.clients.team_line import RefusedTokenError, TeamLine, line_to
+from mcp_setpoint.clients.team_client import RefusedTokenError, TeamClient, client_for
 from mcp_setpoint.clients.team_terms import Seat
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
@@ -26,7 +26,7 @@ class TeamTrust(NamedTuple):
 
 async def check_team(team: Team, workspace: Path) -> tuple[Finding, TeamTrust]:
     try:
-        policy = await line_to(team, workspace).refresh()
+        policy = await client_for(team, workspace).refresh()
         is_open = await _answers_anyone(team, workspace)
     except SetpointError as error:
         finding = Finding("team server", "problem", error.problem, error.remedy)
@@ -71,7 +71,7 @@ def _can_change(folder: Path) -> bool:
 
 async def _answers_anyone(team: Team, workspace: Path) -> bool:
     try:
-        await TeamLine(team, workspace, None).policy()
+        await TeamClient(team, workspace, None).policy()
     except RefusedTokenError:
         return False
     return True

@@ -245,7 +245,7 @@ def test_a_bad_answer_denies_and_no_request_is_repeated(cli, places, desk, statu
 
 
 def test_a_server_that_never_answers_is_given_up_on(cli, places, desk, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.clients.team_line.DEADLINE_SECONDS", 0.2)
+    monkeypatch.setattr("mcp_setpoint.clients.team_client.DEADLINE_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         other = Desk(cli, places, f"http://127.0.0.1:{silent.getsockname()[1]}")
         assert "took too long" in other.connect("a-token").err

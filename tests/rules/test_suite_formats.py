@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.durations import read_seconds
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.run import judge
-from mcp_setpoint.rules.evals.settings import Metadata, read_config, read_metadata, read_seconds
+from mcp_setpoint.rules.evals.settings import Metadata, read_config, read_metadata
 from mcp_setpoint.rules.evals.suite import shortest_names
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from mcp_setpoint.rules.autonomy.due import spell_duration
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
+from mcp_setpoint.rules.durations import spell_duration
 from mcp_setpoint.text import one_line
 from mcp_setpoint.view import fit
 

@@ -5,7 +5,7 @@ import typer
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report
-from mcp_setpoint.evals.results import account_of, find_run
+from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
@@ -21,4 +21,4 @@ def command(
     """Print the report of a run, as it stands against today's workspace."""
     with Site(places.home, places.workspace, agents_conversation(places.home) or WORKSPACE) as site:
         found = find_run(site, run)
-        show_report(account_of(site, follow(site, found, quiet=as_json, owned=False) if wait else found), as_json)
+        show_report(assess_run(site, follow(site, found, quiet=as_json, owned=False) if wait else found), as_json)

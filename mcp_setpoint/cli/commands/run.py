@@ -35,10 +35,10 @@ def command(
                 say(f"Run {number} of {repeat}", err=True)
             return follow(site, run, quiet=as_json)
 
-        account = worst_of(site, request, repeat, see_through)
+        assessment = worst_of(site, request, repeat, see_through)
     if junit:
         from mcp_setpoint.evals.junit import junit_xml
 
         junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(junit_xml(account))
-    show_report(account, as_json)
+        junit.write_bytes(junit_xml(assessment))
+    show_report(assessment, as_json)

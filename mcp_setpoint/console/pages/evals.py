@@ -9,7 +9,7 @@ from markupsafe import Markup
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals import logs, overview
 from mcp_setpoint.evals.report import full_report
-from mcp_setpoint.evals.results import account_of, find_run
+from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.site import Site, at_site
@@ -50,7 +50,7 @@ def _cells(base: str, columns: list[Column], row: overview.Row) -> Markup:
 async def run(visit: Visit, number: int) -> Page:
     workspace, skip = overview.workspace_of_run(visit.home, number), visit.number("skip") or 0
     report = await at_site(
-        visit.home, workspace, lambda site: full_report(account_of(site, find_run(site, str(number))))
+        visit.home, workspace, lambda site: full_report(assess_run(site, find_run(site, str(number))))
     )
     evals = sorted(report.evals, key=lambda each: (not each.verdict.is_red, each.verdict is Verdict.PASS))
     return {"workspace": workspace, "report": report, "evals": evals, "skip": skip, "size": ROWS}

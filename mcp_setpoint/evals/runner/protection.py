@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.sandbox.limits import Jail, Limits, hook_settings, is_within, real, server_code
 from mcp_setpoint.sandbox.mechanism import run_confined
+from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace.files import is_cache, read_text, walk
 from mcp_setpoint.workspace.git import Tree, read_settings
 from mcp_setpoint.workspace.manifest import write_marks
@@ -347,9 +348,11 @@ class Breach(NamedTuple):
     aside: Path  # holds the changed forms in `changed`, and in `deleted` what was deleted of git's data
 
     def text(self) -> str:
-        sentences = [f"The run fails, since it changed what evals may not: {_some(self.put_back + self.left_changed)}."]
+        sentences = [
+            f"The run fails, since it changed what evals may not: {some_of(self.put_back + self.left_changed, most=3)}."
+        ]
         if self.put_back:
-            sentences.append(f"Put back as before: {_some(self.put_back)}.")
+            sentences.append(f"Put back as before: {some_of(self.put_back, most=3)}.")
         if (self.aside / "changed").exists():
             sentences.append(f"In case the change was the user's own, it is kept in {self.aside / 'changed'}.")
         if (self.aside / "deleted").exists():
@@ -362,10 +365,6 @@ class Breach(NamedTuple):
                 '`writable = [".git"]` under [evals] in policies/code.toml.'
             )
         return " ".join(sentences)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(name[:80] for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class Watch:

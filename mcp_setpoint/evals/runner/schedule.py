@@ -90,8 +90,12 @@ def job_for(each: Eval, bench: Bench) -> Job | str:
     script = read_bytes(bench.workspace, each.script)
     if script is None:
         return "test.sh is not a readable file in the workspace. Check its permissions, and where it links to."
-    if fault := each.metadata.fault or start_fault(script):
-        return fault
+    if each.metadata.fault:
+        return each.metadata.fault
+    if fault := start_fault(script):
+        return f"test.sh {fault}"
+    if not script.strip():
+        return "test.sh is empty, so it checks nothing. Write the eval."
     name, *flags = interpreter(os.fsdecode(script.partition(b"\n")[0].replace(b"\0", b"")))
     path = bench.env.get("PATH")
     program = _which(name, path=path) or _which(os.path.basename(name), path=path)

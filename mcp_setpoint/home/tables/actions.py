@@ -8,10 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Count, Duration, JmesPath, Table, Word, by_type, flattened, read_by
-from mcp_setpoint.rules.autonomy.due import parse_duration
 from mcp_setpoint.rules.autonomy.policy import EVALS, Effect, canonical
 from mcp_setpoint.rules.autonomy.promql import arguments_in
 from mcp_setpoint.rules.autonomy.schemas import schema_fault
+from mcp_setpoint.rules.durations import parse_duration
 from mcp_setpoint.rules.patterns import clean_commands, clean_tools
 
 _FIXED_HOST = r"(?i)https?://[^/?#{}\s]+([/?]|$)"

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, by_type
-from mcp_setpoint.rules.autonomy.due import spell_duration
 from mcp_setpoint.rules.autonomy.policy import Lapses, Policy, Thresholds
+from mcp_setpoint.rules.durations import spell_duration
 
 
 def _zone(name: str) -> str:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from mcp_setpoint.home.tables.autonomy import Rate
 from mcp_setpoint.home.tables.table import Duration, JmesPath, Table, Word, full_path
-from mcp_setpoint.rules.autonomy.due import parse_duration, spell_duration
+from mcp_setpoint.rules.durations import parse_duration, spell_duration
 from mcp_setpoint.rules.fleet.controller import Gains
 from mcp_setpoint.rules.fleet.fleet import INSIDE, OUTSIDE, Fleet, Goal, channel_key
 from mcp_setpoint.rules.fleet.nudge import as_named

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Duration, Table, Word
-from mcp_setpoint.rules.autonomy.due import parse_duration, spell_duration
+from mcp_setpoint.rules.durations import parse_duration, spell_duration
 from mcp_setpoint.rules.notify import Kind, Notifying
 
 _BY_NAME = 'Put a line CHAT_URL=... in secrets.env, and write secret = "CHAT_URL" here.'

@@ -11,8 +11,8 @@ import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.rules.autonomy.due import parse_duration
 from mcp_setpoint.rules.autonomy.policy import FORECAST, type_name
+from mcp_setpoint.rules.durations import parse_duration
 
 T = TypeVar("T")
 

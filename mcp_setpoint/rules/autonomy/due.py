@@ -1,33 +1,12 @@
-"""Durations, and when a prediction comes due."""
+"""When a prediction comes due, and where the daily cap's day begins."""
 
-import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.durations import parse_duration, spell_duration
 
 # A moment, or a wait that is counted from when the action is taken.
 Due = datetime | timedelta
-
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
-_PART = re.compile(
-    r"(\d{1,9}(?:\.\d{1,6})?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
-)
-_LONGEST = timedelta(days=36_500)  # keeps every sum with a date within the calendar
-
-
-def parse_duration(text: str) -> timedelta | None:
-    """`90s`, `1h30m` or `7 days`; None for anything else."""
-    spelling = " ".join(text.casefold().split())
-    if not 0 < len(spelling) <= 64 or _PART.sub("", spelling):
-        return None
-    seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in _PART.findall(spelling))
-    return timedelta(seconds=min(seconds, _LONGEST.total_seconds()))
-
-
-def spell_duration(duration: timedelta) -> str:
-    seconds = duration.total_seconds()
-    unit = next((unit for unit in "dhm" if seconds and seconds % _SECONDS[unit] == 0), "s")
-    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
 
 
 def parse_due(text: str, now: datetime, zone: tzinfo, furthest: timedelta) -> Due:

@@ -9,11 +9,11 @@ from decimal import Decimal
 from typing import Any
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.autonomy.due import spell_duration
 from mcp_setpoint.rules.autonomy.life import Move, State, after
 from mcp_setpoint.rules.autonomy.policy import Check, Thresholds
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.rules.autonomy.standing import Grade, Record
+from mcp_setpoint.rules.durations import spell_duration
 
 _LONGEST_RETRY = timedelta(minutes=5)
 _OPS: dict[str | None, Callable[[Any, Any], bool]] = {

@@ -13,7 +13,7 @@ from typing import Any
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import Contact, Sensor
-from mcp_setpoint.rules.autonomy.due import parse_duration
+from mcp_setpoint.rules.durations import parse_duration
 
 FORECAST = "forecast"  # reserved: predictions with no action stand under it
 EVALS = "evals"  # the built-in sensor

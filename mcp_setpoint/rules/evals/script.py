@@ -1,6 +1,7 @@
 """What the text of an eval's script tells: how to start it, what it sources, and whether it is only a stub."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from mcp_setpoint.rules.evals.lock import is_test_file
@@ -16,15 +17,13 @@ UNKNOWN_PART = "\0"
 
 
 def start_fault(script: bytes) -> str | None:
-    """Why a shell would misread this script."""
+    """Why a script, an eval's or the toolbelt's, would be misread. The words follow its name."""
     if script.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "test.sh is saved as UTF-16, which bash cannot read. Save it as UTF-8."
+        return "is saved as UTF-16, and so cannot run. Save it as UTF-8."
     if script.partition(b"\n")[0].endswith(b"\r") or script.count(b"\r\n") * 2 > script.count(b"\n"):
-        return "test.sh has CRLF (Windows) line ends, which bash misreads. Save it with LF line ends, or run dos2unix."
-    if script.startswith(b"\xef\xbb\xbf"):
-        return "test.sh starts with a byte-order mark, which bash misreads. Save it as UTF-8 without one."
-    if not script.strip():
-        return "test.sh is empty, so it checks nothing. Write the eval."
+        return "has CRLF (Windows) line ends, which are misread. Save it with LF line ends, or run dos2unix."
+    if script.startswith(BOM_UTF8):
+        return "starts with a byte-order mark, which is misread. Save it as UTF-8 without one."
     return None
 
 

@@ -11,19 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError, nearest
+from mcp_setpoint.rules.durations import read_seconds
 from mcp_setpoint.rules.globs import literal
 
 _KEY = re.compile(r"(?:\*\*|__)([A-Za-z][A-Za-z -]{0,30}?) ?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])")
 _PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional):", re.IGNORECASE)
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 _PARALLEL, _EXPECTED_FAIL, _YES = map(re.compile, ("parallel[- _]safe", "expected[- _]fail", r"(yes|true)\b"))
-_AMOUNT = re.compile(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]*)")
-_SECONDS = {
-    **dict.fromkeys(("ms", "milliseconds"), 0.001),
-    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
-}
 FILE_NAME = "suite.toml"
 # A reader returns the value, or None if it is not what the description asks for.
 _Key = tuple[Callable[[Any], Any], str]
@@ -50,16 +44,6 @@ def read_metadata(text: str) -> Metadata:
         if unreadable
         else None,
     )
-
-
-@functools.lru_cache
-def read_seconds(text: str) -> float | None:
-    """A positive duration at the start of the text: `240`, `240s`, `~4 min`, `1m30s`."""
-    rest, total = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text.lower().lstrip("~≈≤< ")), 0.0
-    while (amount := _AMOUNT.match(rest)) and amount[2] in _SECONDS and (amount[2] or not total):
-        total += float(amount[1]) * _SECONDS[amount[2]]
-        rest = rest[amount.end() :]
-    return None if re.match(r",\d", rest) else total or None
 
 
 def _values(text: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ class RefusedTokenError(SetpointError):
     """The server did nothing, and will do nothing until it is given another token."""
 
 
-class TeamLine:
+class TeamClient:
     def __init__(self, team: Team, workspace: Path, token: str | None) -> None:
         if token and not re.fullmatch(r"[!-~]{1,500}", token):
             raise SetpointError("That is not a token.", "Give the one word that `mcp-setpoint token add` printed.")
@@ -110,8 +110,8 @@ def _body_of(response: httpx2.Response) -> object:
         return None
 
 
-def line_to(team: Team, workspace: Path) -> TeamLine:
+def client_for(team: Team, workspace: Path) -> TeamClient:
     """With the token that `connect` kept. An address that it was never given is not contacted."""
     if not (token := team.token()):
         raise SetpointError(f"No token is kept for the team server at {team.url}.", team.to_reconnect)
-    return TeamLine(team, workspace, token)
+    return TeamClient(team, workspace, token)
