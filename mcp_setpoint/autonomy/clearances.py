@@ -5,7 +5,7 @@ The server takes the action itself, or a hook spends the clearance on the agent'
 
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import anyio
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -15,11 +15,11 @@ from mcp_setpoint.autonomy.in_force import policy_in_force
 from mcp_setpoint.autonomy.lapses import reading_after_lapses, this_process, writing_after_lapses
 from mcp_setpoint.autonomy.overtaking import (
     ReadingsBefore,
+    doubt_from_others,
     overtake,
     read_before_acting,
     record_ending,
     record_last_readings,
-    resume,
 )
 from mcp_setpoint.autonomy.toolbelt.actuators import Outcome, act
 from mcp_setpoint.autonomy.toolbelt.toolbelt import open_toolbelt
@@ -53,11 +53,6 @@ _SAME_CALL = timedelta(seconds=30)  # the longest between two firings of a hook 
 _READING_SECONDS = 4.0  # with the wait for due readings, this is still within a hook's deadline
 
 
-class Begun(NamedTuple):
-    action: Prediction
-    overtook: list[str]
-
-
 async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Prediction:
     """The action is recorded as started before it starts, so no crash can lead to its running twice."""
     asked = _own_clearance(await _find(ledger, id), filer)
@@ -72,21 +67,21 @@ async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Pred
             raise SetpointError(f"Prediction {cleared.id} has just changed; nothing was done.", "Try again.")
         action = policy.actions.get(cleared.request.action_type, Action())
         is_for_hook = not (action.actuated or action.advisory)
-        stopped = await stop_if_held(writing, policy, [cleared], ReadingsBefore() if is_for_hook else found)
+        stopped = await _stop_if_held(writing, policy, [cleared], ReadingsBefore() if is_for_hook else found)
         if not stopped:
             if is_for_hook:
                 return cleared
             if action.advisory:
                 return await _record_taken(writing, cleared, found)
             belt = open_toolbelt(home, await applied_snapshot(writing.connection) or {})
-            begun = await _record_start(writing, cleared, action, found)
+            started = await _record_start(writing, cleared, action, found)
 
     if stopped and stopped[0].state is State.PENDING:
         return stopped[0]
     if stopped:  # raised only now, so that the withdrawal is committed
-        raise refusal(stopped[0])
+        raise _refusal(stopped[0])
     with anyio.CancelScope(shield=True):  # a client that gives up must not leave a known result unknown
-        ended = await _record_outcome(ledger, begun, await act(belt, action, cleared.request.arguments, cleared.id))
+        ended = await _record_outcome(ledger, started, await act(belt, action, cleared.request.arguments, cleared.id))
     return ended  # noqa: RET504 (to mypy, a cancel scope may swallow a return)
 
 
@@ -114,37 +109,37 @@ def _own_clearance(prediction: Prediction, filer: Filer) -> Prediction:
 
 
 async def _record_taken(writing: Writing, cleared: Prediction, found: ReadingsBefore) -> Prediction:
-    taken, _ = await begin(writing, cleared, Move.TAKE, found)
+    taken = await _begin(writing, cleared, Move.TAKE, found)
     await predictions.record_move(writing, Move.TAKE, cleared, taken, cleared.filer.actor)
     return taken
 
 
-async def _record_start(writing: Writing, cleared: Prediction, action: Action, found: ReadingsBefore) -> Begun:
-    begun = await begin(writing, cleared, Move.START, found)
+async def _record_start(writing: Writing, cleared: Prediction, action: Action, found: ReadingsBefore) -> Prediction:
+    begun = await _begin(writing, cleared, Move.START, found)
     until = writing.now + timedelta(seconds=action.timeout) + _MARGIN
-    started = replace(begun.action, acting_in=this_process(), acting_until=until)
+    started = replace(begun, acting_in=this_process(), acting_until=until)
     await predictions.record_move(writing, Move.START, cleared, started, cleared.filer.actor)
-    return begun
+    return started
 
 
-async def _record_outcome(ledger: Ledger, begun: Begun, outcome: Outcome) -> Prediction:
+async def _record_outcome(ledger: Ledger, started: Prediction, outcome: Outcome) -> Prediction:
     """The action has happened, so this waits out a short failure of the ledger rather than lose the result."""
     for pause in (0.2, 0.5, 1, 2, 2, 4, 4, 4, 4):
         try:
-            return await _record_once(ledger, begun, outcome)
+            return await _record_once(ledger, started, outcome)
         except SetpointError:
             await anyio.sleep(pause)
     try:
-        return await _record_once(ledger, begun, outcome)
+        return await _record_once(ledger, started, outcome)
     except SetpointError as error:
-        problem = f"The actuator of {begun.action.id} ran, but how it ended could not be recorded. {error.problem}"
+        problem = f"The actuator of {started.id} ran, but how it ended could not be recorded. {error.problem}"
         raise SetpointError(problem, "Do not repeat it: the owner settles it.") from error
 
 
-async def _record_once(ledger: Ledger, begun: Begun, outcome: Outcome) -> Prediction:
+async def _record_once(ledger: Ledger, started: Prediction, outcome: Outcome) -> Prediction:
     move = {True: Move.TAKE, False: Move.FAIL, None: Move.LOSE}[outcome.acted]
     async with ledger.writing() as writing:
-        current = await predictions.find(writing.connection, begun.action.id)
+        current = await predictions.find(writing.connection, started.id)
         if current.output is not None:  # an earlier try got through
             return current
         if move in LIFE[current.state]:
@@ -153,7 +148,6 @@ async def _record_once(ledger: Ledger, begun: Begun, outcome: Outcome) -> Predic
             ended = current.moved(move := Move.REPORT, writing.now, output=outcome.output)
         if move is Move.FAIL:
             ended = replace(ended, may_have_acted=outcome.ran)
-            await resume(writing, begun.overtook, ended)
         return await record_ending(writing, move, current, ended, "actuator")
 
 
@@ -176,10 +170,10 @@ async def spend_clearances(ledger: Ledger, home: Home, filer: Filer, needs: Need
             return lacking
         if any(cleared not in expected for cleared in unspent):  # it would have no readings
             raise SetpointError("The clearance for this has just changed; nothing was done.", "Try again.")
-        if not (stopped := await stop_if_held(writing, policy, unspent, found)):
+        if not (stopped := await _stop_if_held(writing, policy, unspent, found)):
             await _spend(writing, unspent, found, receipt)
     if stopped:  # raised only now, so that they are committed
-        raise refusal(stopped[0])
+        raise _refusal(stopped[0])
     return []
 
 
@@ -202,14 +196,14 @@ async def _unspent(
 
 async def _spend(writing: Writing, unspent: list[Prediction], found: ReadingsBefore, receipt: str | None) -> None:
     """The actions of one call come in no known order, so none overtakes another, and none confirms its own grade."""
-    taken = [(await begin(writing, cleared, Move.TAKE, found)).action for cleared in unspent]
+    taken = [await _begin(writing, cleared, Move.TAKE, found) for cleared in unspent]
     doubt = "Another action was taken in the same call." if len(unspent) > 1 else None
     for cleared, action in zip(unspent, taken, strict=True):
         spent = replace(action, output=receipt, doubt=action.doubt or doubt)
         await predictions.record_move(writing, Move.TAKE, cleared, spent, cleared.filer.actor)
 
 
-async def stop_if_held(
+async def _stop_if_held(
     writing: Writing, policy: Policy, clearances: list[Prediction], found: ReadingsBefore
 ) -> list[Prediction]:
     """Returns those that no longer hold, which have lapsed or gone to the owner."""
@@ -220,22 +214,23 @@ async def stop_if_held(
     return stopped or await _refer_unmeasurable(writing, policy, clearances, found)
 
 
-def refusal(stopped: Prediction) -> SetpointError:
+def _refusal(stopped: Prediction) -> SetpointError:
     reasons = " ".join(reason.text for reason in stopped.reasons)
     remedy = "Wait for the owner." if stopped.state is State.PENDING else "File it again."
     return SetpointError(f"The clearance {stopped.id} no longer holds; nothing was done. {reasons}", remedy)
 
 
-async def begin(writing: Writing, cleared: Prediction, move: Move, found: ReadingsBefore) -> Begun:
+async def _begin(writing: Writing, cleared: Prediction, move: Move, found: ReadingsBefore) -> Prediction:
     """The action as it begins, for the caller to record. What it overtakes is recorded here."""
-    overtook, doubt = await overtake(writing, cleared)
+    await overtake(writing, cleared)
+    doubt = await doubt_from_others(writing, cleared)
     action = cleared.moved(move, writing.now, taken_at=writing.now, doubt=doubt)
     if baseline := found.baselines.get(cleared.id):
         if isinstance(baseline.value, int | float):
             action = replace(action, baseline=baseline.value)
         else:
             action = replace(action, doubt=f"Its baseline could not be read. {baseline.shown}")
-    return Begun(action, overtook)
+    return action
 
 
 async def _withdraw_held(writing: Writing, policy: Policy, clearances: list[Prediction]) -> list[Prediction]:

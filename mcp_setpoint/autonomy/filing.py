@@ -20,15 +20,18 @@ from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import unscored_standing
-from mcp_setpoint.rules.autonomy.decision import Past, decide
-from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.decision import Past, decide, may_pass
+from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.policy import FORECAST, Action, Check, canonical, type_name
 from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction, filed
 from mcp_setpoint.rules.autonomy.request import Filing, admit
 
 
 async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Filing) -> Prediction:
-    """The same request, while it is pending or cleared for that filer, is returned and not filed twice."""
+    """The same request, while it is pending or cleared for that filer, is returned and not filed twice.
+
+    One that only waited for a grade or a sensor gives way to the new one, if that can now be cleared.
+    """
     suite = await _suite_to_watch(ledger, filing)
     if suite and filer.remote:
         raise SetpointError(
@@ -41,12 +44,16 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
         policy = await policy_in_force(writing.connection, home)
         request = replace(admit(filing, policy, writing.now), watch=watch)
         twins = await predictions.unsettled_twins(writing.connection, request.fingerprint)
-        if (waiting := _waiting(twins, filer)) and not policy.forbids(request.action_type):
-            return waiting
         standing = await unscored_standing(writing.connection, request.action_type, policy, writing.now)
         repeats = next((twin.id for twin in twins if twin.state is not State.PENDING), None)
         past = Past(repeats, await related.precedents(writing.connection, request))
         decision = decide(policy, standing, request, past, filer.agent)
+        if (waiting := _waiting(twins, filer)) and decision.state is not State.REFUSED:
+            if not (decision.state is State.CLEARED and may_pass(waiting.reasons)):
+                return waiting
+            await predictions.record_move(
+                writing, Move.LAPSE, waiting, waiting.moved(Move.LAPSE, writing.now), "policy"
+            )
         prediction = filed(await predictions.new_id(writing), filer, request, decision, writing.now, policy.lapse)
         await predictions.add(writing, prediction)
         return prediction

@@ -112,7 +112,7 @@ def _disputed(graded: Prediction, now: datetime, note: str) -> Prediction:
 def _confirmed(graded: Prediction, now: datetime) -> Prediction:
     if graded.is_vouched_for:
         raise SetpointError(f"The grade of {graded.id} is confirmed already; nothing was changed.", "Look again.")
-    return graded.moved(Move.CONFIRM, now, confirmed=True, confirmed_by=Confirmer.OWNER, sensor_fault=None)
+    return graded.moved(Move.CONFIRM, now, confirmed=True, confirmed_by=Confirmer.OWNER)
 
 
 async def void(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:

@@ -79,43 +79,75 @@ async def record_last_readings(writing: Writing, policy: Policy, found: Readings
         await record_finding(writing, policy, id, finding, is_last=True)
 
 
-async def overtake(writing: Writing, later: Prediction) -> tuple[list[str], str | None]:
-    """Returns the ids of those that it overtakes, and any doubt that an earlier action casts on its own grade."""
-    overtaken, doubt = [], None
+async def overtake(writing: Writing, later: Prediction) -> None:
     for earlier in await related.may_overlap(writing.connection, later.request):
         match overlap(earlier.request, later.request):
             case Overlap.POSSIBLE if not earlier.doubt:
-                doubted = replace(earlier, doubt=f"{later.id} may have acted on the same thing.")
+                doubted = replace(earlier, doubt=_may_have_touched(later))
                 await predictions.record_move(writing, Move.DOUBT, earlier, doubted, _ACTOR)
             case Overlap.SAME if earlier.state is State.UNKNOWN:  # it is overtaken if it turns out to have happened
-                marked = replace(earlier, overtaken_by=later.id)
-                await predictions.record_move(writing, Move.DOUBT, earlier, marked, _ACTOR)
-                if earlier.acting_until and writing.now <= earlier.acting_until:
-                    doubt = f"{earlier.id} was still acting on the same thing."
+                await predictions.record_move(writing, Move.DOUBT, earlier, _marked(earlier, later), _ACTOR)
             case Overlap.SAME if earlier.has_sensor or not _is_due(earlier, writing.now):
-                await _record_overtaken(writing, earlier, later.id)
-                overtaken.append(earlier.id)
-    return overtaken, doubt
+                overtaken = _marked(earlier, later).moved(Move.OVERTAKE, writing.now)
+                await predictions.record_move(writing, Move.OVERTAKE, earlier, overtaken, _ACTOR)
+
+
+async def doubt_from_others(writing: Writing, action: Prediction) -> str | None:
+    """An action that began earlier and is still under way may yet undo this one."""
+    if action.request.subject is None:
+        return None
+    for other in await related.still_acting(writing.connection, writing.now):
+        if overlap(action.request, other.request) is not Overlap.NONE:
+            return _may_have_touched(other)
+    return None
+
+
+def _marked(earlier: Prediction, later: Prediction) -> Prediction:
+    return replace(earlier, overtaken_by=later.id, evidence=f"{_named(later)} acted on the same thing first.")
+
+
+def _may_have_touched(other: Prediction) -> str:
+    return f"{_named(other)} may have acted on the same thing."
+
+
+def _named(action: Prediction) -> str:
+    """Without its arguments, which may be another agent's."""
+    return f"{action.id} ({action.request.action_type})"
 
 
 async def record_ending(writing: Writing, move: Move, before: Prediction, after: Prediction, actor: str) -> Prediction:
-    """How an action ended, by its actuator's word or the owner's. Another may have overtaken it meanwhile."""
+    """How an action ended, by its actuator's word or the owner's, and what that means for overtaking."""
     await predictions.record_move(writing, move, before, after, actor)
+    if move is Move.FAIL:
+        await _resume_those_overtaken_by(writing, after)
     if after.state is State.TAKEN and after.overtaken_by:
-        return await _record_overtaken(writing, after, after.overtaken_by)
+        overtaken = after.moved(Move.OVERTAKE, writing.now)
+        await predictions.record_move(writing, Move.OVERTAKE, after, overtaken, _ACTOR)
+        return overtaken
     return after
 
 
-async def _record_overtaken(writing: Writing, earlier: Prediction, later_id: str) -> Prediction:
-    overtaken = earlier.moved(Move.OVERTAKE, writing.now, overtaken_by=later_id)
-    await predictions.record_move(writing, Move.OVERTAKE, earlier, overtaken, _ACTOR)
-    return overtaken
+async def _resume_those_overtaken_by(writing: Writing, failed: Prediction) -> None:
+    """They are measured after all, so that failing on purpose hides no miss. Nor does it hide another action."""
+    for earlier in await related.overtaken_by(writing.connection, failed.id):
+        others = [each for each in await related.acted_since_start(writing.connection, failed.id) if each != earlier]
+        if failed.may_have_acted:
+            others.append(failed)
+        touching = [each for each in others if overlap(earlier.request, each.request) is not Overlap.NONE]
+        overtaking = [each for each in touching if _overtakes(earlier, each)]
+        if overtaking:
+            await predictions.record_move(writing, Move.DOUBT, earlier, _marked(earlier, overtaking[0]), _ACTOR)
+            continue
+        resumed = replace(earlier, overtaken_by=None, evidence=None)
+        if touching and not earlier.doubt:
+            resumed = replace(resumed, doubt=_may_have_touched(touching[0]))
+        if earlier.state is State.OVERTAKEN:
+            await predictions.record_move(
+                writing, Move.RESUME, earlier, resumed.moved(Move.RESUME, writing.now), _ACTOR
+            )
+        else:
+            await predictions.record_move(writing, Move.DOUBT, earlier, resumed, _ACTOR)
 
 
-async def resume(writing: Writing, ids: list[str], failed: Prediction) -> None:
-    """Those that a failed action had overtaken are measured after all, so that failing on purpose hides no miss."""
-    doubt = f"{failed.id} failed, but may have acted on the same thing." if failed.may_have_acted else None
-    for earlier in await predictions.find_all(writing.connection, ids):
-        if earlier.state is State.OVERTAKEN and not earlier.confirmed:
-            resumed = earlier.moved(Move.RESUME, writing.now, overtaken_by=None, doubt=earlier.doubt or doubt)
-            await predictions.record_move(writing, Move.RESUME, earlier, resumed, _ACTOR)
+def _overtakes(earlier: Prediction, later: Prediction) -> bool:
+    return later.state is not State.FAILED and overlap(earlier.request, later.request) is Overlap.SAME

@@ -79,6 +79,12 @@ def gaps_in(resolved: dict[str, Any]) -> list[str]:
         for name, action in policy.actions.items()
         if action.advisory and policy.never_promotable(name)
     ]
+    for name, action in policy.actions.items():
+        if action.subject is None and policy.subject_of(name, action.check) == () and len(policy.actions) > 1:
+            gaps.append(
+                f"actions.toml: The sensor of {name} names no argument, so an action of another type can undo it "
+                "unnoticed. Give it a `subject`. With `subject = []`, give each type that can undo it the same sensor."
+            )
     if fleet and not fleet.prompts:
         gaps.append(f"fleet.toml: {NO_PROMPTS}")
     return gaps

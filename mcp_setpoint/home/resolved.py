@@ -46,7 +46,7 @@ def definition(snapshot: dict[str, Any], name: str) -> object:
             if path.startswith("tools/") and path not in others and not path.endswith(".md")
         }
     contact = (action.run, action.url, action.method, action.headers, action.secrets, programs)
-    return contact, set(action.effects), action.check, action.subject
+    return contact, set(action.effects), action.check, policy.subject_of(name, action.check)
 
 
 def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:

@@ -1,15 +1,16 @@
 """The earlier predictions that bear on a request. Each is found by an index, however long the history is."""
 
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, literal, select, true, union_all
+from sqlalchemy import ColumnElement, Select, bindparam, delete, false, insert, literal, select, true, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.rows import from_row
-from mcp_setpoint.ledger.tables import predictions, subjects
+from mcp_setpoint.ledger.tables import events, predictions, subjects
 from mcp_setpoint.rules.autonomy.decision import Ending, Precedent
-from mcp_setpoint.rules.autonomy.life import State
+from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Prediction
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.subjects import keys_to_seek, keys_to_store
@@ -31,6 +32,7 @@ _PRECEDENTS = union_all(
     _latest(LOOK_BACK, column.filed_seq, _OF_TYPE, column.may_have_acted == true()),
     _latest(1, column.filed_seq, _SAME, column.state == State.FAILED, column.may_have_acted == true()),
 )
+_ACTING = select(predictions).where(column.acting_until >= bindparam("now"))
 _WITH_KEYS = select(subjects.c.id).where(subjects.c.key.in_(bindparam("keys", expanding=True)))
 _OPEN_TO_OVERTAKING = select(predictions).where(column.id.in_(_WITH_KEYS))
 
@@ -50,6 +52,26 @@ async def may_overlap(connection: AsyncConnection, later: Request) -> list[Predi
     """Ungraded actions: all whose subject this request could touch, and perhaps others."""
     rows = await connection.execute(_OPEN_TO_OVERTAKING, {"keys": sorted(keys_to_seek(later))})
     return [from_row(row) for row in sorted(rows, key=lambda row: row.filed_seq)]
+
+
+async def still_acting(connection: AsyncConnection, now: datetime) -> list[Prediction]:
+    """Those whose actuator is running, or may be although its server has died."""
+    return [from_row(row) for row in await connection.execute(_ACTING, {"now": now})]
+
+
+async def overtaken_by(connection: AsyncConnection, id: str) -> list[Prediction]:
+    """Less those that the owner has reviewed since."""
+    unreviewed = (column.state.in_((State.UNKNOWN, State.OVERTAKEN)), column.confirmed == false())
+    rows = await connection.execute(select(predictions).where(*unreviewed, column.overtaken_by == id))
+    return [from_row(row) for row in rows]
+
+
+async def acted_since_start(connection: AsyncConnection, id: str) -> list[Prediction]:
+    """The other actions that have begun or ended since this one began."""
+    start = select(events.c.seq).filter_by(subject=id, kind=f"prediction.{Move.START}").correlate(None)
+    acts = events.c.kind.in_([f"prediction.{Move.START}", f"prediction.{Move.TAKE}"])
+    ids = select(events.c.subject).where(events.c.seq > start.scalar_subquery(), acts, events.c.subject != id)
+    return [from_row(row) for row in await connection.execute(select(predictions).where(column.id.in_(ids)))]
 
 
 async def follow(writing: Writing, before: Prediction, after: Prediction) -> None:

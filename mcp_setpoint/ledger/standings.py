@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ScalarSelect, bindparam, func, insert, select, update
+from sqlalchemy import ScalarSelect, bindparam, false, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
@@ -23,7 +23,8 @@ _ENROLLED = select(action_types.c.name).filter_by(name=bindparam("name"))
 _VOUCHED_FOR = column.confirmed & (column.confirmed_by.is_not(None) | ~column.check_fixed)  # as Prediction has it
 _IN_FLIGHT = select(func.count()).where(
     column.action_type == bindparam("name"),
-    column.state.in_((State.CLEARED, State.UNKNOWN, State.TAKEN)),
+    column.state.in_((State.CLEARED, State.UNKNOWN, State.TAKEN, State.OVERTAKEN)),
+    (column.state != State.OVERTAKEN) | (column.due_at > bindparam("now")),  # so that overtaking frees no place early
     func.coalesce(column.cleared_by, "") == Clearer.AUTONOMY,  # so that the index by state is used, which is narrower
 )
 
@@ -32,6 +33,7 @@ def _count(*conditions: Any) -> ScalarSelect[int]:
     return select(func.count()).where(column.action_type == bindparam("name"), *conditions).scalar_subquery()
 
 
+_OVERTAKEN = select(_count(column.state == State.OVERTAKEN, column.confirmed == false()))
 _HOLDS = select(
     _ENROLLED.with_only_columns(action_types.c.tripped_by).scalar_subquery(),
     _ENROLLED.with_only_columns(action_types.c.reset_note).scalar_subquery(),
@@ -55,7 +57,8 @@ async def standing_of(
 ) -> Standing:
     """With an agent, the record is that agent's alone. The breaker, the cap and the debts are always the type's."""
     record = await _record(connection, {"action_type": name} | ({"agent": agent} if agent else {}), policy.eligibility)
-    return replace(await unscored_standing(connection, name, policy, now), record=record)
+    overtaken = (await connection.execute(_OVERTAKEN, {"name": name})).scalar_one()
+    return replace(await unscored_standing(connection, name, policy, now), record=record, overtaken=overtaken)
 
 
 async def unscored_standing(connection: AsyncConnection, name: str, policy: Policy, now: datetime) -> Standing:
@@ -73,7 +76,7 @@ async def unscored_standing(connection: AsyncConnection, name: str, policy: Poli
         tripped_by=tripped_by,
         reset_note=reset_note,
         misread=misread,
-        in_flight=(await connection.execute(_IN_FLIGHT, {"name": name})).scalar_one() if is_bounded else 0,
+        in_flight=(await connection.execute(_IN_FLIGHT, {"name": name, "now": now})).scalar_one() if is_bounded else 0,
     )
 
 

@@ -1,5 +1,6 @@
 """When a sensor is read, what overtakes an action, and which grades confirm themselves."""
 
+from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import anyio
@@ -9,8 +10,9 @@ from mcp_setpoint.autonomy.clearances import spend_clearances
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.views.inbox import review_view
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.draft import check_files
+from mcp_setpoint.home.draft import check_files, gaps_in
 from mcp_setpoint.home.owner_files import OwnerFile
+from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.rules.autonomy.policy import Check
 from mcp_setpoint.rules.autonomy.request import Request
@@ -151,16 +153,18 @@ async def test_a_retry_that_a_wrong_clock_put_off_is_made_at_once(shop, desk):
     assert (await desk.standing("deploy")).sensor_faults == 0
 
 
-@pytest.mark.parametrize(("after", "grade"), [(109, "hit"), (110, "partial"), (150, "miss")])
-async def test_a_baseline_is_read_just_before_the_action(shop, desk, after, grade):
+@pytest.mark.parametrize(
+    ("before", "after", "grade"), [(100, 109, "hit"), (100, 110, "partial"), (100, 150, "miss"), (-10, -10, "hit")]
+)
+async def test_a_baseline_is_read_just_before_the_action(shop, desk, before, after, grade):
     await shop.apply(AGAINST_BEFORE)
     shop.set_errors(999)
     cleared = await desk.file("deploy", service="shop", errors=after)
-    shop.set_errors(100)
+    shop.set_errors(before)
     taken = await desk.take(cleared.id)
     await shop.watch(10)
     graded = await shop.now(taken)
-    assert (graded.baseline, graded.grade, graded.confirmed) == (100, grade, True)
+    assert (graded.baseline, graded.grade, graded.confirmed) == (before, grade, True)
 
 
 async def test_with_no_baseline_autonomy_asks_the_owner_and_the_agent_grades(shop, desk):
@@ -200,7 +204,8 @@ async def test_a_last_reading_that_is_bad_is_a_miss_and_the_rollback_goes_ahead(
     await shop.apply(check)
     taken = await shop.deploy(errors=0.5)
     assert (await shop.act("rollback", service="shop")).state == "taken"
-    assert ((await shop.now(taken)).grade, (await desk.standing("deploy")).tripped) == ("miss", True)
+    missed = await shop.now(taken)
+    assert (missed.grade, missed.confirmed, (await desk.standing("deploy")).tripped) == ("miss", "every" in check, True)
 
 
 async def test_a_miss_found_by_a_last_reading_stops_the_next_unattended_deploy(shop):
@@ -212,7 +217,7 @@ async def test_a_miss_found_by_a_last_reading_stops_the_next_unattended_deploy(s
 
 async def test_an_action_on_another_subject_or_one_not_taken_overtakes_nothing(shop, desk):
     taken = await shop.deploy()
-    await shop.act("rollback", service="cart", after="shop")
+    await shop.act("rollback", service="cart", why="It broke the shop")
     await desk.file("rollback", service="shop")
     await desk.file(None, check=Check("errors", "<", 1), service="shop")
     await shop.watch(10)
@@ -260,27 +265,72 @@ async def test_being_overtaken_does_not_end_a_sensors_failure(shop, desk):
     shop.is_down = True
     await shop.act("rollback", service="shop")
     await shop.watch(1)
+    await desk.confirm((await shop.review()).grades[0].id)
     assert rules(await desk.file("deploy", service="cart")) == ["no_reading"]
     shop.is_down = False
     await shop.watch(1)
-    assert (await desk.file("deploy", service="blog")).state == "cleared"
+    assert (await desk.file("deploy", service="cart")).state == "cleared"
 
 
-async def test_of_two_actions_at_once_on_one_subject_neither_confirms_itself(shop, desk, tmp_path):
+@asynccontextmanager
+async def while_acting(shop, tmp_path, *, ending="exit 0", more=""):
+    """The action `slow` on the shop, which ends when the block does. It yields the function that starts it."""
     began, release = tmp_path / "began", tmp_path / "release"
-    desk.install("slow", f"touch {began}; until [ -e {release} ]; do sleep 0.02; done")
-    await shop.apply(more='[actions.slow]\neffects = []\nrun = ["tools/slow"]\nsubject = ["service"]')
-    slow = await desk.approve((await desk.file("slow", service="shop")).id)
-    async with anyio.create_task_group() as meanwhile:
-        meanwhile.start_soon(desk.take, slow.id)
+    shop.desk.install("slow", f"touch {began}; until [ -e {release} ]; do sleep 0.02; done; {ending}")
+    await shop.apply(more=f'[actions.slow]\neffects = []\nrun = ["tools/slow"]\n{more}')
+    slow = await shop.desk.approve((await shop.desk.file("slow", service="shop")).id)
+
+    async def start():
+        meanwhile.start_soon(shop.desk.take, slow.id)
         await anyio.to_thread.run_sync(eventually, began.exists)
-        quick = await shop.deploy()
-        release.touch()
+        return slow
+
+    async with anyio.create_task_group() as meanwhile:
+        try:
+            yield start
+        finally:
+            release.touch()
+
+
+@pytest.mark.parametrize(("subject", "state"), [("", "taken"), ('subject = ["service"]', "overtaken")])
+async def test_an_action_that_begins_while_another_acts_on_its_subject_cannot_confirm_itself(
+    shop, tmp_path, subject, state
+):
+    async with while_acting(shop, tmp_path, more=subject) as start:
+        slow, quick = await start(), await shop.deploy()
     await shop.watch(10)
-    assert [(each.id, each.state) for each in (await shop.review()).grades] == [
-        (slow.id, "overtaken"),
-        (quick.id, "graded"),
-    ]
+    graded = await shop.now(quick)
+    assert ((await shop.now(slow)).state, graded.confirmed, slow.id in graded.doubt) == (state, False, True)
+
+
+async def test_a_rollback_behind_an_action_that_fails_still_overtakes(shop, tmp_path):
+    async with while_acting(shop, tmp_path, ending="exit 1") as start:
+        taken = await shop.deploy(errors=0.5, shows_in=5)
+        await start()
+        undoing = await shop.act("rollback", service="shop")
+    await shop.watch(10)
+    overtaken = await shop.now(taken)
+    assert (overtaken.state, overtaken.overtaken_by, "rollback" in overtaken.evidence) == (
+        "overtaken",
+        undoing.id,
+        True,
+    )
+
+
+async def test_an_action_that_is_refused_while_another_acts_does_not_overtake_it(shop, tmp_path):
+    async with while_acting(shop, tmp_path, more='subject = ["service"]') as start:
+        slow = await start()
+        await shop.act("rollback", service="shop", refused=True)
+    assert (await shop.now(slow)).state == "taken"
+
+
+async def test_an_action_that_is_settled_as_failed_hides_no_miss(shop, desk):
+    desk.install("unsure", "exit 75")
+    await shop.apply(more='[actions.undo]\neffects = []\nrun = ["tools/unsure"]')
+    taken, unknown = await shop.deploy(errors=0.5, shows_in=5), await shop.act("undo", service="shop")
+    await desk.settle(unknown.id, taken=False)
+    await shop.watch(6)
+    assert (await shop.now(taken)).grade == "miss"
 
 
 async def test_a_command_that_a_hook_lets_through_has_a_baseline_and_overtakes(shop, desk):
@@ -322,7 +372,31 @@ async def test_in_flight_bounds_the_unattended_actions_that_are_not_yet_graded(s
     assert rules(await desk.file("deploy", service="wiki")) == ["in_flight"]
     assert "2 of 2 in flight" in (await desk.standing("deploy")).mode()
     await shop.watch(10)
-    assert (await desk.file("deploy", service="docs")).state == "cleared"
+    assert (await desk.file("deploy", service="wiki")).state == "cleared"
+    assert [each.state for each in await desk.predictions()][-2:] == ["expired", "cleared"]
+
+
+async def test_being_overtaken_frees_no_place_in_flight_early(shop, desk):
+    await shop.apply(more="in_flight = 1")
+    await shop.deploy(errors=0.5, shows_in=5)
+    await shop.act("rollback", service="shop")
+    assert rules(await desk.file("deploy", service="cart")) == ["in_flight"]
+    assert "1 action overtaken" in (await desk.standing("deploy")).concerns()[0]
+    await shop.watch(10)
+    assert (await desk.file("deploy", service="cart")).state == "cleared"
+
+
+@pytest.mark.parametrize(("keys", "is_told"), [("", True), ("subject = []", False)])
+async def test_the_owner_is_told_of_a_subject_that_is_empty_only_by_default(shop, desk, keys, is_told):
+    await shop.apply(more=keys, path="")
+    assert any("undo it unnoticed" in gap for gap in gaps_in(read_snapshot(desk.home)["policy"])) == is_told
+
+
+async def test_a_clearance_lapses_when_a_change_of_its_sensor_changes_its_subject(shop, desk):
+    cleared = await desk.file("deploy", service="shop")
+    await shop.apply(path="")
+    with pytest.raises(SetpointError, match="has redefined deploy"):
+        await desk.take(cleared.id)
 
 
 async def test_a_request_that_waited_is_graded_as_the_policy_says_when_it_is_approved(shop, desk):
@@ -349,6 +423,11 @@ IN_EU = request(("service", "region"), sensor="errors", service="shop", region="
         (IN_EU, request(None, "undo", service="shop"), Overlap.POSSIBLE),
         (IN_EU, request(None, "undo", command="kubectl rollout undo deploy/shop"), Overlap.POSSIBLE),
         (IN_EU, request(None, "undo", tool="undo", input={"app": "shop"}), Overlap.POSSIBLE),
+        (IN_EU, request(None, "undo", command="kubectl delete -f 'sh'o\\p.yaml"), Overlap.POSSIBLE),
+        (IN_EU, request(None, "undo", target={"services": [{"name": "shop"}]}), Overlap.POSSIBLE),
+        (IN_EU, request(None, "undo", service="cart shop", region="eu"), Overlap.POSSIBLE),
+        (IN_EU, request(None, "undo", service="decoy", name="shop"), Overlap.POSSIBLE),
+        (IN_EU, request(None, "undo", service="cart", region="eu"), Overlap.NONE),
         (IN_EU, request(None, "undo", service="shop", region="us"), Overlap.NONE),
         (IN_EU, request(None, "tell", text="The shop is deployed", version=2), Overlap.NONE),
         (request(("id",), id=7), request(None, "undo", id="7"), Overlap.SAME),

@@ -56,6 +56,20 @@ async def test_a_small_change_is_no_way_round_a_rejection(desk, actions, argumen
     assert (await desk.file(**arguments)).state == state
 
 
+@pytest.mark.parametrize(
+    ("arguments", "state"),
+    [
+        ({"version": 2, "x": 1}, "pending"),
+        ({"version": 2, "why": "It is mended"}, "pending"),
+        ({"version": 4}, "cleared"),
+    ],
+)
+async def test_nor_is_another_reason(desk, arguments, state):
+    await desk.apply(autonomy=PROMOTED)
+    await desk.reject((await desk.file(campaign="spring", version=2, why="It is ready")).id)
+    assert (await desk.file(campaign="spring", **arguments)).state == state
+
+
 async def test_approving_another_request_frees_the_subject_but_not_what_was_rejected(desk):
     await desk.apply(WITH_SUBJECT, autonomy=PROMOTED)
     await desk.reject((await desk.file(campaign="spring", hours=24)).id)

@@ -104,7 +104,7 @@ class InboxView:
             *([self.unapplied] if self.unapplied else []),
             *([self._unattended_text()] if self.unattended else []),
             *(f"An agent in {each.workspace} is blocked: {each.reason}" for each in self.blocked),
-            *(f"The sensor of {view.id} is failing: {view.sensor_fault}" for view in self.sensor_faults),
+            *map(_sensor_fault_text, self.sensor_faults),
             *(fault.text for fault in self.delivery_faults),
         ]
 
@@ -120,6 +120,11 @@ class InboxView:
     def trip_text(self, standing: StandingView) -> str:
         cause = (f"  {line}" for view in self.trips if view.id == standing.tripped_by for line in view.lines())
         return "\n".join([record_text(standing), *cause])
+
+
+def _sensor_fault_text(view: PredictionView) -> str:
+    remedy = f"Try it with `mcp-setpoint policy read`. If it will never read again, `mcp-setpoint void {view.id}`."
+    return f"The sensor of {view.id} is failing: {view.sensor_fault}\n  {remedy}"
 
 
 def _brief(view: PredictionView) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from mcp_setpoint.rules.autonomy.decision import may_pass
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.rules.durations import spell_duration
@@ -149,6 +150,8 @@ def prediction_view(prediction: Prediction, room: int = WHOLE) -> PredictionView
 def _next(prediction: Prediction) -> str:
     if prediction.acting_in:
         return "Its actuator is running. list_predictions shows how it ends."
+    if prediction.state is State.PENDING and may_pass(prediction.reasons):
+        return f"{_NEXT[State.PENDING].format(id=prediction.id)} Or file it again once that reason has passed."
     if prediction.may_have_acted:
         return "Its program failed, but may have acted first. See what it did; a retry waits for the owner."
     return _NEXT[prediction.state].format(id=prediction.id, grading=_grading(prediction))

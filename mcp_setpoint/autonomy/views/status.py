@@ -51,6 +51,7 @@ class StandingView:
     reset_note: str | None
     unknown: int
     sensor_faults: int
+    overtaken: int  # and not yet reviewed
     in_flight: int | None  # None unless the policy bounds it
     in_flight_limit: int | None
     used_today: int
@@ -83,6 +84,7 @@ class StandingView:
             f"{count(self.unknown, 'action')} for the owner to settle" if self.unknown else "",
             f"{count(self.overdue, 'grade')} overdue" if self.overdue else "",
             f"its sensor is failing, for {count(self.sensor_faults, 'prediction')}" if self.sensor_faults else "",
+            f"{count(self.overtaken, 'action')} overtaken, for the owner to review" if self.overtaken else "",
         ]
         return [concern for concern in concerns if concern]
 
@@ -146,13 +148,13 @@ class StatusView:
 def standing_view(policy: Policy, standing: Standing) -> StandingView:
     name, record = standing.action_type, standing.record
     action, promotion = policy.actions.get(name, Action()), policy.promoted.get(name)
-    eligibility = assess(policy, standing)
+    eligibility, subject = assess(policy, standing), policy.subject_of(name, action.check)
     return StandingView(
         action_type=name,
         description=one_line(action.description, 500),
         arguments=action.arguments,
         check=action.check.as_written() if action.check else None,
-        subject=None if action.subject is None else list(action.subject),
+        subject=None if subject is None else list(subject),
         declared=name in policy.actions,
         advisory=action.advisory and name != FORECAST,
         decided=len(record.decisions),
@@ -173,6 +175,7 @@ def standing_view(policy: Policy, standing: Standing) -> StandingView:
         reset_note=standing.reset_note and one_line(standing.reset_note, 300),
         unknown=standing.unknown,
         sensor_faults=standing.misread,
+        overtaken=standing.overtaken,
         in_flight=standing.in_flight if action.in_flight else None,
         in_flight_limit=action.in_flight,
         used_today=standing.used_today,

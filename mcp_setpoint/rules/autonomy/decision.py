@@ -13,7 +13,7 @@ from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.policy import FORECAST, Action, Policy
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.standing import Standing
-from mcp_setpoint.rules.autonomy.subjects import same_thing, spellings
+from mcp_setpoint.rules.autonomy.subjects import is_prose, same_thing, spellings
 
 Arguments = dict[str, Any]
 
@@ -39,7 +39,7 @@ class Precedent:
 def standing_against(request: Request, precedents: Sequence[Precedent], ending: Ending) -> Precedent | None:
     """The latest that ended so and is like the request, unless the owner has since approved one as like both.
 
-    A small change to the arguments must be no way round it, so the two are compared in three ways.
+    A small change to the arguments must be no way round it, so the two are compared in four ways.
     """
 
     def same_subject(one: Arguments, other: Arguments) -> bool:
@@ -51,7 +51,7 @@ def standing_against(request: Request, precedents: Sequence[Precedent], ending: 
     for precedent in sorted(precedents, key=lambda each: each.seq, reverse=True):
         if precedent.ending is not ending:
             continue
-        for alike in (_equal, _nested, same_subject):
+        for alike in (_equal, _nested, _agreeing, same_subject):
             if not alike(precedent.arguments, request.arguments):
                 continue
             approved = _approved_since(precedent, precedents)
@@ -73,6 +73,12 @@ def _nested(one: Arguments, other: Arguments) -> bool:
     """They differ only by arguments that were added, or left out."""
     fewer, more = sorted((one, other), key=len)
     return all(name in more and spellings(value) == spellings(more[name]) for name, value in fewer.items())
+
+
+def _agreeing(one: Arguments, other: Arguments) -> bool:
+    """They agree on every argument that both give, but for prose such as a reason."""
+    shared = [name for name in one.keys() & other.keys() if not is_prose(name, one[name])]
+    return bool(shared) and all(spellings(one[name]) == spellings(other[name]) for name in shared)
 
 
 class Rule(StrEnum):
@@ -118,6 +124,11 @@ class Past:
 
 
 NO_PAST = Past()
+
+
+def may_pass(reasons: Sequence[Reason]) -> bool:
+    """Whether a request is held only by what ends by itself, so that it is worth deciding again."""
+    return all(reason.rule in (Rule.IN_FLIGHT, Rule.NO_READING) for reason in reasons)
 
 
 def decide(policy: Policy, standing: Standing, request: Request, past: Past = NO_PAST, agent: str = "") -> Decision:

@@ -88,8 +88,11 @@ def finding_of(prediction: Prediction, value: object, shown: str, at: datetime) 
 
 
 def _times(factor: float | None, reading: float) -> float | None:
-    """In decimal, where 1.1 times 100 is 110 and no more."""
-    return None if factor is None else float(Decimal(str(factor)) * Decimal(str(reading)))
+    """In decimal, where 1.1 times 100 is 110 and no more. A factor above 1 raises a negative reading too."""
+    if factor is None:
+        return None
+    before = Decimal(str(reading))
+    return float(before + (Decimal(str(factor)) - 1) * abs(before))
 
 
 def _kind(value: object) -> type:
@@ -126,6 +129,8 @@ def with_finding(
 
     lateness = _lateness(prediction, finding.at - owed_at)
     read = replace(read, doubt=read.doubt or (lateness and f"A reading was {lateness}."))
+    if finding.grade is Grade.MISS and not (is_due or _check_of(prediction).every):
+        read = replace(read, doubt=read.doubt or "Another action cut its wait short, before its effect was due.")
     if is_due or finding.grade is Grade.MISS:
         return Move.GRADE, _graded(read, finding, lateness, now)
     if finding.grade is Grade.PARTIAL and not is_last:

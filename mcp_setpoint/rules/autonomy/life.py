@@ -73,7 +73,7 @@ LIFE: dict[State, dict[Move, State]] = {
         Move.GRADE: State.GRADED,
         Move.RESUME: State.TAKEN,
         Move.VOID: State.VOID,
-        **dict.fromkeys((Move.CONFIRM, Move.READ, Move.MISREAD, Move.REPORT), State.OVERTAKEN),
+        **dict.fromkeys((Move.CONFIRM, Move.READ, Move.MISREAD, Move.DOUBT, Move.REPORT), State.OVERTAKEN),
     },
     State.GRADED: {
         Move.GRADE: State.GRADED,

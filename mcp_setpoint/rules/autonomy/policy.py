@@ -151,6 +151,16 @@ class Policy:
         """The interlock's pattern, if one forbids the type. None forbids a forecast, which has no action."""
         return None if action_type == FORECAST else first_match(action_type, self.forbid)
 
+    def subject_of(self, action_type: str, check: Check | None) -> tuple[str, ...] | None:
+        """None if it is unknown. A program may read any of the arguments, so of that only the owner can say."""
+        declared = self.actions.get(action_type, Action()).subject
+        if declared is not None:
+            return declared
+        sensor = self.sensors.get(check.sensor) if check else None
+        if sensor is None or sensor.run or action_type == FORECAST:
+            return None
+        return tuple(sensor.needs)
+
     def never_promotable(self, action_type: str) -> str | None:
         """Why no score can promote the type, if none can."""
         if action_type == FORECAST:

@@ -91,20 +91,11 @@ def readmit(request: Request, policy: Policy) -> Request:
 
 def _measurable(request: Request, policy: Policy) -> Request:
     _find_sensor(request, policy)
-    return replace(request, subject=_subject(request, policy))
-
-
-def _subject(request: Request, policy: Policy) -> tuple[str, ...] | None:
-    """A program may read any of the arguments, so of that only the owner can say."""
-    if (declared := policy.actions.get(request.action_type, Action()).subject) is not None:
-        if absent := [name for name in declared if name not in request.arguments]:
-            problem = f"{request.action_type} needs {', '.join(absent)}, to say what it acts on."
-            raise SetpointError(problem, "Add that to the arguments.")
-        return declared
-    sensor = policy.sensors.get(request.check.sensor) if request.check else None
-    if sensor is None or sensor.run or request.action_type == FORECAST:
-        return None
-    return tuple(sensor.needs)
+    subject = policy.subject_of(request.action_type, request.check)
+    if absent := [name for name in subject or () if name not in request.arguments]:
+        problem = f"{request.action_type} needs {', '.join(absent)}, to say what it acts on."
+        raise SetpointError(problem, "Add that to the arguments.")
+    return replace(request, subject=subject)
 
 
 def plain_text(text: str, what: str, remedy_if_empty: str) -> str:

@@ -129,6 +129,7 @@ class Standing:
     reset_note: str | None = None  # the owner's, at the last reset
     misread: int = 0  # predictions whose sensor is failing
     in_flight: int = 0  # unattended actions that are not yet graded, if the policy bounds them
+    overtaken: int = 0  # actions that count for nothing, and that the owner has yet to see
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ The agent spells the arguments, so values are compared loosely: "Shop", "shop " 
 import json
 import re
 import unicodedata
+from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from typing import Any
 
@@ -28,11 +29,15 @@ def overlap(earlier: Request, later: Request) -> Overlap:
         return Overlap.SAME if shares_sensor else Overlap.NONE
 
     named = [name for name in earlier.subject if name in later.arguments]
-    if not all(same_thing(earlier.arguments[name], later.arguments[name]) for name in named):
-        return Overlap.NONE
-    if len(named) == len(earlier.subject) or (shares_sensor and later.subject == ()):
+    differing = [name for name in named if not same_thing(earlier.arguments[name], later.arguments[name])]
+    if not differing and (len(named) == len(earlier.subject) or (shares_sensor and later.subject == ())):
         return Overlap.SAME
-    return Overlap.NONE if _subject_values(earlier).isdisjoint(_mentions(later)) else Overlap.POSSIBLE
+
+    mentions = _mentions(later, earlier.subject)
+    mentioned = {name for name in earlier.subject if spellings(earlier.arguments[name]) & mentions}
+    if mentioned and mentioned.issuperset(differing):  # an argument that differs may be one that its actuator ignores
+        return Overlap.POSSIBLE
+    return Overlap.NONE
 
 
 def same_thing(one: Any, other: Any) -> bool:
@@ -47,6 +52,11 @@ def spellings(value: Any) -> frozenset[str]:
     return frozenset([unicodedata.normalize("NFKC", text).casefold().strip()])
 
 
+def is_prose(name: str, value: Any) -> bool:
+    """Such as a reason or a message, which names things without acting on them."""
+    return name != "command" and isinstance(value, str) and re.search(r"\w\s+\w", value) is not None
+
+
 def keys_to_store(earlier: Request) -> set[str]:
     """These and a later action's `keys_to_seek` have one in common wherever the two overlap."""
     if not earlier.subject:
@@ -55,7 +65,7 @@ def keys_to_store(earlier: Request) -> set[str]:
 
 
 def keys_to_seek(later: Request) -> set[str]:
-    keys = _keys("all", _groups(later)) | _keys("value", _mentions(later))
+    keys = _keys("all", _groups(later)) | _keys("value", _mentions(later, later.arguments))
     if later.subject == ():
         keys |= _keys("part", _groups(later))
     return keys
@@ -77,11 +87,25 @@ def _subject_values(request: Request) -> set[str]:
     return {spelling for name in request.subject or () for spelling in spellings(request.arguments[name])}
 
 
-def _mentions(request: Request) -> set[str]:
-    """Its arguments' values, and the words or the input of a call that a hook holds."""
-    values = list(request.arguments.values())
-    if isinstance(command := request.arguments.get("command"), str):
-        values += re.findall(r"[\w.-]+", command)
-    if isinstance(tool_input := request.arguments.get("input"), dict):
-        values += tool_input.values()
-    return {spelling for value in values for spelling in spellings(value)}
+def _mentions(request: Request, even_in: Collection[str]) -> set[str]:
+    """Every value in its arguments, and the words of each. Prose is searched only in the arguments `even_in`."""
+    mentions: set[str] = set()
+    for name, value in _values_in(request.arguments):
+        for spelling in spellings(value):
+            mentions.add(spelling)
+            if isinstance(value, str) and (name in even_in or not is_prose(name, value)):
+                unquoted = re.sub(r"""["'\\]""", "", spelling)  # as a shell would leave it
+                mentions.update(re.findall(r"[\w.-]+", unquoted), re.findall(r"[\w-]+", unquoted))
+    return mentions
+
+
+def _values_in(arguments: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """At any depth, each with the name of the argument that holds it."""
+    if isinstance(arguments, dict):
+        for key, value in arguments.items():
+            yield from _values_in(value, name or key)
+    elif isinstance(arguments, list):
+        for value in arguments:
+            yield from _values_in(value, name)
+    if name:
+        yield name, arguments
