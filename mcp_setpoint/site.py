@@ -3,9 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-from anyio import to_thread
+from typing import Self, TypeVar
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
@@ -71,9 +69,6 @@ class Site:
     def remember(self, conversation: Conversation) -> None:
         conversations.save(self.journal, self.workspace, self.conversation, conversation, self.now())
 
-    def amend(self, **changes: Any) -> None:
-        self.revise(lambda conversation: conversation._replace(**changes))
-
     def revise(self, change: Callable[[Conversation], Conversation]) -> None:
         with self.journal.writing():
             if conversation := self.recall():
@@ -97,6 +92,9 @@ class Site:
 
 
 async def at_site(home: Home, workspace: Path, step: Callable[[Site], T], conversation: str = WORKSPACE) -> T:
+    """Run a step in a thread, as the journal blocks."""
+    from anyio import to_thread  # slow to import, and no hook needs it
+
     def run() -> T:
         with Site(home, workspace, conversation) as site:
             return step(site)

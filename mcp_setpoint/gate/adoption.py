@@ -1,23 +1,20 @@
-"""Reading the gate, and adopting a setpoint."""
+"""Reading the gate, and adopting a setpoint: gather what the gate's rule needs, and act on what it decides."""
 
-import hashlib
-import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.locking import changes_to
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.journal import locks, notes, runs, setpoints
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import in_suite
-from mcp_setpoint.rules.gate.agreement import is_yes_to
-from mcp_setpoint.rules.gate.conversation import Conversation, joined
-from mcp_setpoint.rules.gate.orders import is_quoted, read_orders, without_opening
+from mcp_setpoint.rules.gate.adoption import Facts, decide, digest_of, how_to_confirm, is_small_change
+from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
+from mcp_setpoint.rules.gate.orders import without_opening
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
@@ -28,7 +25,8 @@ from mcp_setpoint.workspace.lock_scope import own_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 from mcp_setpoint.workspace.root import inside
 
-_PLANS_READ = 40
+_PLANS_READ = 40  # to offer as candidates
+_PLAN_CHARACTERS_READ = 100_000
 
 
 class Candidate(NamedTuple):
@@ -64,40 +62,112 @@ class Proposal(NamedTuple):
     done_when: str | None = None
 
     @property
-    def names_setpoint(self) -> bool:
-        return (self.suite, self.plan, self.done_when) != (None, None, None)
+    def named(self) -> list[str]:
+        return [name for name in (self.suite, self.plan, self.done_when) if name is not None]
 
 
 def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *, by_user: bool = False) -> Gate:
     """`confirmed` is the draft that the user has just agreed to. `by_user`: the proposal is their own command."""
     survey = Survey(site)
-    if proposal.names_setpoint:
+    if proposal.named:
         judge_shell_changes(survey)
     current, conversation = site.setpoint(), site.recall()
-    if conversation is None and site.conversation != WORKSPACE and proposal.names_setpoint:
+    if conversation is None and site.conversation != WORKSPACE and proposal.named:
         raise SetpointError(
             f"This is an agent's command, and no hook has seen its conversation in {site.workspace}.",
             "Adopt a setpoint in the workspace where the user spoke, or ask them to run this in their own terminal.",
         )
-    proposed = _vouched(survey, proposal, conversation)
-    if isinstance(proposed, Setpoint):
-        _note_what_is_left(site, proposed)
-        return adopt(survey, proposed, by_user=by_user)
-    if isinstance(proposed, Draft):
-        if confirmed and confirmed.digest == proposed.digest:
-            return adopt(survey, proposed.setpoint, by_user=True)
-        return _put_to_user(survey, current, proposed)
-    if current and (conversation or not (proposed or is_other_task(current, proposal.task))):
-        return _kept(survey, current, proposed)  # else naming a faulty setpoint would be a way out of a suite
-    setpoints.end(site.journal, site.workspace, site.conversation)
-    moved_on = [f"The setpoint {current.name} was adopted for another task."] if current else []
-    off = site.policy.gate.mode == "off" or bool(conversation and conversation.suspended)
-    return closed(survey, proposed or moved_on)._replace(off=off, hooked=conversation is not None)
+    match _judged(survey, proposal, conversation):
+        case Setpoint() as setpoint:
+            _note_what_is_left(site, setpoint)
+            return adopt(survey, setpoint, by_user=by_user)
+        case Draft() as draft if confirmed and confirmed.digest == draft.digest:
+            return adopt(survey, draft.setpoint, by_user=True)
+        case Draft() as draft:
+            return _put_to_user(survey, current, draft)
+        case faults:
+            return _adopting_nothing(survey, current, conversation, proposal.task, faults)
+
+
+def draft_of(site: Site, proposal: Proposal) -> Draft | None:
+    """What `check_gate` would put to the user, for a client that can ask them at once."""
+    survey = Survey(site)
+    if proposal.named:
+        judge_shell_changes(survey)
+    if (conversation := site.recall()) is None:
+        return None
+    judged = _judged(survey, proposal, conversation)
+    return judged if isinstance(judged, Draft) else None
+
+
+def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | None) -> Setpoint | Draft | list[str]:
+    """A setpoint to adopt, a draft for the user, or the reasons why what was named is neither."""
+    site, proposed = survey.site, propose(survey, proposal)
+    if conversation is None:  # with no hooks, there is only the agent's word
+        return proposed
+    words = without_opening(proposal.done_when or "")
+    if is_small_change(words, conversation, site.setpoint()):
+        proposed = Setpoint(Kind.SMALL, words, (), proposal.task, conversation=site.conversation)
+    if not isinstance(proposed, Setpoint):
+        return proposed
+
+    facts = _gather(survey, proposed, conversation)
+    decision = decide(proposed, facts)
+    if decision.adopted:
+        return decision.setpoint
+    return Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
+
+
+def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation) -> Facts:
+    site = survey.site
+    facts = Facts(site.policy.gate, conversation, site.setpoint())
+    if proposed.kind is Kind.PLAN:
+        files = {proposed.name}
+    elif proposed.kind is Kind.SUITE:
+        files = own_files(site.workspace, proposed.name, in_suite(survey.evals, proposed.name), survey.listed)
+        lock = locks.by_suite(site.journal, site.workspace).get(proposed.name)
+        if facts.current and facts.current.is_same(proposed):
+            facts = facts._replace(changed_since_done=bool(lock and lock.ended and locking.changes_to(survey, lock)))
+        else:
+            facts = facts._replace(is_green=_is_green(survey, proposed.name), was_adopted=lock is not None)
+    else:
+        return facts
+
+    turn = conversation.turn
+    is_new = not files.isdisjoint(turn.drafted) or bool(written_since(site.workspace, files, turn.began_at))
+    return facts._replace(
+        files=survey.manifest(files).digests,
+        written_in_this_turn=is_new,
+        last_written_in=_last_written_in(site, files, conversation.drafts.writing_turns),
+    )
+
+
+def _last_written_in(site: Site, files: set[str], turns: Sequence[WritingTurn]) -> WritingTurn | None:
+    for turn in reversed(turns):
+        written_later = set(written_since(site.workspace, files, turn.ended_at))
+        if written_since(site.workspace, files - written_later, turn.began_at):
+            return turn
+    return None
+
+
+def _is_green(survey: Survey, suite: str) -> bool:
+    """Only results on the code as it is now count. An optional eval need have none."""
+    site = survey.site
+    run = runs.latest_of(site.journal, site.workspace, suite)
+    if run is None or stale_files(survey, run):
+        return False
+    passed: dict[str, bool] = {}
+    for past in runs.history(site.journal, site.workspace, limit=-1):
+        if past.code == run.code:
+            passed |= past.passed
+    evals = in_suite(survey.evals, suite)
+    has_results = any(each.path in passed for each in evals)
+    return has_results and all(passed.get(each.path, each.metadata.optional) for each in evals)
 
 
 def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate:
     survey.site.revise(lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest))
-    gate = _kept(survey, current, []) if current else closed(survey, [])
+    gate = _kept(survey, current, []) if current else _closed(survey, [])
     return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])
 
 
@@ -105,30 +175,30 @@ def _note_what_is_left(site: Site, proposed: Setpoint) -> None:
     """The stop hook judges only the last setpoint, so the user is told of an unmet one that it displaces."""
     if (conversation := site.recall()) is None:
         return
+    left = []
     current = site.setpoint()
-    unmet = [current.name] if current and current.kind is Kind.SUITE and not current.done else []
+    if current and current.is_unmet_suite:
+        left.append(current.name)
     block = notes.block_since(site.journal, site.workspace, site.conversation, conversation.awake_since)
-    given_up = [block.setpoint] if block and block.setpoint else []
-    site.amend(left=tuple(name for name in joined(conversation.left, unmet + given_up) if name != proposed.name))
+    if block and block.setpoint:
+        left.append(block.setpoint)
+    site.revise(lambda latest: latest.with_left(left, adopted=proposed.name))
 
 
-def draft_of(site: Site, proposal: Proposal) -> Draft | None:
-    survey = Survey(site)
-    if proposal.names_setpoint:
-        judge_shell_changes(survey)
-    conversation = site.recall()
-    proposed = _vouched(survey, proposal, conversation) if conversation else None
-    return proposed if isinstance(proposed, Draft) else None
+def _adopting_nothing(
+    survey: Survey, current: Setpoint | None, conversation: Conversation | None, task: str | None, faults: list[str]
+) -> Gate:
+    site, is_hooked = survey.site, conversation is not None
+    if current and is_hooked:  # else naming a faulty setpoint would be a way out of a suite
+        return _kept(survey, current, faults)
+    if current and not faults and not is_other_task(current, task):
+        return _kept(survey, current, faults)
 
-
-def _vouched(survey: Survey, proposal: Proposal, conversation: Conversation | None) -> Setpoint | Draft | list[str]:
-    proposed = propose(survey, proposal)
-    if conversation is None:
-        return proposed
-    words, current = without_opening(proposal.done_when or ""), survey.site.setpoint()
-    if not (current and current[:2] == (Kind.STATEMENT, words)) and is_small_change(words, conversation):
-        proposed = Setpoint(Kind.SMALL, words, (), proposal.task, conversation=survey.site.conversation)
-    return vouch(survey, proposed, conversation) if isinstance(proposed, Setpoint) else proposed
+    setpoints.end(site.journal, site.workspace, site.conversation)
+    if current and not faults:
+        faults = [f"The setpoint {current.name} was adopted for another task."]
+    off = site.policy.gate.mode == "off" or bool(conversation and conversation.suspended)
+    return _closed(survey, faults)._replace(off=off, hooked=is_hooked)
 
 
 def _kept(survey: Survey, current: Setpoint, reasons: list[str]) -> Gate:
@@ -140,7 +210,7 @@ def _kept(survey: Survey, current: Setpoint, reasons: list[str]) -> Gate:
 
 def propose(survey: Survey, proposal: Proposal) -> Setpoint | list[str]:
     """The setpoint, or the reasons why what was named is none."""
-    if sum(given is not None for given in proposal[1:]) > 1:
+    if len(proposal.named) > 1:
         raise SetpointError("A task has one setpoint.", "Name only one of suite, plan and done_when.")
     found: Setpoint | list[str] = []
     if proposal.suite is not None:
@@ -189,8 +259,11 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
     if setpoint.kind is Kind.SUITE:
         lock = locking.ensure_lock(survey, setpoint.name, by_user=by_user)
         loose = unlocked_tests(site.workspace, in_suite(survey.evals, lock.suite), lock.files, survey.listed)
-        gate = gate._replace(unlocked_tests=loose, agents_evals=locking.agents_evals(survey, lock))
-        gate = gate._replace(idle_globs=locking.idle_globs(survey, lock))
+        gate = gate._replace(
+            unlocked_tests=loose,
+            agents_evals=locking.agents_evals(survey, lock),
+            idle_globs=locking.idle_globs(survey, lock),
+        )
     if setpoint.kind is Kind.SMALL:
         begin_small_change(survey)
     site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
@@ -199,144 +272,11 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
     return gate._replace(changes=locking.all_changes(survey))
 
 
-def closed(survey: Survey, reasons: Sequence[str]) -> Gate:
+def _closed(survey: Survey, reasons: Sequence[str]) -> Gate:
     workspace = survey.site.workspace
-    suites = [Candidate(Kind.SUITE, *sized) for sized in Counter(each.suite for each in survey.evals).items()]
-    texts = {path: read_text(workspace, path)[:100_000] for path in find_plans(workspace)[:_PLANS_READ]}
-    plans = [Candidate(Kind.PLAN, path, len(read_plan(text).criteria)) for path, text in texts.items()]
-    return Gate(None, reasons, [*suites, *(plan for plan in plans if plan.size)], guess_test_command(workspace))
-
-
-def is_users_statement(statement: str, conversation: Conversation) -> bool:
-    """All of it: a part could leave out what is hard."""
-    typed = [
-        order.text for prompt in conversation.prompts for order in read_orders(prompt) if order.verb == "statement"
-    ]
-    return any(_is_same(statement, text) for text in typed)
-
-
-def is_small_change(words: str, conversation: Conversation) -> bool:
-    if conversation.outgrown or is_users_statement(words, conversation):
-        return False
-    if _is_agreed(_digest([Kind.SMALL, words, ()]), conversation):
-        return True
-    return any(is_quoted(words, prompt) for prompt in _quotable_prompts(words, conversation))
-
-
-def _quotable_prompts(words: str, conversation: Conversation) -> tuple[str, ...]:
-    """A user who quotes a draft back, as in refusing it, has not asked for it."""
-    answered = [each for each in conversation.unconfirmed if each.turn < conversation.turn]
-    if any(_is_same(words, each.name) for each in answered):
-        return ()
-    echoed = [each.turn for each in answered if is_quoted(words, each.name) or is_quoted(each.name, words)]
-    return conversation.prompts_until(min(echoed, default=conversation.turn))
-
-
-def _is_same(words: str, others: str) -> bool:
-    return is_quoted(words, others) and is_quoted(others, words)
-
-
-def vouch(survey: Survey, proposed: Setpoint, conversation: Conversation) -> Setpoint | Draft:
-    current, files = survey.site.setpoint(), _files(survey, proposed)
-    if current and current[:3] == proposed[:3]:
-        if not (why := _outgrown(survey, current)):
-            return proposed._replace(source=current.source, done=current.done)
-    else:
-        why = _abandons(current, conversation) or _doubt(survey, proposed, conversation, files)
-    if not why:
-        return proposed._replace(source=Source.USER if _was_named(proposed, conversation) else Source.AGENT)
-    digest = _digest([*proposed[:3], *sorted(survey.manifest(files).digests.items())])
-    if _is_agreed(digest, conversation):
-        return proposed._replace(source=Source.USER)
-    if survey.site.policy.gate.drafts == "allow":
-        return proposed
-    return Draft(proposed, why, digest)
-
-
-def _is_agreed(digest: str, conversation: Conversation) -> bool:
-    return conversation.agreed and conversation.draft == digest
-
-
-def how_to_confirm(setpoint: Setpoint) -> str:
-    typed = "`done = …` with the statement"
-    if setpoint.kind in (Kind.SUITE, Kind.PLAN):
-        typed = f"`setpoint: {setpoint.name}`"
-    return f'Only a plain "yes" in the next reply confirms this draft, with no question or change. So does {typed}.'
-
-
-def _digest(parts: list[object]) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-
-def _files(survey: Survey, proposed: Setpoint) -> set[str]:
-    if proposed.kind is Kind.SUITE:
-        return own_files(survey.site.workspace, proposed.name, in_suite(survey.evals, proposed.name), survey.listed)
-    return {proposed.name} if proposed.kind is Kind.PLAN else set()
-
-
-def _outgrown(survey: Survey, current: Setpoint) -> str | None:
-    lock = locks.by_suite(survey.site.journal, survey.site.workspace).get(current.name)
-    return "its evals changed after it was done" if lock and lock.ended and changes_to(survey, lock) else None
-
-
-def _abandons(current: Setpoint | None, conversation: Conversation) -> str | None:
-    if current and current.kind is Kind.SUITE and not current.done and conversation.has_worked:
-        return f"it would replace the suite {current.name}, which is not done"
-    return None
-
-
-def _doubt(survey: Survey, proposed: Setpoint, conversation: Conversation, files: set[str]) -> str | None:
-    site = survey.site
-    if proposed.kind is Kind.SMALL:
-        return None
-    if proposed.kind is Kind.STATEMENT:
-        is_typed = is_users_statement(proposed.name, conversation) and not conversation.is_unconfirmed(proposed.name)
-        return None if is_typed else 'the user did not type it as "done = …"'
-    if files.intersection(conversation.drafted) or written_since(site.workspace, files, conversation.began_at):
-        return "the agent wrote it in this turn"
-    if any(is_yes_to(proposed.name, prompt) for prompt in conversation.prompts[-1:]):
-        return None
-    is_suite = proposed.kind is Kind.SUITE
-    is_named = _was_named(proposed, conversation)
-    if is_suite and not is_named and _is_green(survey, proposed.name):
-        return "the agent chose a suite that is green already"
-    if _was_answered(proposed, conversation):
-        return "it was put to the user before, and has waited for their yes since"
-    was_adopted = is_suite and proposed.name in locks.by_suite(site.journal, site.workspace)
-    if not was_adopted and _awaits_yes(survey, files, conversation):
-        return "the agent wrote it in an earlier turn, and the user has not said yes to it"
-    return None
-
-
-def _was_answered(proposed: Setpoint, conversation: Conversation) -> bool:
-    return any(each.name == proposed.name and each.turn < conversation.turn for each in conversation.unconfirmed)
-
-
-def _awaits_yes(survey: Survey, files: set[str], conversation: Conversation) -> bool:
-    """The last of the agent's turns in which any of the files was written decides."""
-    workspace = survey.site.workspace
-    for turn in reversed(conversation.writing_turns):
-        later = set(written_since(workspace, files, turn.ended_at))
-        if written_since(workspace, files - later, turn.began_at):
-            return not turn.agreed
-    return False
-
-
-def _was_named(proposed: Setpoint, conversation: Conversation) -> bool:
-    name = proposed.name if proposed.kind in (Kind.STATEMENT, Kind.SMALL) else posixpath.basename(proposed.name)
-    return any(is_quoted(name, prompt) for prompt in conversation.prompts)
-
-
-def _is_green(survey: Survey, suite: str) -> bool:
-    """Only results on the code as it is now count. An optional eval need have none."""
-    site = survey.site
-    run = runs.latest_of(site.journal, site.workspace, suite)
-    if run is None or stale_files(survey, run):
-        return False
-    passed: dict[str, bool] = {}
-    for past in runs.history(site.journal, site.workspace, limit=-1):
-        if past.code == run.code:
-            passed |= past.passed
-    evals = in_suite(survey.evals, suite)
-    has_results = any(each.path in passed for each in evals)
-    return has_results and all(passed.get(each.path, each.metadata.optional) for each in evals)
+    sizes = Counter(each.suite for each in survey.evals)
+    candidates = [Candidate(Kind.SUITE, suite, size) for suite, size in sizes.items()]
+    for path in find_plans(workspace)[:_PLANS_READ]:
+        if criteria := read_plan(read_text(workspace, path)[:_PLAN_CHARACTERS_READ]).criteria:
+            candidates.append(Candidate(Kind.PLAN, path, len(criteria)))
+    return Gate(None, reasons, candidates, guess_test_command(workspace))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.gate.conversation import Conversation
+from mcp_setpoint.rules.gate.conversation import Conversation, Turn
 
 if TYPE_CHECKING:
     from mcp_setpoint.home.team import Team
@@ -40,12 +40,14 @@ class Caller(NamedTuple):
 
         site = Site(self.places.home, self.places.root, self.conversation, patience=_PATIENCE)
         known = conversations.workspace_of(site.journal, self.conversation)
-        stays = known and (not may_move or self.cwd.is_relative_to(known))
-        site.workspace = known if known and stays else self.places.workspace
+        if known and (not may_move or self.cwd.is_relative_to(known)):
+            site.workspace = known
+        else:
+            site.workspace = self.places.workspace
         return site
 
     def recall(self, site: "Site") -> Conversation:
-        return site.recall() or Conversation(self.client, began_at=site.now())
+        return site.recall() or Conversation(self.client, turn=Turn(began_at=site.now()))
 
     def note_client(self, site: "Site", *, runs_command: bool = False) -> None:
         from mcp_setpoint.gate import lineage
@@ -57,5 +59,5 @@ class Caller(NamedTuple):
         with site.journal.writing():
             self.note_client(site, runs_command=True)
             conversation = self.recall(site)
-            if conversation.shell_since is None:
-                site.remember(conversation._replace(shell_since=site.now(), ran_commands=True))
+            if conversation.work.shell_since is None:
+                site.remember(conversation.with_commands_since(site.now()))

@@ -28,7 +28,7 @@ def obey(site: Site, orders: list[Order]) -> list[str]:
 
 
 def _switch(site: Site, off: bool) -> str:
-    site.amend(suspended=off)
+    site.revise(lambda conversation: conversation._replace(suspended=off))
     return "The gate is off for this conversation, until `setpoint: on`." if off else "The gate is on."
 
 

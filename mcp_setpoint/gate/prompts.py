@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.gate import hook_settings
 from mcp_setpoint.gate.caller import Caller
+from mcp_setpoint.gate.hook_settings import hook_entries
 from mcp_setpoint.journal import conversations, notes, runs, setpoints
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.evals import history
@@ -41,7 +41,7 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         before = caller.recall(site)
         if before.is_echo(prompt):
             return None
-        answers = _close_interrupted_turn(site) if before.shell_since else []
+        answers = _close_interrupted_turn(site) if before.work.shell_since else []
         conversation = _begin_turn(caller, site, prompt)
         if orders := _orders(prompt, conversation):
             from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
@@ -66,10 +66,8 @@ def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
     with site.journal.writing():
         before = caller.recall(site)
         conversation = before.next_turn(prompt, site.now(), is_yes=_agrees(before, prompt))
-        unchecked = () if before.has_ended else before.hook_settings
-        conversation = conversation._replace(
-            hook_settings=hook_settings.hook_entries(site.workspace, at_least=unchecked)
-        )
+        unchecked = () if before.has_stopped else before.hook_settings
+        conversation = conversation._replace(hook_settings=hook_entries(site.workspace, at_least=unchecked))
         site.remember(conversation)
         caller.note_client(site)
         conversations.prune(site.journal, site.conversation, site.now())
@@ -80,7 +78,7 @@ def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
 
 def _agrees(conversation: Conversation, prompt: str) -> bool:
     """The rule is loaded only where there may be something to agree to."""
-    if not (conversation.shows_draft or conversation.agreed or conversation.may_have_drafted):
+    if not (conversation.shows_draft or conversation.drafts.agreed or conversation.may_have_drafted):
         return False
     from mcp_setpoint.rules.gate.agreement import is_yes
 
@@ -90,16 +88,16 @@ def _agrees(conversation: Conversation, prompt: str) -> bool:
 def _orders(prompt: str, conversation: Conversation) -> list[Order]:
     """Less any "done = …" that quotes a draft only to refuse it."""
     orders = read_orders(prompt)
-    if not orders or not conversation.unconfirmed:
+    if not orders or not conversation.drafts.unconfirmed:
         return orders
     from mcp_setpoint.rules.gate.agreement import objects_to
 
-    refused = [each.name for each in conversation.unconfirmed if objects_to(each.name, prompt)]
-    return [
-        order
-        for order in orders
-        if order.verb != "statement" or not any(is_quoted(name, order.text) for name in refused)
-    ]
+    refused = [each.name for each in conversation.drafts.unconfirmed if objects_to(each.name, prompt)]
+
+    def quotes_refused_draft(order: Order) -> bool:
+        return order.verb == "statement" and any(is_quoted(name, order.text) for name in refused)
+
+    return [order for order in orders if not quotes_refused_draft(order)]
 
 
 def brief(caller: Caller) -> Briefing:
@@ -113,26 +111,32 @@ def _briefing(caller: Caller, site: Site) -> Briefing:
     lessons = [lesson.text for lesson in notes.lessons(site.journal, site.workspace)[:3]]
     suspended = bool(conversation and conversation.suspended)
     briefing = Briefing(site.policy, site.setpoint(), suspended, _last_run(site), lessons, _nudges(caller, site))
-    if conversation and conversation.draft and conversation.draft_turn == conversation.turn - 1:
-        return briefing._replace(agreed=conversation.agreed)
+    if conversation and conversation.answers_draft:
+        return briefing._replace(agreed=conversation.drafts.agreed)
     return briefing
 
 
 def _nudges(caller: Caller, site: Site) -> list[str]:
-    if not (team := caller.team) and not site.home.nudges.exists():
+    team = caller.team
+    if not team and not site.home.nudges.exists():
         return []
     from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 
-    here = (site.workspace, site.conversation, site.now())
-    nudges = nudges_in(team.policy().get("steering"), *here) if team else cached_nudges(site.home, *here)
+    if team:
+        nudges = nudges_in(team.policy().get("steering"), site.workspace, site.conversation, site.now())
+    else:
+        nudges = cached_nudges(site.home, site.workspace, site.conversation, site.now())
     return [nudge.directive for nudge in nudges]
 
 
 def _last_run(site: Site) -> LastRun | None:
     latest = runs.recent(site.journal, site.workspace)
-    if not latest or (run := latest[0]).started_at < site.now() - IDLE_SECONDS:
+    if not latest or latest[0].started_at < site.now() - IDLE_SECONDS:
         return None
-    pasts = runs.history(site.journal, site.workspace)
-    failing = [run.terms.evals[path] for path, passed in pasts[-1].passed.items() if not passed]
-    trend = history.trend(history.of_evals(pasts, run.terms.evals)) if failing else None
-    return LastRun(run.id, run.state, sum(pasts[-1].passed.values()), len(run.terms.evals), failing, trend)
+    run, earlier = latest[0], runs.history(site.journal, site.workspace)
+    passed = earlier[-1].passed
+    failing = [run.terms.evals[path] for path in passed if not passed[path]]
+    trend = None
+    if failing:
+        trend = history.trend(history.of_evals(earlier, run.terms.evals))
+    return LastRun(run.id, run.state, sum(passed.values()), len(run.terms.evals), failing, trend)

@@ -7,7 +7,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import conversations, setpoints
 from mcp_setpoint.rules.evals.settings import FILE_NAME
-from mcp_setpoint.rules.gate.conversation import Conversation, joined
+from mcp_setpoint.rules.gate.conversation import Conversation, SmallChange, joined
 from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
 from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.workspace.baseline import Baseline, changed_lines, take_baseline
@@ -23,7 +23,7 @@ def begin_small_change(survey: Survey) -> None:
     current, conversation = site.setpoint(), site.recall()
     if conversation is None or (current and current.kind is Kind.SMALL):
         return
-    body = json.dumps([conversation.small_lines, take_baseline(survey.tree, survey.listed)])
+    body = json.dumps([conversation.small_change.lines, take_baseline(survey.tree, survey.listed)])
     conversations.save_baseline(site.journal, site.conversation, body)
 
 
@@ -31,41 +31,41 @@ def judge_shell_changes(survey: Survey) -> None:
     """Call this before the setpoint changes: the writes are judged by the one in force."""
     site = survey.site
     conversation, setpoint, now = site.recall(), site.setpoint(), site.now()
-    if conversation is None or conversation.shell_since is None:
+    if conversation is None or (since := conversation.work.shell_since) is None:
         return
     if conversation.suspended or site.policy.gate.mode == "off":
         return
-    is_exempt = _exemptions(survey, conversation, conversation.shell_since)
+    is_exempt = _exemptions(survey, conversation, since)
     watched = {path for path in survey.listed | survey.tree.staged_deletions() if not is_exempt(path)}
-    written = written_since(site.workspace, watched, conversation.shell_since)
-    by_shell = sorted(set(written) - _edited(conversation, conversation.shell_since))
+    written = written_since(site.workspace, watched, since)
+    by_shell = sorted(set(written) - _edited(conversation, since))
     if setpoint is None:
-        site.revise(lambda latest: latest._replace(ungated=joined(latest.ungated, by_shell)))
+        site.revise(lambda latest: latest.with_ungated(by_shell))
     else:
-        site.revise(lambda latest: latest._replace(edited=joined(latest.edited, by_shell[:_MOST_EDITED])))
+        site.revise(lambda latest: latest.with_edited(by_shell[:_MOST_EDITED]))
     if setpoint and setpoint.kind is Kind.SMALL:
-        _count_small_change(survey, conversation, written, is_exempt)
-    site.amend(shell_since=now, ran_commands=True)  # a command may still be running, as when it is what adopts
+        _count_small_change(survey, conversation.small_change, written, is_exempt)
+    site.revise(lambda latest: latest.with_commands_since(now))  # one may still be running, as when it is what adopts
 
 
 def _count_small_change(
-    survey: Survey, conversation: Conversation, written: list[str], is_exempt: Callable[[str], bool]
+    survey: Survey, so_far: SmallChange, written: list[str], is_exempt: Callable[[str], bool]
 ) -> None:
     """Each file is compared with what it held when the change began, so no line counts twice."""
     site = survey.site
-    counts: dict[str, int | None] = dict.fromkeys(written)
-    lines_before = conversation.small_lines
+    counts: dict[str, int | None] = dict.fromkeys(written)  # None: its lines cannot be counted
+    lines_before = so_far.lines
     if stored := conversations.baseline(site.journal, site.conversation):
         lines_before, fields = json.loads(stored)
-        changed = changed_lines(survey.tree, Baseline(*fields), {*written, *conversation.small_files})
+        changed = changed_lines(survey.tree, Baseline(*fields), {*written, *so_far.files})
         counts = {path: lines for path, lines in changed.items() if not is_exempt(path)}
-    files = joined(conversation.small_files, counts)
+    files = joined(so_far.files, counts)
     lines = lines_before + sum(filter(None, counts.values()))
-    site.amend(small_files=files[:_MOST_EDITED], small_lines=max(lines, conversation.small_lines))
-    policy = site.policy.gate
+    site.revise(lambda latest: latest.with_small_change(files[:_MOST_EDITED], max(lines, so_far.lines)))
+
     is_counted = None not in counts.values()
-    if len(files) > policy.small_files or lines > policy.small_lines or not is_counted:
-        site.amend(outgrown=True, overrun=files, overrun_lines=lines if is_counted else None)
+    if not is_counted or not site.policy.gate.is_small(len(files), lines):
+        site.revise(lambda latest: latest.with_overrun(files, lines if is_counted else None))
         setpoints.end(site.journal, site.workspace, site.conversation)
 
 
@@ -79,8 +79,10 @@ def _exemptions(survey: Survey, conversation: Conversation, since: float) -> Cal
 
 
 def _edited(conversation: Conversation, since: float) -> set[str]:
-    last_turn = conversation.last_edited if conversation.ended_at > since else ()
-    return {*conversation.edited, *last_turn}
+    edited = set(conversation.work.edited)
+    if conversation.last_stop.at > since:
+        edited.update(conversation.last_stop.edited)
+    return edited
 
 
 def _settled_outputs(survey: Survey, conversation: Conversation) -> list[str]:
@@ -89,5 +91,5 @@ def _settled_outputs(survey: Survey, conversation: Conversation) -> list[str]:
         settings = {each.path: f"{each.config.folder}/{FILE_NAME}" for each in survey.evals if each.config.outputs}
     except SetpointError:
         return []
-    fresh = written_since(survey.site.workspace, settings.values(), conversation.began_at)
+    fresh = written_since(survey.site.workspace, settings.values(), conversation.turn.began_at)
     return outputs_of(each for each in survey.evals if settings.get(each.path) not in fresh)

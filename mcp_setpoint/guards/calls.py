@@ -96,7 +96,7 @@ def _why_not_change(caller: Caller, call: ToolCall, line: "Line | None", guards:
 
 def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
     """First whether each file is the agent's to change, then whether the gate is open for those in the workspace."""
-    from mcp_setpoint.gate.edits import pass_gate
+    from mcp_setpoint.gate.edits import why_gate_denies
     from mcp_setpoint.guards.paths import Locked, OffLimits, target_of
     from mcp_setpoint.journal import locks
 
@@ -113,7 +113,7 @@ def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
                 return why
             if path := target.path_in(site.workspace):
                 inside.append(edit._replace(path=path))
-        return pass_gate(caller, site, inside, call) if inside else None
+        return why_gate_denies(caller, site, inside, call) if inside else None
 
 
 def _may_write_unseen(call: ToolCall, line: "Line | None") -> bool:

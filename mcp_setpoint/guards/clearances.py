@@ -21,7 +21,7 @@ def why_not_cleared(caller: Caller, call: ToolCall, needs: Needs, *, by_reposito
     team = caller.team
     try:
         with caller.site() as site:
-            workspace, turn = site.workspace, caller.recall(site).turn
+            workspace, turn = site.workspace, caller.recall(site).turn.number
         id = call.id and f"{caller.conversation}/{turn}/{call.id}"  # ids may recur
         if folder := _other_folder(caller.cwd, workspace, by_repository=by_repository):
             needs = {name: {**need, "folder": folder} if "command" in need else need for name, need in needs.items()}

@@ -123,11 +123,14 @@ def _respond(caller: "Caller", event: Event) -> Answer:
 def _between_tools(caller: "Caller", event: Event) -> Answer:
     if event.kind == "stop":
         from mcp_setpoint.gate.stops import on_stop
-        from mcp_setpoint.hooks.ending import ending_answer
+        from mcp_setpoint.hooks.stop_answer import stop_answer
 
-        return ending_answer(on_stop(caller))
+        stop = on_stop(caller)
+        return stop_answer(stop, caller) if stop else Answer()
     from mcp_setpoint.gate.prompts import brief, on_prompt
     from mcp_setpoint.hooks.briefing import briefing_text
 
     briefing = on_prompt(caller, event.prompt) if event.kind == "prompt" else brief(caller)
-    return Answer(context=briefing_text(briefing), notice=" ".join(briefing.answers) or None) if briefing else Answer()
+    if briefing is None:
+        return Answer()
+    return Answer(context=briefing_text(briefing), notice=" ".join(briefing.answers) or None)

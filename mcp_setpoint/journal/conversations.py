@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.gate.conversation import Conversation, Unconfirmed, WritingTurn
@@ -11,6 +11,30 @@ from mcp_setpoint.rules.gate.conversation import Conversation, Unconfirmed, Writ
 KEPT_SECONDS = 7 * 24 * 3600
 CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow the call, and they may be away
 _REFUSED_SECONDS = 600  # a claim this old when its user speaks again was for a call that never came
+
+# A conversation is stored as one flat JSON object. These are its keys: its own, and those of each part by field.
+_OWN_KEYS = ("client", "suspended", "prompts", "hook_settings")
+_KEYS_OF_PARTS = {
+    "drafts": {
+        "digest": "draft",
+        "turn": "draft_turn",
+        "agreed": "agreed",
+        "unconfirmed": "unconfirmed",
+        "writing_turns": "writing_turns",
+    },
+    "turn": {"number": "turn", "began_at": "began_at", "ran_commands": "ran_commands", "drafted": "drafted"},
+    "small_change": {"files": "small_files", "lines": "small_lines", "last_call": "counted", "outgrown": "outgrown"},
+    "work": {
+        "adopted": "adopted",
+        "edited": "edited",
+        "shell_since": "shell_since",
+        "sent_back": "sent_back",
+        "stops_refused": "blocks",
+        "most_passing": "best",
+    },
+    "last_stop": {"at": "ended_at", "edited": "last_edited"},
+    "untold": {"ungated": "ungated", "overrun": "overrun", "overrun_lines": "overrun_lines", "left": "left"},
+}
 
 
 class Sighting(NamedTuple):
@@ -38,18 +62,32 @@ def others(journal: Journal, workspace: Path, id: str, since: float) -> list[Con
     return [_conversation(body) for (body,) in journal.query(query, str(workspace), id, since)]
 
 
-def _conversation(body: str) -> Conversation:
-    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(body).items()}
-    stored = Conversation()._replace(**fields)  # type: ignore[arg-type]
-    return stored._replace(
-        unconfirmed=tuple(map(Unconfirmed._make, stored.unconfirmed)),
-        writing_turns=tuple(map(WritingTurn._make, stored.writing_turns)),
-    )
-
-
 def save(journal: Journal, workspace: Path, id: str, conversation: Conversation, now: float) -> None:
-    row = (id, str(workspace), conversation.client, json.dumps(conversation._asdict()), now)
+    row = (id, str(workspace), conversation.client, json.dumps(_as_stored(conversation)), now)
     journal.query("REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)", *row)
+
+
+def _as_stored(conversation: Conversation) -> dict[str, Any]:
+    stored = {key: getattr(conversation, key) for key in _OWN_KEYS}
+    for part, keys in _KEYS_OF_PARTS.items():
+        for field, key in keys.items():
+            stored[key] = getattr(getattr(conversation, part), field)
+    return stored
+
+
+def _conversation(body: str) -> Conversation:
+    """What an earlier release did not store has its default."""
+    stored = _as_stored(Conversation())
+    for key, value in json.loads(body).items():
+        stored[key] = tuple(value) if isinstance(value, list) else value
+    stored["unconfirmed"] = tuple(map(Unconfirmed._make, stored["unconfirmed"]))
+    stored["writing_turns"] = tuple(map(WritingTurn._make, stored["writing_turns"]))
+
+    fields = {key: stored[key] for key in _OWN_KEYS}
+    for part, keys in _KEYS_OF_PARTS.items():
+        blank = getattr(Conversation(), part)
+        fields[part] = blank._replace(**{field: stored[key] for field, key in keys.items()})
+    return Conversation(**fields)
 
 
 def forget(journal: Journal, id: str) -> None:

@@ -31,7 +31,10 @@ def save(journal: Journal, workspace: Path, setpoint: Setpoint, now: float) -> N
         setpoint.kind,
         setpoint.name,
         json.dumps(setpoint.criteria),
-        *setpoint[3:],
+        setpoint.task,
+        setpoint.source,
+        setpoint.conversation,
+        setpoint.done,
         now,
     )
 

@@ -16,6 +16,9 @@ class GatePolicy(NamedTuple):
     small_files: int = 2
     small_lines: int = 20
 
+    def is_small(self, files: int, lines: int) -> bool:
+        return files <= self.small_files and lines <= self.small_lines
+
 
 class EvalPolicy(NamedTuple):
     sandbox: Literal["auto", "bubblewrap", "landlock", "sandbox-exec", "off"] = "auto"

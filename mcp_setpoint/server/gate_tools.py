@@ -111,7 +111,8 @@ def about_changes(proposed: list[Amendment]) -> str | None:
 def about_draft(draft: Draft | None) -> str | None:
     if draft is None:
         return None
-    kind, name, criteria = draft.setpoint[:3]
-    listed = f" Its criteria: {some_of(criteria, most=8)}." if kind is Kind.PLAN else ""
-    why = f"You are asked because {draft.why}. [{draft.digest[:12]}]"
-    return f'Does this {kind} define "done" for the task? {name}.{listed} {why}'
+    setpoint = draft.setpoint
+    question = f'Does this {setpoint.kind} define "done" for the task? {setpoint.name}.'
+    if setpoint.kind is Kind.PLAN:
+        question += f" Its criteria: {some_of(setpoint.criteria, most=8)}."
+    return f"{question} You are asked because {draft.why}. [{draft.digest[:12]}]"

@@ -1,9 +1,64 @@
-"""What hooks remember of a conversation and its current turn."""
+"""What hooks remember of a conversation, in parts that each have their own lifetime.
+
+A turn runs from one prompt to the next. Within it the agent may stop and be woken again, as by a background task.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _WRITING_TURNS = 40  # that are remembered apart
+_PROMPTS = 3
+_PROMPT_ENDS = 4000  # characters that are kept of each end of a long prompt
+
+
+class Turn(NamedTuple):
+    """It lasts until the next prompt."""
+
+    number: int = 0
+    began_at: float = 0.0
+    ran_commands: bool = False
+    drafted: tuple[str, ...] = ()  # the plans and evals that the agent has edited
+
+
+class SmallChange(NamedTuple):
+    """How much of a small change is used up. It lasts until the next prompt."""
+
+    files: tuple[str, ...] = ()
+    lines: int = 0
+    last_call: str | None = None  # the last that was counted, as its hook may fire twice
+    outgrown: bool = False  # an edit was too much for it
+
+
+class Work(NamedTuple):
+    """What the agent has done since it was woken. It lasts until the agent stops, or the next prompt."""
+
+    adopted: bool = False
+    edited: tuple[str, ...] = ()  # files other than plans and evals
+    shell_since: float | None = None  # from here on, what commands wrote has yet to be judged
+    sent_back: str | None = None  # how the last refusal of a stop began
+    stops_refused: int = 0  # since the last progress
+    most_passing: int = -1  # evals, at any of those stops
+
+    @property
+    def has_begun(self) -> bool:
+        """Unlike a turn that only answers a question."""
+        return self.adopted or bool(self.edited)
+
+
+class LastStop(NamedTuple):
+    """It lasts until the next stop that goes through."""
+
+    at: float = 0.0
+    edited: tuple[str, ...] = ()  # in the work that it ended
+
+
+class Untold(NamedTuple):
+    """What the user has yet to hear. It lasts until a stop goes through, which tells them."""
+
+    ungated: tuple[str, ...] = ()  # files changed while the gate was closed
+    overrun: tuple[str, ...] = ()  # the files of a small change that the shell made too large
+    overrun_lines: int | None = None  # None where they could not be counted
+    left: tuple[str, ...] = ()  # unmet setpoints that the agent gave up for another
 
 
 class WritingTurn(NamedTuple):
@@ -21,113 +76,138 @@ class Unconfirmed(NamedTuple):
     turn: int  # in which it was first named
 
 
-class Conversation(NamedTuple):
-    """What is remembered between hooks. From `began_at` on, the fields are about the current turn."""
+class Drafts(NamedTuple):
+    """What has been put to the user, and what they said. It lasts as long as the conversation."""
 
-    client: str = ""
-    turn: int = 0
-    prompts: tuple[str, ...] = ()  # the user's last few
-    suspended: bool = False
-    draft: str | None = None  # the digest of the last setpoint that was put to the user
-    draft_turn: int = 0
+    digest: str | None = None  # of the last one, until a setpoint is adopted
+    turn: int = 0  # in which that one was named
     agreed: bool = False  # the user has just said yes to it
     unconfirmed: tuple[Unconfirmed, ...] = ()
     writing_turns: tuple[WritingTurn, ...] = ()
-    ended_at: float = 0.0  # of the last turn that ended
-    last_edited: tuple[str, ...] = ()  # in that turn
-    ungated: tuple[str, ...] = ()  # files changed while the gate was closed, until the user is told
-    overrun: tuple[str, ...] = ()  # likewise the files of a small change that the shell made too large
-    overrun_lines: int | None = None  # None where they could not be counted
-    left: tuple[str, ...] = ()  # likewise unmet setpoints that the agent gave up for another
-    hook_settings: tuple[tuple[str, int], ...] = ()  # each file that started us when the turn began, and how often
-    began_at: float = 0.0
-    ran_commands: bool = False
-    adopted: bool = False
-    drafted: tuple[str, ...] = ()  # plans and evals
-    edited: tuple[str, ...] = ()  # other files
-    small_files: tuple[str, ...] = ()
-    small_lines: int = 0
-    counted: str | None = None  # the last call in `small_lines`, as its hook may fire twice
-    outgrown: bool = False  # an edit was too much for a small change
-    shell_since: float | None = None  # from here on, what commands wrote has yet to be judged
-    sent_back: str | None = None  # how the last blocked stop began, until the turn ends
-    blocks: int = 0  # since the last progress
-    best: int = -1  # the most evals seen passing at a stop
-
-    def next_turn(self, prompt: str, now: float, *, is_yes: bool) -> "Conversation":
-        """A yes is for the draft that was named in the turn before it, or else for what was written in that turn."""
-        lasting = Conversation(**dict(list(self._asdict().items())[: self._fields.index("began_at")]))
-        return lasting._replace(
-            turn=self.turn + 1,
-            prompts=(*self.prompts[-2:], prompt[:4000] + prompt[4000:][-4000:]),
-            agreed=is_yes and (self.shows_draft or self.agreed),  # a hook can fire twice for one prompt
-            writing_turns=self._writing_turns(now, agreed=is_yes and not self.shows_draft),
-            began_at=now,
-        )
-
-    def _writing_turns(self, now: float, *, agreed: bool) -> tuple[WritingTurn, ...]:
-        if not self.may_have_drafted:
-            return self.writing_turns
-        has_stopped = self.has_ended and self.shell_since is None
-        turns = [*self.writing_turns, WritingTurn(self.began_at, self.ended_at if has_stopped else now, agreed)]
-        if len(turns) > _WRITING_TURNS:
-            oldest, next_oldest = turns[:2]
-            turns[:2] = [WritingTurn(oldest.began_at, next_oldest.ended_at, oldest.agreed and next_oldest.agreed)]
-        return tuple(turns)
-
-    def ended(self, now: float) -> "Conversation":
-        """The agent may be woken without a prompt, and is then judged only on what it does from there."""
-        told = self._replace(ungated=(), overrun=(), overrun_lines=None, left=())
-        settled = told._replace(adopted=False, edited=(), shell_since=None, sent_back=None, blocks=0, best=-1)
-        return settled._replace(ended_at=now, last_edited=self.edited)
-
-    def with_draft(self, name: str, digest: str) -> "Conversation":
-        unconfirmed = self.unconfirmed
-        if not self.is_unconfirmed(name):
-            unconfirmed = (*unconfirmed, Unconfirmed(name, self.turn))
-        return self._replace(draft=digest, draft_turn=self.turn, agreed=False, unconfirmed=unconfirmed)
-
-    def with_adopted(self, name: str) -> "Conversation":
-        unconfirmed = tuple(each for each in self.unconfirmed if each.name != name)
-        return self._replace(adopted=True, draft=None, agreed=False, unconfirmed=unconfirmed)
 
     def is_unconfirmed(self, name: str) -> bool:
         return any(each.name == name for each in self.unconfirmed)
 
-    def prompts_until(self, turn: int) -> tuple[str, ...]:
-        later = self.turn - turn
-        return self.prompts[: max(len(self.prompts) - later, 0)]
+    def is_agreed(self, digest: str) -> bool:
+        return self.agreed and self.digest == digest
+
+
+class Conversation(NamedTuple):
+    client: str = ""
+    suspended: bool = False  # the user has switched the gate off
+    prompts: tuple[str, ...] = ()  # the user's last few
+    hook_settings: tuple[tuple[str, int], ...] = ()  # each file that started us when the turn began, and how often
+    drafts: Drafts = Drafts()
+    turn: Turn = Turn()
+    small_change: SmallChange = SmallChange()
+    work: Work = Work()
+    last_stop: LastStop = LastStop()
+    untold: Untold = Untold()
 
     @property
     def shows_draft(self) -> bool:
-        return self.draft is not None and self.draft_turn == self.turn
+        return self.drafts.digest is not None and self.drafts.turn == self.turn.number
+
+    @property
+    def answers_draft(self) -> bool:
+        """Whether this turn's prompt was the reply to one."""
+        return self.drafts.digest is not None and self.drafts.turn == self.turn.number - 1
+
+    @property
+    def answered_drafts(self) -> list[Unconfirmed]:
+        """Those that the user has had the chance to confirm."""
+        return [each for each in self.drafts.unconfirmed if each.turn < self.turn.number]
 
     @property
     def may_have_drafted(self) -> bool:
-        return self.ran_commands or self.shell_since is not None or bool(self.drafted)
+        return self.turn.ran_commands or self.work.shell_since is not None or bool(self.turn.drafted)
 
     @property
-    def has_ended(self) -> bool:
-        return self.ended_at >= self.began_at
+    def has_stopped(self) -> bool:
+        """In this turn."""
+        return self.last_stop.at >= self.turn.began_at
 
     @property
     def awake_since(self) -> float:
-        return max(self.began_at, self.ended_at)
+        return max(self.turn.began_at, self.last_stop.at)
 
-    @property
-    def has_worked(self) -> bool:
-        """Unlike a turn that only answers a question."""
-        return self.adopted or bool(self.edited)
+    def prompts_until(self, turn: int) -> tuple[str, ...]:
+        later = self.turn.number - turn
+        return self.prompts[: max(len(self.prompts) - later, 0)]
 
     def is_echo(self, prompt: str) -> bool:
-        """Some clients hand a blocked stop's reason back as if the user had typed it."""
-        return self.sent_back is not None and self.sent_back in prompt
+        """Some clients hand a refused stop's reason back as if the user had typed it."""
+        return self.work.sent_back is not None and self.work.sent_back in prompt
 
-    def sent_back_again(self, passing: int) -> "Conversation":
-        return self._replace(blocks=1 if passing > self.best else self.blocks + 1, best=max(self.best, passing))
+    def next_turn(self, prompt: str, now: float, *, is_yes: bool) -> "Conversation":
+        """A yes is for the draft that was named in the turn before it, or else for what was written in that turn."""
+        drafts = self.drafts._replace(
+            agreed=is_yes and (self.shows_draft or self.drafts.agreed),  # a hook can fire twice for one prompt
+            writing_turns=self._writing_turns(now, agreed=is_yes and not self.shows_draft),
+        )
+        start, rest = prompt[:_PROMPT_ENDS], prompt[_PROMPT_ENDS:]
+        prompts = (*self.prompts, start + rest[-_PROMPT_ENDS:])
+        return self._replace(
+            prompts=prompts[-_PROMPTS:],
+            drafts=drafts,
+            turn=Turn(self.turn.number + 1, began_at=now),
+            small_change=SmallChange(),
+            work=Work(),
+        )
 
+    def _writing_turns(self, now: float, *, agreed: bool) -> tuple[WritingTurn, ...]:
+        if not self.may_have_drafted:
+            return self.drafts.writing_turns
+        is_idle = self.has_stopped and self.work.shell_since is None
+        ended_at = self.last_stop.at if is_idle else now
+        turns = (*self.drafts.writing_turns, WritingTurn(self.turn.began_at, ended_at, agreed))
+        if len(turns) <= _WRITING_TURNS:
+            return turns
+        oldest, next_oldest, *others = turns
+        return (WritingTurn(oldest.began_at, next_oldest.ended_at, oldest.agreed and next_oldest.agreed), *others)
 
-MOST_BLOCKS = 3  # without progress
+    def stopped(self, now: float) -> "Conversation":
+        """The agent may be woken without a prompt, and is then judged only on what it does from there."""
+        return self._replace(work=Work(), last_stop=LastStop(now, self.work.edited), untold=Untold())
+
+    def with_draft(self, name: str, digest: str) -> "Conversation":
+        drafts = self.drafts._replace(digest=digest, turn=self.turn.number, agreed=False)
+        if not drafts.is_unconfirmed(name):
+            drafts = drafts._replace(unconfirmed=(*drafts.unconfirmed, Unconfirmed(name, self.turn.number)))
+        return self._replace(drafts=drafts)
+
+    def with_adopted(self, name: str) -> "Conversation":
+        unconfirmed = tuple(each for each in self.drafts.unconfirmed if each.name != name)
+        drafts = self.drafts._replace(digest=None, agreed=False, unconfirmed=unconfirmed)
+        return self._replace(drafts=drafts, work=self.work._replace(adopted=True))
+
+    def with_commands_since(self, moment: float) -> "Conversation":
+        """What commands write from this moment on has yet to be judged."""
+        return self._replace(turn=self.turn._replace(ran_commands=True), work=self.work._replace(shell_since=moment))
+
+    def with_edited(self, paths: Iterable[str]) -> "Conversation":
+        return self._replace(work=self.work._replace(edited=joined(self.work.edited, paths)))
+
+    def with_drafted(self, paths: Iterable[str]) -> "Conversation":
+        return self._replace(turn=self.turn._replace(drafted=joined(self.turn.drafted, paths)))
+
+    def with_ungated(self, paths: Iterable[str]) -> "Conversation":
+        return self._replace(untold=self.untold._replace(ungated=joined(self.untold.ungated, paths)))
+
+    def with_left(self, names: Iterable[str], adopted: str) -> "Conversation":
+        """A setpoint that is taken up again was not left."""
+        left = tuple(name for name in joined(self.untold.left, names) if name != adopted)
+        return self._replace(untold=self.untold._replace(left=left))
+
+    def with_small_change(self, files: tuple[str, ...], lines: int) -> "Conversation":
+        return self._replace(small_change=self.small_change._replace(files=files, lines=lines))
+
+    def outgrowing(self) -> "Conversation":
+        return self._replace(small_change=self.small_change._replace(outgrown=True))
+
+    def with_overrun(self, files: tuple[str, ...], lines: int | None) -> "Conversation":
+        """The shell has outgrown a small change, where no hook could refuse it."""
+        return self.outgrowing()._replace(untold=self.untold._replace(overrun=files, overrun_lines=lines))
 
 
 def joined(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:

@@ -33,6 +33,14 @@ class Setpoint(NamedTuple):
     conversation: str = WORKSPACE
     done: bool = False
 
+    @property
+    def is_unmet_suite(self) -> bool:
+        return self.kind is Kind.SUITE and not self.done
+
+    def is_same(self, other: "Setpoint") -> bool:
+        """Whoever adopted it, and for whatever task."""
+        return (self.kind, self.name, self.criteria) == (other.kind, other.name, other.criteria)
+
 
 def evals_root(path: str) -> str | None:
     """The `evals` or `setpoint-evals` folder that a path is in."""

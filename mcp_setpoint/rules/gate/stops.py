@@ -1,0 +1,77 @@
+"""May the agent stop? A turn that took on a suite is sent back until it is done, or plainly cannot be."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcp_setpoint.rules.code_policy import GatePolicy
+from mcp_setpoint.rules.gate.conversation import Conversation, Work
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+
+SENT_BACK = "The Setpoint Gate sends this turn back."
+MOST_REFUSALS = 3  # without progress
+
+
+class Rule(StrEnum):
+    GATE_OFF = "gate_off"
+    NO_SETPOINT = "no_setpoint"
+    BLOCKED = "blocked"  # the agent has reported that it is
+    NOTHING_TO_MEET = "nothing_to_meet"  # a small change, or a turn that only answered a question
+    CRITERIA = "criteria"  # of a plan or a statement, which only the agent can check
+    DONE = "done"
+    NOT_DONE = "not_done"
+
+
+class Facts(NamedTuple):
+    policy: GatePolicy
+    conversation: Conversation
+    setpoint: Setpoint | None
+    blocked: bool = False
+    done: bool = False  # the suite is. Only `depends_on_suite` needs these two
+    passing: int = 0  # of its evals
+
+
+class Decision(NamedTuple):
+    allowed: bool
+    rule: Rule
+
+
+def decide(facts: Facts) -> Decision:
+    work, enforces = facts.conversation.work, facts.policy.mode == "enforce"
+    if facts.policy.mode == "off" or facts.conversation.suspended:
+        return Decision(True, Rule.GATE_OFF)
+    if facts.setpoint is None and facts.blocked:
+        return Decision(True, Rule.BLOCKED)
+    if facts.setpoint is None:
+        return Decision(True, Rule.NO_SETPOINT)
+    if facts.setpoint.kind is Kind.SMALL or not work.has_begun:
+        return Decision(True, Rule.NOTHING_TO_MEET)
+    if facts.setpoint.kind is not Kind.SUITE:
+        was_reminded = bool(work.sent_back)
+        return Decision(was_reminded or not enforces, Rule.CRITERIA)
+    if facts.done:
+        return Decision(True, Rule.DONE)
+    is_stuck = _refused_again(work, facts.passing).stops_refused > MOST_REFUSALS
+    return Decision(is_stuck or not enforces, Rule.NOT_DONE)
+
+
+def depends_on_suite(facts: Facts) -> bool:
+    """Looking at a suite's last run is slow, so that is done only where it could settle the matter."""
+    return decide(facts._replace(done=False)).rule is Rule.NOT_DONE
+
+
+def remembered(facts: Facts, decision: Decision, now: float) -> Conversation:
+    """The conversation once this has been decided."""
+    conversation = facts.conversation
+    if decision.allowed:
+        return conversation.stopped(now)
+    work = conversation.work._replace(sent_back=SENT_BACK)
+    if decision.rule is Rule.NOT_DONE:
+        work = _refused_again(work, facts.passing)
+    return conversation._replace(work=work)
+
+
+def _refused_again(work: Work, passing: int) -> Work:
+    """Progress begins the count afresh."""
+    if passing > work.most_passing:
+        return work._replace(stops_refused=1, most_passing=passing)
+    return work._replace(stops_refused=work.stops_refused + 1)
