@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from mcp_setpoint.cli.output import say
-from mcp_setpoint.evals.results import Progress, cancel, find_run, progress, wait_for_end
+from mcp_setpoint.evals.results import RunProgress, cancel, find_run, progress, wait_for_end
 from mcp_setpoint.rules.evals.run import Result, Run, Verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import inert, one_line
 
-Display = Callable[[Progress], None]
+Display = Callable[[RunProgress], None]
 
 
 def follow(site: Site, run: Run, *, quiet: bool = False, owned: bool = True) -> Run:
@@ -39,7 +39,7 @@ def _line(result: Result) -> str:
     return f"{result.verdict:<7} {one_line(result.name)} ({result.seconds:.1f}s)"
 
 
-def _plain(now: Progress) -> None:
+def _plain(now: RunProgress) -> None:
     if now.results:
         say("\n".join(map(_line, now.results)), err=True)
 
@@ -56,7 +56,7 @@ def _live(total: int) -> Iterator[Display]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=total)
 
-        def display(now: Progress) -> None:
+        def display(now: RunProgress) -> None:
             counts.update(result.verdict for result in now.results)
             for result in now.results:
                 colour = "green" if result.verdict is Verdict.PASS else "red" if result.verdict.is_red else "yellow"

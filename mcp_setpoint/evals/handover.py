@@ -1,4 +1,4 @@
-"""Starting a worker, and giving it its order. Its standard input stays open for as long as this process lives."""
+"""Starting a worker, and sending it its input. Its standard input stays open for as long as this process lives."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # `start_ahead` is not to wait for these
     from mcp_setpoint.rules.evals.suite import Eval
 
 
-class Order(NamedTuple):
+class WorkerInput(NamedTuple):
     home: "Home"
     store: "Home"
     workspace: Path
@@ -29,12 +29,12 @@ class Order(NamedTuple):
     policy: "EvalPolicy"
 
 
-class Worker:
-    """Started before its order is ready, so that it loads while the workspace is surveyed. Without one, it exits."""
+class WorkerProcess:
+    """Started before its input is ready, so that it loads while the workspace is surveyed. Without any, it exits."""
 
     def __init__(self) -> None:
-        self._lifeline, theirs = socket.socketpair()
-        self._ordered = False
+        self._socket, theirs = socket.socketpair()
+        self._has_input = False
         with theirs:
             self._process = subprocess.Popen(
                 own_python("mcp_setpoint.evals.worker"),
@@ -45,40 +45,40 @@ class Worker:
                 start_new_session=True,
             )
 
-    def hand_over(self, order: Order, file_lock: BinaryIO) -> None:
-        self._ordered = True
+    def send(self, work: WorkerInput, file_lock: BinaryIO) -> None:
+        self._has_input = True
         with contextlib.suppress(BrokenPipeError):  # the lock is then free, and the run shows as interrupted
-            socket.send_fds(self._lifeline, [b"L"], [file_lock.fileno()])
-            self._lifeline.sendall(pickle.dumps(order))
+            socket.send_fds(self._socket, [b"L"], [file_lock.fileno()])
+            self._socket.sendall(pickle.dumps(work))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._ordered:
+        if not self._has_input:
             self._process.kill()
-        threading.Thread(target=self._attend, daemon=True).start()
+        threading.Thread(target=self._keep_socket_open, daemon=True).start()
 
-    def _attend(self) -> None:
-        with self._lifeline:
+    def _keep_socket_open(self) -> None:
+        with self._socket:
             self._process.wait()
 
 
-_started_ahead: list[Worker] = []
+_started_ahead: list[WorkerProcess] = []
 
 
 def start_ahead() -> None:
     """For the `run` command, whose worker can then load while the command itself does."""
     with contextlib.suppress(OSError):  # `next_worker` meets the same error, where it can be explained
-        _started_ahead.append(Worker())
+        _started_ahead.append(WorkerProcess())
 
 
-def next_worker() -> Worker:
-    return _started_ahead.pop() if _started_ahead else Worker()
+def next_worker() -> WorkerProcess:
+    return _started_ahead.pop() if _started_ahead else WorkerProcess()
 
 
-def receive_order() -> Order | None:
+def receive_input() -> WorkerInput | None:
     """In the worker. The file lock that comes first stays open, and so held, until the process ends."""
-    with socket.socket(fileno=os.dup(0)) as lifeline, lifeline.makefile("rb") as stream:
-        order: Order | None = pickle.load(stream) if socket.recv_fds(lifeline, 1, 1)[1] else None
-    return order
+    with socket.socket(fileno=os.dup(0)) as connection, connection.makefile("rb") as stream:
+        work: WorkerInput | None = pickle.load(stream) if socket.recv_fds(connection, 1, 1)[1] else None
+    return work

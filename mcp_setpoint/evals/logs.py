@@ -79,7 +79,7 @@ def _search(file: Path, wanted: str, start: int) -> Excerpt:
 
 
 def compact(paths: Sequence[Path], workspace: Path) -> Assessment:
-    return _account((log for path in paths for log in _logs_at(path)), workspace)
+    return _assess_logs((log for path in paths for log in _logs_at(path)), workspace)
 
 
 def compact_in_workspace(workspace: Path, path: str) -> Assessment:
@@ -91,7 +91,7 @@ def compact_in_workspace(workspace: Path, path: str) -> Assessment:
                 f"{file.relative_to(workspace)} is not a log, and may hold secrets.",
                 "Name a file that ends in .log, .out or .txt, or save the output as one.",
             )
-    return _account(files, workspace)
+    return _assess_logs(files, workspace)
 
 
 def _is_named_as_log(name: str) -> bool:
@@ -101,7 +101,7 @@ def _is_named_as_log(name: str) -> bool:
     return bool(is_plain_text) and not names_a_secret(name)
 
 
-def _account(files: Iterable[Path], workspace: Path) -> Assessment:
+def _assess_logs(files: Iterable[Path], workspace: Path) -> Assessment:
     masks = Masks(list(secrets_to_mask(workspace)))
     results = [log_files.read_finished_log(file) for file in dict.fromkeys(files)]
     return Assessment([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])

@@ -11,7 +11,7 @@ from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals import history
-from mcp_setpoint.rules.evals.history import Past
+from mcp_setpoint.rules.evals.history import PastRun
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import natural, shortest_names
 from mcp_setpoint.site import Site
@@ -82,7 +82,8 @@ def grid(site: Site, before: int | None, size: int) -> Grid:
     columns = found[:size][::-1]
     said = [{path: v == "PASS" for path, v in each.verdicts.items() if v not in ("SKIP", "XFAIL")} for each in columns]
     flaky = {
-        flake.path for flake in history.flakes([Past(c.code, passed) for c, passed in zip(columns, said, strict=True)])
+        flake.path
+        for flake in history.flakes([PastRun(c.code, passed) for c, passed in zip(columns, said, strict=True)])
     }
     names = shortest_names(sorted({path for column in columns for path in column.verdicts}))
     ranked = []

@@ -24,7 +24,7 @@ from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import differences, take_manifest
 
 
-class Progress(NamedTuple):
+class RunProgress(NamedTuple):
     ended: bool
     results: list[Result]  # since the caller last looked
     in_flight: list[str]
@@ -49,25 +49,25 @@ def find_run(site: Site, run_id: str | None = None) -> Run:
 
 
 def _current(site: Site, number: int) -> Run:
-    _pulse(site, number)
+    _checked_state(site, number)
     return runs.recent(site.journal, site.workspace, upto=number)[0]
 
 
-def _pulse(site: Site, number: int) -> tuple[State, list[str]]:
+def _checked_state(site: Site, number: int) -> tuple[State, list[str]]:
     """A run that is running, with its file lock free, has lost its worker."""
-    if runs.pulse(site.journal, number)[0] is State.RUNNING and run_lock_is_free(site.store, site.workspace):
+    if runs.state_of(site.journal, number)[0] is State.RUNNING and run_lock_is_free(site.store, site.workspace):
         runs.end(site.journal, number, State.INTERRUPTED, site.now())
-    return runs.pulse(site.journal, number)
+    return runs.state_of(site.journal, number)
 
 
-def progress(site: Site, run: Run, seen: int) -> Progress:
-    state, in_flight = _pulse(site, run.number)
-    return Progress(state is not State.RUNNING, runs.results(site.journal, run.number, seen), in_flight)
+def progress(site: Site, run: Run, seen: int) -> RunProgress:
+    state, in_flight = _checked_state(site, run.number)
+    return RunProgress(state is not State.RUNNING, runs.results(site.journal, run.number, seen), in_flight)
 
 
 def wait_for_end(site: Site, run: Run, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and runs.pulse(site.journal, run.number)[0] is State.RUNNING:
+    while time.monotonic() < deadline and runs.state_of(site.journal, run.number)[0] is State.RUNNING:
         time.sleep(0.02)
 
 
@@ -171,7 +171,7 @@ def _cannot_count(site: Site, run: Run, suite: str) -> bool:
 
 def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> Assessment:
     pasts = runs.history(site.journal, site.workspace, run.number, window)
-    fixed, regressed = history.movement(pasts[-1], pasts[:-1])
+    fixed, regressed = history.fixed_and_regressed(pasts[-1], pasts[:-1])
     own = history.of_evals(pasts, run.terms.evals)
     trend = history.trend(own) if run.state is State.FINISHED else None
     return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)

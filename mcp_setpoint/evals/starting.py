@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.handover import Order, Worker, next_worker
+from mcp_setpoint.evals.handover import WorkerInput, WorkerProcess, next_worker
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
 from mcp_setpoint.home.run_lock import take_run_lock
@@ -19,7 +19,7 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.lock_scope import outputs_of
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     suite: str | None = None
     only: Sequence[str] = ()
     failed_only: bool = False
@@ -29,18 +29,18 @@ class Request(NamedTuple):
     unconfined: bool = False
 
 
-def start_run(site: Site, request: Request) -> Run:
+def start_run(site: Site, request: RunRequest) -> Run:
     with next_worker() as worker:
         return _start(Survey(site), request, worker)
 
 
-def _who_lifts_confinement(site: Site, request: Request) -> Literal["user", "agent"] | None:
+def _who_lifts_confinement(site: Site, request: RunRequest) -> Literal["user", "agent"] | None:
     if not request.unconfined or site.policy.evals.sandbox == OFF:
         return None
     return "user" if site.conversation == WORKSPACE else "agent"
 
 
-def _start(survey: Survey, request: Request, worker: Worker) -> Run:
+def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     site = survey.site
     sandbox = OFF if request.unconfined else mechanism_for(site.policy.evals)
     survey.ask_git()
@@ -65,8 +65,8 @@ def _start(survey: Survey, request: Request, worker: Worker) -> Run:
         manifest_file(site, run.number).touch(0o600)
         manifest_file(site, run.number).write_text(json.dumps(manifest))
         watched = list(manifest.digests)
-        order = Order(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)
-        worker.hand_over(order, file_lock)
+        work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)
+        worker.send(work, file_lock)
     return run
 
 
@@ -80,7 +80,7 @@ def chosen_suite(survey: Survey, name: str | None) -> str | None:
     return adopted[0] if adopted else None
 
 
-def _select(survey: Survey, suite: str | None, request: Request) -> list[Eval]:
+def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval]:
     evals = in_suite(survey.evals, suite)
     if request.only:
         names = {each.path: each.name for each in evals}
@@ -104,11 +104,11 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     )
 
 
-def worst_of(site: Site, request: Request, times: int, see_through: Callable[[Run, int], Run]) -> Assessment:
+def worst_of(site: Site, request: RunRequest, times: int, follow_to_end: Callable[[Run, int], Run]) -> Assessment:
     """The last run that was not green, or else the last, with the flakiness of them all."""
     red = None
     for number in range(1, times + 1):
-        run = see_through(start_run(site, request), number)
+        run = follow_to_end(start_run(site, request), number)
         last = assess_run(site, run, window=number)
         red = red if last.green else last
         if run.state is not State.FINISHED:

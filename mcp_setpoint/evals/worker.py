@@ -12,18 +12,18 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.handover import Order, receive_order
+from mcp_setpoint.evals.handover import WorkerInput, receive_input
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
 from mcp_setpoint.evals.runner.preparation import (
-    confined_bench,
+    confined_context,
     granted_paths,
     limits_for,
     scratch_folder,
-    unconfined_bench,
+    unconfined_context,
 )
-from mcp_setpoint.evals.runner.protection import Breach, Watch, find_guarded
-from mcp_setpoint.evals.runner.schedule import Event, run_all
-from mcp_setpoint.evals.runner.supervisors import Bench
+from mcp_setpoint.evals.runner.protection import ChangeDetector, ForbiddenChanges, find_guarded
+from mcp_setpoint.evals.runner.schedule import RunEvent, run_all
+from mcp_setpoint.evals.runner.supervisors import RunContext
 from mcp_setpoint.evals.sensor import settle_watches
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.crashes import keep_traceback
@@ -46,73 +46,77 @@ RUNS_REMEMBERED = 1000
 def main() -> None:
     adopt_orphans()
     gc.set_threshold(50_000)
-    if (order := receive_order()) is None:
+    if (work := receive_input()) is None:
         return
-    with Site(order.home, order.workspace, store=order.store) as site:
+    with Site(work.home, work.workspace, store=work.store) as site:
         try:
-            _carry_out(site, order)
+            _run_to_end(site, work)
         except Exception as error:
             keep_traceback(site.store, "the worker of a run", error)
-            runs.end(site.journal, order.run.number, State.INTERRUPTED, site.now(), fault=f"The run broke off: {error}")
+            runs.end(site.journal, work.run.number, State.INTERRUPTED, site.now(), fault=f"The run broke off: {error}")
         finally:
             end_descendants()
     os._exit(0)
 
 
-def _carry_out(site: Site, order: Order) -> None:
-    run = order.run
-    before = write_marks(site.workspace, order.watched)
+def _run_to_end(site: Site, work: WorkerInput) -> None:
+    run = work.run
+    before = write_marks(site.workspace, work.watched)
     with scratch_folder() as scratch:
         if run.sandbox == OFF:
-            bench = unconfined_bench(site.workspace, site.store.run_folder(run.number), scratch)
-            state, breach = _run_and_record(site, order, bench, lambda: False), None
+            context = unconfined_context(site.workspace, site.store.run_folder(run.number), scratch)
+            state, forbidden = _run_and_record(site, work, context, lambda: False), None
         else:
-            state, breach = _run_confined(site, order, scratch)
-    after = write_marks(site.workspace, order.watched)
-    touched = sorted({*(path for path, _ in before.items() ^ after.items()), *(breach.put_back if breach else ())})
-    if state is State.FINISHED and not breach:
+            state, forbidden = _run_confined(site, work, scratch)
+    after = write_marks(site.workspace, work.watched)
+    touched = sorted(
+        {*(path for path, _ in before.items() ^ after.items()), *(forbidden.put_back if forbidden else ())}
+    )
+    if state is State.FINISHED and not forbidden:
         _settle(site, run._replace(state=state, touched=touched))
-    runs.end(site.journal, run.number, state, site.now(), touched, breach.text() if breach else None)
+    runs.end(site.journal, run.number, state, site.now(), touched, forbidden.text() if forbidden else None)
 
 
-def _run_confined(site: Site, order: Order, scratch: Path) -> tuple[State, Breach | None]:
+def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, ForbiddenChanges | None]:
     def protected() -> list[Path]:
         is_shut_off = not site.recorded and not os.access(site.home.root, os.R_OK)
         return [] if is_shut_off else protected_paths(site.home, site.workspace)
 
-    run, policy, tree = order.run, order.policy, Tree(site.workspace, site.home.root)
-    guarded = find_guarded(tree, order.watched, granted_paths(site.workspace, policy.writable), protected)
+    run, policy, tree = work.run, work.policy, Tree(site.workspace, site.home.root)
+    guarded = find_guarded(tree, work.watched, granted_paths(site.workspace, policy.writable), protected)
     limits = limits_for(site.workspace, tuple({site.home.root, site.store.root}), scratch, policy, guarded)
-    bench = confined_bench(tree, site.store.run_folder(run.number), run.sandbox, limits, policy)
-    watch = Watch(guarded, tree, limits, bench.jail, site.store.set_aside / f"{run.id}-{run.started_at:.0f}")
+    context = confined_context(tree, site.store.run_folder(run.number), run.sandbox, limits, policy)
+    detector = ChangeDetector(
+        guarded, tree, limits, context.confinement, site.store.set_aside / f"{run.id}-{run.started_at:.0f}"
+    )
     try:
-        state = _run_and_record(site, order, bench, watch.has_planted)
+        state = _run_and_record(site, work, context, detector.settings_have_changed)
     finally:
         end_descendants()  # what an eval orphaned by killing its supervisor
-        breach = watch.finish()
-    return state, breach
+        forbidden = detector.finish()
+    return state, forbidden
 
 
-def _run_and_record(site: Site, order: Order, bench: Bench, must_stop: Callable[[], bool]) -> State:
-    recorder, cancelled = _Recorder(site, order.run.number), False
-    signal.signal(signal.SIGTERM, lambda *_: bench.stop.pull())
+def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_stop: Callable[[], bool]) -> State:
+    recorder, cancelled = _Recorder(site, work.run.number), False
+    signal.signal(signal.SIGTERM, lambda *_: context.stop.set())
     with ThreadPoolExecutor(2) as pool:
-        running = pool.submit(run_all, order.evals, bench, order.jobs, recorder.events.put)
+        running = pool.submit(run_all, work.evals, context, work.jobs, recorder.events.put)
         try:
             _prune(site, pool)
             while not wait([running], timeout=0.15).done:
                 recorder.write()
-                cancelled = runs.cancel_asked(site.journal, order.run.number)
+                cancelled = runs.cancel_asked(site.journal, work.run.number)
                 starter_is_gone = bool(select.select([sys.stdin], [], [], 0)[0])
                 if cancelled or starter_is_gone or must_stop():
-                    bench.stop.pull()
+                    context.stop.set()
         finally:
-            bench.stop.pull()
+            context.stop.set()
     recorder.write()
     running.result()
     if cancelled:
         return State.CANCELLED
-    return State.FINISHED if recorder.ended == len(order.evals) else State.INTERRUPTED
+    return State.FINISHED if recorder.ended == len(work.evals) else State.INTERRUPTED
 
 
 class _Recorder:
@@ -121,7 +125,7 @@ class _Recorder:
     def __init__(self, site: Site, number: int) -> None:
         self._journal, self._number = site.journal, number
         self._in_flight: dict[str, str] = {}
-        self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self.events: queue.SimpleQueue[RunEvent] = queue.SimpleQueue()
         self.ended = 0
 
     def write(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.history import WINDOW, Past
+from mcp_setpoint.rules.evals.history import WINDOW, PastRun
 from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Verdict
 from mcp_setpoint.rules.globs import is_under
 
@@ -96,7 +96,7 @@ def cancel_asked(journal: Journal, number: int) -> bool:
     return bool(journal.query("SELECT 1 FROM runs WHERE id = ? AND cancel_asked", number))
 
 
-def pulse(journal: Journal, number: int) -> tuple[State, list[str]]:
+def state_of(journal: Journal, number: int) -> tuple[State, list[str]]:
     """The run's state and the evals in flight, without the cost of its terms."""
     [(state, in_flight)] = journal.query("SELECT state, in_flight FROM runs WHERE id = ?", number)
     return State(state), json.loads(in_flight)
@@ -116,14 +116,14 @@ def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
     ]
 
 
-def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = WINDOW) -> list[Past]:
+def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = WINDOW) -> list[PastRun]:
     """The last runs, oldest first."""
     runs = journal.query(
         f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?",
         *(str(workspace), upto, limit),
     )
     outcomes = "SELECT path, verdict = 'PASS' FROM results WHERE run = ? AND verdict NOT IN ('SKIP', 'XFAIL')"
-    return [Past(code, dict(journal.query(outcomes, number))) for number, code in reversed(runs)]
+    return [PastRun(code, dict(journal.query(outcomes, number))) for number, code in reversed(runs)]
 
 
 def columns(journal: Journal, workspace: Path, before: int | None, limit: int) -> list[Column]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_setpoint.package import PACKAGE
-from mcp_setpoint.sandbox.limits import Jail, Limits, is_within
+from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within
 
 _TMP = Path("/tmp")
 _MOST_MOUNTS = 300  # each makes the next one slower; guarded paths past these are watched instead
@@ -27,12 +27,12 @@ def works() -> bool:
     return bool(program) and subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
-def jail(limits: Limits) -> Jail:
+def confinement_for(limits: Limits) -> Confinement:
     read_only = _with_their_folders(limits)[:_MOST_MOUNTS]
     needed = _needed_from_tmp(limits)
     mounts = [argument for mount in _mounts(limits, needed, read_only) for argument in mount]
     private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
-    return Jail(
+    return Confinement(
         around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(limits.workspace)),
         socket_folders=private_tmp | limits.socket_folders(),
         tmp=str(_TMP) if limits.scratch else None,

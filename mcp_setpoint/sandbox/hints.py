@@ -14,7 +14,7 @@ from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.rules.secrets import is_this_machine
 from mcp_setpoint.sandbox.limits import Limits, is_within, real, server_code
 from mcp_setpoint.sandbox.mechanism import choose
-from mcp_setpoint.sandbox.seccomp import Control
+from mcp_setpoint.sandbox.seccomp import SocketControl
 
 _DOCKER = r"(?i)(?:docker|podman)\.sock|connect to the docker (?:daemon|api)"
 _NO_NAME_SERVER = (
@@ -66,7 +66,7 @@ class Hints(NamedTuple):
 
     limits: Limits
     policy: EvalPolicy
-    control: Control
+    control: SocketControl
     variables: list[str]
     variables_in_code: Callable[[], list[str]]  # those of them that the workspace's files name
 
@@ -137,9 +137,9 @@ class Hints(NamedTuple):
             yield Need("the network", "network", True)
         elif any(re.search(_DOWNLOADS, line) for line in _denials(failure.output)):
             yield Need("the network, for a package that is not downloaded yet", "network", True)
-        elif self.control is Control.NO_DATAGRAMS and _lacked_datagrams(failure):
+        elif self.control is SocketControl.NO_DATAGRAMS and _lacked_datagrams(failure):
             yield Need("UDP, which cannot be kept to loopback here", "network", True)
-        elif self.control is Control.ALL_OR_NOTHING and denied_socket:
+        elif self.control is SocketControl.ALL_OR_NOTHING and denied_socket:
             yield Need("every connection, since they cannot be kept to loopback here", "network", True)
         elif denied_socket and sys.platform == "darwin" and not is_docker:  # it keeps no record of what it refused
             yield Need("the network", "network", True)

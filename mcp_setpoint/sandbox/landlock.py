@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 from mcp_setpoint.sandbox import kernel
-from mcp_setpoint.sandbox.limits import Jail, Limits, around
+from mcp_setpoint.sandbox.limits import Confinement, Limits, around
 
 _DEVICES = ("null", "zero", "full", "tty", "ptmx", "pts", "shm", "random", "urandom")
 
@@ -24,7 +24,7 @@ def works() -> bool:
     return kernel.landlock_version() >= 3  # before 3, any file could be truncated
 
 
-def jail(limits: Limits) -> Jail:
+def confinement_for(limits: Limits) -> Confinement:
     # A gap in the workspace would forbid new files beside it. What is guarded there can only be watched.
     read_only = tuple(path for path in limits.guarded if not path.is_relative_to(limits.workspace))
     unreadable = [*limits.hidden, *limits.credentials]
@@ -46,7 +46,7 @@ def jail(limits: Limits) -> Jail:
             for piece in around(folder, gaps):
                 with contextlib.suppress(OSError):  # gone, or not ours: it stays denied
                     _allow(ruleset, piece, rights & known)
-    return Jail(ruleset=ruleset, socket_folders=sockets, read_only=read_only)
+    return Confinement(ruleset=ruleset, socket_folders=sockets, read_only=read_only)
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> None:

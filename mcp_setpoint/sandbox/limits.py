@@ -55,7 +55,7 @@ class Limits(NamedTuple):
         return {str(path): True for path in reachable} | {str(path): False for path in closed}
 
 
-class Jail(NamedTuple):
+class Confinement(NamedTuple):
     """How a mechanism applies the limits."""
 
     around_supervisor: tuple[str, ...] = ()

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.sandbox import bubblewrap, kernel, landlock, seatbelt, seccomp
-from mcp_setpoint.sandbox.limits import Jail, Limits
-from mcp_setpoint.sandbox.seccomp import Control
+from mcp_setpoint.sandbox.limits import Confinement, Limits
+from mcp_setpoint.sandbox.seccomp import SocketControl
 
 OFF = "off"
 _BEST_FIRST = {"bubblewrap": bubblewrap, "landlock": landlock, "sandbox-exec": seatbelt}
@@ -27,9 +27,9 @@ def choose(wanted: str = "auto") -> str | None:
 
 
 @functools.cache
-def socket_control() -> Control:
+def socket_control() -> SocketControl:
     """Of whichever mechanism works here. macOS's profile speaks of addresses itself."""
-    return Control.FULL if sys.platform == "darwin" else seccomp.control()
+    return SocketControl.FULL if sys.platform == "darwin" else seccomp.control()
 
 
 def mechanism_for(policy: EvalPolicy) -> str:
@@ -41,7 +41,7 @@ def mechanism_for(policy: EvalPolicy) -> str:
             'The owner installs bubblewrap, or sets sandbox = "off" under [evals] in policies/code.toml. '
             "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
         )
-    if mechanism != OFF and not policy.network and socket_control() is Control.NONE:
+    if mechanism != OFF and not policy.network and socket_control() is SocketControl.NONE:
         raise SetpointError(
             "The network cannot be closed on this machine, for want of seccomp filters, so no eval is run.",
             "To run them with it open, the owner adds `network = true` under [evals] in policies/code.toml.",
@@ -49,28 +49,28 @@ def mechanism_for(policy: EvalPolicy) -> str:
     return mechanism
 
 
-def build_jail(mechanism: str, limits: Limits) -> Jail:
-    return Jail() if mechanism == OFF else _BEST_FIRST[mechanism].jail(limits)
+def build_confinement(mechanism: str, limits: Limits) -> Confinement:
+    return Confinement() if mechanism == OFF else _BEST_FIRST[mechanism].confinement_for(limits)
 
 
 def run_confined(command: Sequence[str], limits: Limits, timeout: float) -> subprocess.CompletedProcess[bytes]:
     """For a command that needs no socket. On Linux it gets none."""
-    jail = build_jail(choose("auto") or OFF, limits)
-    is_filtered = jail.socket_folders is not None and socket_control() is not Control.NONE
-    no_sockets = seccomp.rules_for(Control.ALL_OR_NOTHING, network=False) if is_filtered else []
+    confinement = build_confinement(choose("auto") or OFF, limits)
+    is_filtered = confinement.socket_folders is not None and socket_control() is not SocketControl.NONE
+    no_sockets = seccomp.rules_for(SocketControl.ALL_OR_NOTHING, network=False) if is_filtered else []
 
     def run(opened: contextlib.ExitStack) -> subprocess.CompletedProcess[bytes]:
-        argv, passed = [*jail.around_supervisor], []
-        if jail.ruleset is not None:
-            opened.callback(os.close, jail.ruleset)
+        argv, passed = [*confinement.around_supervisor], []
+        if confinement.ruleset is not None:
+            opened.callback(os.close, confinement.ruleset)
             kernel.drop_privileges()
-            kernel.enter_landlock(jail.ruleset)
+            kernel.enter_landlock(confinement.ruleset)
             if no_sockets:
                 seccomp.install(no_sockets)
         elif no_sockets:  # bubblewrap installs the filter itself: it may be setuid, which ours would undo
             passed.append(_readable(seccomp.compiled(no_sockets), opened))
             argv += ["--seccomp", str(passed[0])]
-        return _run([*argv, *jail.around_command, *command], limits, passed, timeout)
+        return _run([*argv, *confinement.around_command, *command], limits, passed, timeout)
 
     with contextlib.ExitStack() as opened, ThreadPoolExecutor(1) as thread:  # Landlock binds a thread for good
         return thread.submit(run, opened).result()

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from mcp_setpoint.sandbox.limits import Jail, Limits, is_within, real
+from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within, real
 
 _PROGRAM = "/usr/bin/sandbox-exec"
 _DARWIN_USER_TEMP_DIR = 65537  # for confstr, from unistd.h
@@ -40,13 +40,13 @@ def works() -> bool:
     return os.path.exists(_PROGRAM) and subprocess.run(probe, capture_output=True).returncode == 0
 
 
-def jail(limits: Limits) -> Jail:
+def confinement_for(limits: Limits) -> Confinement:
     rules = _path_rules(limits)
     profile = [_BASE, _NETWORK if limits.network else _LOOPBACK]
     profile += [f'(deny network-outbound (remote ip "localhost:{port}"))' for port in limits.closed_ports]
     profile += [rule.format(f'(param "P{index}")') for index, (rule, _) in enumerate(rules)]
     parameters = [f"-DP{index}={path}" for index, (_, path) in enumerate(rules)]
-    return Jail(around_command=(_PROGRAM, "-p", "\n".join(profile), *parameters, "--"), read_only=limits.guarded)
+    return Confinement(around_command=(_PROGRAM, "-p", "\n".join(profile), *parameters, "--"), read_only=limits.guarded)
 
 
 def _path_rules(limits: Limits) -> list[tuple[str, Path]]:

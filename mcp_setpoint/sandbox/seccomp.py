@@ -15,7 +15,7 @@ from enum import StrEnum
 from mcp_setpoint.sandbox import kernel
 
 
-class Control(StrEnum):
+class SocketControl(StrEnum):
     """How finely this machine lets sockets be controlled."""
 
     FULL = "full"
@@ -41,40 +41,40 @@ _CLONE_FILES, _CLONE_THREAD = 0x400, 0x10000
 _NETLINK, _FAST_OPEN, _X32 = 16, 0x20000000, 0x40000000
 _WHOLE, _SOCKET_TYPE = 0xFFFFFFFF, 0xF
 
-Test = tuple[int, int, int]  # an argument's place, the bits of it that count, and what they must be
-Rule = tuple[str, list[Test], int]  # the first rule whose call and tests all match gives the answer
+ArgumentTest = tuple[int, int, int]  # an argument's place, the bits of it that count, and what they must be
+FilterRule = tuple[str, list[ArgumentTest], int]  # the first rule whose call and tests all match gives the answer
 
 
 def _refuse(number: int) -> int:
     return _ERRNO | number
 
 
-def _family(family: int) -> Test:
+def _family(family: int) -> ArgumentTest:
     return 0, _WHOLE, family
 
 
-def _type(kind: int) -> Test:
+def _type(kind: int) -> ArgumentTest:
     return 1, _SOCKET_TYPE, kind
 
 
-def _protocol(protocol: int) -> Test:
+def _protocol(protocol: int) -> ArgumentTest:
     return 2, _WHOLE, protocol
 
 
-def rules_for(control: Control, *, network: bool) -> list[Rule]:
-    rules: list[Rule] = [
+def rules_for(control: SocketControl, *, network: bool) -> list[FilterRule]:
+    rules: list[FilterRule] = [
         ("io_uring_setup", [], _refuse(errno.ENOSYS)),  # its requests pass no filter
         *((call, [], _refuse(errno.ENOSYS)) for call in ("add_key", "request_key", "keyctl")),  # the user's keyrings
     ]
-    if control is Control.ALL_OR_NOTHING:
+    if control is SocketControl.ALL_OR_NOTHING:
         rules += [] if network else [("connect", [], _refuse(errno.EACCES)), *_without_datagrams()]
     else:
         rules += _for_broker(control, network=network)
     return [*rules, *_families(network=network)]
 
 
-def _for_broker(control: Control, *, network: bool) -> list[Rule]:
-    rules: list[Rule] = [
+def _for_broker(control: SocketControl, *, network: bool) -> list[FilterRule]:
+    rules: list[FilterRule] = [
         # Once our broker had gone, a second one would get its calls.
         ("seccomp", [(1, _NEW_LISTENER, _NEW_LISTENER)], _refuse(errno.EBUSY)),
         # The broker must be able to read its callers. Error 0 is success.
@@ -87,12 +87,12 @@ def _for_broker(control: Control, *, network: bool) -> list[Rule]:
         for kind, protocol in ((socket.SOCK_STREAM, socket.IPPROTO_TCP), (socket.SOCK_DGRAM, socket.IPPROTO_UDP)):
             rules += [("socket", [_family(family), _type(kind), _protocol(p)], _ASK_BROKER) for p in (0, protocol)]
         rules.append(("socket", [_family(family)], _refuse(errno.EPROTONOSUPPORT)))
-    if control is Control.FULL:
+    if control is SocketControl.FULL:
         return [*rules, *_datagrams()]
     return [*rules, ("bind", [], _ASK_BROKER), *_without_datagrams()]
 
 
-def _datagrams() -> list[Rule]:
+def _datagrams() -> list[FilterRule]:
     """A datagram can name its own destination, so the calls that send one go to the broker too."""
     return [
         *_no_fast_open(),
@@ -104,20 +104,20 @@ def _datagrams() -> list[Rule]:
     ]
 
 
-def _without_datagrams() -> list[Rule]:
+def _without_datagrams() -> list[FilterRule]:
     rules = [*_no_fast_open(), ("socket", [_family(_NETLINK), _protocol(0)], _ALLOW)]
     for call in ("socket", "socketpair"):  # to a Unix socket, raw is another word for datagram
         rules += [(call, [_type(kind)], _refuse(errno.EAFNOSUPPORT)) for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW)]
     return rules
 
 
-def _no_fast_open() -> list[Rule]:
+def _no_fast_open() -> list[FilterRule]:
     """With this flag, sending connects."""
     places_of_flags = {"sendto": 3, "sendmsg": 2, "sendmmsg": 3}
     return [(call, [(at, _FAST_OPEN, _FAST_OPEN)], _refuse(errno.EOPNOTSUPP)) for call, at in places_of_flags.items()]
 
 
-def _families(*, network: bool) -> list[Rule]:
+def _families(*, network: bool) -> list[FilterRule]:
     """Others, such as a virtual machine's line to its host, lead out by ways of their own."""
     usable = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6) if network else (socket.AF_UNIX,)
     return [
@@ -133,7 +133,7 @@ _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _INSTRUCTION = struct.Struct("HBBI")  # what to do, how far to jump if true, how far if false, and the operand
 
 
-def compiled(rules: list[Rule]) -> bytes:
+def compiled(rules: list[FilterRule]) -> bytes:
     """A program for another architecture has other numbers for its calls, so none of them is let through."""
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE_AT),
@@ -155,12 +155,12 @@ def compiled(rules: list[Rule]) -> bytes:
     return b"".join(_INSTRUCTION.pack(*instruction) for instruction in program)
 
 
-def install(rules: list[Rule]) -> None:
+def install(rules: list[FilterRule]) -> None:
     """On this thread and all that it starts. Its privileges must have been dropped."""
     _install(rules, 0)
 
 
-def install_with_listener(rules: list[Rule]) -> int:
+def install_with_listener(rules: list[FilterRule]) -> int:
     """Likewise. Returns the descriptor from which the broker takes its calls."""
     try:
         return _install(rules, _NEW_LISTENER | _WAIT_KILLABLE)  # else a signal could have a datagram sent twice
@@ -170,26 +170,26 @@ def install_with_listener(rules: list[Rule]) -> int:
     return _install(rules, _NEW_LISTENER)  # before Linux 5.19
 
 
-def _install(rules: list[Rule], flags: int) -> int:
+def _install(rules: list[FilterRule], flags: int) -> int:
     program = compiled(rules)
     header = struct.pack("HP", len(program) // _INSTRUCTION.size, kernel.address_of(program))
     return kernel.syscall(NUMBER_OF["seccomp"], _SET_FILTER, flags, header)
 
 
-def control() -> Control:
+def control() -> SocketControl:
     """Found by trying, on a thread that is then thrown away with its filters."""
-    found = [Control.NONE]
+    found = [SocketControl.NONE]
 
     def attempt() -> None:
         try:
             kernel.drop_privileges()
             install([])
-            found.append(Control.ALL_OR_NOTHING)
+            found.append(SocketControl.ALL_OR_NOTHING)
             if _may_read_children() and _kernel_version() >= (5, 14):
                 with open(install_with_listener([])) as listener:
-                    found.append(Control.NO_DATAGRAMS)
+                    found.append(SocketControl.NO_DATAGRAMS)
                     os.close(kernel.copy_descriptor(os.getpid(), listener.fileno()))
-                    found.append(Control.FULL)
+                    found.append(SocketControl.FULL)
         except OSError:
             pass  # what worked before this is what there is
 

@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 from mcp_setpoint.sandbox import kernel
 from mcp_setpoint.sandbox.descendants import descendants
-from mcp_setpoint.sandbox.seccomp import NUMBER_OF, Control
+from mcp_setpoint.sandbox.seccomp import NUMBER_OF, SocketControl
 
 
 class SocketRules(NamedTuple):
-    control: Control
+    control: SocketControl
     network: bool  # addresses beyond this machine
     closed_ports: list[int]  # on loopback, of services that would pass anything on
     folders: dict[str, bool]  # whether the Unix sockets at or under each may be reached; the nearest decides
@@ -45,7 +45,7 @@ def _error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
-class Call:
+class SystemCall:
     """A system call whose thread waits for its answer. What is opened for it is closed with `opened`."""
 
     def __init__(self, listener: int, record: bytearray) -> None:
@@ -113,7 +113,7 @@ class Broker:
 
     def __init__(self, rules: SocketRules, refused: Callable[[str], None]) -> None:
         self._rules, self._refused = rules, refused
-        self._can_borrow = rules.control == Control.FULL
+        self._can_borrow = rules.control == SocketControl.FULL
         self._unconnected: dict[int, socket.socket] = {}  # by inode; where sockets cannot be borrowed, they are kept
         self._handlers = {
             "socket": self._make_socket,
@@ -132,9 +132,9 @@ class Broker:
             record = bytearray(_CALL.size)
             with contextlib.suppress(FileNotFoundError, InterruptedError):  # the caller has given up, or will repeat
                 fcntl.ioctl(listener, _RECEIVE, record)
-                self._dispatch(Call(listener, record))
+                self._dispatch(SystemCall(listener, record))
 
-    def _dispatch(self, call: Call) -> None:
+    def _dispatch(self, call: SystemCall) -> None:
         if call.name in ("socket", "bind"):
             self._handle(call)
             return
@@ -143,7 +143,7 @@ class Broker:
         except RuntimeError:
             call.answer(error=errno.ENOMEM)
 
-    def _handle(self, call: Call) -> None:
+    def _handle(self, call: SystemCall) -> None:
         """The answer comes last: a copy of a socket that outlived the call would keep its port in use."""
         try:
             with call.opened:
@@ -156,7 +156,7 @@ class Broker:
 
     # Each handler returns the call's result, or None if it has answered.
 
-    def _make_socket(self, call: Call) -> None:
+    def _make_socket(self, call: SystemCall) -> None:
         """Tied to loopback, a server on 0.0.0.0 cannot be reached from other machines."""
         family, kind = call.arguments[0] & 0xFFFFFFFF, call.arguments[1] & 0xFFFFFFFF
         made = socket.socket(family, kind)
@@ -175,16 +175,16 @@ class Broker:
         for inode in list(self._unconnected)[:-_MOST_UNCONNECTED]:
             self._unconnected.pop(inode, None)
 
-    def _take_kept(self, call: Call) -> socket.socket | None:
+    def _take_kept(self, call: SystemCall) -> socket.socket | None:
         kept = self._unconnected.pop(os.stat(f"/proc/{call.thread}/fd/{call.descriptor}").st_ino, None)
         return kept and call.opened.enter_context(kept)
 
-    def _bind(self, call: Call) -> None:
+    def _bind(self, call: SystemCall) -> None:
         if kept := self._take_kept(call):
             kept.close()
         call.go_on()
 
-    def _connect(self, call: Call) -> int | None:
+    def _connect(self, call: SystemCall) -> int | None:
         address = self._address(call, *call.arguments[1:3])
         if _family(address) != socket.AF_UNSPEC:  # which only disconnects
             address = self._permitted(call, address)
@@ -197,7 +197,7 @@ class Broker:
             return _connect_fully(kept, address)
         return self._connect_another(call, address)
 
-    def _connect_another(self, call: Call, address: bytes) -> int:
+    def _connect_another(self, call: SystemCall, address: bytes) -> int:
         """The caller's socket is out of reach, so a connected one takes its place."""
         protocol = os.getxattr(f"/proc/{call.thread}/fd/{call.descriptor}", "system.sockprotoname").rstrip(b"\0")
         if not protocol.startswith((b"TCP", b"UNIX")):
@@ -209,12 +209,12 @@ class Broker:
         call.replace_descriptor(made.fileno(), flags)
         return 0
 
-    def _send_to(self, call: Call) -> int:
+    def _send_to(self, call: SystemCall) -> int:
         _, data_at, size, flags, address_at, address_size = call.arguments
         address = self._permitted(call, self._address(call, address_at, address_size)) if address_at else b""
         return _send(call.borrow(call.descriptor), call.read(data_at, min(size, _MOST_DATA)), flags, address)
 
-    def _send_message(self, call: Call) -> int | None:
+    def _send_message(self, call: SystemCall) -> int | None:
         """Of sendmmsg's messages only the first is sent, as the kernel is also free to do."""
         theirs = call.borrow(call.descriptor)
         # A stream takes no address, and a lone thread cannot swap it. Left to the kernel, it keeps the sender's pid.
@@ -233,12 +233,12 @@ class Broker:
         call.write(message_at + _MESSAGE.size, struct.pack("I", sent))
         return 1
 
-    def _address(self, call: Call, at: int, size: int) -> bytes:
+    def _address(self, call: SystemCall, at: int, size: int) -> bytes:
         if not 2 <= (size := size & 0xFFFFFFFF) <= _LONGEST_ADDRESS:
             raise _error(errno.EINVAL)
         return call.read(at, size)
 
-    def _permitted(self, call: Call, address: bytes) -> bytes:
+    def _permitted(self, call: SystemCall, address: bytes) -> bytes:
         """The address to use for the one given, if that may be reached."""
         family = _family(address)
         if family == socket.AF_UNIX and address[2:3] == b"\0":
@@ -253,7 +253,7 @@ class Broker:
             raise _error(errno.EAFNOSUPPORT)
         return address
 
-    def _permitted_file(self, call: Call, path: str) -> bytes:
+    def _permitted_file(self, call: SystemCall, path: str) -> bytes:
         """The socket is opened by its real path, and reached through that descriptor, so no link can come between."""
         path = path.replace("/proc/self/", f"/proc/{call.thread}/", 1)
         real = os.path.realpath(os.path.join(f"/proc/{call.thread}/cwd", path))
@@ -344,7 +344,7 @@ def _connect_fully(ours: socket.socket, address: bytes) -> int:
     return 0
 
 
-def _data(call: Call, pieces_at: int, count: int) -> bytes:
+def _data(call: SystemCall, pieces_at: int, count: int) -> bytes:
     if count > _MOST_PIECES:
         raise _error(errno.EMSGSIZE)
     data = bytearray()
@@ -353,7 +353,7 @@ def _data(call: Call, pieces_at: int, count: int) -> bytes:
     return bytes(data)
 
 
-def _controls(call: Call, at: int, size: int) -> bytes:
+def _controls(call: SystemCall, at: int, size: int) -> bytes:
     """Descriptors to pass on become ours. IP's options are left out: they can choose another route."""
     if size > _MOST_CONTROL:
         raise _error(errno.ENOBUFS)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from mcp_setpoint.sandbox import kernel, seccomp
-from mcp_setpoint.sandbox.seccomp import Control
+from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import Broker, SocketRules
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -30,7 +30,7 @@ class ConfinedThread:
 
     def __init__(self, ruleset: int | None, sockets: list[Any] | None, refused: Callable[[str], None]) -> None:
         self._ruleset, self._refused = ruleset, refused
-        self._rules = SocketRules(Control(sockets[0]), *sockets[1:]) if sockets else None
+        self._rules = SocketRules(SocketControl(sockets[0]), *sockets[1:]) if sockets else None
         self._requests: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failure: BaseException | None = None
@@ -70,7 +70,7 @@ def _confine(ruleset: int | None, sockets: SocketRules | None) -> int | None:
     if sockets is None:
         return None
     rules = seccomp.rules_for(sockets.control, network=sockets.network)
-    if sockets.control is Control.ALL_OR_NOTHING:
+    if sockets.control is SocketControl.ALL_OR_NOTHING:
         seccomp.install(rules)
         return None
     return seccomp.install_with_listener(rules)

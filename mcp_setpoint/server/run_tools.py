@@ -10,7 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import logs, results
 from mcp_setpoint.evals.logs import LogView, log_view
 from mcp_setpoint.evals.report import Report, short_report
-from mcp_setpoint.evals.starting import Request, start_run
+from mcp_setpoint.evals.starting import RunRequest, start_run
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.call import Call, Text, WaitSeconds
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
@@ -41,7 +41,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         wait_seconds: WaitSeconds = 45,
     ) -> Annotated[CallToolResult, Report]:
         call = Call(places)
-        run = await call.do(lambda site: start_run(site, Request(suite, only or (), failed_only)))
+        run = await call.do(lambda site: start_run(site, RunRequest(suite, only or (), failed_only)))
         return await call.report(run, wait_seconds, context)
 
     @server.tool(description=GET_REPORT, annotations=READS)

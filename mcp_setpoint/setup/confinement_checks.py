@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.runner.preparation import confined_bench, granted_paths, limits_for, scratch_folder
+from mcp_setpoint.evals.runner.preparation import confined_context, granted_paths, limits_for, scratch_folder
 from mcp_setpoint.evals.runner.protection import find_guarded
 from mcp_setpoint.evals.runner.supervisors import Job, run_one
 from mcp_setpoint.home.home import Home
@@ -63,12 +63,14 @@ def _trial(tree: Tree, home: Home, mechanism: str, policy: EvalPolicy) -> dict[s
         given = {"home": str(home.journal), "git": str(git), "credentials": credentials}
         ports = {"socket": str(outside / "socket"), "port": on_loopback.getsockname()[1]}
         command = [*own_python("mcp_setpoint.sandbox.trial", "-S"), json.dumps(given | ports)]
-        ending = run_one(confined_bench(tree, outside, mechanism, limits, policy), Job(command, {}, "trial.log", 20))
-    if ending.status != 0 or ending.fault:
-        problem = f"A trial under {mechanism} did not run. {ending.fault or ending.last_line}"
+        job_exit = run_one(
+            confined_context(tree, outside, mechanism, limits, policy), Job(command, {}, "trial.log", 20)
+        )
+    if job_exit.status != 0 or job_exit.fault:
+        problem = f"A trial under {mechanism} did not run. {job_exit.fault or job_exit.last_line}"
         raise SetpointError(problem, "Mend that, or name another mechanism as sandbox, in policies/code.toml.")
     untried = {"git": not git.is_file(), "credentials": not credentials}
-    return {key: worked for key, worked in json.loads(ending.last_line).items() if not untried.get(key)}
+    return {key: worked for key, worked in json.loads(job_exit.last_line).items() if not untried.get(key)}
 
 
 def _a_file_of(path: Path) -> list[Path]:

@@ -5,7 +5,7 @@ import pytest
 from mcp_setpoint.evals.worker import RUNS_WITH_LOGS
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.history import Past, trend
+from mcp_setpoint.rules.evals.history import PastRun, trend
 from tests.suites import make_suite, put, verdicts
 
 EVERY_THIRD_FAILS = "mkdir -p .cache; echo >>.cache/n; [ $(($(wc -l <.cache/n) % 3)) != 0 ]"
@@ -42,15 +42,15 @@ def test_a_verdict_that_changes_on_the_same_code_is_flaky_and_fails_a_repeat(cli
     ],
 )
 def test_the_watchdog_names_where_the_attempts_are_heading(failing, expected):
-    assert trend([Past(str(n), {e: e not in red for e in "abc"}) for n, red in enumerate(failing)]) == expected
+    assert trend([PastRun(str(n), {e: e not in red for e in "abc"}) for n, red in enumerate(failing)]) == expected
 
 
 def test_a_new_eval_that_fails_is_no_regression():
-    assert trend([Past("1", {"a": True}), Past("2", {"a": True, "new": False})]) is None
+    assert trend([PastRun("1", {"a": True}), PastRun("2", {"a": True, "new": False})]) is None
 
 
 def test_running_again_without_an_edit_is_no_attempt():
-    assert trend([Past("same", {"a": False})] * 5) is None
+    assert trend([PastRun("same", {"a": False})] * 5) is None
 
 
 def test_a_stalled_agent_is_told_to_stop_and_ask(cli, workspace):

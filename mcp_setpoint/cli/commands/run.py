@@ -6,7 +6,7 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import show_report, site_or_scratch
-from mcp_setpoint.evals.starting import Request, worst_of
+from mcp_setpoint.evals.starting import RunRequest, worst_of
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run import Run
 
@@ -28,14 +28,14 @@ def command(
 ) -> None:
     """Run evals to the end, and print the report. Exits 0 when green and no locked eval has changed."""
     with site_or_scratch(places) as site:
-        request = Request(suite, only or (), failed, jobs, strict, against, no_sandbox)
+        request = RunRequest(suite, only or (), failed, jobs, strict, against, no_sandbox)
 
-        def see_through(run: Run, number: int) -> Run:
+        def follow_to_end(run: Run, number: int) -> Run:
             if repeat > 1 and not as_json:
                 say(f"Run {number} of {repeat}", err=True)
             return follow(site, run, quiet=as_json)
 
-        assessment = worst_of(site, request, repeat, see_through)
+        assessment = worst_of(site, request, repeat, follow_to_end)
     if junit:
         from mcp_setpoint.evals.junit import junit_xml
 

@@ -11,14 +11,14 @@ import platformdirs
 
 from mcp_setpoint.evals.runner import environment
 from mcp_setpoint.evals.runner.protection import Guarded, git_folders, is_worktree
-from mcp_setpoint.evals.runner.supervisors import Bench, Stop
+from mcp_setpoint.evals.runner.supervisors import RunContext, StopPipe
 from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.sandbox import credentials
 from mcp_setpoint.sandbox.hints import Hints
-from mcp_setpoint.sandbox.limits import Jail, Limits, is_within, real
-from mcp_setpoint.sandbox.mechanism import build_jail, socket_control
-from mcp_setpoint.sandbox.seccomp import Control
+from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within, real
+from mcp_setpoint.sandbox.mechanism import build_confinement, socket_control
+from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import SocketRules
 from mcp_setpoint.workspace.git import Tree
 
@@ -29,21 +29,21 @@ def scratch_folder() -> Iterator[Path]:
         yield real(folder)
 
 
-def unconfined_bench(workspace: Path, logs: Path, scratch: Path) -> Bench:
+def unconfined_context(workspace: Path, logs: Path, scratch: Path) -> RunContext:
     env = environment.for_evals(workspace, str(scratch))
-    return Bench(workspace, logs, Jail(), env, Stop(), environment.secrets_to_mask(workspace))
+    return RunContext(workspace, logs, Confinement(), env, StopPipe(), environment.secrets_to_mask(workspace))
 
 
-def confined_bench(tree: Tree, logs: Path, mechanism: str, limits: Limits, policy: EvalPolicy) -> Bench:
+def confined_context(tree: Tree, logs: Path, mechanism: str, limits: Limits, policy: EvalPolicy) -> RunContext:
     assert limits.scratch
-    jail = build_jail(mechanism, limits)
-    env = environment.for_evals(tree.root, jail.tmp or str(limits.scratch))
+    confinement = build_confinement(mechanism, limits)
+    env = environment.for_evals(tree.root, confinement.tmp or str(limits.scratch))
     withheld = environment.withheld_variables(env, policy)
     env = environment.confined(env, withheld, limits)
     secrets = environment.secrets_to_mask(tree.root, policy.env)
     in_code = functools.cache(lambda: _named_in_code(tree, withheld))
     hints = Hints(limits, policy, socket_control(), withheld, in_code)
-    return Bench(tree.root, logs, jail, env, Stop(), secrets, _socket_rules(jail, limits), hints)
+    return RunContext(tree.root, logs, confinement, env, StopPipe(), secrets, _socket_rules(confinement, limits), hints)
 
 
 def granted_paths(workspace: Path, written: Iterable[str]) -> list[Path]:
@@ -101,10 +101,12 @@ def _cache_for(workspace: Path, hidden: tuple[Path, ...], scratch: Path) -> Path
     return scratch / "cache"
 
 
-def _socket_rules(jail: Jail, limits: Limits) -> SocketRules | None:
-    if jail.socket_folders is None or (socket_control() is Control.NONE and limits.network):
+def _socket_rules(confinement: Confinement, limits: Limits) -> SocketRules | None:
+    if confinement.socket_folders is None or (socket_control() is SocketControl.NONE and limits.network):
         return None
-    return SocketRules(socket_control(), limits.network, list(limits.closed_ports), jail.socket_folders, limits.docker)
+    return SocketRules(
+        socket_control(), limits.network, list(limits.closed_ports), confinement.socket_folders, limits.docker
+    )
 
 
 def _named_in_code(tree: Tree, variables: list[str]) -> list[str]:

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.sandbox.limits import Jail, Limits, hook_settings, is_within, real, server_code
+from mcp_setpoint.sandbox.limits import Confinement, Limits, hook_settings, is_within, real, server_code
 from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace.files import is_cache, read_text, walk
@@ -78,7 +78,7 @@ class Originals:
             with contextlib.suppress(PermissionError):  # it is compared by its status alone
                 _copy(path, status, copy)
             self._originals[path] = _Original(status, copy)
-        self._telling = _with_folders([*paths, *self._originals], workspace)
+        self._timed = _with_folders([*paths, *self._originals], workspace)
         self._times: list[int | None] = []
 
     def add_new(self, paths: list[Path]) -> None:
@@ -88,10 +88,10 @@ class Originals:
     def _files(self) -> dict[Path, os.stat_result]:
         found: dict[Path, os.stat_result] = {}
         for path in self._paths:
-            found.update(files_under(self._first_detour(path), with_caches=self._with_caches))
+            found.update(files_under(self._first_non_folder(path), with_caches=self._with_caches))
         return found
 
-    def _first_detour(self, path: Path) -> Path:
+    def _first_non_folder(self, path: Path) -> Path:
         """A link or a file that stands where a folder above the path should, or else the path itself."""
         for folder in reversed(path.parents):
             if not folder.is_relative_to(self._workspace):
@@ -104,7 +104,7 @@ class Originals:
 
     def may_have_changed(self) -> bool:
         """Since the last call, by the times of the files and of the folders that hold them. It reads nothing."""
-        before, self._times = self._times, [_changed_at(path) for path in self._telling]
+        before, self._times = self._times, [_changed_at(path) for path in self._timed]
         return before != self._times
 
     def changed(self) -> list[Path]:
@@ -240,7 +240,7 @@ def settings_elsewhere(tree: Tree) -> list[Path]:
     return [path for path in paths if not tree.root.is_relative_to(path)]
 
 
-class History:
+class GitHistory:
     """The refs, objects and index of a git folder that evals could write. None of it is ever put back, since the user
     may have committed meanwhile. But each file is held open, so that what a run deletes can still be saved.
     """
@@ -340,7 +340,7 @@ def find_guarded(tree: Tree, files: Iterable[str], granted: list[Path], protecte
     return Guarded(folders, settings, protected)
 
 
-class Breach(NamedTuple):
+class ForbiddenChanges(NamedTuple):
     """By their names from the workspace."""
 
     put_back: list[str]
@@ -367,10 +367,10 @@ class Breach(NamedTuple):
         return " ".join(sentences)
 
 
-class Watch:
-    def __init__(self, guarded: Guarded, tree: Tree, limits: Limits, jail: Jail, aside: Path) -> None:
+class ChangeDetector:
+    def __init__(self, guarded: Guarded, tree: Tree, limits: Limits, confinement: Confinement, aside: Path) -> None:
         self._guarded, self._workspace, self._aside = guarded, tree.root, aside
-        self._writable, self._out_of_reach = limits.writable, (*jail.read_only, *limits.hidden)
+        self._writable, self._out_of_reach = limits.writable, (*confinement.read_only, *limits.hidden)
         self._opened = contextlib.ExitStack()
         git = [folder for folder in guarded.git if self._is_exposed(folder)]
         git = [folder for folder in git if not is_within(folder.parent, git)]
@@ -381,7 +381,7 @@ class Watch:
         self._protected = Originals(
             self._exposed(guarded.protected()), tree.root, store / "protected", with_caches=False
         )
-        self._histories = [History(folder, tree, self._opened) for folder in git]
+        self._histories = [GitHistory(folder, tree, self._opened) for folder in git]
         self._code = list(filter(self._is_exposed, server_code()))
         self._code_before = self._code_marks()
 
@@ -396,11 +396,11 @@ class Watch:
             found += filter(self._is_exposed, (*links, real(path)))
         return found
 
-    def has_planted(self) -> bool:
-        """Whether something lies ready to be run unconfined. Cheap enough to ask while the evals run."""
+    def settings_have_changed(self) -> bool:
+        """Git or a client would run what they say, unconfined. Cheap enough to ask while the evals run."""
         return self._settings.may_have_changed() and bool(self._settings.changed())
 
-    def finish(self) -> Breach | None:
+    def finish(self) -> ForbiddenChanges | None:
         """Call it once everything that the run started has ended."""
         with self._opened:
             put_back = self._settings.put_back(self._aside / "changed")
@@ -414,7 +414,7 @@ class Watch:
         with contextlib.suppress(OSError):
             self._aside.rmdir()  # if it is empty
         names = [name_from(self._workspace, path) for path in put_back]
-        return Breach(sorted(set(names)), sorted(set(left)), self._aside) if put_back or left else None
+        return ForbiddenChanges(sorted(set(names)), sorted(set(left)), self._aside) if put_back or left else None
 
     def _changed_history(self) -> Iterator[str]:
         for history in self._histories:

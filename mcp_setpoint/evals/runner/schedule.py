@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from mcp_setpoint.evals.runner import log_files, services
 from mcp_setpoint.evals.runner.bounded_log import append_to_log
 from mcp_setpoint.evals.runner.environment import suite_environment
-from mcp_setpoint.evals.runner.supervisors import Bench, Crew, Ending, Job
+from mcp_setpoint.evals.runner.supervisors import Job, JobExit, RunContext, SupervisorPool
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
@@ -22,21 +22,21 @@ from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.workspace.files import read_bytes, read_text
 
 # An eval as it starts, and its result as it ends. The runner formats nothing.
-Event = Eval | Result
+RunEvent = Eval | Result
 _BEFORE_EVAL = str(PACKAGE / "evals" / "runner" / "before_eval.sh")
 _BEFORE_OLD_BASH = str(PACKAGE / "evals" / "runner" / "before_old_bash.sh")
 _CHECKS = ("assert", "poll", "json_get", "fail")
 _which = functools.cache(shutil.which)
 
 
-def run_all(evals: Sequence[Eval], bench: Bench, jobs: int | None, emit: Callable[[Event], None]) -> None:
+def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, emit: Callable[[RunEvent], None]) -> None:
     for config in dict.fromkeys(each.config for each in evals):
-        if bench.stop.pulled:
+        if context.stop.is_set:
             return
         group = [each for each in evals if each.config == config]
-        env = suite_environment(bench.env, bench.workspace, config)
+        env = suite_environment(context.env, context.workspace, config)
         its_secrets = to_mask({name: env[name] for name, _ in config.env}, written_down=True)
-        own = bench._replace(env=env, secrets=bench.secrets | its_secrets)
+        own = context._replace(env=env, secrets=context.secrets | its_secrets)
         try:
             with contextlib.ExitStack() as stack:
                 for service in config.services:
@@ -52,42 +52,44 @@ def run_all(evals: Sequence[Eval], bench: Bench, jobs: int | None, emit: Callabl
                 emit(result._replace(hint=error.hint or confinement_hint(result, each, own)))
 
 
-def _run_together(evals: list[Eval], bench: Bench, jobs: int, emit: Callable[[Event], None]) -> None:
-    if not evals or bench.stop.pulled:
+def _run_together(evals: list[Eval], context: RunContext, jobs: int, emit: Callable[[RunEvent], None]) -> None:
+    if not evals or context.stop.is_set:
         return
-    with Crew(bench, min(jobs, len(evals))) as crew:
+    with SupervisorPool(context, min(jobs, len(evals))) as pool:
         startable = []
         for each in evals:
-            if isinstance(job := job_for(each, bench), Job):
+            if isinstance(job := job_for(each, context), Job):
                 startable.append((each, job))
             else:
-                emit(result_of(each, Ending(fault=job), bench))
-        crew.begin([job for _, job in startable])
-        for index, ending in crew.news():
+                emit(result_of(each, JobExit(fault=job), context))
+        pool.begin([job for _, job in startable])
+        for index, job_exit in pool.updates():
             each = startable[index][0]
-            if not (ending and ending.stopped):
-                emit(result_of(each, ending, bench) if ending else each)
+            if not (job_exit and job_exit.stopped):
+                emit(result_of(each, job_exit, context) if job_exit else each)
 
 
-def result_of(each: Eval, ending: Ending, bench: Bench) -> Result:
-    log = f"{bench.logs}/{log_files.log_name(each.name)}"
-    if ending.fault:
-        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (ending.fault[:240],))
+def result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
+    log = f"{context.logs}/{log_files.log_name(each.name)}"
+    if job_exit.fault:
+        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
     else:
         expected_fail = each.metadata.expected_fail
-        verdict = judge(ending.status, clean(ending.last_line), timed_out=ending.timed_out, expected_fail=expected_fail)
-        result = Result(each.path, each.name, verdict, round(ending.seconds, 3), log, leaked=ending.leaked)
+        verdict = judge(
+            job_exit.status, clean(job_exit.last_line), timed_out=job_exit.timed_out, expected_fail=expected_fail
+        )
+        result = Result(each.path, each.name, verdict, round(job_exit.seconds, 3), log, leaked=job_exit.leaked)
         if verdict is not Verdict.PASS:
-            result = _explained(result, each, ending, bench)
-        elif ending.last_line:
+            result = _explained(result, each, job_exit, context)
+        elif job_exit.last_line:
             result = _unless_misspelt(result)
-    _finish_log(result, ending)
+    _finish_log(result, job_exit)
     return result
 
 
-def job_for(each: Eval, bench: Bench) -> Job | str:
+def job_for(each: Eval, context: RunContext) -> Job | str:
     """The job, or why there cannot be one."""
-    script = read_bytes(bench.workspace, each.script)
+    script = read_bytes(context.workspace, each.script)
     if script is None:
         return "test.sh is not a readable file in the workspace. Check its permissions, and where it links to."
     if each.metadata.fault:
@@ -97,17 +99,19 @@ def job_for(each: Eval, bench: Bench) -> Job | str:
     if not script.strip():
         return "test.sh is empty, so it checks nothing. Write the eval."
     name, *flags = interpreter(os.fsdecode(script.partition(b"\n")[0].replace(b"\0", b"")))
-    path = bench.env.get("PATH")
+    path = context.env.get("PATH")
     program = _which(name, path=path) or _which(os.path.basename(name), path=path)
     if not program:
         return f"test.sh asks for {name}, which is not installed. Install it, or correct the first line."
-    env = {"EVAL_DIR": f"{bench.workspace}/{each.path}"}
-    if program.endswith("/bash") and "BASH_ENV" not in bench.env:
+    env = {"EVAL_DIR": f"{context.workspace}/{each.path}"}
+    if program.endswith("/bash") and "BASH_ENV" not in context.env:
         env["BASH_ENV"] = _BEFORE_OLD_BASH if sys.platform == "darwin" and program == "/bin/bash" else _BEFORE_EVAL
-    return Job([program, *flags, f"{bench.workspace}/{each.script}"], env, log_files.log_name(each.name), each.timeout)
+    return Job(
+        [program, *flags, f"{context.workspace}/{each.script}"], env, log_files.log_name(each.name), each.timeout
+    )
 
 
-def _explained(result: Result, each: Eval, ending: Ending, bench: Bench) -> Result:
+def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     if result.verdict is Verdict.UPASS:
         return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
     if result.verdict is Verdict.SKIP:
@@ -115,24 +119,26 @@ def _explained(result: Result, each: Eval, ending: Ending, bench: Bench) -> Resu
         result = result._replace(cause=reason or ("It exited 77 and gave no reason.",), line=line)
     else:
         found, line = log_files.cause_in(result.log)
-        cause = (*_how_it_ended(each, ending), *found)[:3]
-        silent = (f"It exited with status {ending.status} and printed nothing.",)
+        cause = (*_how_it_ended(each, job_exit), *found)[:3]
+        silent = (f"It exited with status {job_exit.status} and printed nothing.",)
         result = result._replace(cause=cause or silent, line=line)
-    return result._replace(hint=confinement_hint(result, each, bench))
+    return result._replace(hint=confinement_hint(result, each, context))
 
 
-def confinement_hint(result: Result, each: Eval, bench: Bench) -> str | None:
+def confinement_hint(result: Result, each: Eval, context: RunContext) -> str | None:
     """What its services were refused counts too."""
-    if bench.hints is None:
+    if context.hints is None:
         return None
-    own = [os.path.relpath(result.log, bench.logs), *(log_files.service_log(s.name) for s in each.config.services)]
+    own = [os.path.relpath(result.log, context.logs), *(log_files.service_log(s.name) for s in each.config.services)]
     tails = [
-        log_files.tail(bench.logs / log, 1 << 14).decode(errors="replace") for log in own if (bench.logs / log).exists()
+        log_files.tail(context.logs / log, 1 << 14).decode(errors="replace")
+        for log in own
+        if (context.logs / log).exists()
     ]
     settings = [*(value for _, value in each.config.env), *(service.command for service in each.config.services)]
-    source = "\n".join([read_text(bench.workspace, each.script), *settings])
-    return bench.hints.for_failure(
-        Failure("\n".join([*result.cause, *tails]), source, log_files.refusals(bench.logs, own))
+    source = "\n".join([read_text(context.workspace, each.script), *settings])
+    return context.hints.for_failure(
+        Failure("\n".join([*result.cause, *tails]), source, log_files.refusals(context.logs, own))
     )
 
 
@@ -145,18 +151,18 @@ def _unless_misspelt(passed: Result) -> Result:
     return passed._replace(hint=f"{passed.name} passed, but its command {names[0]} was not found.") if names else passed
 
 
-def _how_it_ended(each: Eval, ending: Ending) -> list[str]:
-    if ending.timed_out:
+def _how_it_ended(each: Eval, job_exit: JobExit) -> list[str]:
+    if job_exit.timed_out:
         return [f"It was stopped at its time limit of {each.timeout:g}s."]
-    if ending.status < 0:
-        return [f"It was killed by signal {-ending.status} ({signal.strsignal(-ending.status)})."]
+    if job_exit.status < 0:
+        return [f"It was killed by signal {-job_exit.status} ({signal.strsignal(-job_exit.status)})."]
     return []
 
 
-def _finish_log(result: Result, ending: Ending) -> None:
+def _finish_log(result: Result, job_exit: JobExit) -> None:
     """End the log with its verdict, so that `compact` can read it anywhere."""
-    lines = [f"error: {ending.fault}"] if ending.fault else []
-    if ending.leaked:
-        lines.append(f"[{ending.leaked} background process(es) outlived the eval and were stopped]")
-    lines.append(f"{result.verdict}:{ending.seconds:.2f}\n")
+    lines = [f"error: {job_exit.fault}"] if job_exit.fault else []
+    if job_exit.leaked:
+        lines.append(f"[{job_exit.leaked} background process(es) outlived the eval and were stopped]")
+    lines.append(f"{result.verdict}:{job_exit.seconds:.2f}\n")
     append_to_log(result.log, "\n".join(lines).encode(errors="replace"))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from mcp_setpoint.evals.runner import log_files
 from mcp_setpoint.evals.runner.environment import expand
-from mcp_setpoint.evals.runner.supervisors import Bench, Crew, Job, Stop, run_one
+from mcp_setpoint.evals.runner.supervisors import Job, RunContext, StopPipe, SupervisorPool, run_one
 from mcp_setpoint.rules.evals.settings import Service
 from mcp_setpoint.rules.secrets import is_this_machine
 from mcp_setpoint.sandbox.hints import Need
@@ -25,27 +25,27 @@ class ServiceError(Exception):
 
 
 @contextlib.contextmanager
-def running(service: Service, bench: Bench) -> Iterator[None]:
-    (bench.logs / log_files.SERVICES).mkdir(mode=0o700, exist_ok=True)
-    own = bench._replace(stop=Stop())  # on a cancel too, the evals end first and the `stop` command still runs
-    log = bench.logs / _job(service, "").log
+def running(service: Service, context: RunContext) -> Iterator[None]:
+    (context.logs / log_files.SERVICES).mkdir(mode=0o700, exist_ok=True)
+    own = context._replace(stop=StopPipe())  # on a cancel too, the evals end first and the `stop` command still runs
+    log = context.logs / _job(service, "").log
     log.touch(0o600)
-    url = _ready_url(service, bench)
-    if url and bench.hints and not _is_within_reach(url, bench.hints.limits):
-        hint = f"If the service runs elsewhere, {bench.hints.grant([Need('the network', 'network', True)])}"
+    url = _ready_url(service, context)
+    if url and context.hints and not _is_within_reach(url, context.hints.limits):
+        hint = f"If the service runs elsewhere, {context.hints.grant([Need('the network', 'network', True)])}"
         raise ServiceError(f"The `ready` address of {service.name} is not on this machine's loopback.", log, hint)
     if url and _answers(url):
         raise ServiceError(f"Something already answers at {service.ready}. Stop it: evals would test that.", log)
-    with Crew(own) as crew:
-        crew.begin([_job(service, service.command, _FOR_EVER, linger=True)])
+    with SupervisorPool(own) as pool:
+        pool.begin([_job(service, service.command, _FOR_EVER, linger=True)])
         try:
-            if problem := _await_ready(service, bench, crew):
+            if problem := _await_ready(service, context, pool):
                 raise ServiceError(f"The service {service.name} {problem}", log)
             yield
         finally:
             if service.stop:
                 run_one(own, _job(service, service.stop))
-            own.stop.pull()
+            own.stop.set()
 
 
 def _job(service: Service, command: str, timeout: float = 60, *, linger: bool = False, log: str = "") -> Job:
@@ -53,32 +53,34 @@ def _job(service: Service, command: str, timeout: float = 60, *, linger: bool = 
     return Job([bash, "-c", command], {}, log_files.service_log(service.name + log), timeout, linger)
 
 
-def _await_ready(service: Service, bench: Bench, crew: Crew) -> str | None:
+def _await_ready(service: Service, context: RunContext, pool: SupervisorPool) -> str | None:
     deadline, pause, started = time.monotonic() + service.ready_timeout, 0.02, False
-    while not bench.stop.pulled:
+    while not context.stop.is_set:
         time.sleep(pause := min(pause * 1.3, 0.5))
-        for _, ending in crew.news_so_far():
+        for _, job_exit in pool.updates_so_far():
             started = True
-            if ending:
-                return f"could not start. {ending.fault}" if ending.fault else f"exited with status {ending.status}."
-        if started and _is_ready(service, bench):
+            if job_exit:
+                return (
+                    f"could not start. {job_exit.fault}" if job_exit.fault else f"exited with status {job_exit.status}."
+                )
+        if started and _is_ready(service, context):
             return None
         if time.monotonic() > deadline:
             return f"was not ready in {service.ready_timeout:g}s. Check its `ready`, or raise its `ready_timeout`."
     return None
 
 
-def _ready_url(service: Service, bench: Bench) -> str | None:
-    ready = expand(service.ready or "", bench.env)
+def _ready_url(service: Service, context: RunContext) -> str | None:
+    ready = expand(service.ready or "", context.env)
     return ready if ready.lower().startswith(("http://", "https://")) else None
 
 
-def _is_ready(service: Service, bench: Bench) -> bool:
+def _is_ready(service: Service, context: RunContext) -> bool:
     if not service.ready:
         return True
-    if url := _ready_url(service, bench):
+    if url := _ready_url(service, context):
         return _answers(url)
-    return run_one(bench, _job(service, service.ready, min(service.ready_timeout, 10), log=".ready")).status == 0
+    return run_one(context, _job(service, service.ready, min(service.ready_timeout, 10), log=".ready")).status == 0
 
 
 def _is_within_reach(url: str, limits: Limits) -> bool:

@@ -1,6 +1,6 @@
-"""One of a crew. It runs one job at a time and leaves nothing of it behind.
+"""A supervisor process. It runs one job at a time and leaves nothing of it behind.
 
-It reads its settings from standard input, takes jobs from the crew's queue, and prints a line of JSON as each starts
+It reads its settings from standard input, takes jobs from its pool's queue, and prints a line of JSON as each starts
 and ends. Under bubblewrap it is process 1 of the sandbox, so one sandbox serves many evals. It knows nothing of
 verdicts, and imports little: a run starts several.
 """
@@ -21,7 +21,7 @@ from mcp_setpoint.sandbox.spawning import ConfinedThread, spawn
 _MOST_REFUSALS = 20  # for one job
 GRACE = 3.0  # between TERM and KILL, for EXIT traps
 SETTLE = 0.1  # for the likes of `> >(tee log)` to finish before they count as leaked
-HEAD_START = 0.02
+QUICK_EXIT = 0.02
 
 
 class Child:
@@ -41,7 +41,7 @@ class Child:
             return sys.platform != "linux" and group_lives(self.pid)
         return True
 
-    def pump(self, deadline: float, stop: int | None = None) -> bool:
+    def wait_for_event(self, deadline: float, stop: int | None = None) -> bool:
         """Wait for one event and log any output. False once the deadline has passed or a stop has come."""
         left = deadline - time.monotonic()
         ready = select.select(self.sources + ([stop] if stop else []), [], [], min(max(left, 0), 0.25))[0]
@@ -55,28 +55,28 @@ class Child:
             self.any_left()
         return left > 0 and stop not in ready
 
-    def give_head_start(self) -> None:
+    def wait_for_quick_exit(self) -> None:
         """A quick command ends before its output needs reading. Waking for each line would cost more than it does."""
-        if select.select([self.child_ended], [], [], HEAD_START)[0]:
+        if select.select([self.child_ended], [], [], QUICK_EXIT)[0]:
             os.read(self.child_ended, 1 << 12)
             self.any_left()
 
-    def outlast(self, seconds: float) -> bool:
+    def runs_on_after(self, seconds: float) -> bool:
         """Whether anything is still running after so long."""
         deadline = time.monotonic() + seconds
         while self.any_left():
-            if not self.pump(deadline):
+            if not self.wait_for_event(deadline):
                 return True
         return False
 
     def end_all(self) -> None:
         signal_all(signal.SIGTERM, self.pid)
-        patience = GRACE
+        seconds = GRACE
         for _ in range(100):  # what forks while it is being killed takes several rounds
-            if not self.outlast(patience):
+            if not self.runs_on_after(seconds):
                 return
             signal_all(signal.SIGKILL, self.pid)
-            patience = 0.05
+            seconds = 0.05
 
     def drain(self) -> None:
         os.set_blocking(self.output, False)
@@ -115,12 +115,12 @@ class Supervisor:
         return self.thread.outside(lambda: open_log(self.log, self.logs))
 
     def work(self) -> None:
-        news = ""
+        last_exit = ""
         while not select.select([self.stop], [], [], 0)[0] and (record := os.read(self.queue, self.width)):
             index, *job = json.loads(record.decode())
-            os.write(1, f"{news}[{index},null]\n".encode())
-            news = f"[{index},{json.dumps(self.run(*job))}]\n"
-        os.write(1, news.encode())
+            os.write(1, f"{last_exit}[{index},null]\n".encode())
+            last_exit = f"[{index},{json.dumps(self.run(*job))}]\n"
+        os.write(1, last_exit.encode())
 
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
@@ -136,13 +136,13 @@ class Supervisor:
         finally:
             os.close(their_output)
         child, deadline = Child(pid, output, record, self.child_ended), started + timeout
-        child.give_head_start()
+        child.wait_for_quick_exit()
         if child.status is None or linger:
             record.open()  # so that it can be followed
-        while (child.status is None or (linger and child.status == 0)) and child.pump(deadline, self.stop):
+        while (child.status is None or (linger and child.status == 0)) and child.wait_for_event(deadline, self.stop):
             pass
         seconds, cut_short = time.monotonic() - started, child.status is None
-        leaked = max(len(descendants()), 1) if not cut_short and child.outlast(SETTLE) else 0
+        leaked = max(len(descendants()), 1) if not cut_short and child.runs_on_after(SETTLE) else 0
         if cut_short or leaked:
             child.end_all()
         child.drain()

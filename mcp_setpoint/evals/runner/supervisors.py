@@ -1,4 +1,4 @@
-"""A crew of supervisors that works through a list of jobs.
+"""A pool of supervisor processes that works through a list of jobs.
 
 The jobs are records of one width in a file whose offset the supervisors share. Each takes the next with a single read,
 so none waits for the worker between jobs, and a slow job holds up no other.
@@ -18,10 +18,10 @@ from typing import NamedTuple, Self
 from mcp_setpoint.evals.runner.bounded_log import append_to_log
 from mcp_setpoint.package import own_python
 from mcp_setpoint.sandbox.hints import Hints
-from mcp_setpoint.sandbox.limits import Jail
+from mcp_setpoint.sandbox.limits import Confinement
 from mcp_setpoint.sandbox.sockets import SocketRules
 
-_BATCH_SECONDS = 0.1  # hearing of jobs in batches costs a fraction of hearing of each
+_BATCH_SECONDS = 0.1  # reading updates in batches costs a fraction of reading each
 _QUICKEST_JOB = 0.0005
 
 
@@ -33,44 +33,44 @@ class Job(NamedTuple):
     linger: bool = False
 
 
-class Ending(NamedTuple):
+class JobExit(NamedTuple):
     status: int = 1
     seconds: float = 0.0
     timed_out: bool = False
     stopped: bool = False
     leaked: int = 0
     last_line: str = ""
-    unwritten: str = ""  # a quick job's short log, in Latin-1. The crew writes it before it passes this on
+    unwritten: str = ""  # a quick job's short log, in Latin-1. The pool writes it before it passes this on
     fault: str | None = None  # it could not start, or its supervisor died
 
 
-# A job by its index: as it starts, and then with its ending.
-News = tuple[int, Ending | None]
+# A job by its index: as it starts, and then with its exit.
+JobUpdate = tuple[int, JobExit | None]
 
 
-class Stop:
+class StopPipe:
     """A pipe whose closing stops every supervisor that listens. The kernel closes it if the worker is killed."""
 
     def __init__(self) -> None:
         self.listen, write = os.pipe()
         self._write = os.fdopen(write, "wb")
 
-    def pull(self) -> None:
+    def set(self) -> None:
         self._write.close()
 
     @property
-    def pulled(self) -> bool:
+    def is_set(self) -> bool:
         return self._write.closed
 
 
-class Bench(NamedTuple):
-    """What the crews of one suite share."""
+class RunContext(NamedTuple):
+    """Where and how the jobs of a run are started. Each suite has a copy with its own variables."""
 
     workspace: Path
     logs: Path
-    jail: Jail
+    confinement: Confinement
     env: dict[str, str]
-    stop: Stop
+    stop: StopPipe
     secrets: frozenset[str]  # to mask
     sockets: SocketRules | None = None
     hints: Hints | None = None
@@ -82,17 +82,22 @@ def _own_variables() -> dict[str, str]:
     return {name: os.environ[name] for name in needed if name in os.environ}
 
 
-class _Hand:
+class _SupervisorProcess:
     """One supervisor, and the job that it is on."""
 
-    def __init__(self, bench: Bench, queue: int) -> None:
-        logs = os.open(bench.logs, os.O_RDONLY)
-        descriptors = {"queue": queue, "logs": logs, "stop": bench.stop.listen, "ruleset": bench.jail.ruleset}
+    def __init__(self, context: RunContext, queue: int) -> None:
+        logs = os.open(context.logs, os.O_RDONLY)
+        descriptors = {
+            "queue": queue,
+            "logs": logs,
+            "stop": context.stop.listen,
+            "ruleset": context.confinement.ruleset,
+        }
         self.process = subprocess.Popen(
-            [*bench.jail.around_supervisor, *own_python("mcp_setpoint.evals.runner.supervisor", "-S")],
+            [*context.confinement.around_supervisor, *own_python("mcp_setpoint.evals.runner.supervisor", "-S")],
             bufsize=0,
             env=_own_variables(),
-            cwd=bench.workspace,
+            cwd=context.workspace,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -101,87 +106,94 @@ class _Hand:
         )
         os.close(logs)
         self.job: int | None = None
-        self._settings = {"env": bench.env, "sockets": bench.sockets, "secrets": list(bench.secrets), **descriptors}
+        self._settings = {
+            "env": context.env,
+            "sockets": context.sockets,
+            "secrets": list(context.secrets),
+            **descriptors,
+        }
         self._unread = b""
 
     def begin(self, width: int) -> None:
         assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):  # it failed to start, and its last words say why
+        with contextlib.suppress(BrokenPipeError):  # it failed to start, and its standard error says why
             self.process.stdin.write(json.dumps(self._settings | {"width": width}).encode() + b"\n")
 
     def fileno(self) -> int:
         assert self.process.stdout
         return self.process.stdout.fileno()
 
-    def hear(self) -> list[News] | None:
+    def read_updates(self) -> list[JobUpdate] | None:
         """None once it has exited."""
         if not (data := os.read(self.fileno(), 1 << 20)):
             return None
         *lines, self._unread = (self._unread + data).split(b"\n")
-        news = [(job, ending and Ending(**ending)) for job, ending in json.loads(b"[%b]" % b",".join(lines))]
-        if news:
-            self.job = None if news[-1][1] else news[-1][0]
-        return news
+        updates = [(job, job_exit and JobExit(**job_exit)) for job, job_exit in json.loads(b"[%b]" % b",".join(lines))]
+        if updates:
+            self.job = None if updates[-1][1] else updates[-1][0]
+        return updates
 
-    def last_words(self) -> Ending:
+    def unexpected_exit(self) -> JobExit:
         said = self.process.communicate()[1].decode(errors="replace").splitlines() or ["it was killed"]
-        return Ending(fault=f"The supervisor ended unexpectedly: {said[-1]}"[:240])
+        return JobExit(fault=f"The supervisor ended unexpectedly: {said[-1]}"[:240])
 
 
-class Crew:
+class SupervisorPool:
     """It starts at once, so that the supervisors load while the jobs are made ready."""
 
-    def __init__(self, bench: Bench, size: int = 1) -> None:
-        self._bench, self._width = bench, 0
+    def __init__(self, context: RunContext, size: int = 1) -> None:
+        self._bench, self._width = context, 0
         self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
-        self._hands = [_Hand(bench, self._queue.fileno()) for _ in range(size)]
-        self._open: dict[int, str] = {}  # the jobs that have not ended, and their logs
+        self._supervisors = [_SupervisorProcess(context, self._queue.fileno()) for _ in range(size)]
+        self._unended: dict[int, str] = {}  # the jobs that have not ended, and their logs
 
     def begin(self, jobs: Sequence[Job]) -> None:
-        around = self._bench.jail.around_command
+        around = self._bench.confinement.around_command
         records = [json.dumps([index, [*around, *job.argv], *job[1:]]) for index, job in enumerate(jobs)]
         self._width = max(map(len, records), default=1)
-        self._open = {index: f"{self._bench.logs}/{job.log}" for index, job in enumerate(jobs)}
+        self._unended = {index: f"{self._bench.logs}/{job.log}" for index, job in enumerate(jobs)}
         self._queue.write("".join(record.ljust(self._width) for record in records).encode())
         self._queue.seek(0)
-        for hand in self._hands:
-            hand.begin(self._width)
+        for supervisor in self._supervisors:
+            supervisor.begin(self._width)
 
-    def news(self) -> Iterator[News]:
-        """Until every job has ended, or the stop has been pulled."""
-        while self._hands:
-            yield from self.news_so_far(patience=None)
-            time.sleep(min(_BATCH_SECONDS, len(self._open) * _QUICKEST_JOB))  # so as not to sleep past the end
+    def updates(self) -> Iterator[JobUpdate]:
+        """Until every job has ended, or the stop is set."""
+        while self._supervisors:
+            yield from self.updates_so_far(timeout=None)
+            time.sleep(min(_BATCH_SECONDS, len(self._unended) * _QUICKEST_JOB))  # so as not to sleep past the end
 
-    def news_so_far(self, patience: float | None = 0) -> Iterator[News]:
-        for hand in select.select(self._hands, [], [], patience)[0]:
-            heard = hand.hear()
-            for job, ending in self._lose(hand) if heard is None else heard:
-                if ending:
-                    append_to_log(self._open.pop(job), ending.unwritten.encode("latin-1"))
-                yield job, ending
+    def updates_so_far(self, timeout: float | None = 0) -> Iterator[JobUpdate]:
+        for supervisor in select.select(self._supervisors, [], [], timeout)[0]:
+            heard = supervisor.read_updates()
+            for job, job_exit in self._replace(supervisor) if heard is None else heard:
+                if job_exit:
+                    append_to_log(self._unended.pop(job), job_exit.unwritten.encode("latin-1"))
+                yield job, job_exit
 
-    def _lose(self, hand: _Hand) -> list[News]:
+    def _replace(self, supervisor: _SupervisorProcess) -> list[JobUpdate]:
         """One that died on a job is replaced. If the last cannot even start, no job can."""
-        self._hands.remove(hand)
-        fault = hand.last_words()
-        if hand.job is None:
-            return [] if self._hands or self._bench.stop.pulled else [(job, fault) for job in sorted(self._open)]
-        self._hands.append(relief := _Hand(self._bench, self._queue.fileno()))
-        relief.begin(self._width)
-        return [(hand.job, fault)]
+        self._supervisors.remove(supervisor)
+        fault = supervisor.unexpected_exit()
+        if supervisor.job is None:
+            return (
+                [] if self._supervisors or self._bench.stop.is_set else [(job, fault) for job in sorted(self._unended)]
+            )
+        self._supervisors.append(replacement := _SupervisorProcess(self._bench, self._queue.fileno()))
+        replacement.begin(self._width)
+        return [(supervisor.job, fault)]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._queue.truncate(0)  # whatever cut this short, no further job begins
-        for hand in self._hands:
-            hand.process.communicate()
+        for supervisor in self._supervisors:
+            supervisor.process.communicate()
         self._queue.close()
 
 
-def run_one(bench: Bench, job: Job) -> Ending:
-    with Crew(bench) as crew:
-        crew.begin([job])
-        return next((ending for _, ending in crew.news() if ending), Ending(stopped=True))
+def run_one(context: RunContext, job: Job) -> JobExit:
+    with SupervisorPool(context) as pool:
+        pool.begin([job])
+        return next((job_exit for _, job_exit in pool.updates() if job_exit), JobExit(stopped=True))

@@ -22,12 +22,12 @@ class Role(Enum):
     DIFF = auto()  # the message is the changed lines
     PLAIN_DIFF = auto()  # a changed line, if it is under a heading such as `3c3`
     POINTER = auto()  # the message is the line above
-    AFTERWORD = auto()  # the work has stopped, and whatever was said last may be why
-    CLEAN_UP = auto()  # the same, and what follows is aftermath
+    STOPPED = auto()  # the work has stopped, and whatever was said last may be why
+    CLEAN_UP = auto()  # the same, and what follows is only a consequence
     STEP_STARTED = auto()
     STEP_PASSED = auto()  # a CI step ended well, whatever it printed
     STEP_FAILED = auto()
-    DEATH = auto()  # the runner's account of the command that ended a `set -e` script
+    SCRIPT_EXIT = auto()  # the runner's account of the command that ended a `set -e` script
 
 
 @dataclass(frozen=True)
@@ -48,20 +48,20 @@ def _kind(name: str, weight: int, role: Role, cues: str, *patterns: str) -> Kind
 # A line is of the first kind that fits.
 # fmt: off
 KINDS = (
-    _kind("set -e", 100, Role.DEATH, "setpoint:", r"^setpoint: \S.*?:\d+: `.*` exited \d+"),
+    _kind("set -e", 100, Role.SCRIPT_EXIT, "setpoint:", r"^setpoint: \S.*?:\d+: `.*` exited \d+"),
     _kind("CI step started", 0, Role.STEP_STARTED, "$ |##", r"^\$ \S", r"^##\[group\]Run "),
     _kind("CI step passed", 0, Role.STEP_PASSED, "exit", r'^The command ".*" exited with 0\.'),
     _kind("CI step failed", 30, Role.STEP_FAILED, "exit",
           r'^The command ".*" (?:failed and )?exited with [1-9]', r"Process completed with exit code [1-9]",
           r"^ERROR: Job failed: exit", r"^Exited with code exit status [1-9]"),
     _kind("failed check", 92, Role.CHECK, "✗|❌|✘", r"^[✗❌✘].*\b[Ee]xpected\b.*\b(?:got|but|found|actual)\b"),
-    _kind("tally", 30, Role.AFTERWORD, "error|fail|problem",
+    _kind("tally", 30, Role.STOPPED, "error|fail|problem",
           r"(?i:^\W*(?:(?:found|tests?|test files|test suites|failed):? +)?\d+(?:/\d+)? (?:\w+ )?"
           r"(?:errors?|fail\w+|problems?)\b)", r"(?i:\d (?:passed|tests?|examples?|runs?)\b.*\d fail)",
           r"^(?:\[\w+\] )?Tests run: \d", r"^test result: ", r"^FAILED \(", r"^# Looks like you failed",
           r"^\d+ (?:out )?of \d+ .*failed", r"^(?:\S+> )?Test suite .*(?i:fail)",
           r"(?i:^\W*(?:(?:some )?tests? |build |result: )?fail(?:ed|ures?)?(?: tests?)?[\W\d]*$)"),
-    _kind("wrapper gave up", 34, Role.AFTERWORD, "error|err!|fail|exit|elifecycle",
+    _kind("wrapper gave up", 34, Role.STOPPED, "error|err!|fail|exit|elifecycle",
           r"^g?make(?:\[\d+\])?: \*\*\* .*Error \d", r"^ninja: build stopped", r"ELIFECYCLE",
           r"^npm (?:ERR!|error) (?:Test failed|Lifecycle|Exit status|Failed at)",
           r"^error: (?:could not compile|aborting due|test failed|build failed|[Rr]ecipe )", r"BUILD FAIL",

@@ -72,17 +72,17 @@ def _shortened(line: bytes) -> bytes:
     return line[:_END] + gap + line[-_END:]
 
 
-def suspects(lines: list[bytes], *, skim: bool) -> list[tuple[int, set[str]]]:
+def lines_with_cues(lines: list[bytes], *, skim: bool) -> list[tuple[int, set[str]]]:
     """The index of each line that holds a cue, in order, with its cues.
 
-    Skimming takes only the first and last few sightings of each cue: a flood is cheap, and a rare cue still shows.
+    Skimming takes only the first and last few occurrences of each cue: a flood is cheap, and a rare cue still shows.
     """
     indexes = _unrepeated(lines)
     text = _COLOUR.sub(b"", b"\n".join(map(lines.__getitem__, indexes))).lower()
     found: defaultdict[int, set[str]] = defaultdict(set)
     row = counted = 0
-    sightings = ((at, cue) for cue, offsets in _sightings(text) for at in (_ends(offsets) if skim else offsets))
-    for offset, cue in sorted(sightings):
+    occurrences = ((at, cue) for cue, offsets in _cue_offsets(text) for at in (_ends(offsets) if skim else offsets))
+    for offset, cue in sorted(occurrences):
         row += text.count(b"\n", counted, offset)
         counted = offset
         found[indexes[row]].add(cue)
@@ -97,7 +97,7 @@ def _unrepeated(lines: list[bytes]) -> list[int]:
     return sorted({*first.values(), *last.values()})
 
 
-def _sightings(text: bytes) -> Iterator[tuple[str, list[int]]]:
+def _cue_offsets(text: bytes) -> Iterator[tuple[str, list[int]]]:
     # A page has few distinct words, so looking among those first spares most passes over the whole text.
     vocabulary = b" ".join(set(text.translate(_TO_WORDS).split()))
     for cue, word, spelling in _CUES:

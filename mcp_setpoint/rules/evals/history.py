@@ -8,7 +8,7 @@ from typing import NamedTuple
 WINDOW = 10
 
 
-class Past(NamedTuple):
+class PastRun(NamedTuple):
     code: str  # the digest of the workspace
     passed: Mapping[str, bool]  # by eval; skips and expected failures say nothing and are left out
 
@@ -33,13 +33,13 @@ WARNINGS = {
 }
 
 
-def of_evals(runs: Sequence[Past], evals: Container[str]) -> list[Past]:
+def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:
     """The history of these evals alone."""
-    own = (Past(run.code, {path: ok for path, ok in run.passed.items() if path in evals}) for run in runs)
+    own = (PastRun(run.code, {path: ok for path, ok in run.passed.items() if path in evals}) for run in runs)
     return [run for run in own if run.passed]
 
 
-def movement(run: Past, earlier: Sequence[Past]) -> tuple[list[str], list[str]]:
+def fixed_and_regressed(run: PastRun, earlier: Sequence[PastRun]) -> tuple[list[str], list[str]]:
     """The evals fixed and those regressed, each against its own last result. `earlier` is oldest first."""
     fixed: list[str] = []
     regressed: list[str] = []
@@ -50,7 +50,7 @@ def movement(run: Past, earlier: Sequence[Past]) -> tuple[list[str], list[str]]:
     return fixed, regressed
 
 
-def flakes(runs: Sequence[Past]) -> list[Flake]:
+def flakes(runs: Sequence[PastRun]) -> list[Flake]:
     """The evals that both passed and failed on the same code."""
     found = []
     for path in sorted({path for run in runs for path, passed in run.passed.items() if not passed}):
@@ -60,8 +60,8 @@ def flakes(runs: Sequence[Past]) -> list[Flake]:
     return found
 
 
-def trend(runs: Sequence[Past]) -> Trend | None:
-    """The watchdog: where the last attempts are heading. Runs on the same code are one attempt."""
+def trend(runs: Sequence[PastRun]) -> Trend | None:
+    """Where the last attempts are heading. Runs on the same code are one attempt."""
     attempts = _failing_by_attempt(runs)
     if len(attempts) < 2:
         return None
@@ -79,11 +79,11 @@ def trend(runs: Sequence[Past]) -> Trend | None:
     return Trend.CONVERGING if len(now) < len(before) else None
 
 
-def _failing_by_attempt(runs: Sequence[Past]) -> list[frozenset[str]]:
+def _failing_by_attempt(runs: Sequence[PastRun]) -> list[frozenset[str]]:
     """A partial run leaves the other evals as they were. Going green starts the count afresh."""
     attempts: list[frozenset[str]] = []
     failing: frozenset[str] = frozenset()
-    for earlier, run in pairwise([Past("", {}), *runs]):
+    for earlier, run in pairwise([PastRun("", {}), *runs]):
         if attempts and not failing:
             attempts = attempts[-1:]
         failing = frozenset(path for path in (*failing, *run.passed) if not run.passed.get(path, False))

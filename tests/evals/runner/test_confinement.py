@@ -11,7 +11,7 @@ import pytest
 
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.sandbox.kernel import landlock_version
-from mcp_setpoint.sandbox.limits import Jail
+from mcp_setpoint.sandbox.limits import Confinement
 from mcp_setpoint.setup.confinement_checks import check_confinement
 from tests.suites import causes, commit, make_suite, put, verdicts
 
@@ -149,7 +149,7 @@ def test_doctor_says_what_it_tried(places, confine, mechanism, scratch_user):
 
 def test_doctor_finds_a_mechanism_that_does_not_hold(places, confine, mechanism, monkeypatch):
     confine(mechanism)
-    monkeypatch.setattr("mcp_setpoint.evals.runner.preparation.build_jail", lambda *_: Jail())
+    monkeypatch.setattr("mcp_setpoint.evals.runner.preparation.build_confinement", lambda *_: Confinement())
     found = check_confinement(places.home, places.workspace)
     assert (found.state, "It could write the home" in found.detail) == ("problem", True)
 

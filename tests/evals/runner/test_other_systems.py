@@ -24,7 +24,7 @@ LIMITS = Limits(
 
 def rules(limits):
     """The profile's lines, with each parameter filled in."""
-    _, _, profile, *parameters, _ = seatbelt.jail(limits).around_command
+    _, _, profile, *parameters, _ = seatbelt.confinement_for(limits).around_command
     assert "ada" not in profile
     assert profile.count("(") == profile.count(")")
     paths = dict(parameter.removeprefix("-D").split("=", 1) for parameter in parameters)
