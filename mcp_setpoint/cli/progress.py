@@ -17,14 +17,18 @@ Display = Callable[[RunProgress], None]
 
 def follow(site: Site, run: Run, *, quiet: bool = False, owned: bool = True) -> Run:
     """Wait for the run's end. For a run that is `owned`, Ctrl-C cancels it and waits for its clean-up."""
-    asked: list[int] = []
+    signals_received: list[int] = []
     seen = 0
     with contextlib.ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM) if owned else ():
-            stack.callback(signal.signal, number, signal.signal(number, lambda got, _: asked.append(got)))
-        display = _plain if quiet or not sys.stderr.isatty() else stack.enter_context(_live(len(run.terms.evals)))
+        if owned:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda received, _: signals_received.append(received))
+                stack.callback(signal.signal, number, previous)
+        display: Display = _plain
+        if not quiet and sys.stderr.isatty():
+            display = stack.enter_context(_live(len(run.terms.evals)))
         while True:
-            if asked:
+            if signals_received:
                 cancel(site, run.id)
             now = progress(site, run, seen)
             seen += len(now.results)
@@ -33,6 +37,12 @@ def follow(site: Site, run: Run, *, quiet: bool = False, owned: bool = True) -> 
             if now.ended:
                 return find_run(site, run.id)
             wait_for_end(site, run, 0.2)
+
+
+def _colour(verdict: Verdict) -> str:
+    if verdict is Verdict.PASS:
+        return "green"
+    return "red" if verdict.is_red else "yellow"
 
 
 def _line(result: Result) -> str:
@@ -59,8 +69,7 @@ def _live(total: int) -> Iterator[Display]:
         def display(now: RunProgress) -> None:
             counts.update(result.verdict for result in now.results)
             for result in now.results:
-                colour = "green" if result.verdict is Verdict.PASS else "red" if result.verdict.is_red else "yellow"
-                bar.console.print(Text(inert(_line(result)), colour))
+                bar.console.print(Text(inert(_line(result)), _colour(result.verdict)))
             red = sum(number for verdict, number in counts.items() if verdict.is_red)
             doing = one_line(", ".join(now.in_flight), max(20, bar.console.width - 60))
             bar.update(task, completed=counts.total(), description=inert(f"{red} red  {doing}" if red else doing))

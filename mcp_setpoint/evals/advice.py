@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mcp_setpoint.evals.results import Assessment
-from mcp_setpoint.rules.evals.done import Why
+from mcp_setpoint.rules.evals.done import Obstacle, Why
 from mcp_setpoint.rules.evals.history import WARNINGS
 from mcp_setpoint.rules.evals.run import State, Verdict
 from mcp_setpoint.rules.globs import is_under
@@ -38,16 +38,23 @@ _STEPS = {
 
 
 def why_not_done(assessment: Assessment) -> Iterator[str]:
-    for why, paths in assessment.obstacles:
-        if why is Why.SUBSET and not any(is_under(each.path, assessment.adopted or "") for each in assessment.results):
+    for obstacle in assessment.obstacles:
+        if obstacle.why is Why.SUBSET and not _ran_any_adopted(assessment):
             yield f"the adopted suite is {assessment.adopted}, and this run had none of its evals."
-            continue
-        if why is Why.CHANGED:
-            names = [f"{change.path} ({change.what})" for change in assessment.changes]
         else:
-            known = assessment.run.terms.evals if assessment.run else {}
-            names = [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in paths]
-        yield _REASONS[why].format(names=some_of(names, most=3), suite=assessment.adopted)
+            names = some_of(_names_for(obstacle, assessment), most=3)
+            yield _REASONS[obstacle.why].format(names=names, suite=assessment.adopted)
+
+
+def _ran_any_adopted(assessment: Assessment) -> bool:
+    return any(is_under(result.path, assessment.adopted or "") for result in assessment.results)
+
+
+def _names_for(obstacle: Obstacle, assessment: Assessment) -> list[str]:
+    if obstacle.why is Why.CHANGED:
+        return [f"{change.path} ({change.what})" for change in assessment.changes]
+    known = assessment.run.terms.evals if assessment.run else {}
+    return [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in obstacle.names]
 
 
 def next_step(assessment: Assessment) -> str:
@@ -64,13 +71,21 @@ def next_step(assessment: Assessment) -> str:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
     if not assessment.green:
         return _when_red(assessment)
+    return _when_green(assessment)
+
+
+def _when_green(assessment: Assessment) -> str:
     if assessment.obstacles:
         return _STEPS.get(assessment.obstacles[0].why, _STEPS[Why.SUBSET])
+    if assessment.adopted and assessment.flakes:
+        return "The setpoint is met. Tell the user, and name the flaky evals."
     if assessment.adopted:
-        return "The setpoint is met. Tell the user" + (", and name the flaky evals." if assessment.flakes else ".")
+        return "The setpoint is met. Tell the user."
     if assessment.stale:
         return _STEPS[Why.STALE]
-    return "Green. No suite is adopted, so this does not say that a task is done." if run else "All of these passed."
+    if assessment.run:
+        return "Green. No suite is adopted, so this does not say that a task is done."
+    return "All of these passed."
 
 
 def _when_changed(assessment: Assessment) -> str:
@@ -85,8 +100,9 @@ def _when_red(assessment: Assessment) -> str:
     if not verdicts:
         return "There are no evals to run. Write one: `mcp-setpoint new SUITE NAME`."
     if not any(verdict.is_red for verdict in verdicts):
-        strict = Verdict.PASS in verdicts
-        return "With --strict a skip fails. Make those evals run." if strict else "Nothing passed. Make the evals run."
+        if Verdict.PASS in verdicts:
+            return "With --strict a skip fails. Make those evals run."
+        return "Nothing passed. Make the evals run."
     if not assessment.run:
         return "Start with the first cause; its log has the lines around it."
     if assessment.trend in WARNINGS:

@@ -80,5 +80,8 @@ def next_worker() -> WorkerProcess:
 def receive_input() -> WorkerInput | None:
     """In the worker. The file lock that comes first stays open, and so held, until the process ends."""
     with socket.socket(fileno=os.dup(0)) as connection, connection.makefile("rb") as stream:
-        work: WorkerInput | None = pickle.load(stream) if socket.recv_fds(connection, 1, 1)[1] else None
-    return work
+        _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+        if not descriptors:
+            return None
+        work: WorkerInput = pickle.load(stream)
+        return work

@@ -16,8 +16,8 @@ from mcp_setpoint.view import fit
 SCREEN = 40
 _NAMES_LISTED = 10
 _MOST_LISTED = 60
-_IN_TOTALS = tuple(map(Verdict, ("PASS", "FAIL", "TIMEOUT", "SKIP", "ERROR", "XFAIL", "UPASS", "UNKNOWN")))
 T = TypeVar("T")
+# Times of day, hexadecimal ids, a script's line numbers and durations.
 _INCIDENTAL = re.compile(r"\d+:\d\d:[\d.]+|\b[0-9a-f-]{8,}\b|(?<=\.sh):\d+|(?<=line )\d+|\d+(?:\.\d+)? ?m?s\b")
 
 
@@ -85,13 +85,35 @@ class Report:
 
 
 def _screen(report: Report) -> list[str]:
-    above, below = [_headline(report), *_summary(report)], [*report.notes, f"Next: {report.next}"]
-    return [*above, *_failures(report, SCREEN - len(above) - len(below)), *below]
+    above = [_headline(report), *_summary(report)]
+    below = [*report.notes, f"Next: {report.next}"]
+    room = SCREEN - len(above) - len(below)
+    return [*above, *_failures(report, room), *below]
 
 
 def _headline(report: Report) -> str:
+    """As in `RED setpoint-evals/api: 3/4 passed, 1 failed (run r7, 2.1s, bubblewrap)`."""
+    line = _status_word(report)
+    if report.suite:
+        line += f" {one_line(report.suite, 100)}"
+    line += f": {_counts(report)}"
+    if report.run_id:
+        sandbox = "UNCONFINED" if report.sandbox == "off" else report.sandbox
+        line += f" (run {report.run_id}, {report.seconds:.1f}s, {sandbox})"
+    return line
+
+
+def _status_word(report: Report) -> str:
+    if report.state is not State.FINISHED:
+        return report.state.upper()
+    if report.done:
+        return "DONE"
+    return "GREEN" if report.green else "RED"
+
+
+def _counts(report: Report) -> str:
     totals = report.totals
-    word = "DONE" if report.done else "GREEN" if report.green else "RED"
+    without_result = "to go" if report.state is State.RUNNING else "unknown"
     others = {
         "failed": totals.failed,
         "timed out": totals.timed_out,
@@ -99,59 +121,74 @@ def _headline(report: Report) -> str:
         "skipped": totals.skipped,
         "failed as expected": totals.expected_failures,
         "passed unexpectedly": totals.unexpected_passes,
-        "to go" if report.state is State.RUNNING else "unknown": totals.unknown,
+        without_result: totals.unknown,
     }
-    counts = [f"{totals.passed}/{totals.total} passed", *(f"{n} {what}" for what, n in others.items() if n)]
-    sandbox = "UNCONFINED" if report.sandbox == "off" else report.sandbox
-    about = f" (run {report.run_id}, {report.seconds:.1f}s, {sandbox})" if report.run_id else ""
-    subject = f" {one_line(report.suite, 100)}" if report.suite else ""
-    return f"{word if report.state is State.FINISHED else report.state.upper()}{subject}: {', '.join(counts)}{about}"
+    counts = [f"{totals.passed}/{totals.total} passed"]
+    counts += [f"{number} {what}" for what, number in others.items() if number]
+    return ", ".join(counts)
 
 
 def _summary(report: Report) -> Iterator[str]:
-    if vector := "".join(map(str, report.vector[:100])):
-        yield f"Vector: {vector}{'…' if report.totals.total > len(vector) else ''}"
-    yield from (f"Not done: {why}" for why in report.not_done_because)
-    flaky = [f"{flake.name} (passed in {flake.passed}/{flake.runs} recent runs)" for flake in report.flaky]
-    said = report.done is not None  # then the reasons above have named these
-    listings = [
-        ("Running", "running", report.running),
-        ("Changed evals", "changed_evals", None if said else report.changed_evals),
-        ("Stale, changed since the run started", "stale_files", None if said else report.stale_files),
-        ("Written by the agent", "agent_written", report.agent_written),
-        ("Fixed", "fixed", report.fixed),
-        ("Regressed", "regressed", report.regressed),
-        ("Flaky", "flaky", flaky),
-        ("Left processes behind, now stopped", "leaked", report.leaked),
-    ]
-    for label, field, names in listings:
-        if names is not None and (total := len(names) + report.omitted.get(field, 0)):
+    def listed(label: str, field: str, names: list[str]) -> Iterator[str]:
+        total = len(names) + report.omitted.get(field, 0)
+        if total:
             yield f"{label}: {some_of(names, total)}"
+
+    if report.vector:
+        vector = "".join(map(str, report.vector[:100]))
+        more = "…" if report.totals.total > len(vector) else ""
+        yield f"Vector: {vector}{more}"
+    for why in report.not_done_because:
+        yield f"Not done: {why}"
+    yield from listed("Running", "running", report.running)
+    if report.done is None:  # else the reasons above have named these
+        yield from listed("Changed evals", "changed_evals", report.changed_evals)
+        yield from listed("Stale, changed since the run started", "stale_files", report.stale_files)
+    yield from listed("Written by the agent", "agent_written", report.agent_written)
+    yield from listed("Fixed", "fixed", report.fixed)
+    yield from listed("Regressed", "regressed", report.regressed)
+    flaky = [f"{flake.name} (passed in {flake.passed}/{flake.runs} recent runs)" for flake in report.flaky]
+    yield from listed("Flaky", "flaky", flaky)
+    yield from listed("Left processes behind, now stopped", "leaked", report.leaked)
     if report.trend:
         yield f"Trend: {report.trend}"
 
 
 def _failures(report: Report, room: int) -> list[str]:
     groups: dict[int, list[EvalView]] = {}
+    unshown = report.omitted.get("evals", 0)
     for view in report.evals:
         if view.group is not None:
             groups.setdefault(view.group, []).append(view)
+            unshown += 1
     lines: list[str] = []
-    unshown = sum(map(len, groups.values())) + report.omitted.get("evals", 0)
-    for first, *alike in groups.values():
-        names = some_of([view.name for view in (first, *alike)], first.group_size, most=3)
-        where = f", log line {first.line}" if first.line and first.group_size == 1 else ""
-        took = f" ({first.seconds:.1f}s{where})" if first.seconds is not None and first.group_size == 1 else where
-        block = [f"{first.verdict} {names}{took}", *(f"    {line}" for line in first.cause)]
+    for group in groups.values():
+        block = _group_lines(group)
         if len(lines) + len(block) >= room:
             break
         lines += block
-        unshown -= first.group_size
-    return [*lines, f"… and {count(unshown, 'more eval')} with other causes."] if unshown else lines
+        unshown -= group[0].group_size
+    if unshown:
+        lines.append(f"… and {count(unshown, 'more eval')} with other causes.")
+    return lines
+
+
+def _group_lines(group: list[EvalView]) -> list[str]:
+    """The evals that have one cause, and that cause as the first of them gave it."""
+    first = group[0]
+    names = some_of([view.name for view in group], first.group_size, most=3)
+    heading = f"{first.verdict} {names}"
+    if first.group_size == 1:
+        where = f", log line {first.line}" if first.line else ""
+        if first.seconds is None:
+            heading += where
+        else:
+            heading += f" ({first.seconds:.1f}s{where})"
+    return [heading, *(f"    {line}" for line in first.cause)]
 
 
 def full_report(assessment: Assessment) -> Report:
-    return _build(assessment, _eval_views(assessment.results), None)
+    return _build(assessment, _eval_views(assessment.results), most=None)
 
 
 def short_report(assessment: Assessment) -> Report:
@@ -160,46 +197,52 @@ def short_report(assessment: Assessment) -> Report:
 
     def urgency(view: EvalView) -> tuple[bool, bool, int]:
         seen[view.group] += 1
-        return seen[view.group] > 1, not view.verdict.is_red, -view.group_size
+        repeats_a_cause = seen[view.group] > 1
+        return repeats_a_cause, not view.verdict.is_red, -view.group_size
 
-    wanting = sorted(
-        (view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS), key=urgency
-    )
-    return fit(lambda most: _build(assessment, wanting, most), _MOST_LISTED)
+    not_passed = [view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS]
+    not_passed.sort(key=urgency)
+    return fit(lambda most: _build(assessment, not_passed, most), _MOST_LISTED)
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
-    keys = [None if result.verdict is Verdict.PASS else _likeness(result) for result in results]
-    sizes = Counter(filter(None, keys))
+    keys = [_group_key(result) for result in results]
+    sizes = Counter(key for key in keys if key)
     numbers = {key: number for number, key in enumerate(sizes, 1)}
-    return [
-        EvalView(
-            r.name,
-            r.verdict,
-            r.seconds,
-            list(r.cause),
-            r.log,
-            r.line,
-            *((numbers[key], sizes[key]) if key else (None, 1)),
-        )
-        for r, key in zip(results, keys, strict=True)
-    ]
+    views = []
+    for result, key in zip(results, keys, strict=True):
+        group = numbers[key] if key else None
+        size = sizes[key] if key else 1
+        cause = list(result.cause)
+        views.append(EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size))
+    return views
 
 
-def _likeness(result: Result) -> str:
-    """A cause without what differs by accident: the eval's own name, times, ids and line numbers."""
-    words = re.split(r"([\s/:'\"`]+)", _INCIDENTAL.sub("", "\n".join(result.cause)))
-    return "".join([result.verdict, *(word for word in words if word != result.name)])
+def _group_key(result: Result) -> str | None:
+    """A cause without what differs by accident: the eval's own name, times, ids and line numbers. A pass has none."""
+    if result.verdict is Verdict.PASS:
+        return None
+    cause = _INCIDENTAL.sub("", "\n".join(result.cause))
+    words = re.split(r"([\s/:'\"`]+)", cause)
+    return result.verdict + "".join(word for word in words if word != result.name)
 
 
 def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> Report:
-    run, omitted = assessment.run, {}
+    """`most` is the number of evals to list, and the other lists shrink with it. None leaves them all whole."""
+    run = assessment.run
     names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
-    counts = assessment.counts
     passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
-    few = None if most is None else min(most, _NAMES_LISTED)
+    flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
+    most_names = None
+    most_in_vector = None
+    reason_width = 300
+    if most is not None:
+        most_names = min(most, _NAMES_LISTED)
+        most_in_vector = 500
+        reason_width = 60 + 24 * most_names
+    omitted = {}
 
-    def shorten(field: str, items: Sequence[T], limit: int | None = few) -> list[T]:
+    def shorten(field: str, items: Sequence[T], limit: int | None = most_names) -> list[T]:
         if limit is not None and len(items) > limit:
             omitted[field] = len(items) - limit
         return list(items[:limit])
@@ -213,18 +256,16 @@ def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> R
         state=run.state if run else State.FINISHED,
         green=assessment.green,
         done=not assessment.obstacles if assessment.adopted else None,
-        not_done_because=[
-            one_line(why, 300 if most is None else 60 + 24 * (few or 0)) for why in why_not_done(assessment)
-        ],
+        not_done_because=[one_line(why, reason_width) for why in why_not_done(assessment)],
         stale=bool(assessment.stale),
         stale_files=shorten("stale_files", assessment.stale),
         changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
         agent_written=named("agent_written", assessment.agents_evals),
-        totals=Totals(len(names), *(counts[verdict] for verdict in _IN_TOTALS)),
-        vector=shorten("vector", [int(path in passed) for path in names], None if most is None else 500),
+        totals=_totals(len(names), assessment.counts),
+        vector=shorten("vector", [int(path in passed) for path in names], most_in_vector),
         fixed=named("fixed", assessment.fixed),
         regressed=named("regressed", assessment.regressed),
-        flaky=shorten("flaky", [FlakeView(names[path], *record) for path, *record in assessment.flakes]),
+        flaky=shorten("flaky", flaky),
         leaked=named("leaked", [result.path for result in assessment.results if result.leaked]),
         trend=assessment.trend,
         running=shorten("running", run.in_flight if run else []),
@@ -237,12 +278,26 @@ def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> R
     )
 
 
+def _totals(total: int, counts: Counter[Verdict]) -> Totals:
+    return Totals(
+        total=total,
+        passed=counts[Verdict.PASS],
+        failed=counts[Verdict.FAIL],
+        timed_out=counts[Verdict.TIMEOUT],
+        skipped=counts[Verdict.SKIP],
+        errors=counts[Verdict.ERROR],
+        expected_failures=counts[Verdict.XFAIL],
+        unexpected_passes=counts[Verdict.UPASS],
+        unknown=counts[Verdict.UNKNOWN],
+    )
+
+
 def _notes(assessment: Assessment) -> list[str]:
-    notes = [one_line(hint, 700) for hint in dict.fromkeys(result.hint for result in assessment.results) if hint][:3]
+    hints = dict.fromkeys(result.hint for result in assessment.results if result.hint)
+    notes = [one_line(hint, 700) for hint in list(hints)[:3]]
     if assessment.misnamed:
-        notes.append(
-            one_line(f"Not run, since an eval's script is named test.sh: {some_of(assessment.misnamed, most=3)}.")
-        )
+        files = some_of(assessment.misnamed, most=3)
+        notes.append(one_line(f"Not run, since an eval's script is named test.sh: {files}."))
     if not assessment.recorded:
         notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
     if assessment.run and assessment.run.fault:

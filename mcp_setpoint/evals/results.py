@@ -55,7 +55,8 @@ def _current(site: Site, number: int) -> Run:
 
 def _checked_state(site: Site, number: int) -> tuple[State, list[str]]:
     """A run that is running, with its file lock free, has lost its worker."""
-    if runs.state_of(site.journal, number)[0] is State.RUNNING and run_lock_is_free(site.store, site.workspace):
+    state, _ = runs.state_of(site.journal, number)
+    if state is State.RUNNING and run_lock_is_free(site.store, site.workspace):
         runs.end(site.journal, number, State.INTERRUPTED, site.now())
     return runs.state_of(site.journal, number)
 
@@ -67,7 +68,10 @@ def progress(site: Site, run: Run, seen: int) -> RunProgress:
 
 def wait_for_end(site: Site, run: Run, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and runs.state_of(site.journal, run.number)[0] is State.RUNNING:
+    while time.monotonic() < deadline:
+        state, _ = runs.state_of(site.journal, run.number)
+        if state is not State.RUNNING:
+            return
         time.sleep(0.02)
 
 
@@ -110,68 +114,88 @@ def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
     """`window` widens the history beyond its usual number of runs."""
     survey = Survey(site)
     survey.ask_git()
-    place = {path: index for index, path in enumerate(run.terms.evals)}
-    results = sorted(runs.results(site.journal, run.number), key=lambda result: place[result.path])
+    position = {path: index for index, path in enumerate(run.terms.evals)}
+    results = sorted(runs.results(site.journal, run.number), key=lambda result: position[result.path])
     assessment = _with_history(site, run, Assessment(results, run), max(window, history.WINDOW))
-    changes = sorted(
-        {*locking.all_changes(survey, run.terms.evals), *(Change._make(change) for change in run.terms.against)}
-    )
-    seconds = (run.ended_at or site.now()) - run.started_at
+    changes = set(locking.all_changes(survey, run.terms.evals))
+    changes.update(Change(path, what) for path, what in run.terms.against)
     assessment = assessment._replace(
-        seconds=seconds, recorded=site.recorded, changes=changes, stale=stale_files(survey, run)
+        seconds=(run.ended_at or site.now()) - run.started_at,
+        recorded=site.recorded,
+        changes=sorted(changes),
+        stale=stale_files(survey, run),
+        misnamed=survey.misnamed,  # this late, git has answered
     )
-    assessment = assessment._replace(misnamed=survey.misnamed)  # this late, git has answered
-    held = locks.by_suite(site.journal, site.workspace)
-    if lock := _lock_concerned(run, [held[suite] for suite in site.adopted_suites() if suite in held]):
-        found = obstacles(facts_for(survey, run, assessment, lock))
-        return assessment._replace(adopted=lock.suite, obstacles=found, agents_evals=locking.agents_evals(survey, lock))
-    return assessment
+    lock = _lock_concerned(site, run)
+    if lock is None:
+        return assessment
+    return assessment._replace(
+        adopted=lock.suite,
+        obstacles=obstacles(facts_for(survey, run, assessment, lock)),
+        agents_evals=locking.agents_evals(survey, lock),
+    )
 
 
-def _lock_concerned(run: Run, adopted: list[Lock]) -> Lock | None:
+def _lock_concerned(site: Site, run: Run) -> Lock | None:
+    """Of the adopted suites: the one that was run, else the first that had evals in the run, else the first."""
+
     def distance(lock: Lock) -> tuple[bool, bool]:
-        return lock.suite != run.suite, not any(is_under(path, lock.suite) for path in run.terms.evals)
+        has_run = any(is_under(path, lock.suite) for path in run.terms.evals)
+        return lock.suite != run.suite, not has_run
 
+    held = locks.by_suite(site.journal, site.workspace)
+    adopted = [held[suite] for suite in site.adopted_suites() if suite in held]
     return min(adopted, key=distance, default=None)
 
 
 def stale_files(survey: Survey, run: Run) -> list[str]:
-    if (then := recorded_manifest(survey.site, run.number)) is None:
+    then = recorded_manifest(survey.site, run.number)
+    if then is None:
         return ["(the record of this run's files is gone)"]
     now = take_manifest(survey.site.workspace, then.digests, then)
-    added = take_manifest(survey.site.workspace, survey.watched(run.terms.outputs) - then.digests.keys())
+    new_paths = survey.watched(run.terms.outputs) - then.digests.keys()
+    added = take_manifest(survey.site.workspace, new_paths)
     return sorted({*differences(then, now), *added.digests, *run.touched})
 
 
 def facts_for(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> Facts:
-    evals, users = in_suite(survey.evals, lock.suite), lock.users_evals
+    evals = in_suite(survey.evals, lock.suite)
+    finished = run.state is State.FINISHED
+    optional = set()
+    if not run.terms.strict:
+        optional = {each.path for each in evals if each.metadata.optional} & lock.users_evals
+    outgrown = locking.changes_to(survey, lock) if lock.ended else []
     return Facts(
-        finished=run.state is State.FINISHED,
+        finished=finished,
         verdicts={result.path: result.verdict for result in assessment.results},
         suite=[each.path for each in evals],
-        optional={e.path for e in evals if e.metadata.optional and e.path in users and not run.terms.strict},
+        optional=optional,
         changed=[change.path for change in assessment.changes],
-        outgrown=[change.path for change in locking.changes_to(survey, lock)] if lock.ended else [],
+        outgrown=[change.path for change in outgrown],
         foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of(evals))),
         touched=run.touched,
         stale=assessment.stale,
-        has_fault=run.state is State.FINISHED and bool(run.fault),
+        has_fault=finished and bool(run.fault),
         unconfined=_cannot_count(survey.site, run, lock.suite),
     )
 
 
 def _cannot_count(site: Site, run: Run, suite: str) -> bool:
     """Unconfined, an eval could have written the journal. The user may trust it for their own setpoint."""
+    if run.terms.unconfined_by is None:
+        return False
     if run.terms.unconfined_by != "user":
-        return run.terms.unconfined_by is not None
+        return True
     in_force = setpoints.in_force(site.journal, site.workspace, site.now())
-    conversations = {site.conversation, *(each.conversation for each in in_force.values() if each.name == suite)}
+    conversations = {each.conversation for each in in_force.values() if each.name == suite}
+    conversations.add(site.conversation)
     return conversations != {WORKSPACE}
 
 
 def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> Assessment:
-    pasts = runs.history(site.journal, site.workspace, run.number, window)
-    fixed, regressed = history.fixed_and_regressed(pasts[-1], pasts[:-1])
-    own = history.of_evals(pasts, run.terms.evals)
+    recent = runs.history(site.journal, site.workspace, run.number, window)
+    *earlier, this_run = recent
+    fixed, regressed = history.fixed_and_regressed(this_run, earlier)
+    own = history.of_evals(recent, run.terms.evals)
     trend = history.trend(own) if run.state is State.FINISHED else None
     return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)

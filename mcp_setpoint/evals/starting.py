@@ -17,6 +17,7 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.lock_scope import outputs_of
+from mcp_setpoint.workspace.manifest import Manifest
 
 
 class RunRequest(NamedTuple):
@@ -46,28 +47,52 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     survey.ask_git()
     suite = chosen_suite(survey, request.suite)
     evals = _select(survey, suite, request)
-    against = locking.changes_since(survey, suite, request.against) if request.against else []
-    terms = Terms({e.path: e.name for e in evals}, outputs_of(evals), request.strict, [list(c) for c in against])
-    terms = terms._replace(unconfined_by=_who_lifts_confinement(site, request))
-    locked = (path for lock in locks.live(site.journal, site.workspace) for path in lock.files)
-    manifest = survey.manifest({*survey.watched(terms.outputs), *locked, *(each.script for each in evals)})
+    terms = _terms(survey, suite, evals, request)
+    manifest = survey.manifest(_files_to_watch(survey, evals, terms))
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
         setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
-        if (active := latest_run(site)) and active.state is State.RUNNING:
-            return _join(active, terms, manifest.code, sandbox)
-        if (file_lock := take_run_lock(site.store, site.workspace)) is None:
+        latest = latest_run(site)
+        if latest and latest.state is State.RUNNING:
+            return _join(latest, terms, manifest.code, sandbox)
+        file_lock = take_run_lock(site.store, site.workspace)
+        if file_lock is None:
             raise SetpointError("The last run's worker has not exited yet.", "Try again in a moment.")
         run = runs.begin(site.journal, site.workspace, suite, manifest.code, sandbox, terms, site.now())
     with file_lock:
-        if (folder := site.store.run_folder(run.number)).exists():  # a new journal counts from 1 again
-            folder.rename(f"{folder}.before-{run.started_at:.0f}")
-        folder.mkdir(mode=0o700)
-        manifest_file(site, run.number).touch(0o600)
-        manifest_file(site, run.number).write_text(json.dumps(manifest))
+        _make_run_folder(site, run, manifest)
         watched = list(manifest.digests)
         work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)
         worker.send(work, file_lock)
     return run
+
+
+def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Terms:
+    changes = locking.changes_since(survey, suite, request.against) if request.against else []
+    return Terms(
+        evals={each.path: each.name for each in evals},
+        outputs=outputs_of(evals),
+        strict=request.strict,
+        against=[list(change) for change in changes],
+        unconfined_by=_who_lifts_confinement(survey.site, request),
+    )
+
+
+def _files_to_watch(survey: Survey, evals: list[Eval], terms: Terms) -> set[str]:
+    """Locked files and the evals' scripts count even where git ignores them."""
+    files = {each.script for each in evals}
+    for lock in locks.live(survey.site.journal, survey.site.workspace):
+        files.update(lock.files)
+    return files | survey.watched(terms.outputs)
+
+
+def _make_run_folder(site: Site, run: Run, manifest: Manifest) -> None:
+    folder = site.store.run_folder(run.number)
+    if folder.exists():  # a new journal counts from 1 again
+        folder.rename(f"{folder}.before-{run.started_at:.0f}")
+    folder.mkdir(mode=0o700)
+    file = manifest_file(site, run.number)
+    file.touch(0o600)
+    file.write_text(json.dumps(manifest))
 
 
 def chosen_suite(survey: Survey, name: str | None) -> str | None:
@@ -106,13 +131,16 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
 
 def worst_of(site: Site, request: RunRequest, times: int, follow_to_end: Callable[[Run, int], Run]) -> Assessment:
     """The last run that was not green, or else the last, with the flakiness of them all."""
-    red = None
+    last_red = None
     for number in range(1, times + 1):
         run = follow_to_end(start_run(site, request), number)
         last = assess_run(site, run, window=number)
-        red = red if last.green else last
+        if not last.green:
+            last_red = last
         if run.state is not State.FINISHED:
             break
         if request.failed_only:  # keep to the first selection, which may have passed by now
             request = request._replace(only=list(run.terms.evals), failed_only=False)
-    return red._replace(flakes=last.flakes) if red else last
+    if last_red:
+        return last_red._replace(flakes=last.flakes)
+    return last

@@ -46,7 +46,8 @@ RUNS_REMEMBERED = 1000
 def main() -> None:
     adopt_orphans()
     gc.set_threshold(50_000)
-    if (work := receive_input()) is None:
+    work = receive_input()
+    if work is None:
         return
     with Site(work.home, work.workspace, store=work.store) as site:
         try:
@@ -65,16 +66,20 @@ def _run_to_end(site: Site, work: WorkerInput) -> None:
     with scratch_folder() as scratch:
         if run.sandbox == OFF:
             context = unconfined_context(site.workspace, site.store.run_folder(run.number), scratch)
-            state, forbidden = _run_and_record(site, work, context, lambda: False), None
+            state = _run_and_record(site, work, context, must_stop=lambda: False)
+            forbidden = None
         else:
             state, forbidden = _run_confined(site, work, scratch)
     after = write_marks(site.workspace, work.watched)
-    touched = sorted(
-        {*(path for path, _ in before.items() ^ after.items()), *(forbidden.put_back if forbidden else ())}
-    )
+    written = {path for path, _ in before.items() ^ after.items()}
+    fault = None
+    if forbidden:
+        written.update(forbidden.put_back)
+        fault = forbidden.text()
+    touched = sorted(written)
     if state is State.FINISHED and not forbidden:
         _settle(site, run._replace(state=state, touched=touched))
-    runs.end(site.journal, run.number, state, site.now(), touched, forbidden.text() if forbidden else None)
+    runs.end(site.journal, run.number, state, site.now(), touched, fault)
 
 
 def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, ForbiddenChanges | None]:
@@ -82,15 +87,17 @@ def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, 
         is_shut_off = not site.recorded and not os.access(site.home.root, os.R_OK)
         return [] if is_shut_off else protected_paths(site.home, site.workspace)
 
-    run, policy, tree = work.run, work.policy, Tree(site.workspace, site.home.root)
-    guarded = find_guarded(tree, work.watched, granted_paths(site.workspace, policy.writable), protected)
-    limits = limits_for(site.workspace, tuple({site.home.root, site.store.root}), scratch, policy, guarded)
+    run, policy = work.run, work.policy
+    tree = Tree(site.workspace, site.home.root)
+    granted = granted_paths(site.workspace, policy.writable)
+    guarded = find_guarded(tree, work.watched, granted, protected)
+    hidden = tuple({site.home.root, site.store.root})
+    limits = limits_for(site.workspace, hidden, scratch, policy, guarded)
     context = confined_context(tree, site.store.run_folder(run.number), run.sandbox, limits, policy)
-    detector = ChangeDetector(
-        guarded, tree, limits, context.confinement, site.store.set_aside / f"{run.id}-{run.started_at:.0f}"
-    )
+    aside = site.store.set_aside / f"{run.id}-{run.started_at:.0f}"
+    detector = ChangeDetector(guarded, tree, limits, context.confinement, aside)
     try:
-        state = _run_and_record(site, work, context, detector.settings_have_changed)
+        state = _run_and_record(site, work, context, must_stop=detector.settings_have_changed)
     finally:
         end_descendants()  # what an eval orphaned by killing its supervisor
         forbidden = detector.finish()
@@ -98,17 +105,17 @@ def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, 
 
 
 def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_stop: Callable[[], bool]) -> State:
-    recorder, cancelled = _Recorder(site, work.run.number), False
+    recorder = _Recorder(site, work.run.number)
+    cancelled = False
     signal.signal(signal.SIGTERM, lambda *_: context.stop.set())
-    with ThreadPoolExecutor(2) as pool:
-        running = pool.submit(run_all, work.evals, context, work.jobs, recorder.events.put)
+    with ThreadPoolExecutor(2) as threads:
+        running = threads.submit(run_all, work.evals, context, work.jobs, recorder.events.put)
         try:
-            _prune(site, pool)
+            _prune(site, threads)
             while not wait([running], timeout=0.15).done:
                 recorder.write()
                 cancelled = runs.cancel_asked(site.journal, work.run.number)
-                starter_is_gone = bool(select.select([sys.stdin], [], [], 0)[0])
-                if cancelled or starter_is_gone or must_stop():
+                if cancelled or _starter_is_gone() or must_stop():
                     context.stop.set()
         finally:
             context.stop.set()
@@ -119,17 +126,25 @@ def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_sto
     return State.FINISHED if recorder.ended == len(work.evals) else State.INTERRUPTED
 
 
+def _starter_is_gone() -> bool:
+    """It sends nothing after the input, so our standard input is readable only once it is closed."""
+    readable, _, _ = select.select([sys.stdin], [], [], 0)
+    return bool(readable)
+
+
 class _Recorder:
     """Writes a run's events to the journal, in batches."""
 
     def __init__(self, site: Site, number: int) -> None:
-        self._journal, self._number = site.journal, number
+        self._journal = site.journal
+        self._number = number
         self._in_flight: dict[str, str] = {}
         self.events: queue.SimpleQueue[RunEvent] = queue.SimpleQueue()
         self.ended = 0
 
     def write(self) -> None:
-        if not (batch := [self.events.get() for _ in range(self.events.qsize())]):
+        batch = [self.events.get() for _ in range(self.events.qsize())]
+        if not batch:
             return
         results = [event for event in batch if isinstance(event, Result)]
         self._in_flight |= {event.path: event.name for event in batch}
@@ -141,21 +156,23 @@ class _Recorder:
 
 
 def _settle(site: Site, run: Run) -> None:
+    """Apply a finished run to the locks, and to the predictions that rest on a suite."""
     held = locks.by_suite(site.journal, site.workspace)
-    if held or watches.unmet(site.journal, site.workspace, run.started_at):
-        survey, results = Survey(site), runs.results(site.journal, run.number)
-        assessment = Assessment(
-            results, changes=locking.all_changes(survey, run.terms.evals), stale=stale_files(survey, run)
-        )
-        if not run.terms.unconfined_by:
-            settle_watches(survey, run, results, assessment.stale)
-        _settle_locks(survey, run, assessment, held.values())
+    if not held and not watches.unmet(site.journal, site.workspace, run.started_at):
+        return
+    survey = Survey(site)
+    results = runs.results(site.journal, run.number)
+    changes = locking.all_changes(survey, run.terms.evals)
+    stale = stale_files(survey, run)
+    if not run.terms.unconfined_by:
+        settle_watches(survey, run, results, stale)
+    _settle_locks(survey, run, Assessment(results, changes=changes, stale=stale), held.values())
 
 
 def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterable[Lock]) -> None:
     """The agent's evals join a lock on their first pass, and a lock ends when its suite is done."""
-    site, results = survey.site, assessment.results
-    passed = {result.path for result in results if result.verdict is Verdict.PASS}
+    site = survey.site
+    passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
     for lock in held:
         has_run = any(path.startswith(lock.suite + "/") for path in run.terms.evals)
         if not has_run or not locking.counts(survey, lock, run.terms.evals):
@@ -168,10 +185,10 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
                 setpoints.mark_done(site.journal, site.workspace, lock.suite, done)
 
 
-def _prune(site: Site, pool: ThreadPoolExecutor) -> None:
+def _prune(site: Site, threads: ThreadPoolExecutor) -> None:
     """While the evals run, so that nobody waits for it."""
     numbers = runs.numbers(site.journal, site.workspace)
     for number in numbers[RUNS_WITH_LOGS:]:
-        pool.submit(shutil.rmtree, site.store.run_folder(number), ignore_errors=True)
-    if forgotten := numbers[RUNS_REMEMBERED:]:
-        runs.forget(site.journal, site.workspace, forgotten[0])
+        threads.submit(shutil.rmtree, site.store.run_folder(number), ignore_errors=True)
+    if len(numbers) > RUNS_REMEMBERED:
+        runs.forget(site.journal, site.workspace, upto=numbers[RUNS_REMEMBERED])

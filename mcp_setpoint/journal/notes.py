@@ -59,4 +59,5 @@ def blocks(journal: Journal, since: float) -> list[Block]:
 
 def block_since(journal: Journal, workspace: Path, conversation: str, since: float) -> Block | None:
     query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE workspace = ? AND conversation = ? AND at > ?"
-    return next((Block(*row) for row in journal.query(query, str(workspace), conversation, since)), None)
+    rows = journal.query(query, str(workspace), conversation, since)
+    return Block(*rows[0]) if rows else None

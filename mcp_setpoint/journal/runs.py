@@ -29,8 +29,19 @@ class Column(NamedTuple):
 
 def _run(row: Sequence[Any]) -> Run:
     number, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at = row
-    terms, in_flight, touched = Terms(**json.loads(terms)), json.loads(in_flight), json.loads(touched)
-    return Run(number, suite, code, sandbox, terms, started_at, State(state), in_flight, touched, fault, ended_at)
+    return Run(
+        number=number,
+        suite=suite,
+        code=code,
+        sandbox=sandbox,
+        terms=Terms(**json.loads(terms)),
+        started_at=started_at,
+        state=State(state),
+        in_flight=json.loads(in_flight),
+        touched=json.loads(touched),
+        fault=fault,
+        ended_at=ended_at,
+    )
 
 
 def _logs(journal: Journal, number: int) -> str:
@@ -73,9 +84,9 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for result in results:
-        row = (*result[:4], result.log.removeprefix(logs), json.dumps(result.cause), *result[6:])
-        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", number, *row)
+    for path, name, verdict, seconds, log, cause, line, hint, leaked in results:
+        row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
+        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
 
 
@@ -110,10 +121,11 @@ def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
         *(number, skip),
     )
     logs = _logs(journal, number)
-    return [
-        Result(path, name, Verdict(verdict), secs, logs + log, () if cause == "[]" else tuple(json.loads(cause)), *rest)
-        for path, name, verdict, secs, log, cause, *rest in rows
-    ]
+    found = []
+    for path, name, verdict, seconds, log, stored_cause, line, hint, leaked in rows:
+        cause = () if stored_cause == "[]" else tuple(json.loads(stored_cause))  # most have none to parse
+        found.append(Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked))
+    return found
 
 
 def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = WINDOW) -> list[PastRun]:
@@ -142,12 +154,16 @@ def workspaces(journal: Journal) -> list[Path]:
 
 
 def workspace_of(journal: Journal, number: int) -> Path | None:
-    return next((Path(row[0]) for row in journal.query("SELECT workspace FROM runs WHERE id = ?", number)), None)
+    rows = journal.query("SELECT workspace FROM runs WHERE id = ?", number)
+    return Path(rows[0][0]) if rows else None
 
 
 def last_outcomes(journal: Journal, workspace: Path) -> dict[str, bool]:
     """Whether each eval passed when it last ran."""
-    return {path: passed for past in history(journal, workspace, limit=50) for path, passed in past.passed.items()}
+    outcomes: dict[str, bool] = {}
+    for run in history(journal, workspace, limit=50):
+        outcomes.update(run.passed)
+    return outcomes
 
 
 def forget(journal: Journal, workspace: Path, upto: int) -> None:

@@ -29,6 +29,7 @@ READ_LOG = (
     "Numbered lines of an eval's or a service's log: around the cause by default, around line, "
     "or those that contain search (plain text)."
 )
+_CANCEL_WAIT_SECONDS = 30
 
 
 def add_run_tools(server: StrictServer, places: Places) -> None:
@@ -41,7 +42,8 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         wait_seconds: WaitSeconds = 45,
     ) -> Annotated[CallToolResult, Report]:
         call = Call(places)
-        run = await call.do(lambda site: start_run(site, RunRequest(suite, only or (), failed_only)))
+        request = RunRequest(suite, only or (), failed_only)
+        run = await call.do(lambda site: start_run(site, request))
         return await call.report(run, wait_seconds, context)
 
     @server.tool(description=GET_REPORT, annotations=READS)
@@ -52,13 +54,16 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         if path and run_id:
             raise SetpointError("A report is of a run or of a path.", "Give only one of run_id and path.")
         if path:
-            return reply(await call.do(lambda site: short_report(logs.compact_in_workspace(site.workspace, path))))
-        return await call.report(await call.do(lambda site: results.find_run(site, run_id)), wait_seconds, context)
+            report = await call.do(lambda site: short_report(logs.compact_in_workspace(site.workspace, path)))
+            return reply(report)
+        run = await call.do(lambda site: results.find_run(site, run_id))
+        return await call.report(run, wait_seconds, context)
 
     @server.tool(description=CANCEL_RUN, annotations=RECORDS)
     async def cancel_run(context: Context, run_id: Text | None = None) -> Annotated[CallToolResult, Report]:
         call = Call(places)
-        return await call.report(await call.do(lambda site: results.cancel(site, run_id)), 30, context)
+        run = await call.do(lambda site: results.cancel(site, run_id))
+        return await call.report(run, _CANCEL_WAIT_SECONDS, context)
 
     @server.tool(description=READ_LOG, annotations=READS)
     async def read_log(

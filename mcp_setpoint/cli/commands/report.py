@@ -21,4 +21,6 @@ def command(
     """Print the report of a run, as it stands against today's workspace."""
     with Site(places.home, places.workspace, agents_conversation(places.home) or WORKSPACE) as site:
         found = find_run(site, run)
-        show_report(assess_run(site, follow(site, found, quiet=as_json, owned=False) if wait else found), as_json)
+        if wait:
+            found = follow(site, found, quiet=as_json, owned=False)
+        show_report(assess_run(site, found), as_json)

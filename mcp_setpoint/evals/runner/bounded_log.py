@@ -24,9 +24,15 @@ class Masks:
         """What is settled, masked; and the rest, which could begin a secret that later output completes."""
         if not self._secrets:
             return data, b""
-        settled = len(data) if is_all else max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0]))
-        pieces, done = [], 0
-        while (found := self._start.search(data, done)) and found.start() < settled:
+        settled = len(data)
+        if not is_all:
+            longest = len(self._secrets[0])
+            settled = max(data.rfind(b"\n") + 1, len(data) - longest)
+        pieces = []
+        done = 0
+        while found := self._start.search(data, done):
+            if found.start() >= settled:
+                break
             pieces += [data[done : found.start()], MASK]
             done = found.start() + self._length(data, found.start())
         settled = max(settled, done)
@@ -60,7 +66,8 @@ class BoundedLog:
         self._open_file = open_file
         self._fd: int | None = None
         self.unwritten = b""
-        self._masks, self._unsettled = masks, b""
+        self._masks = masks
+        self._unsettled = b""
         self._room = HEAD
         self._tail = bytearray()
         self._dropped = 0
@@ -88,15 +95,22 @@ class BoundedLog:
             self._append(head)
             self._room -= len(head)
         self._tail += rest
-        if (excess := len(self._tail) - TAIL) > 0:
+        excess = len(self._tail) - TAIL
+        if excess > 0:
             del self._tail[:excess]
             self._dropped += excess
 
     def close(self) -> str:
         """Finish the file, and return its last line, unmasked: that is for judging, and not for showing."""
-        self._keep(self._masks.apply(self._unsettled, is_all=True)[0])
-        gap = f"\n[{self._dropped} bytes of output left out]\n".encode() if self._dropped else b""
-        if rest := gap + self._tail + (b"\n" if self._end[-1:] not in (b"", b"\n") else b""):
+        masked, _ = self._masks.apply(self._unsettled, is_all=True)
+        self._keep(masked)
+        rest = b""
+        if self._dropped:
+            rest += f"\n[{self._dropped} bytes of output left out]\n".encode()
+        rest += self._tail
+        if self._end and not self._end.endswith(b"\n"):
+            rest += b"\n"
+        if rest:
             self._append(rest)
         if self._fd is not None:
             os.close(self._fd)

@@ -54,13 +54,18 @@ def confined(env: dict[str, str], withheld: Collection[str], limits: Limits) -> 
     kept = {name: value for name, value in env.items() if name not in withheld}
     if not limits.network:
         kept = {name: value for name, value in kept.items() if not is_proxy_variable(name)}
-    kept |= cache_variables(kept, limits) | StandIns(env, limits).variables() | _java_tmp(kept, limits.workspace)
+    caches = cache_variables(kept, limits)
+    stand_ins = StandIns(env, limits).variables()
+    java = _java_tmp(kept, limits.workspace)
+    kept |= caches | stand_ins | java
     kept.pop("NPM_CONFIG_CACHE", None)
     for name in withheld:
         if name.startswith("GIT_CONFIG_VALUE_"):
             kept[name] = ""  # git stops if one of its list is missing
-        elif name in _UV_INDEXES and secrets.may_be_shown(address := secrets.without_logins(env[name])):
-            kept[name] = address  # else uv would find uv.lock out of date
+        elif name in _UV_INDEXES:
+            address = secrets.without_logins(env[name])
+            if secrets.may_be_shown(address):
+                kept[name] = address  # else uv would find uv.lock out of date
     return kept | {"GIT_OPTIONAL_LOCKS": "0"}
 
 
@@ -75,7 +80,9 @@ def secrets_to_mask(workspace: Path, granted: Collection[str] = ()) -> frozenset
     """Those in our own variables, whether evals get them or not, and those in the workspace's .env files."""
     found = secrets.to_mask(os.environ, also=granted)
     for file in {*workspace.glob(".env*"), *workspace.glob("*.env")}:
-        if not file.name.endswith(_EXAMPLES) and (text := read_text(workspace, file.name)):
+        if file.name.endswith(_EXAMPLES):
+            continue
+        if text := read_text(workspace, file.name):
             found |= secrets.to_mask(_variables_in(text), written_down=True)
     return frozenset(found)
 

@@ -49,8 +49,10 @@ def confined_context(tree: Tree, logs: Path, mechanism: str, limits: Limits, pol
 def granted_paths(workspace: Path, written: Iterable[str]) -> list[Path]:
     """Real paths. No link is followed out of the workspace, since the agent chooses where it leads."""
     granted = []
-    for path in (Path(os.path.normpath(workspace / os.path.expanduser(each))) for each in written):
-        if real(path).is_relative_to(workspace) or not path.is_relative_to(workspace):
+    for spelling in written:
+        path = Path(os.path.normpath(workspace / os.path.expanduser(spelling)))
+        leads_out = path.is_relative_to(workspace) and not real(path).is_relative_to(workspace)
+        if not leads_out:
             granted.append(real(path))
         if path == workspace / ".git" and is_worktree(path):
             granted += git_folders(path)
@@ -60,30 +62,42 @@ def granted_paths(workspace: Path, written: Iterable[str]) -> list[Path]:
 def limits_for(
     workspace: Path, hidden: tuple[Path, ...], scratch: Path, policy: EvalPolicy, guarded: Guarded
 ) -> Limits:
-    env, cache = os.environ, _cache_for(workspace, hidden, scratch)
+    env = os.environ
+    cache = _cache_for(workspace, hidden, scratch)
     readable = granted_paths(workspace, policy.readable)
     writable = (workspace, cache, *granted_paths(workspace, policy.writable))
-    docker = credentials.docker_sockets(env)
-    sockets = [*readable, *(docker if policy.docker else ()), *(_name_servers() if policy.network else ())]
-    closed = [*credentials.session_sockets(env), *(() if policy.docker else docker)]
-    shown = [workspace, *readable, *(credentials.docker_settings(env) if policy.docker else ())]
+    never_hidden = [workspace, *readable]
+    sockets = list(readable)
+    closed_sockets = credentials.session_sockets(env)
+    closed_ports = []
+    if policy.docker:
+        sockets += credentials.docker_sockets(env)
+        never_hidden += credentials.docker_settings(env)
+    else:
+        closed_sockets += credentials.docker_sockets(env)
+    if policy.network:
+        sockets += _name_servers()
+    else:
+        closed_ports = credentials.forwarding_ports(env, docker=policy.docker)
     return Limits(
         workspace,
         hidden,
-        credentials=tuple(credentials.credential_files(env, shown)),
+        credentials=tuple(credentials.credential_files(env, never_hidden)),
         scratch=scratch,
         cache=cache,
         writable=writable,
         guarded=tuple(path for path in guarded.paths() if is_within(path, writable)),
         shown=(*guarded.git, *sockets),
         sockets=tuple(sockets),
-        closed_sockets=tuple(
-            path for path in closed if not any(is_within(path, [each]) or is_within(each, [path]) for each in sockets)
-        ),
-        closed_ports=() if policy.network else tuple(credentials.forwarding_ports(env, docker=policy.docker)),
+        closed_sockets=tuple(path for path in closed_sockets if not _overlaps(path, sockets)),
+        closed_ports=tuple(closed_ports),
         network=policy.network,
         docker=policy.docker,
     )
+
+
+def _overlaps(path: Path, others: list[Path]) -> bool:
+    return any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
 
 
 def _name_servers() -> list[Path]:

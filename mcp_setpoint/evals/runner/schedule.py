@@ -16,6 +16,7 @@ from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
 from mcp_setpoint.rules.evals.script import interpreter, start_fault
+from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.secrets import to_mask
 from mcp_setpoint.sandbox.hints import Failure
@@ -33,51 +34,67 @@ def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, emit: 
     for config in dict.fromkeys(each.config for each in evals):
         if context.stop.is_set:
             return
-        group = [each for each in evals if each.config == config]
-        env = suite_environment(context.env, context.workspace, config)
-        its_secrets = to_mask({name: env[name] for name, _ in config.env}, written_down=True)
-        own = context._replace(env=env, secrets=context.secrets | its_secrets)
-        try:
-            with contextlib.ExitStack() as stack:
-                for service in config.services:
-                    stack.enter_context(services.running(service, own))
-                _run_together([each for each in group if each.parallel], own, jobs or config.jobs, emit)
-                _run_together([each for each in group if not each.parallel], own, 1, emit)
-        except services.ServiceError as error:
-            found, line = log_files.cause_in(error.log)
-            for each in group:
-                result = Result(
-                    each.path, each.name, Verdict.ERROR, 0.0, str(error.log), (str(error)[:240], *found[:2]), line
-                )
-                emit(result._replace(hint=error.hint or confinement_hint(result, each, own)))
+        members = [each for each in evals if each.config == config]
+        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, emit)
+
+
+def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
+    env = suite_environment(context.env, context.workspace, config)
+    own_variables = {name: env[name] for name, _ in config.env}
+    own_secrets = to_mask(own_variables, written_down=True)
+    return context._replace(env=env, secrets=context.secrets | own_secrets)
+
+
+def _run_suite(
+    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, emit: Callable[[RunEvent], None]
+) -> None:
+    parallel = [each for each in evals if each.parallel]
+    serial = [each for each in evals if not each.parallel]
+    try:
+        with contextlib.ExitStack() as stack:
+            for service in config.services:
+                stack.enter_context(services.running(service, context))
+            _run_together(parallel, context, jobs, emit)
+            _run_together(serial, context, 1, emit)
+    except services.ServiceError as error:
+        found, line = log_files.cause_in(error.log)
+        cause = (str(error)[:240], *found[:2])
+        for each in evals:
+            result = Result(each.path, each.name, Verdict.ERROR, 0.0, str(error.log), cause, line)
+            hint = error.hint or _confinement_hint(result, each, context)
+            emit(result._replace(hint=hint))
 
 
 def _run_together(evals: list[Eval], context: RunContext, jobs: int, emit: Callable[[RunEvent], None]) -> None:
     if not evals or context.stop.is_set:
         return
     with SupervisorPool(context, min(jobs, len(evals))) as pool:
-        startable = []
+        queued_evals = []
+        queued_jobs = []
         for each in evals:
-            if isinstance(job := job_for(each, context), Job):
-                startable.append((each, job))
+            job = _job_for(each, context)
+            if isinstance(job, Job):
+                queued_evals.append(each)
+                queued_jobs.append(job)
             else:
-                emit(result_of(each, JobExit(fault=job), context))
-        pool.begin([job for _, job in startable])
+                emit(_result_of(each, JobExit(fault=job), context))
+        pool.begin(queued_jobs)
         for index, job_exit in pool.updates():
-            each = startable[index][0]
-            if not (job_exit and job_exit.stopped):
-                emit(result_of(each, job_exit, context) if job_exit else each)
+            each = queued_evals[index]
+            if job_exit is None:
+                emit(each)
+            elif not job_exit.stopped:
+                emit(_result_of(each, job_exit, context))
 
 
-def result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
+def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     log = f"{context.logs}/{log_files.log_name(each.name)}"
     if job_exit.fault:
         result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
     else:
+        last_line = clean(job_exit.last_line)
         expected_fail = each.metadata.expected_fail
-        verdict = judge(
-            job_exit.status, clean(job_exit.last_line), timed_out=job_exit.timed_out, expected_fail=expected_fail
-        )
+        verdict = judge(job_exit.status, last_line, timed_out=job_exit.timed_out, expected_fail=expected_fail)
         result = Result(each.path, each.name, verdict, round(job_exit.seconds, 3), log, leaked=job_exit.leaked)
         if verdict is not Verdict.PASS:
             result = _explained(result, each, job_exit, context)
@@ -87,7 +104,7 @@ def result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     return result
 
 
-def job_for(each: Eval, context: RunContext) -> Job | str:
+def _job_for(each: Eval, context: RunContext) -> Job | str:
     """The job, or why there cannot be one."""
     script = read_bytes(context.workspace, each.script)
     if script is None:
@@ -98,57 +115,61 @@ def job_for(each: Eval, context: RunContext) -> Job | str:
         return f"test.sh {fault}"
     if not script.strip():
         return "test.sh is empty, so it checks nothing. Write the eval."
-    name, *flags = interpreter(os.fsdecode(script.partition(b"\n")[0].replace(b"\0", b"")))
+    first_line = script.partition(b"\n")[0].replace(b"\0", b"")
+    name, *flags = interpreter(os.fsdecode(first_line))
     path = context.env.get("PATH")
     program = _which(name, path=path) or _which(os.path.basename(name), path=path)
     if not program:
         return f"test.sh asks for {name}, which is not installed. Install it, or correct the first line."
     env = {"EVAL_DIR": f"{context.workspace}/{each.path}"}
     if program.endswith("/bash") and "BASH_ENV" not in context.env:
-        env["BASH_ENV"] = _BEFORE_OLD_BASH if sys.platform == "darwin" and program == "/bin/bash" else _BEFORE_EVAL
-    return Job(
-        [program, *flags, f"{context.workspace}/{each.script}"], env, log_files.log_name(each.name), each.timeout
-    )
+        is_old_bash = sys.platform == "darwin" and program == "/bin/bash"
+        env["BASH_ENV"] = _BEFORE_OLD_BASH if is_old_bash else _BEFORE_EVAL
+    argv = [program, *flags, f"{context.workspace}/{each.script}"]
+    return Job(argv, env, log_files.log_name(each.name), each.timeout)
 
 
 def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     if result.verdict is Verdict.UPASS:
         return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
     if result.verdict is Verdict.SKIP:
-        reason, line = log_files.skip_reason(result.log)
-        result = result._replace(cause=reason or ("It exited 77 and gave no reason.",), line=line)
+        cause, line = log_files.skip_reason(result.log)
+        if_silent = "It exited 77 and gave no reason."
     else:
         found, line = log_files.cause_in(result.log)
         cause = (*_how_it_ended(each, job_exit), *found)[:3]
-        silent = (f"It exited with status {job_exit.status} and printed nothing.",)
-        result = result._replace(cause=cause or silent, line=line)
-    return result._replace(hint=confinement_hint(result, each, context))
+        if_silent = f"It exited with status {job_exit.status} and printed nothing."
+    result = result._replace(cause=cause or (if_silent,), line=line)
+    return result._replace(hint=_confinement_hint(result, each, context))
 
 
-def confinement_hint(result: Result, each: Eval, context: RunContext) -> str | None:
+def _confinement_hint(result: Result, each: Eval, context: RunContext) -> str | None:
     """What its services were refused counts too."""
     if context.hints is None:
         return None
-    own = [os.path.relpath(result.log, context.logs), *(log_files.service_log(s.name) for s in each.config.services)]
-    tails = [
-        log_files.tail(context.logs / log, 1 << 14).decode(errors="replace")
-        for log in own
-        if (context.logs / log).exists()
-    ]
-    settings = [*(value for _, value in each.config.env), *(service.command for service in each.config.services)]
-    source = "\n".join([read_text(context.workspace, each.script), *settings])
-    return context.hints.for_failure(
-        Failure("\n".join([*result.cause, *tails]), source, log_files.refusals(context.logs, own))
-    )
+    logs = [os.path.relpath(result.log, context.logs)]
+    logs += [log_files.service_log(service.name) for service in each.config.services]
+    output = list(result.cause)
+    for log in logs:
+        if (context.logs / log).exists():
+            output.append(log_files.tail(context.logs / log, 1 << 14).decode(errors="replace"))
+    source = [read_text(context.workspace, each.script)]
+    source += [value for _, value in each.config.env]
+    source += [service.command for service in each.config.services]
+    refused = log_files.refusals(context.logs, logs)
+    return context.hints.for_failure(Failure("\n".join(output), "\n".join(source), refused))
 
 
 def _unless_misspelt(passed: Result) -> Result:
     """Without `set -e`, bash goes on past a command that it cannot find. If that was a check, nothing was checked."""
     names = log_files.unknown_commands(passed.log)
-    if check := next((name for name in names if name.startswith(_CHECKS)), None):
-        cause = f'test.sh calls {check}, which is not defined. Check its spelling, and `source "$SETPOINT_HELPERS"`.'
-        return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
-    return passed._replace(hint=f"{passed.name} passed, but its command {names[0]} was not found.") if names else passed
+    if not names:
+        return passed
+    checks = [name for name in names if name.startswith(_CHECKS)]
+    if not checks:
+        return passed._replace(hint=f"{passed.name} passed, but its command {names[0]} was not found.")
+    cause = f'test.sh calls {checks[0]}, which is not defined. Check its spelling, and `source "$SETPOINT_HELPERS"`.'
+    return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
 
 
 def _how_it_ended(each: Eval, job_exit: JobExit) -> list[str]:

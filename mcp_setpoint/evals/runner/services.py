@@ -54,15 +54,19 @@ def _job(service: Service, command: str, timeout: float = 60, *, linger: bool = 
 
 
 def _await_ready(service: Service, context: RunContext, pool: SupervisorPool) -> str | None:
-    deadline, pause, started = time.monotonic() + service.ready_timeout, 0.02, False
+    """Why the service did not become ready, if it did not."""
+    deadline = time.monotonic() + service.ready_timeout
+    pause = 0.02
+    started = False
     while not context.stop.is_set:
-        time.sleep(pause := min(pause * 1.3, 0.5))
+        pause = min(pause * 1.3, 0.5)
+        time.sleep(pause)
         for _, job_exit in pool.updates_so_far():
             started = True
+            if job_exit and job_exit.fault:
+                return f"could not start. {job_exit.fault}"
             if job_exit:
-                return (
-                    f"could not start. {job_exit.fault}" if job_exit.fault else f"exited with status {job_exit.status}."
-                )
+                return f"exited with status {job_exit.status}."
         if started and _is_ready(service, context):
             return None
         if time.monotonic() > deadline:
@@ -80,17 +84,18 @@ def _is_ready(service: Service, context: RunContext) -> bool:
         return True
     if url := _ready_url(service, context):
         return _answers(url)
-    return run_one(context, _job(service, service.ready, min(service.ready_timeout, 10), log=".ready")).status == 0
+    check = _job(service, service.ready, timeout=min(service.ready_timeout, 10), log=".ready")
+    return run_one(context, check).status == 0
 
 
 def _is_within_reach(url: str, limits: Limits) -> bool:
     """The worker asks it, unconfined, so it must be an address that the evals could ask themselves."""
     try:
         parts = urlsplit(url)
+        if limits.network:
+            return True
         is_literal = not (parts.hostname or "").endswith(".localhost")  # such a name may go to a name server
-        return limits.network or (
-            is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
-        )
+        return is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
     except ValueError:
         return False
 

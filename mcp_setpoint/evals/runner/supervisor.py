@@ -28,23 +28,31 @@ class Child:
     """A command and all that it starts. It has ended when it exits, whoever still holds its output open."""
 
     def __init__(self, pid: int, output: int, log: BoundedLog, child_ended: int) -> None:
-        self.pid, self.output, self.log, self.child_ended = pid, output, log, child_ended
+        self.pid = pid
+        self.output = output
+        self.log = log
+        self.child_ended = child_ended  # a pipe that each SIGCHLD writes to
         self.status: int | None = None
         self.sources = [output, child_ended]
 
     def any_left(self) -> bool:
+        """Collect the processes that have ended, and note the command's own status if it is among them."""
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self.pid:
-                    self.status = os.waitstatus_to_exitcode(ended[1])
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return True
+                if pid == self.pid:
+                    self.status = os.waitstatus_to_exitcode(status)
         except ChildProcessError:
             return sys.platform != "linux" and group_lives(self.pid)
-        return True
 
     def wait_for_event(self, deadline: float, stop: int | None = None) -> bool:
         """Wait for one event and log any output. False once the deadline has passed or a stop has come."""
         left = deadline - time.monotonic()
-        ready = select.select(self.sources + ([stop] if stop else []), [], [], min(max(left, 0), 0.25))[0]
+        sources = [*self.sources, stop] if stop else self.sources
+        timeout = min(max(left, 0), 0.25)
+        ready, _, _ = select.select(sources, [], [], timeout)
         if self.output in ready:
             if data := os.read(self.output, 1 << 16):
                 self.log.write(data)
@@ -82,7 +90,8 @@ class Child:
         os.set_blocking(self.output, False)
         try:
             for _ in range(64):  # where a survivor cannot be found, it might print for ever
-                if not (data := os.read(self.output, 1 << 16)):
+                data = os.read(self.output, 1 << 16)
+                if not data:
                     break
                 self.log.write(data)
         except BlockingIOError:
@@ -93,12 +102,16 @@ class Child:
 class Supervisor:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.env = {os.fsencode(name): os.fsencode(value) for name, value in settings["env"].items()}
-        self.queue, self.width, self.logs, self.stop = (settings[key] for key in ("queue", "width", "logs", "stop"))
+        self.queue = settings["queue"]
+        self.width = settings["width"]  # of each job's record in the queue
+        self.logs = settings["logs"]
+        self.stop = settings["stop"]
         self.masks = Masks(settings["secrets"])
         for descriptor in filter(None, (self.queue, self.logs, self.stop, settings["ruleset"])):
             os.set_inheritable(descriptor, False)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
-        self.log, self.refused = "", set[str]()
+        self.log = ""
+        self.refused: set[str] = set()
         self.thread = ConfinedThread(settings["ruleset"], settings["sockets"], self.note_refusal)
         self.child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -115,17 +128,23 @@ class Supervisor:
         return self.thread.outside(lambda: open_log(self.log, self.logs))
 
     def work(self) -> None:
-        last_exit = ""
-        while not select.select([self.stop], [], [], 0)[0] and (record := os.read(self.queue, self.width)):
-            index, *job = json.loads(record.decode())
+        last_exit = ""  # printed with the next job's start, to save a write
+        while not select.select([self.stop], [], [], 0)[0]:
+            record = os.read(self.queue, self.width)
+            if not record:
+                break
+            index, argv, env, log, timeout, linger = json.loads(record.decode())
             os.write(1, f"{last_exit}[{index},null]\n".encode())
-            last_exit = f"[{index},{json.dumps(self.run(*job))}]\n"
+            job_exit = self.run(argv, env, log, timeout, linger)
+            last_exit = f"[{index},{json.dumps(job_exit)}]\n"
         os.write(1, last_exit.encode())
 
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
-        self.log, self.refused = log, set()
-        record, started = BoundedLog(self.open_current_log, self.masks), time.monotonic()
+        self.log = log
+        self.refused = set()
+        record = BoundedLog(self.open_current_log, self.masks)
+        started = time.monotonic()
         output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
         try:
             whole_env = self.env | {name.encode(): os.fsencode(value) for name, value in env.items()}
@@ -135,14 +154,18 @@ class Supervisor:
             return {"fault": f"{argv[0]} could not be started: {error.strerror}."}
         finally:
             os.close(their_output)
-        child, deadline = Child(pid, output, record, self.child_ended), started + timeout
+        child = Child(pid, output, record, self.child_ended)
         child.wait_for_quick_exit()
         if child.status is None or linger:
             record.open()  # so that it can be followed
-        while (child.status is None or (linger and child.status == 0)) and child.wait_for_event(deadline, self.stop):
-            pass
-        seconds, cut_short = time.monotonic() - started, child.status is None
-        leaked = max(len(descendants()), 1) if not cut_short and child.runs_on_after(SETTLE) else 0
+        while child.status is None or (linger and child.status == 0):
+            if not child.wait_for_event(started + timeout, self.stop):
+                break
+        seconds = time.monotonic() - started
+        cut_short = child.status is None
+        leaked = 0
+        if not cut_short and child.runs_on_after(SETTLE):
+            leaked = max(len(descendants()), 1)
         if cut_short or leaked:
             child.end_all()
         child.drain()

@@ -125,33 +125,45 @@ class _SupervisorProcess:
 
     def read_updates(self) -> list[JobUpdate] | None:
         """None once it has exited."""
-        if not (data := os.read(self.fileno(), 1 << 20)):
+        data = os.read(self.fileno(), 1 << 20)
+        if not data:
             return None
         *lines, self._unread = (self._unread + data).split(b"\n")
-        updates = [(job, job_exit and JobExit(**job_exit)) for job, job_exit in json.loads(b"[%b]" % b",".join(lines))]
-        if updates:
-            self.job = None if updates[-1][1] else updates[-1][0]
+        batch = json.loads(b"[%b]" % b",".join(lines))  # one parse for all the lines
+        updates: list[JobUpdate] = []
+        for index, fields in batch:
+            if fields:
+                updates.append((index, JobExit(**fields)))
+                self.job = None
+            else:
+                updates.append((index, None))
+                self.job = index
         return updates
 
     def unexpected_exit(self) -> JobExit:
-        said = self.process.communicate()[1].decode(errors="replace").splitlines() or ["it was killed"]
-        return JobExit(fault=f"The supervisor ended unexpectedly: {said[-1]}"[:240])
+        _, stderr = self.process.communicate()
+        lines = stderr.decode(errors="replace").splitlines()
+        reason = lines[-1] if lines else "it was killed"
+        return JobExit(fault=f"The supervisor ended unexpectedly: {reason}"[:240])
 
 
 class SupervisorPool:
     """It starts at once, so that the supervisors load while the jobs are made ready."""
 
     def __init__(self, context: RunContext, size: int = 1) -> None:
-        self._bench, self._width = context, 0
+        self._context = context
+        self._width = 0
         self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self._supervisors = [_SupervisorProcess(context, self._queue.fileno()) for _ in range(size)]
         self._unended: dict[int, str] = {}  # the jobs that have not ended, and their logs
 
     def begin(self, jobs: Sequence[Job]) -> None:
-        around = self._bench.confinement.around_command
-        records = [json.dumps([index, [*around, *job.argv], *job[1:]]) for index, job in enumerate(jobs)]
+        records = []
+        for index, job in enumerate(jobs):
+            argv = [*self._context.confinement.around_command, *job.argv]
+            records.append(json.dumps([index, argv, job.env, job.log, job.timeout, job.linger]))
+            self._unended[index] = f"{self._context.logs}/{job.log}"
         self._width = max(map(len, records), default=1)
-        self._unended = {index: f"{self._bench.logs}/{job.log}" for index, job in enumerate(jobs)}
         self._queue.write("".join(record.ljust(self._width) for record in records).encode())
         self._queue.seek(0)
         for supervisor in self._supervisors:
@@ -164,24 +176,28 @@ class SupervisorPool:
             time.sleep(min(_BATCH_SECONDS, len(self._unended) * _QUICKEST_JOB))  # so as not to sleep past the end
 
     def updates_so_far(self, timeout: float | None = 0) -> Iterator[JobUpdate]:
-        for supervisor in select.select(self._supervisors, [], [], timeout)[0]:
-            heard = supervisor.read_updates()
-            for job, job_exit in self._replace(supervisor) if heard is None else heard:
+        readable, _, _ = select.select(self._supervisors, [], [], timeout)
+        for supervisor in readable:
+            updates = supervisor.read_updates()
+            if updates is None:
+                updates = self._after_exit_of(supervisor)
+            for index, job_exit in updates:
                 if job_exit:
-                    append_to_log(self._unended.pop(job), job_exit.unwritten.encode("latin-1"))
-                yield job, job_exit
+                    append_to_log(self._unended.pop(index), job_exit.unwritten.encode("latin-1"))
+                yield index, job_exit
 
-    def _replace(self, supervisor: _SupervisorProcess) -> list[JobUpdate]:
+    def _after_exit_of(self, supervisor: _SupervisorProcess) -> list[JobUpdate]:
         """One that died on a job is replaced. If the last cannot even start, no job can."""
         self._supervisors.remove(supervisor)
-        fault = supervisor.unexpected_exit()
-        if supervisor.job is None:
-            return (
-                [] if self._supervisors or self._bench.stop.is_set else [(job, fault) for job in sorted(self._unended)]
-            )
-        self._supervisors.append(replacement := _SupervisorProcess(self._bench, self._queue.fileno()))
-        replacement.begin(self._width)
-        return [(supervisor.job, fault)]
+        job_exit = supervisor.unexpected_exit()
+        if supervisor.job is not None:
+            replacement = _SupervisorProcess(self._context, self._queue.fileno())
+            self._supervisors.append(replacement)
+            replacement.begin(self._width)
+            return [(supervisor.job, job_exit)]
+        if self._supervisors or self._context.stop.is_set:
+            return []
+        return [(index, job_exit) for index in sorted(self._unended)]
 
     def __enter__(self) -> Self:
         return self
@@ -196,4 +212,7 @@ class SupervisorPool:
 def run_one(context: RunContext, job: Job) -> JobExit:
     with SupervisorPool(context) as pool:
         pool.begin([job])
-        return next((job_exit for _, job_exit in pool.updates() if job_exit), JobExit(stopped=True))
+        for _, job_exit in pool.updates():
+            if job_exit:
+                return job_exit
+    return JobExit(stopped=True)

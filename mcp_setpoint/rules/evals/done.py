@@ -44,27 +44,31 @@ class Facts(NamedTuple):
 
 
 def obstacles(facts: Facts) -> list[Obstacle]:
-    """Done is the absence of obstacles."""
-    red = [name for name, verdict in facts.verdicts.items() if verdict.is_red]
-    ran = {name: facts.verdicts[name] for name in facts.suite if name in facts.verdicts}
-    dodged = [n for n, verdict in ran.items() if verdict in (Verdict.SKIP, Verdict.XFAIL) and n not in facts.optional]
-    left_out = [name for name in facts.suite if name not in ran] if facts.finished else []
+    """Done is the absence of obstacles. They come in the order of `Why`."""
+    red = [path for path, verdict in facts.verdicts.items() if verdict.is_red]
+    ran = {path: facts.verdicts[path] for path in facts.suite if path in facts.verdicts}
+    required = [path for path in ran if path not in facts.optional]
+    dodged = [path for path in required if ran[path] in (Verdict.SKIP, Verdict.XFAIL)]
+    left_out = [path for path in facts.suite if path not in ran]
+    only_stale = [path for path in facts.stale if path not in facts.touched]
     named = {
         Why.CHANGED: facts.changed,
         Why.RED: red,
         Why.DODGED: dodged,
-        Why.SUBSET: left_out,
         Why.MIXED: facts.foreign_outputs,
         Why.TOUCHED: facts.touched,
-        Why.STALE: [path for path in facts.stale if path not in facts.touched],
+        Why.STALE: only_stale,
         Why.OUTGROWN: facts.outgrown,
     }
     found = [Obstacle(why, names) for why, names in named.items() if names]
-    found += [
-        Obstacle(why) for why, holds in ((Why.FAULT, facts.has_fault), (Why.UNCONFINED, facts.unconfined)) if holds
-    ]
     if not facts.finished:
         found.append(Obstacle(Why.UNFINISHED))
-    elif Verdict.PASS not in ran.values() and not (red or dodged or left_out):
+    elif left_out:
+        found.append(Obstacle(Why.SUBSET, left_out))
+    elif Verdict.PASS not in ran.values() and not red and not dodged:
         found.append(Obstacle(Why.EMPTY))
+    if facts.has_fault:
+        found.append(Obstacle(Why.FAULT))
+    if facts.unconfined:
+        found.append(Obstacle(Why.UNCONFINED))
     return sorted(found, key=lambda obstacle: list(Why).index(obstacle.why))

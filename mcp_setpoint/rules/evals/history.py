@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Mapping, Sequence
 from enum import StrEnum
-from itertools import pairwise
 from typing import NamedTuple
 
 WINDOW = 10
@@ -35,57 +34,87 @@ WARNINGS = {
 
 def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:
     """The history of these evals alone."""
-    own = (PastRun(run.code, {path: ok for path, ok in run.passed.items() if path in evals}) for run in runs)
-    return [run for run in own if run.passed]
+    found = []
+    for run in runs:
+        outcomes = {path: passed for path, passed in run.passed.items() if path in evals}
+        if outcomes:
+            found.append(PastRun(run.code, outcomes))
+    return found
 
 
 def fixed_and_regressed(run: PastRun, earlier: Sequence[PastRun]) -> tuple[list[str], list[str]]:
-    """The evals fixed and those regressed, each against its own last result. `earlier` is oldest first."""
-    fixed: list[str] = []
-    regressed: list[str] = []
+    """Each eval is compared with its own last result. `earlier` is oldest first."""
+    fixed = []
+    regressed = []
     for path, passed in run.passed.items():
-        last = next((past for past in reversed(earlier) if path in past.passed), None)
-        if last and last.passed[path] != passed and last.code != run.code:
-            (fixed if passed else regressed).append(path)
+        last = _last_with(path, earlier)
+        if last is None or last.passed[path] == passed or last.code == run.code:
+            continue
+        if passed:
+            fixed.append(path)
+        else:
+            regressed.append(path)
     return fixed, regressed
+
+
+def _last_with(path: str, runs: Sequence[PastRun]) -> PastRun | None:
+    for run in reversed(runs):
+        if path in run.passed:
+            return run
+    return None
 
 
 def flakes(runs: Sequence[PastRun]) -> list[Flake]:
     """The evals that both passed and failed on the same code."""
+    ever_failed = set()
+    for run in runs:
+        ever_failed |= _failed_in(run)
     found = []
-    for path in sorted({path for run in runs for path, passed in run.passed.items() if not passed}):
-        outcomes = [(run.code, run.passed[path]) for run in runs if path in run.passed]
-        if any((code, True) in outcomes for code, passed in outcomes if not passed):
-            found.append(Flake(path, sum(passed for _, passed in outcomes), len(outcomes)))
+    for path in sorted(ever_failed):
+        own = [run for run in runs if path in run.passed]
+        passed_on = [run.code for run in own if run.passed[path]]
+        failed_on = {run.code for run in own if not run.passed[path]}
+        if failed_on.intersection(passed_on):
+            found.append(Flake(path, passed=len(passed_on), runs=len(own)))
     return found
 
 
+def _failed_in(run: PastRun) -> set[str]:
+    return {path for path, passed in run.passed.items() if not passed}
+
+
 def trend(runs: Sequence[PastRun]) -> Trend | None:
-    """Where the last attempts are heading. Runs on the same code are one attempt."""
+    """The watchdog: where the last attempts are heading. Runs on the same code are one attempt."""
     attempts = _failing_by_attempt(runs)
     if len(attempts) < 2:
         return None
     *_, before, now = attempts
     if not now:
         return Trend.CONVERGING if before else None
-    moves = [after for earlier, after in pairwise([None, *attempts[-6:]]) if after != earlier]
     if len(attempts) >= 3 and attempts[-3] == before == now:
         return Trend.STALLED
-    if len(moves) >= 3 and now != before and now in moves[:-2]:
+    if now != before and now in attempts[-6:-2]:  # back to what failed a few attempts ago
         return Trend.OSCILLATING
     broken = [path for path in now - before if any(run.passed.get(path) for run in runs)]  # a new eval broke nothing
-    if len(broken) > len(before - now):
+    fixed = before - now
+    if len(broken) > len(fixed):
         return Trend.REGRESSING
     return Trend.CONVERGING if len(now) < len(before) else None
 
 
-def _failing_by_attempt(runs: Sequence[PastRun]) -> list[frozenset[str]]:
+def _failing_by_attempt(runs: Sequence[PastRun]) -> list[set[str]]:
     """A partial run leaves the other evals as they were. Going green starts the count afresh."""
-    attempts: list[frozenset[str]] = []
-    failing: frozenset[str] = frozenset()
-    for earlier, run in pairwise([PastRun("", {}), *runs]):
-        if attempts and not failing:
+    attempts: list[set[str]] = []
+    failing: set[str] = set()
+    last_code = None
+    for run in runs:
+        if not failing:
             attempts = attempts[-1:]
-        failing = frozenset(path for path in (*failing, *run.passed) if not run.passed.get(path, False))
-        attempts[len(attempts) - (run.code == earlier.code) :] = [failing]
+        not_run = failing - run.passed.keys()
+        failing = not_run | _failed_in(run)
+        if run.code == last_code:
+            attempts[-1] = failing
+        else:
+            attempts.append(failing)
+        last_code = run.code
     return attempts

@@ -50,16 +50,20 @@ def read_result_line(line: str) -> tuple[Verdict, float] | None:
 def judge(status: int, last_line: str, *, timed_out: bool, expected_fail: bool) -> Verdict:
     """The worse of what the exit status and the eval's own last line say."""
     verdict = Verdict.TIMEOUT if timed_out else _BY_STATUS.get(status, Verdict.FAIL)
-    if (said := read_result_line(last_line)) and said[0] in _BEST_TO_WORST:
-        verdict = max(verdict, said[0], key=_BEST_TO_WORST.index)
-    return _WHEN_EXPECTED_TO_FAIL.get(verdict, verdict) if expected_fail else verdict
+    if result_line := read_result_line(last_line):
+        said, _ = result_line
+        if said in _BEST_TO_WORST:
+            verdict = max(verdict, said, key=_BEST_TO_WORST.index)
+    if expected_fail:
+        return _WHEN_EXPECTED_TO_FAIL.get(verdict, verdict)
+    return verdict
 
 
 def tally(results: Iterable[Result], total: int) -> Counter[Verdict]:
     """An eval with no result, because its run is unfinished or was cut short, is unknown."""
     counts = Counter(result.verdict for result in results)
     counts[Verdict.UNKNOWN] += total - counts.total()
-    return +counts
+    return +counts  # without the verdicts that no eval has
 
 
 def is_green(counts: Counter[Verdict], *, strict: bool = False) -> bool:
