@@ -1,11 +1,12 @@
 """A run as JUnit XML, for CI systems."""
 
 import re
+from collections.abc import Iterator
 from itertools import groupby
 from xml.etree import ElementTree
 
 from mcp_setpoint.evals.results import Assessment
-from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run import Result, Run, Verdict
 from mcp_setpoint.text import inert
 
 _OUTCOMES = {
@@ -19,29 +20,35 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 def junit_xml(assessment: Assessment) -> bytes:
     """Whatever makes `run` fail is a failure here too: an eval that never ran, a changed one, a skip under --strict."""
     assert assessment.run
-    terms, ended = assessment.run.terms, {result.path: result for result in assessment.results}
-    outcomes = _OUTCOMES | ({Verdict.SKIP: "failure"} if terms.strict else {})
-    results = [
-        *(
-            ended.get(p) or Result(p, name, Verdict.UNKNOWN, 0, "", ("It did not run.",))
-            for p, name in terms.evals.items()
-        ),
-        *(
-            Result("lock/", path, Verdict.FAIL, 0, "", (f"This locked file was {what}.",))
-            for path, what in assessment.changes
-        ),
-    ]
-    if assessment.run.fault:
-        results.append(Result("run/", assessment.run.id, Verdict.FAIL, 0, "", (assessment.run.fault,)))
+    outcomes = dict(_OUTCOMES)
+    if assessment.run.terms.strict:
+        outcomes[Verdict.SKIP] = "failure"
     root = ElementTree.Element("testsuites", name="mcp-setpoint", time=f"{assessment.seconds:.3f}")
-    for suite, members in groupby(results, lambda result: _text(result.path.rpartition("/")[0])):
+    for suite, members in groupby(_all_results(assessment.run, assessment), _suite_of):
         element = ElementTree.SubElement(root, "testsuite", name=suite)
-        element.extend([_case(result, suite, outcomes.get(result.verdict)) for result in members])
+        for result in members:
+            element.append(_case(result, suite, outcomes.get(result.verdict)))
     for element in (root, *root):
-        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
     ElementTree.indent(root)
     xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return xml
+
+
+def _all_results(run: Run, assessment: Assessment) -> Iterator[Result]:
+    ended = {result.path: result for result in assessment.results}
+    for path, name in run.terms.evals.items():
+        yield ended.get(path) or Result(path, name, Verdict.UNKNOWN, 0, "", ("It did not run.",))
+    for path, what in assessment.changes:
+        yield Result("lock/", path, Verdict.FAIL, 0, "", (f"This locked file was {what}.",))
+    if run.fault:
+        yield Result("run/", run.id, Verdict.FAIL, 0, "", (run.fault,))
+
+
+def _suite_of(result: Result) -> str:
+    folder, _, _ = result.path.rpartition("/")
+    return _text(folder)
 
 
 def _case(result: Result, suite: str, outcome: str | None) -> ElementTree.Element:

@@ -30,8 +30,10 @@ class Listing:
     evals: list[ListedEval]
 
     def text(self) -> str:
-        suites = groupby(self.evals, lambda each: one_line(each.suite))
-        lines = [line for suite, evals in suites for line in (suite, *(each.text() for each in evals))]
+        lines = []
+        for suite, evals in groupby(self.evals, lambda each: one_line(each.suite)):
+            lines.append(suite)
+            lines += [each.text() for each in evals]
         return "\n".join(lines) or "No evals. Write one: `mcp-setpoint new SUITE NAME`."
 
 
@@ -40,8 +42,15 @@ def listing(evals: Iterable[Eval]) -> Listing:
 
 
 def _listed(each: Eval) -> ListedEval:
-    timeout, about = each.timeout if each.timeout % 1 else int(each.timeout), each.metadata
-    return ListedEval(each.name, each.suite, timeout, each.parallel, about.expected_fail, about.optional, about.fault)
+    return ListedEval(
+        name=each.name,
+        suite=each.suite,
+        timeout_seconds=each.timeout if each.timeout % 1 else int(each.timeout),
+        parallel=each.parallel,
+        expected_fail=each.metadata.expected_fail,
+        optional=each.metadata.optional,
+        problem=each.metadata.fault,
+    )
 
 
 @dataclass(frozen=True)

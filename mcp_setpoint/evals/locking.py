@@ -44,8 +44,10 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
 
 def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
     site = survey.site
-    shelved = locks.shelved(site.journal, site.workspace, suite)
-    return next((lock for lock in shelved if checkout.is_at(lock.origin, site.workspace)), None)
+    for lock in locks.shelved(site.journal, site.workspace, suite):
+        if checkout.is_at(lock.origin, site.workspace):
+            return lock
+    return None
 
 
 def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
@@ -54,7 +56,9 @@ def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
         return held._replace(origin=checkout.origin_here(survey.tree))
     new = lock_here(survey, held.suite)
     earlier = [held, *locks.shelved(survey.site.journal, survey.site.workspace, held.suite)]
-    return new if by_user or all(_gives_way_to(survey, old, new) for old in earlier) else held
+    if by_user or all(_gives_way_to(survey, old, new) for old in earlier):
+        return new
+    return held
 
 
 def _followed(survey: Survey, lock: Lock) -> Lock:
@@ -85,11 +89,24 @@ def lock_here(survey: Survey, suite: str) -> Lock:
 
 def fresh_lock(survey: Survey, suite: str, *, free_stubs: bool = True) -> Lock:
     evals = in_suite(survey.evals, suite)
-    stubs = [each.path for each in evals if free_stubs and is_stub(read_whole(survey.site.workspace, each.script))]
-    locked = [each for each in evals if each.path not in stubs]
+    stubs = []
+    locked = []
+    for each in evals:
+        if free_stubs and is_stub(read_whole(survey.site.workspace, each.script)):
+            stubs.append(each.path)
+        else:
+            locked.append(each)
     files, _ = _scope(survey, suite, locked)
-    paths, globs = [each.path for each in locked], lock_scope.globs_of(evals)
-    return Lock(suite, survey.manifest(files).digests, paths, stubs, [], globs, translated=translate(globs))
+    globs = lock_scope.globs_of(evals)
+    return Lock(
+        suite=suite,
+        files=survey.manifest(files).digests,
+        locked=[each.path for each in locked],
+        stubs=stubs,
+        authored=[],
+        globs=globs,
+        translated=translate(globs),
+    )
 
 
 def idle_globs(survey: Survey, lock: Lock) -> list[str]:
@@ -99,12 +116,16 @@ def idle_globs(survey: Survey, lock: Lock) -> list[str]:
 
 def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str], set[str]]:
     """The files that a lock on these evals covers, and those of them that are sourced."""
-    workspace, evals = survey.site.workspace, in_suite(survey.evals, suite)
+    workspace = survey.site.workspace
+    evals = in_suite(survey.evals, suite)
     free = {each.path for each in evals} - {each.path for each in locked}
-    own = lock_scope.own_files(workspace, suite, evals, survey.listed)
+    files = set()
+    for path in lock_scope.own_files(workspace, suite, evals, survey.listed):
+        is_free = rules.owner(path, survey.eval_paths) in free
+        if not is_free or path.endswith("/suite.toml"):
+            files.add(path)
     sourced = lock_scope.sourced_files(workspace, locked, survey.listed)
-    kept = {path for path in own if rules.owner(path, survey.eval_paths) not in free or path.endswith("/suite.toml")}
-    return kept | sourced, sourced
+    return files | sourced, sourced
 
 
 def changes_to(survey: Survey, lock: Lock) -> list[Change]:
@@ -134,9 +155,11 @@ def counts(survey: Survey, lock: Lock, ran: Collection[str] | None = None) -> bo
 
 def all_changes(survey: Survey, ran: Collection[str] | None = None) -> list[Change]:
     """Against every lock that counts: renaming a suite, or adopting its parent, hides nothing."""
-    site = survey.site
-    held = [lock for lock in locks.live(site.journal, site.workspace) if counts(survey, lock, ran)]
-    return sorted({change for lock in held for change in named_changes(survey, lock)})
+    changes = set()
+    for lock in locks.live(survey.site.journal, survey.site.workspace):
+        if counts(survey, lock, ran):
+            changes.update(named_changes(survey, lock))
+    return sorted(changes)
 
 
 def agents_evals(survey: Survey, lock: Lock) -> list[str]:
@@ -146,15 +169,16 @@ def agents_evals(survey: Survey, lock: Lock) -> list[str]:
 
 def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lock:
     """The lock as a run leaves it, on the branch that the work has moved to."""
-    lock, locked = _followed(survey, lock), set(lock.locked)
-    joining = [e for e in in_suite(survey.evals, lock.suite) if e.path in passed and e.path not in locked]
+    lock = _followed(survey, lock)
+    first_passes = set(passed) - set(lock.locked)
+    joining = [each for each in in_suite(survey.evals, lock.suite) if each.path in first_passes]
     if not joining:
         return lock
     paths = [each.path for each in joining]
     files, sourced = _scope(survey, lock.suite, joining)
-    held_against_it = {change.path for change in changes_to(survey, lock)}
-    theirs = {path for path in files if rules.owner(path, paths) or path in sourced} - held_against_it
-    return rules.join(lock, paths, survey.manifest(theirs).digests)
+    theirs = {path for path in files if rules.owner(path, paths) or path in sourced}
+    changed = {change.path for change in changes_to(survey, lock)}
+    return rules.join(lock, paths, survey.manifest(theirs - changed).digests)
 
 
 def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Change]:
@@ -165,18 +189,28 @@ def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Chan
     globs = lock_scope.globs_of(old)
     then = Lock(suite or "", {}, [each.path for each in old], [], [], globs, translated=translate(globs))
     configs = {f"{each.config.folder}/suite.toml" for each in old}
-    is_globbed, is_output = then.glob_matcher(), matcher(lock_scope.outputs_of(old))
+    is_globbed = then.glob_matcher()
+    is_output = matcher(lock_scope.outputs_of(old))
 
     def covered(path: str) -> bool:
         in_folder = is_under(path, suite) if suite else evals_root(path) is not None
         exempt = is_output(path) and not rules.is_decisive(path)
         return path in sourced or path in configs or ((in_folder or is_globbed(path)) and not exempt)
 
-    concerned = {path: how for path, how in differing.items() if covered(path)}
-    added = [p for p, how in concerned.items() if how == "A" and (p in configs or not p.endswith("/suite.toml"))]
-    additions = rules.telling_additions(then, added, survey.eval_paths, sourced)
-    edits = [Change(path, "deleted" if how == "D" else "edited") for path, how in concerned.items() if how != "A"]
-    return sorted([*edits, *(Change(path, "added") for path in additions)])
+    changes = []
+    added = []
+    for path, how in differing.items():  # by git's letters
+        if not covered(path):
+            continue
+        if how == "D":
+            changes.append(Change(path, "deleted"))
+        elif how != "A":
+            changes.append(Change(path, "edited"))
+        elif path in configs or not path.endswith("/suite.toml"):
+            added.append(path)
+    for path in rules.telling_additions(then, added, survey.eval_paths, sourced):
+        changes.append(Change(path, "added"))
+    return sorted(changes)
 
 
 class Amendment(NamedTuple):
@@ -189,9 +223,13 @@ class Amendment(NamedTuple):
 def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
     survey = Survey(site)
     named = survey.suite(suite) if suite else None
-    held = [lock for lock in locks.live(site.journal, site.workspace) if named in (None, lock.suite)]
-    changed = [(lock, named_changes(survey, lock)) for lock in held if counts(survey, lock)]
-    return [Amendment(changes, _renewed(survey, lock)) for lock, changes in changed if changes]
+    found = []
+    for lock in locks.live(site.journal, site.workspace):
+        if named not in (None, lock.suite) or not counts(survey, lock):
+            continue
+        if changes := named_changes(survey, lock):
+            found.append(Amendment(changes, _renewed(survey, lock)))
+    return found
 
 
 def _renewed(survey: Survey, old: Lock) -> Lock:
@@ -202,7 +240,8 @@ def _renewed(survey: Survey, old: Lock) -> Lock:
 
 def digest(proposed: Iterable[Amendment]) -> str:
     """Ties the user's answer to the content that they were asked about."""
-    return hashlib.sha256(repr([sorted(each.lock.files.items()) for each in proposed]).encode()).hexdigest()
+    contents = [sorted(each.lock.files.items()) for each in proposed]
+    return hashlib.sha256(repr(contents).encode()).hexdigest()
 
 
 def accept(site: Site, accepted: Iterable[Amendment]) -> None:

@@ -47,8 +47,14 @@ def find_log(site: Site, name: str, run_id: str | None) -> Log:
     of_services = {f"{log_files.SERVICES}/{log.stem}": log for log in (folder / log_files.SERVICES).glob("*.log")}
     names = run.terms.evals | {path: path for path in of_services}
     path = resolve_eval(name, names)
-    result = next((result for result in runs.results(site.journal, run.number) if result.path == path), None)
-    file = of_services.get(path) or (Path(result.log) if result else folder / log_files.log_name(names[path]))
+    ended = {result.path: result for result in runs.results(site.journal, run.number)}
+    result = ended.get(path)
+    if path in of_services:
+        file = of_services[path]
+    elif result:
+        file = Path(result.log)
+    else:
+        file = folder / log_files.log_name(names[path])
     if not file.is_file():
         raise SetpointError(f"{names[path]} has not started in run {run.id}.", "get_report shows how the run stands.")
     return Log(run, names[path], file, result.line if result else None)
@@ -58,12 +64,14 @@ def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:
     """The lines that hold `search`, from `line` on; else those around `line`, or the cause, or the end."""
     if search:
         return _search(log.file, search.casefold(), line or 1)
-    centre, total = line or log.cause_line, 0
+    centre = line or log.cause_line
+    total = 0
     window: deque[tuple[int, str]] = deque(maxlen=WINDOW)
     for total, text in log_files.numbered_lines(log.file):
         if centre is None or total <= max(centre + WINDOW * 3 // 4, WINDOW):
             window.append((total, text))
-    focus = next((index for index, (number, _) in enumerate(window) if number == centre), len(window) - 1)
+    numbers = [number for number, _ in window]
+    focus = numbers.index(centre) if centre in numbers else len(window) - 1
     return Excerpt(list(window), focus, total, None)
 
 
@@ -71,10 +79,15 @@ def _search(file: Path, wanted: str, start: int) -> Excerpt:
     found: list[tuple[int, str]] = []
     total = matches = 0
     for total, text in log_files.numbered_lines(file):
-        if total >= start and (at := text.casefold().find(wanted)) >= 0:
-            matches += 1
-            if len(found) < WINDOW:
-                found.append((total, text if at < 200 else "…" + text[at - 80 :]))
+        if total < start:
+            continue
+        at = text.casefold().find(wanted)
+        if at < 0:
+            continue
+        matches += 1
+        if len(found) < WINDOW:
+            shown = text if at < 200 else "…" + text[at - 80 :]
+            found.append((total, shown))
     return Excerpt(found, 0, total, matches)
 
 
@@ -103,8 +116,12 @@ def _is_named_as_log(name: str) -> bool:
 
 def _assess_logs(files: Iterable[Path], workspace: Path) -> Assessment:
     masks = Masks(list(secrets_to_mask(workspace)))
-    results = [log_files.read_finished_log(file) for file in dict.fromkeys(files)]
-    return Assessment([result._replace(cause=tuple(map(masks.in_text, result.cause))) for result in results])
+    results = []
+    for file in dict.fromkeys(files):
+        result = log_files.read_finished_log(file)
+        cause = tuple(masks.in_text(line) for line in result.cause)
+        results.append(result._replace(cause=cause))
+    return Assessment(results)
 
 
 def _logs_at(path: Path) -> list[Path]:
@@ -112,9 +129,9 @@ def _logs_at(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise SetpointError(f"{path} is not a log file or a folder.", "Check the path; save piped output to a file.")
-    found = [log for log in path.glob("*.log") if log.is_file()] or [
-        log for log in path.rglob("*.log") if log.is_file()
-    ]
+    found = [log for log in path.glob("*.log") if log.is_file()]
+    if not found:
+        found = [log for log in path.rglob("*.log") if log.is_file()]
     if not found:
         raise SetpointError(f"{path} holds no .log files.", "Name the log files themselves.")
     return sorted(found, key=lambda log: natural(str(log)))

@@ -54,15 +54,17 @@ def known_workspace(home: Home, workspace: Path) -> Path:
 
 def workspace_of_run(home: Home, number: int) -> Path:
     with Journal(home) as journal:
-        if number < 2**62 and (workspace := runs.workspace_of(journal, number)):
-            return workspace
-    raise SetpointError("There is no such run.", "Old runs are pruned; the grid has the rest.")
+        workspace = runs.workspace_of(journal, number) if number < 2**62 else None
+    if workspace is None:
+        raise SetpointError("There is no such run.", "Old runs are pruned; the grid has the rest.")
+    return workspace
 
 
 def changed_evals(home: Home) -> list[ChangedEvals]:
     with Journal(home) as journal:
         locked = [workspace for workspace in locks.workspaces(journal) if workspace.is_dir()]
-    return [found for workspace in locked if (found := _changed_in(home, workspace)).changes or found.fault]
+    found = [_changed_in(home, workspace) for workspace in locked]
+    return [each for each in found if each.changes or each.fault]
 
 
 def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
@@ -71,26 +73,30 @@ def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
             amendments = locking.amendments(site)
     except SetpointError as error:
         return ChangedEvals(workspace, [], "", str(error))
-    return ChangedEvals(
-        workspace, [change for each in amendments for change in each.changes], locking.digest(amendments)
-    )
+    changes = [change for each in amendments for change in each.changes]
+    return ChangedEvals(workspace, changes, locking.digest(amendments))
 
 
 def grid(site: Site, before: int | None, size: int) -> Grid:
     latest_run(site)  # which notices a run that has lost its worker
     found = runs.columns(site.journal, site.workspace, before, size + 1)
-    columns = found[:size][::-1]
-    said = [{path: v == "PASS" for path, v in each.verdicts.items() if v not in ("SKIP", "XFAIL")} for each in columns]
-    flaky = {
-        flake.path
-        for flake in history.flakes([PastRun(c.code, passed) for c, passed in zip(columns, said, strict=True)])
-    }
-    names = shortest_names(sorted({path for column in columns for path in column.verdicts}))
+    columns = list(reversed(found[:size]))
+    past_runs = [_as_past_run(column) for column in columns]
+    flaky = {flake.path for flake in history.flakes(past_runs)}
+    paths = {path for column in columns for path in column.verdicts}
     ranked = []
-    for path, name in names.items():
-        outcomes = [passed[path] for passed in said if path in passed]
+    for path, name in shortest_names(sorted(paths)).items():
+        outcomes = [run.passed[path] for run in past_runs if path in run.passed]
         failing = bool(outcomes) and not outcomes[-1]
         regressed = failing and any(outcomes) and path not in flaky
-        row = Row(path, name, [column.verdicts.get(path) for column in columns], path in flaky, regressed)
-        ranked.append(((not regressed, not row.flaky, not failing, natural(path)), row))
-    return Grid(columns, [row for _, row in sorted(ranked)], len(found) > size)
+        verdicts = [column.verdicts.get(path) for column in columns]
+        row = Row(path, name, verdicts, path in flaky, regressed)
+        rank = (not regressed, not row.flaky, not failing, natural(path))
+        ranked.append((rank, row))
+    rows = [row for _, row in sorted(ranked)]
+    return Grid(columns, rows, has_older=len(found) > size)
+
+
+def _as_past_run(column: Column) -> PastRun:
+    passed = {path: verdict == "PASS" for path, verdict in column.verdicts.items() if verdict not in ("SKIP", "XFAIL")}
+    return PastRun(column.code, passed)

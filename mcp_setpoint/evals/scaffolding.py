@@ -13,7 +13,7 @@ import tomlkit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
-from mcp_setpoint.rules.evals.suite import in_suite, resolve_suite, suites_holding
+from mcp_setpoint.rules.evals.suite import resolve_suite, suites_holding
 from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.discovery import is_passed_over
@@ -50,36 +50,52 @@ def write_evals(workspace: Path, suite: str, names: Sequence[str], command: str 
         if is_passed_over(name):
             raise SetpointError(f"Folders named {name} are not searched for evals.", "Choose another name.")
     folders = {name: inside(workspace, f"{suite}/{name}") for name in names}
-    if taken := [name for name, folder in folders.items() if folder.exists()]:
+    taken = [name for name, folder in folders.items() if folder.exists()]
+    if taken:
         raise SetpointError(f"{suite}/{taken[0]} exists already; nothing was written.", "Choose another name.")
-    body = _OPENING + (f"{_script_guard(workspace, command)}{command}\n" if command else _STUB)
-    purpose = "The project's own tests pass." if command else "Say here what this eval proves."
+    if command:
+        body = f"{_script_guard(workspace, command)}{command}\n"
+        purpose = "The project's own tests pass."
+        timeout = 900
+    else:
+        body = _STUB
+        purpose = "Say here what this eval proves."
+        timeout = 120
+    made = []
     for name, folder in folders.items():
         folder.mkdir(parents=True)
-        (folder / "test.sh").write_text(body, "utf-8")
+        (folder / "test.sh").write_text(_OPENING + body, "utf-8")
         (folder / "test.sh").chmod(0o755)
-        readme = _README.format(name=name, purpose=purpose, timeout=900 if command else 120)
+        readme = _README.format(name=name, purpose=purpose, timeout=timeout)
         (folder / "README.md").write_text(readme, "utf-8")
-    return [f"{suite}/{name}/{file}" for name in folders for file in ("test.sh", "README.md")]
+        made += [f"{suite}/{name}/test.sh", f"{suite}/{name}/README.md"]
+    return made
 
 
 def _script_guard(workspace: Path, command: str) -> str:
     """package.json must stay free for new dependencies, so only the script that the command runs is pinned."""
     named = re.search(r"\b(?:npm|pnpm|yarn) (?:run )?([\w:-]+)", command)
+    if not named:
+        return ""
     try:
-        pinned = json.loads(read_text(workspace, "package.json"))["scripts"][named[1]] if named else None
+        pinned = json.loads(read_text(workspace, "package.json"))["scripts"][named[1]]
     except (ValueError, LookupError, TypeError):
         return ""
-    if not named or not isinstance(pinned, str):
+    if not isinstance(pinned, str):
         return ""
     return f'assert_json "the package\'s script" scripts.{named[1]} {shlex.quote(pinned)} "$(cat package.json)"\n'
 
 
 def tests_behind(command: str, files: Collection[str]) -> list[str]:
     """Globs for the tests that the command runs: those that it names, or else all that look like tests."""
-    named = sorted(literal(path) for path in script.test_paths(command) if any(is_under(file, path) for file in files))
-    tests = named or [glob for glob in _TESTS if any(map(matcher([glob]), files))]
-    return tests + [glob for tools, globs in RUNNER_SETTINGS.items() if re.search(tools, command) for glob in globs]
+    named = [path for path in script.test_paths(command) if any(is_under(file, path) for file in files)]
+    globs = sorted(map(literal, named))
+    if not globs:
+        globs = [glob for glob in _TESTS if any(map(matcher([glob]), files))]
+    for runners, settings in RUNNER_SETTINGS.items():
+        if re.search(runners, command):
+            globs += settings
+    return globs
 
 
 def add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:
@@ -101,13 +117,21 @@ class Made(NamedTuple):
 def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | None) -> Made:
     if command is not None and (len(evals) != 1 or not command.strip()):
         raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
-    workspace, suite = survey.site.workspace, _folder(survey, posixpath.normpath(name))
+    workspace = survey.site.workspace
+    suite = _folder(survey, posixpath.normpath(name))
     globs = tests_behind(command, survey.listed) if command else []
     files = write_evals(workspace, suite, evals, command)
-    if globs:  # into the suite.toml that governs it: a nearer one would hide that one's services
-        made = in_suite(Survey(survey.site).evals, suite)
-        add_to_lock(workspace, next((e.config.folder for e in made if e.suite == suite), "") or suite, globs)
+    if globs:
+        add_to_lock(workspace, _folder_of_settings(Survey(survey.site), suite), globs)
     return Made(suite, files, globs)
+
+
+def _folder_of_settings(survey: Survey, suite: str) -> str:
+    """That of the suite.toml that governs the suite, if one does: a nearer one would hide that one's services."""
+    for each in survey.evals:
+        if each.suite == suite:
+            return each.config.folder or suite
+    return suite
 
 
 def _folder(survey: Survey, name: str) -> str:

@@ -20,7 +20,8 @@ _KEPT_SECONDS = 400 * 24 * 3600
 def watch_suite(home: Home, workspace: Path, name: str) -> str:
     """Returns the watch's id, which the ledger keeps: no transaction spans the two stores."""
     with Site(home, workspace) as site:
-        survey, id = Survey(site), secrets.token_hex(8)
+        survey = Survey(site)
+        id = secrets.token_hex(8)
         lock = locking.fresh_lock(survey, survey.suite(name), free_stubs=False)
         if not lock.locked:
             raise SetpointError(f"The suite {lock.suite} has no evals, so it can grade nothing.", "Name another.")
@@ -34,7 +35,8 @@ def settle_watches(survey: Survey, run: Run, results: list[Result], stale: Colle
     site = survey.site
     for id, lock in watches.unmet(site.journal, site.workspace, run.started_at).items():
         evals = set(lock.locked)
-        green = is_green(tally((result for result in results if result.path in evals), len(evals)))
+        own = [result for result in results if result.path in evals]
+        green = is_green(tally(own, len(evals)))
         if green and lock.files.keys().isdisjoint(stale) and not locking.changes_to(survey, lock):
             watches.meet(site.journal, id, run.id, run.started_at)
 
@@ -42,7 +44,8 @@ def settle_watches(survey: Survey, run: Run, results: list[Result], stale: Colle
 def green_run(home: Home, watch: str | None, due: float) -> str | None:
     """The first such run, if it started before `due`."""
     with Journal(home) as journal:
-        if (found := watches.find(journal, watch)) is None:
+        found = watches.find(journal, watch)
+        if found is None:
             raise SetpointError("This home's journal has no record of the suite at filing.", "The owner can void it.")
         going = watches.may_yet_be_met(journal, watch, due) and not run_lock_is_free(home, Path(found.workspace))
         found = watches.find(journal, watch) or found  # a run may have ended since the first look

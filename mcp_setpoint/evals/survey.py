@@ -49,8 +49,11 @@ class Survey:
 
     @cached_property
     def _known(self) -> Manifest:
-        manifests = (recorded_manifest(self.site, n) for n in runs.numbers(self.site.journal, self.site.workspace)[:2])
-        return next(filter(None, manifests), EMPTY)
+        """The last run's, or that of the one before. It saves reading the files that have not changed since."""
+        for number in runs.numbers(self.site.journal, self.site.workspace)[:2]:
+            if manifest := recorded_manifest(self.site, number):
+                return manifest
+        return EMPTY
 
     def manifest(self, paths: Iterable[str]) -> Manifest:
         return take_manifest(self.site.workspace, paths, self._known)
@@ -64,10 +67,11 @@ class Survey:
         """A suite that has lost its evals, or has none yet, can still be named."""
         workspace = self.site.workspace
         known = suites_holding(self.eval_paths) | set(locks.by_suite(self.site.journal, workspace))
-        folders = (
-            f for root in ("setpoint-evals", "evals") for f in (workspace / root, *(workspace / root).glob("*/"))
-        )
-        empty = {str(f.relative_to(workspace)) for f in folders if f.name in name and f.is_dir()} - self.eval_paths
+        folders = []
+        for root in (workspace / "setpoint-evals", workspace / "evals"):
+            folders += [root, *root.glob("*/")]
+        named = [folder for folder in folders if folder.name in name and folder.is_dir()]
+        empty = {str(folder.relative_to(workspace)) for folder in named} - self.eval_paths
         return resolve_suite(name.removeprefix(f"{workspace}/"), known | empty, self.eval_paths)
 
 

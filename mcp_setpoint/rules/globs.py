@@ -11,6 +11,7 @@ pattern that needs them: `reports` and `tests/**` do not.
 import posixpath
 import re
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
@@ -105,11 +106,11 @@ def to_glob(alternative: str) -> Glob:
     names = [name for name in posixpath.normpath(composed(alternative)).split("/") if name not in ("", ".")]
     if names[-1:] == ["*"]:  # all that is in the folder, with all that it holds
         names[-1] = "**"
-    fixed = next((index for index, name in enumerate(names) if has_wildcard(name)), len(names))
-    stem = re.sub(r"\\(.)", r"\1", "/".join(names[:fixed]))
+    plain = list(takewhile(lambda name: not has_wildcard(name), names))
+    stem = re.sub(r"\\(.)", r"\1", "/".join(plain))
     if alternative.startswith("/"):
         stem = f"/{stem}"
-    rest = names[fixed:]
+    rest = names[len(plain) :]
     if all(name == "**" for name in rest):
         return Glob(stem)
     whole = "/".join(rest)

@@ -272,7 +272,9 @@ def _bounded(pattern: str) -> str:
 
 def _split(separator: str, text: str) -> list[str]:
     """At each separator that is outside braces, sets and escapes."""
-    pieces, start, depth = [], 0, 0
+    pieces = []
+    start = 0
+    depth = 0
     for found in re.finditer(f"{ESCAPED}|{SET}|[{{}}]|(?P<separator>{separator})", text):
         depth += {"{": 1, "}": -1}.get(found[0], 0)
         if found["separator"] and depth <= 0:

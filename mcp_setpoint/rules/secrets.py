@@ -20,11 +20,14 @@ _LOGIN = (
     r"(?:(?<=://)|^(?=[^\s/]*@(?:tcp\(|[\w.-]+:\d{1,5}$)))"
     r"(?P<login>[^\s/:@]*:(?P<password>[^\s/]+))@(?:tcp\()?(?P<hosts>[^\s/?#@;)]+)"
 )
+# https://TOKEN@host
 _TOKEN_AS_USER = r"(?i)https?://(?P<login>(?P<password>[^\s/:@]{16,}))@(?P<hosts>[^\s/?#]+)"
+# ?password=…, ;Pwd=… or --api.key=…; and the host that such a value names, as in ://HOST or Server=HOST.
 _IN_OPTIONS = r"(?i)(?:^|[?&;\s])-{0,2}[\w.]*(?:password|pwd|secret|token|key|sig)=(?P<password>[^\s&;]+)"
 _HOST_IN_OPTIONS = r"(?i)(?:://(?:[^\s/@]*@)?|\b(?:host|server|data source)=)(?:tcp:)?([^\s/?#;&]+)"
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _THIS_MACHINE = rf"(?i)(?:(?:[\w.-]+\.)?localhost|127(?:\.{_BYTE}){{3}}|0\.0\.0\.0|\[::1?\])(?::\d+)?"
+# A private key, or a token of GitHub, GitLab, Slack, Anthropic or Stripe.
 _KNOWN_SHAPES = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abpr]-|sk-ant-|sk_live_)[\w-]{16}"
 )
@@ -51,13 +54,17 @@ _SECRET_PARTS = (
     _TOKEN_AS_USER,
     _IN_OPTIONS,
     r"://[^\s/:@]*:(?!\d+/)(?P<password>\S+)@",  # even with a / that should have been encoded
-    r"""(?i)(?:password|pwd|secret|token|key)\s*=\s*["'{](?P<password>[^"'}]+)""",
-    r"(?i)(?:^|;)\s*(?:password|pwd)\s*=(?P<password>[^;]+)",
-    r"(?i)^(?:bearer|basic|token) +(?P<password>\S+)$",
+    r"""(?i)(?:password|pwd|secret|token|key)\s*=\s*["'{](?P<password>[^"'}]+)""",  # password="…" or Pwd={…}
+    r"(?i)(?:^|;)\s*(?:password|pwd)\s*=(?P<password>[^;]+)",  # ;Password=…; which may have blanks in it
+    r"(?i)^(?:bearer|basic|token) +(?P<password>\S+)$",  # an Authorization header
     r"^[\w.@+-]+:(?!/|\d{1,5}$)(?P<password>\S+)$",  # user:password
     r"(?<=[/:])(?=[\w-]*\d|(?:[a-z_-]*[A-Z]){4})(?P<password>[\w-]{16,})(?=[/?#@]|$)",  # the token in a webhook's path
 )
+# The group is the base64 of user:password.
+_BASIC_LOGIN = r"(?i)basic +((?:[a-z0-9+/]{4})*(?:[a-z0-9+/]{3}=|[a-z0-9+/]{2}==)?)"
+# "name": "a valid JSON string"
 _JSON_MEMBER = r'"([\w-]+)"\s*:\s*("(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}|[^"\\\x00-\x1f])*")'
+# Blanks as they are, as a form's +, escaped by a backslash, or percent-encoded once or twice.
 _ANY_BLANKS = r"(?:[\s+]|\\{1,2}[nrt ]|%(?:25)?(?i:20|09|0a|0d))+"
 _OTHER_SPELLINGS = {
     "&": ["&amp;"],
@@ -108,7 +115,7 @@ def _lines_with_clues(text: str) -> Iterator[str]:
     lower = text.encode("ascii", errors="replace").lower().decode()  # which keeps each character in its place
     end = 0
     for at in sorted(found.start() for clue in _CLUES for found in re.finditer(clue, lower)):
-        if at + _NEAR // 2 < end or (at < end and text[end : end + 1] in ("\n", "")):
+        if at + _NEAR // 2 < end or (at < end and text[end : end + 1] in ("\n", "")):  # the last part covered it
             continue
         start = max(at - _NEAR, 0)
         start = text.rfind("\n", start, at) + 1 or start
@@ -149,11 +156,9 @@ def to_mask(variables: Mapping[str, str], *, also: Collection[str] = (), written
 
     What is `written_down` in a workspace is often a placeholder such as "test", which would be masked in every log.
     """
-    secrets = {
-        secret
-        for name, value in variables.items()
-        for secret in _secrets_in(value, name in also or is_secret(name, value))
-    }
+    secrets: set[str] = set()
+    for name, value in variables.items():
+        secrets.update(_secrets_in(value, is_whole=name in also or is_secret(name, value)))
     if written_down:
         secrets = {secret for secret in secrets if not _is_plain_word(secret)}
     return {form for secret in secrets for form in _forms(secret) if len(form) >= SHORTEST}
@@ -174,6 +179,7 @@ def _secrets_in(value: str, is_whole: bool) -> Iterator[str]:
 
 
 def _is_plain_word(text: str) -> bool:
+    """A short word in lower case, a short number, or anything of up to five characters."""
     return re.fullmatch(r"[a-z]{0,11}|\d{0,7}|.{0,5}", text) is not None
 
 
@@ -196,7 +202,8 @@ def masked_by_name(text: str, secrets: Mapping[str, str]) -> str:
     """Each of these values is known to be secret. It becomes `[NAME]`, as do its secret parts, however escaped."""
     names = _names_by_secret(secrets)
     places = [*_places_in_plain(text, names), *_places_in_hex(text, names), *_places_in_base64(text, names)]
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end, name in sorted(places, key=lambda place: (place[0], -place[1])):
         if end > position:  # else it lies within one that is masked already
             pieces += [text[position:start], f"[{name}]"]
@@ -224,7 +231,7 @@ def _parts_of(value: str) -> Iterator[str]:
     for key, quoted in re.findall(_JSON_MEMBER, value):
         if names_a_secret(key):
             yield from json.loads(quoted).splitlines()
-    if basic := re.fullmatch(r"(?i)basic +((?:[a-z0-9+/]{4})*(?:[a-z0-9+/]{3}=|[a-z0-9+/]{2}==)?)", value, re.ASCII):
+    if basic := re.fullmatch(_BASIC_LOGIN, value, re.ASCII):
         yield base64.b64decode(basic[1]).decode(errors="replace").partition(":")[2]
 
 
@@ -264,14 +271,16 @@ def _any_spelling(character: str) -> str:
 def _places_in_hex(text: str, names: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
     lower = text.lower()
     for secret, name in names.items():
-        if (digits := secret.encode(errors="replace").hex()) in lower:
+        digits = secret.encode(errors="replace").hex()
+        if digits in lower:
             for found in re.finditer(f"(?i){digits}", text):
                 yield found.start(), found.end(), name
 
 
 def _places_in_base64(text: str, names: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
     """Each is a whole run of base64, so that none of the secret's bits stay beside the mask."""
-    whole, present = _plain_base64(text), {}
+    whole = _plain_base64(text)
+    present = {}
     for secret in sorted(names, key=len, reverse=True):
         for digits in _in_base64(secret.encode(errors="replace")):
             if digits in whole:
@@ -285,5 +294,7 @@ def _places_in_base64(text: str, names: Mapping[str, str]) -> Iterator[tuple[int
 
 
 def _plain_base64(text: str) -> str:
-    joined = re.sub(_BASE64_BREAK, "", text)
-    return re.sub(r"_|\\/|%2[Ff]", "/", re.sub(r"-|%2[Bb]|\\u002[Bb]", "+", joined))
+    """On one line, and with the usual spellings of + and /."""
+    text = re.sub(_BASE64_BREAK, "", text)
+    text = re.sub(r"-|%2[Bb]|\\u002[Bb]", "+", text)
+    return re.sub(r"_|\\/|%2[Ff]", "/", text)

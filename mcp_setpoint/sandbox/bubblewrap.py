@@ -23,8 +23,10 @@ def _program() -> str | None:
 def works() -> bool:
     """Being installed is not enough: Ubuntu 24.04 and Docker forbid the namespaces that it needs."""
     program = _program()
-    probe = [program or "", *_BASE, "/bin/sh", "-c", ":"]
-    return bool(program) and subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    if not program:
+        return False
+    probe = [program, *_BASE, "/bin/sh", "-c", ":"]
+    return subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
 def confinement_for(limits: Limits) -> Confinement:
@@ -51,14 +53,22 @@ def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterat
     """Later mounts cover earlier ones, so the order runs from what is allowed to what is denied."""
     if limits.scratch:
         yield "--bind", limits.scratch, _TMP
-        yield from (("--ro-bind-try", path, path) for path in needed)
-    yield from (("--bind-try", path, path) for path in sorted(limits.writable))
+        for path in needed:
+            yield "--ro-bind-try", path, path
+    for path in sorted(limits.writable):
+        yield "--bind-try", path, path
     hidden = sorted({*limits.hidden, *limits.credentials, *limits.closed_sockets})
     # A mount point cannot be renamed. Without these, moving a parent aside would free the name beneath it.
     parents = {parent for path in (*read_only, *hidden) for parent in path.parents}
-    pinned = (p for p in sorted(parents) if any(w in p.parents for w in limits.writable))
-    yield from (("--bind-try", path, path) for path in pinned)
-    yield from (("--ro-bind", path, path) for path in read_only)
+    for path in sorted(parents):
+        if any(folder in path.parents for folder in limits.writable):
+            yield "--bind-try", path, path
+    for path in read_only:
+        yield "--ro-bind", path, path
+    yield from _mounts_that_hide(hidden)
+
+
+def _mounts_that_hide(hidden: list[Path]) -> Iterator[tuple[str | Path, ...]]:
     covered: list[Path] = []
     for path in hidden:
         if is_within(path, covered):

@@ -60,14 +60,21 @@ def credential_files(env: Mapping[str, str], shown: Sequence[Path]) -> list[Path
     if moved := env.get("XDG_CONFIG_HOME"):
         named += [Path(moved, name.removeprefix(".config/")) for name in _KNOWN if name.startswith(".config/")]
     found = {real(path) for path in named if os.access(path, os.R_OK)}
-    found |= {real(link) for folder in found for link in _entries(folder) if link.is_symlink() and link.is_file()}
+    for folder in list(found):
+        found |= {real(link) for link in _entries(folder) if link.is_symlink() and link.is_file()}
     for folder in _folders_of_tools(homes, env):
         place = real(folder)
         if found.isdisjoint((place, *place.parents)):
-            entries, at_top = _entries(folder), folder in homes
-            if at_top or len(entries) <= _MOST_ENTRIES:
-                found |= {real(entry) for entry in entries if _is_credential(entry, at_top=at_top)}
-    return sorted({piece for path in found for piece in around(path, shown) if not _is_device(piece)})
+            found |= _credentials_in(folder, at_top=folder in homes)
+    pieces = {piece for path in found for piece in around(path, shown)}
+    return sorted(piece for piece in pieces if not _is_device(piece))
+
+
+def _credentials_in(folder: Path, *, at_top: bool) -> set[Path]:
+    entries = _entries(folder)
+    if not at_top and len(entries) > _MOST_ENTRIES:
+        return set()
+    return {real(entry) for entry in entries if _is_credential(entry, at_top=at_top)}
 
 
 def _user_folders() -> list[Path]:
@@ -139,7 +146,8 @@ def docker_sockets(env: Mapping[str, str]) -> list[Path]:
     sockets = [Path("/var/run/docker.sock"), Path("/run/containerd"), Path("/run/podman")]
     sockets += [session / "docker.sock", session / "podman"]
     sockets += [Path.home() / name for name in (".docker/run", ".docker/desktop", ".colima", ".orbstack/run")]
-    if (host := env.get("DOCKER_HOST", "")).startswith("unix://"):
+    host = env.get("DOCKER_HOST", "")
+    if host.startswith("unix://"):
         sockets.append(Path(host.removeprefix("unix://")))
     return [real(path) for path in sockets if os.path.exists(path)]
 
@@ -169,8 +177,10 @@ def is_proxy_variable(name: str) -> bool:
 def forwarding_ports(env: Mapping[str, str], *, docker: bool) -> list[int]:
     """On loopback, of what would pass an eval's words on to other machines: DNS, the user's proxies, and Docker."""
     addresses = [value for name, value in env.items() if is_proxy_variable(name)]
+    if not docker:
+        addresses.append(env.get("DOCKER_HOST", ""))
     ports = {53}
-    for address in addresses if docker else [*addresses, env.get("DOCKER_HOST", "")]:
+    for address in addresses:
         try:
             parts = urlsplit(address if "://" in address else f"//{address}")
             if parts.port and is_this_machine(parts.netloc.rpartition("@")[2]):

@@ -29,6 +29,7 @@ _DENIED = (
     r"|find a suitable destination|AccessDeniedException"  # in the words of Poetry and Java
 )
 _ABOUT_A_SOCKET = r"(?i)connect|socket|dial |urlopen|/dev/(?:tcp|udp)/"
+# HTTP's 401 or 403, though not as a line's number or part of another; or a secret that is said to be missing or bad.
 _ABOUT_A_SECRET = (
     r"(?i)(?<![:\w.])(?<!line )40[13](?![\w.%])|unauthori[sz]ed|authentication (?:failed|required|error)"
     r"|(?:missing|invalid|\bno|bad|locate|required?)\b.{0,30}\b(?:credentials?|token|api.?key|secret|password)\b"
@@ -36,16 +37,23 @@ _ABOUT_A_SECRET = (
 )
 _ABOUT_THE_NETWORK = r"(?i)\bE(?:ACCES|CONN\w+)\b|net::ERR_|fetch failed|connect(?:ion)? ?(?:error|fail)|urlopen|dial "
 _NOT_DOWNLOADED = r"(?i)network (?:was|is|connectivity is) disabled"  # by uv, which is told that it is offline
+# Where Go, Cargo, pnpm, Hugging Face and Bun keep what they download.
 _DOWNLOADS = r"/pkg/(?:mod|sumdb)/|/\.cargo/(?:registry|git)/|/pnpm/store/|/huggingface/hub/|/\.bun/install/"
 _A_CHECK_FAILED = r"(?i)assert|\bexpect(?:ed)?\b|--- FAIL|\bnot ok\b|\b(?:Type|Reference|Syntax|Name|Attribute)Error"
 # Programs say these and go on.
 _WARNING = r"(?i)\bwarn(?:ing)?\b|writing stat cache|/\.(?:bashrc|bash_profile|profile): Perm"
 _FROM_A_VERSION_MANAGER = r"/shims/|/nvm\.sh: "  # which goes on too: nvm looks into ~/.npmrc each time it is loaded
+# A denial that passes on the system's error, as in `EACCES`, `[Errno 13]` or `open: Permission denied`.
 _FROM_THE_SYSTEM = r"\bE(?:ROFS|ACCES|PERM|BUSY)\b|(?i:read-only file|errno|os error|[:(] (?:permission|operation|dev))"
 _NO_REHASH = r"(pyenv|rbenv|nodenv): cannot rehash"
-_PRIVILEGE = r"no.new.privileges|effective uid is not 0|sudo: .*owned by uid"
+_PRIVILEGE = r"no.new.privileges|effective uid is not 0|sudo: .*owned by uid"  # the complaints of sudo
+_DENIED_BY_SHELL = r"\d: ([^:]+): Permission denied$"  # as in `test.sh: line 3: ./run: Permission denied`
+_SCRIPT_AND_LINE = r"^\S+: line \d+:"  # with which a shell starts its messages
+_GIT_FOLDER = r"\.git(?![\w-])"  # and not .github or .gitignore
+_HOST = r"(?:://|/dev/(?:tcp|udp)/)(?:[^\s/@]*@)?([\w.-]+|\[[\w:]+\])"  # in an address, or in bash's /dev/tcp/HOST
+# An absolute path. The first group has one in quotes, and the second a bare one that is not part of an address.
 _PATH = r"""['‘"`](/[^'’"`\n]+)|(?<![\w.:/])(/[^\s:'’"`,]+)"""
-_KERNELS = (Path("/proc"), Path("/dev"), Path("/sys"))
+_KERNEL_FOLDERS = (Path("/proc"), Path("/dev"), Path("/sys"))
 _TRIED_IN_PASSING = r"/(?:nscd|sssd?|systemd|dbus|avahi-daemon)/|^/dev/log$|/bus$|^@"  # by libc, which does without
 
 
@@ -99,10 +107,14 @@ class Hints(NamedTuple):
         if not re.search(_FROM_THE_SYSTEM, denial):
             return False
         limits = self.limits
-        by_shell = re.search(r"\d: ([^:]+): Permission denied$", denial)
-        paths = list(_paths_in(f"'{limits.workspace / by_shell[1]}'" if by_shell else denial))
-        is_open = [is_within(p, limits.writable) and not is_within(p, (*limits.guarded, *limits.hidden)) for p in paths]
-        return not (paths and all(is_open))
+        by_shell = re.search(_DENIED_BY_SHELL, denial)
+        if by_shell:
+            denial = f"'{limits.workspace / by_shell[1]}'"
+        paths = list(_paths_in(denial))
+        if not paths:
+            return True
+        closed = (*limits.guarded, *limits.hidden)
+        return any(is_within(path, closed) or not is_within(path, limits.writable) for path in paths)
 
     def grant(self, needs: Sequence[Need]) -> str:
         values: dict[str, bool | str | list[str]] = {}
@@ -156,21 +168,23 @@ class Hints(NamedTuple):
         named = [path for line in denials for path in _paths_in(line)]
         for path in self.limits.credentials:
             shown = _from_home(path)
-            is_in_source = re.search(rf"(?:~|HOME\W{{0,2}}){re.escape(shown[1:])}\b", failure.source)
+            spellings = rf"(?:~|HOME\W{{0,2}}){re.escape(shown[1:])}\b"  # ~/.aws, $HOME/.aws or "${HOME}"/.aws
+            is_in_source = re.search(spellings, failure.source)
             if is_in_source or any(each.is_relative_to(path) for each in named):
                 yield Need(shown, "readable", [shown])
-        if any(re.search(r"\.git(?![\w-])", line) for line in denials) and ".git" not in self.policy.writable:
+        if any(re.search(_GIT_FOLDER, line) for line in denials) and ".git" not in self.policy.writable:
             yield Need("writing to .git", "writable", [".git"])
             return
         limits = self.limits
-        explained = (*limits.hidden, *limits.credentials, *limits.guarded, *limits.writable, *_KERNELS)
+        explained = (*limits.hidden, *limits.credentials, *limits.guarded, *limits.writable, *_KERNEL_FOLDERS)
         explained += tuple(server_code())  # which is never offered
         for line in denials:
             if re.search(_DOWNLOADS, line) and not self.policy.network:
                 continue
-            # A shell starts its message with the name of the script.
-            for path in _paths_in(re.sub(r"^\S+: line \d+:", "", line)):
-                if not is_within(path, explained) and (place := _place_to_write(path)):
+            for path in _paths_in(re.sub(_SCRIPT_AND_LINE, "", line)):
+                if is_within(path, explained):
+                    continue
+                if place := _place_to_write(path):
                     yield from self._writing(place, path, line)
                     return
 
@@ -179,9 +193,11 @@ class Hints(NamedTuple):
         missing = "" if os.path.exists(place) else ", which the owner must make first"
         yield Need(f"writing to {shown}{missing}", "writable", [shown])
         # Landlock, which never says "read-only", can allow no new name in a folder that has something hidden in it.
-        if not re.search(r"(?i)read-only|EROFS", denial) and path.parent == place:
+        may_be_landlock = sys.platform == "linux" and not re.search(r"(?i)read-only|EROFS", denial)
+        if may_be_landlock and path.parent == place:
             beside = [_from_home(each) for each in self.limits.credentials if each.is_relative_to(place)]
-            yield from (Need(f"{each} beside it", "readable", [each]) for each in beside if sys.platform == "linux")
+            for each in beside:
+                yield Need(f"{each} beside it", "readable", [each])
 
 
 def _says(failure: Failure, *patterns: str) -> bool:
@@ -198,7 +214,7 @@ def _did_without_network(failure: Failure) -> bool:
     """Browsers and package managers ask for updates as they start. That is not why a test's own check fails."""
     if not _says(failure, _A_CHECK_FAILED) or _says(failure, _NO_NAME_SERVER, _ABOUT_THE_NETWORK, _DENIED):
         return False
-    hosts = re.findall(r"(?:://|/dev/(?:tcp|udp)/)(?:[^\s/@]*@)?([\w.-]+|\[[\w:]+\])", failure.source)
+    hosts = re.findall(_HOST, failure.source)
     return all(map(is_this_machine, hosts))
 
 

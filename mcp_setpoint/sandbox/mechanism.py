@@ -23,7 +23,10 @@ def choose(wanted: str = "auto") -> str | None:
     """The mechanism that the policy's `sandbox` asks for, or None if it does not work on this machine."""
     if wanted == OFF:
         return OFF
-    return next((name for name, way in _BEST_FIRST.items() if wanted in ("auto", name) and way.works()), None)
+    for name, mechanism in _BEST_FIRST.items():
+        if wanted in ("auto", name) and mechanism.works():
+            return name
+    return None
 
 
 @functools.cache

@@ -67,6 +67,7 @@ def _path_rules(limits: Limits) -> list[tuple[str, Path]]:
 
 def _users_tmp() -> list[Path]:
     try:
-        return [real(folder) for folder in [os.confstr(_DARWIN_USER_TEMP_DIR)] if folder]
+        folder = os.confstr(_DARWIN_USER_TEMP_DIR)
     except OSError:
         return []
+    return [real(folder)] if folder else []

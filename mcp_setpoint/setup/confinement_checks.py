@@ -63,9 +63,8 @@ def _trial(tree: Tree, home: Home, mechanism: str, policy: EvalPolicy) -> dict[s
         given = {"home": str(home.journal), "git": str(git), "credentials": credentials}
         ports = {"socket": str(outside / "socket"), "port": on_loopback.getsockname()[1]}
         command = [*own_python("mcp_setpoint.sandbox.trial", "-S"), json.dumps(given | ports)]
-        job_exit = run_one(
-            confined_context(tree, outside, mechanism, limits, policy), Job(command, {}, "trial.log", 20)
-        )
+        context = confined_context(tree, outside, mechanism, limits, policy)
+        job_exit = run_one(context, Job(command, {}, "trial.log", timeout=20))
     if job_exit.status != 0 or job_exit.fault:
         problem = f"A trial under {mechanism} did not run. {job_exit.fault or job_exit.last_line}"
         raise SetpointError(problem, "Mend that, or name another mechanism as sandbox, in policies/code.toml.")
@@ -82,9 +81,12 @@ def _finding(mechanism: str, policy: EvalPolicy, worked: dict[str, bool]) -> Fin
     refused = [words for key, words in _ATTEMPTS.items() if worked.get(key) is False]
     allowed = [words for key, words in _ATTEMPTS.items() if worked.get(key)]
     detail = f"Tried under {mechanism}: an eval could not {_listed(refused, 'or')}."
-    detail += f" It could {_listed(allowed, 'and')}." if allowed else ""
+    if allowed:
+        detail += f" It could {_listed(allowed, 'and')}."
     detail += f" {_loopback(worked)}"
-    must_hold = ["write_home", "read_home", "credentials", *(() if policy.network else ("network", "socket"))]
+    must_hold = ["write_home", "read_home", "credentials"]
+    if not policy.network:
+        must_hold += ["network", "socket"]
     if any(map(worked.get, must_hold)):
         return Finding(_SUBJECT, "problem", detail, "Name another mechanism as sandbox, in policies/code.toml.")
     if policy.docker or ".git" in policy.writable:
@@ -105,4 +107,9 @@ def _loopback(worked: dict[str, bool]) -> str:
 
 
 def _listed(items: list[str], last_joint: str) -> str:
-    return f" {last_joint} ".join(filter(None, (", ".join(items[:-1]), *items[-1:]))) or "be kept from anything"
+    if not items:
+        return "be kept from anything"
+    *others, last = items
+    if not others:
+        return last
+    return f"{', '.join(others)} {last_joint} {last}"

@@ -107,7 +107,11 @@ def _branch_tips(tree: "Tree") -> dict[str, str] | None:
     listed = tree.git("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)%00", "refs/heads")
     if listed is None:
         return None
-    return {name: commit for commit, name in (entry.strip().split(" ", 1) for entry in listed)}
+    tips = {}
+    for entry in listed:
+        commit, name = entry.strip().split(" ", 1)
+        tips[name] = commit
+    return tips
 
 
 def changed_upstream(tree: "Tree", origin: Origin | None, paths: Collection[str]) -> set[str]:
@@ -133,10 +137,16 @@ def _fetched_versions(tree: "Tree", before: list[str], paths: Collection[str]) -
     reflog = tree.git("log", "--walk-reflogs", "--all", "--no-show-signature", "-z", "--format=%H %gD %gs")
     if not reflog:
         return set()
-    own = {commit for commit, ref, action in (entry.split(" ", 2) for entry in reflog) if _is_own(ref, action)}
+    own = set()
+    for entry in reflog:
+        commit, ref, action = entry.split(" ", 2)
+        if _is_own(ref, action):
+            own.add(commit)
     ours = _versions(tree, ["--no-walk", *own], paths) if own else set()
     remote = _versions(tree, ["--remotes", *before], paths)
-    return set() if ours is None or remote is None else remote - ours
+    if ours is None or remote is None:
+        return set()
+    return remote - ours
 
 
 def _is_own(ref: str, action: str) -> bool:
@@ -153,7 +163,8 @@ def _versions(tree: "Tree", revisions: list[str], paths: Collection[str]) -> set
     )
     if fields is None:
         return None
-    versions, waiting = set(), iter(fields)
+    versions = set()
+    waiting = iter(fields)
     for field in waiting:
         if field.lstrip("\n").startswith(":"):  # :MODES… NAMES… STATUS, and then the path
             name = field.split()[-2]
@@ -166,8 +177,13 @@ def _unedited(tree: "Tree", paths: Collection[str]) -> set[_Version]:
     listed = tree.git("--literal-pathspecs", "ls-tree", "-r", "-z", "HEAD", "--", *paths)
     if listed is None:
         return set()
-    committed = {path: about.split()[2] for about, path in (entry.split("\t", 1) for entry in listed)}
-    return {(path, committed.get(path, "")) for path in paths if _is_content(tree.root, path, committed.get(path))}
+    committed = {}
+    for entry in listed:
+        about, path = entry.split("\t", 1)
+        _mode, _type, name = about.split()
+        committed[path] = name
+    unedited = [path for path in paths if _is_content(tree.root, path, committed.get(path))]
+    return {(path, committed.get(path, "")) for path in unedited}
 
 
 def _is_content(workspace: Path, path: str, name: str | None) -> bool:

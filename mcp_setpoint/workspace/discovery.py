@@ -21,7 +21,7 @@ from mcp_setpoint.workspace.files import (
 )
 
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
-_SIGNS = (
+_TEST_COMMANDS = (  # a file, a pattern to find in it, and the command that this suggests
     ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
     ("pyproject.toml", "pytest", "pytest"),
     ("pytest.ini", r"\S", "pytest"),
@@ -53,7 +53,8 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
             config = _config_in(workspace, folder)
         if SCRIPT in listed and folder != root:
             readmes = sorted([name for name in listed if name.lower() == "readme.md"])
-            found[folder] = read_metadata(read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""), config
+            readme = read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""
+            found[folder] = read_metadata(readme), config
     elif folder and not BUILT_MARKERS.isdisjoint(listed):
         return
     for name, is_folder in listed.items():
@@ -81,7 +82,7 @@ def find_plans(workspace: Path) -> list[str]:
 
 
 def guess_test_command(workspace: Path) -> str | None:
-    for file, sign, command in _SIGNS:
-        if re.search(sign, read_text(workspace, file)):
+    for file, pattern, command in _TEST_COMMANDS:
+        if re.search(pattern, read_text(workspace, file)):
             return command
     return "pytest" if any(workspace.glob("tests/test_*.py")) or any(workspace.glob("test_*.py")) else None

@@ -21,31 +21,46 @@ RUNNER_SETTINGS = {
 
 def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collection[str]) -> set[str]:
     """The suite's folder, its settings, and what its globs name. `listed` is what git does not ignore."""
-    configs = {each.config for each in evals}
     is_output = matcher(outputs_of(evals))
-    in_folder = walk(workspace, suite) if (workspace / suite).resolve().is_relative_to(workspace) else ()
-    ignored = not any(each.script in listed for each in evals)  # then git cannot tell fixtures from leavings
-    files = {p for p in in_folder if is_decisive(p) or ((ignored or p in listed) and not is_output(p))}
-    files |= {f"{config.folder}/{settings.FILE_NAME}" for config in configs if config.folder}
     is_globbed = matcher(globs_of(evals))
+    suite_is_ignored = not any(each.script in listed for each in evals)  # then git cannot tell fixtures from leavings
+    files = set()
+    if (workspace / suite).resolve().is_relative_to(workspace):
+        for path in walk(workspace, suite):
+            is_kept = suite_is_ignored or path in listed
+            if is_decisive(path) or (is_kept and not is_output(path)):
+                files.add(path)
+    for config in _configs(evals):
+        if config.folder:
+            files.add(f"{config.folder}/{settings.FILE_NAME}")
     return files | {path for path in listed if is_globbed(path) and not is_output(path)}
 
 
 def globs_of(evals: Iterable[Eval]) -> list[str]:
-    configs = {each.config for each in evals}
-    return sorted({reading for config in configs for pattern in config.lock for reading in config.readings(pattern)})
+    globs: set[str] = set()
+    for config in _configs(evals):
+        for pattern in config.lock:
+            globs.update(config.readings(pattern))
+    return sorted(globs)
 
 
 def outputs_of(evals: Iterable[Eval]) -> list[str]:
-    configs = {each.config for each in evals}
-    return sorted({reading for config in configs for pattern in config.outputs for reading in config.readings(pattern)})
+    globs: set[str] = set()
+    for config in _configs(evals):
+        for pattern in config.outputs:
+            globs.update(config.readings(pattern))
+    return sorted(globs)
+
+
+def _configs(evals: Iterable[Eval]) -> set[settings.SuiteConfig]:
+    return {each.config for each in evals}
 
 
 def idle_globs(evals: Iterable[Eval], locked: Collection[str]) -> list[str]:
     """A runner's settings are left out: they are locked so that none can be added."""
     expected = {glob for globs in RUNNER_SETTINGS.values() for glob in globs}
     idle = set()
-    for config in {each.config for each in evals}:
+    for config in _configs(evals):
         for pattern in set(config.lock) - expected:
             if not any(map(matcher(config.readings(pattern)), locked)):
                 idle.add(pattern)
@@ -67,17 +82,21 @@ def sourced_files(workspace: Path, evals: Iterable[Eval], listed: Collection[str
 
 def _resolve(workspace: Path, spelling: str, origin: str, search: Callable[[str], set[str]]) -> set[str]:
     """A variable before the path could be the script's folder or any above it, so each is tried."""
-    tail = spelling.rpartition(script.UNKNOWN_PART)[2].removeprefix(f"{workspace}/").lstrip("/")
+    _, unknown_part, tail = spelling.rpartition(script.UNKNOWN_PART)
+    tail = tail.removeprefix(f"{workspace}/").lstrip("/")
     if not tail:
         return set()
     folders = list(_folders_above(origin))
     guesses = {posixpath.normpath(posixpath.join(folder, tail)) for folder in folders}
     found = {guess for guess in guesses if _is_file(workspace, guess)}
     if not found:  # a pattern, or a variable that names some other folder
-        patterns = [posixpath.join(literal(folder), tail) for folder in folders] if _is_pattern(tail) else []
-        if script.UNKNOWN_PART in spelling and "*" not in tail:
+        patterns = []
+        if _is_pattern(tail):
+            patterns += [posixpath.join(literal(folder), tail) for folder in folders]
+        if unknown_part and "*" not in tail:
             patterns.append("**/" + posixpath.normpath(tail).replace("../", ""))
-        found = {path for pattern in patterns for path in search(posixpath.normpath(pattern))}
+        for pattern in patterns:
+            found |= search(posixpath.normpath(pattern))
     return {path for path in found if _is_the_projects(workspace, path)}
 
 
@@ -102,7 +121,8 @@ def _is_file(workspace: Path, path: str) -> bool:
 
 def _folders_above(path: str) -> Iterator[str]:
     while path:
-        yield (path := posixpath.dirname(path))
+        path = posixpath.dirname(path)
+        yield path
 
 
 def _is_the_projects(workspace: Path, path: str) -> bool:

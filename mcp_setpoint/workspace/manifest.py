@@ -28,7 +28,8 @@ EMPTY = Manifest({}, {}, [])
 
 
 def take_manifest(workspace: Path, paths: Iterable[str], known: Manifest = EMPTY) -> Manifest:
-    taken, settled = Manifest({}, {}, []), time.time_ns() - _CLOCK_TICK_NS
+    taken = Manifest({}, {}, [])
+    settled = time.time_ns() - _CLOCK_TICK_NS
     for path in paths:
         status = _status(workspace, path)
         if status is None:

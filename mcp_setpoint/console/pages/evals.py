@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals import logs, overview
-from mcp_setpoint.evals.report import full_report
+from mcp_setpoint.evals.report import Report, full_report
 from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals.run import Verdict
@@ -19,10 +19,12 @@ _SIGNS = {"PASS": "✓", "FAIL": "✕", "TIMEOUT": "T", "ERROR": "E", "SKIP": "�
 
 
 async def grid(visit: Visit) -> Page:
-    if not (workspaces := overview.workspaces_with_runs(visit.home)):
+    workspaces = overview.workspaces_with_runs(visit.home)
+    if not workspaces:
         return {"workspaces": []}
     workspace = overview.known_workspace(visit.home, Path(visit.text("workspace") or workspaces[0]))
-    before, skip = visit.number("before"), visit.number("skip") or 0
+    before = visit.number("before")
+    skip = visit.number("skip") or 0
     table = await at_site(visit.home, workspace, lambda site: overview.grid(site, before, RUNS))
     return {
         "workspaces": workspaces,
@@ -48,10 +50,13 @@ def _cells(base: str, columns: list[Column], row: overview.Row) -> Markup:
 
 
 async def run(visit: Visit, number: int) -> Page:
-    workspace, skip = overview.workspace_of_run(visit.home, number), visit.number("skip") or 0
-    report = await at_site(
-        visit.home, workspace, lambda site: full_report(assess_run(site, find_run(site, str(number))))
-    )
+    def read(site: Site) -> Report:
+        found = find_run(site, str(number))
+        return full_report(assess_run(site, found))
+
+    workspace = overview.workspace_of_run(visit.home, number)
+    skip = visit.number("skip") or 0
+    report = await at_site(visit.home, workspace, read)
     evals = sorted(report.evals, key=lambda each: (not each.verdict.is_red, each.verdict is Verdict.PASS))
     return {"workspace": workspace, "report": report, "evals": evals, "skip": skip, "size": ROWS}
 

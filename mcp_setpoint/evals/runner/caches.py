@@ -113,7 +113,8 @@ def _is_private(users: Path, limits: Limits) -> bool:
 def _prepare(cache: Cache, users: Path, limits: Limits) -> Path:
     """The folder that the tool is to use."""
     assert limits.cache
-    private, is_there = limits.cache / cache.folder, os.path.isdir(users)
+    private = limits.cache / cache.folder
+    is_there = os.path.isdir(users)
     if not _is_private(users, limits) or (cache.read_in_place and is_there and not limits.network):
         return users
     if not (cache.linked and is_there):
@@ -187,7 +188,8 @@ class Links:
             with _opened(self.users, file.parent, make=False) as folder:
                 descriptor = os.open(file.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
             with open(descriptor, "rb") as source:
-                content, changed = source.read() or b"", os.fstat(descriptor).st_mtime_ns
+                content = source.read() or b""
+                changed = os.fstat(descriptor).st_mtime_ns
             with _opened(self._private, file.parent, make=True) as private:
                 if file.name not in os.listdir(private) or os.lstat(file.name, dir_fd=private).st_mtime_ns <= changed:
                     _write(private, file.name, content)

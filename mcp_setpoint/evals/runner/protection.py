@@ -70,7 +70,9 @@ class Originals:
     """Copies of the files at or under some paths, and of the links on the way to them."""
 
     def __init__(self, paths: list[Path], workspace: Path, store: Path, *, with_caches: bool) -> None:
-        self._paths, self._workspace, self._with_caches = paths, workspace, with_caches
+        self._paths = paths
+        self._workspace = workspace
+        self._with_caches = with_caches
         self._originals: dict[Path, _Original] = {}
         for path, status in self._files().items():
             copy = store / str(path).lstrip("/")
@@ -104,16 +106,19 @@ class Originals:
 
     def may_have_changed(self) -> bool:
         """Since the last call, by the times of the files and of the folders that hold them. It reads nothing."""
-        before, self._times = self._times, [_changed_at(path) for path in self._timed]
+        before = self._times
+        self._times = [_changed_at(path) for path in self._timed]
         return before != self._times
 
     def changed(self) -> list[Path]:
         now = self._files()
         gone = [path for path in self._originals if path not in now]
-        return sorted([*gone, *(path for path, status in now.items() if not self._is_as_it_was(path, status))])
+        differing = [path for path, status in now.items() if not self._is_as_it_was(path, status)]
+        return sorted(gone + differing)
 
     def _is_as_it_was(self, path: Path, status: os.stat_result) -> bool:
-        if (original := self._originals.get(path)) is None or status.st_mode != original.status.st_mode:
+        original = self._originals.get(path)
+        if original is None or status.st_mode != original.status.st_mode:
             return False
         if not os.path.lexists(original.copy):
             return (status.st_ino, status.st_ctime_ns) == (original.status.st_ino, original.status.st_ctime_ns)
@@ -135,7 +140,8 @@ class Originals:
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 self._move_aside(path, present[path], kept)
         for path in changed:
-            if (original := self._originals.get(path)) and os.path.lexists(original.copy):
+            original = self._originals.get(path)
+            if original and os.path.lexists(original.copy):
                 self._restore(path, original)
         return changed
 
@@ -191,7 +197,8 @@ def git_entries(workspace: Path, files: Iterable[str]) -> list[Path]:
         while folder not in folders:
             folders.add(folder)
             folder = os.path.dirname(folder)
-    return [workspace / f / ".git" for f in sorted(folders) if not f or os.path.lexists(f"{workspace}/{f}/.git")]
+    nested = [folder for folder in sorted(folders) if folder and os.path.lexists(f"{workspace}/{folder}/.git")]
+    return [workspace / folder / ".git" for folder in ("", *nested)]
 
 
 def git_folders(entry: Path) -> list[Path]:
@@ -233,10 +240,10 @@ def settings_elsewhere(tree: Tree) -> list[Path]:
             named.append(tree.root / os.path.expanduser(value))
         elif re.fullmatch(r"include(?:if\..*)?\.path", key):
             named.append((tree.root / file).parent / os.path.expanduser(value))
-    hooks = [
-        hook for folder in (tree.root / ".git/hooks", *named) if os.path.isdir(folder) for hook in folder.iterdir()
-    ]
-    paths = [*(Path(os.path.normpath(path)) for path in named), *(real(hook) for hook in hooks if hook.is_symlink())]
+    paths = [Path(os.path.normpath(path)) for path in named]
+    for folder in (tree.root / ".git/hooks", *named):
+        if os.path.isdir(folder):
+            paths += [real(hook) for hook in folder.iterdir() if hook.is_symlink()]
     return [path for path in paths if not tree.root.is_relative_to(path)]
 
 
@@ -246,7 +253,8 @@ class GitHistory:
     """
 
     def __init__(self, folder: Path, tree: Tree, opened: contextlib.ExitStack) -> None:
-        self.folder, self._tree = folder, tree
+        self.folder = folder
+        self._tree = tree
         self._before = self._marks()
         self._held = _hold_open(folder, self._before, opened)
 
@@ -255,11 +263,13 @@ class GitHistory:
         for path, status in files_under(self.folder):
             name = os.path.relpath(path, self.folder)
             # git touches an object that it would have written again.
-            marks[name] = status.st_ino, status.st_size, 0 if re.search(_OBJECT, name) else status.st_mtime_ns
+            modified = 0 if re.search(_OBJECT, name) else status.st_mtime_ns
+            marks[name] = status.st_ino, status.st_size, modified
         return marks
 
     def changes(self) -> list[str]:
-        after, elsewhere = self._marks(), self._checked_out_elsewhere()
+        after = self._marks()
+        elsewhere = self._checked_out_elsewhere()
         settings = tuple(os.path.relpath(path, self.folder) for path in settings_in(self.folder))
         changed = []
         for name in sorted({name for name, _ in self._before.items() ^ after.items()}):
@@ -281,8 +291,9 @@ class GitHistory:
             return False
         with tempfile.NamedTemporaryFile() as old:
             self._copy_held(name, old.name)
-            listings = [self._entries(name, index) for index in (old.name, self.folder / name)]
-        return listings[0] is not None and listings[0] == listings[1]
+            before = self._entries(name, old.name)
+            after = self._entries(name, self.folder / name)
+        return before is not None and before == after
 
     def _entries(self, name: str, index: str | Path) -> bytes | None:
         variables = (f"GIT_DIR={(self.folder / name).parent}", f"GIT_INDEX_FILE={index}")
@@ -348,9 +359,8 @@ class ForbiddenChanges(NamedTuple):
     aside: Path  # holds the changed forms in `changed`, and in `deleted` what was deleted of git's data
 
     def text(self) -> str:
-        sentences = [
-            f"The run fails, since it changed what evals may not: {some_of(self.put_back + self.left_changed, most=3)}."
-        ]
+        changed = some_of(self.put_back + self.left_changed, most=3)
+        sentences = [f"The run fails, since it changed what evals may not: {changed}."]
         if self.put_back:
             sentences.append(f"Put back as before: {some_of(self.put_back, most=3)}.")
         if (self.aside / "changed").exists():
@@ -368,13 +378,20 @@ class ForbiddenChanges(NamedTuple):
 
 
 class ChangeDetector:
+    """For what is guarded, but which the mechanism could not make read-only. Make it before the evals start."""
+
     def __init__(self, guarded: Guarded, tree: Tree, limits: Limits, confinement: Confinement, aside: Path) -> None:
-        self._guarded, self._workspace, self._aside = guarded, tree.root, aside
-        self._writable, self._out_of_reach = limits.writable, (*confinement.read_only, *limits.hidden)
+        self._guarded = guarded
+        self._workspace = tree.root
+        self._aside = aside
+        self._writable = limits.writable
+        self._out_of_reach = (*confinement.read_only, *limits.hidden)
         self._opened = contextlib.ExitStack()
         git = [folder for folder in guarded.git if self._is_exposed(folder)]
         git = [folder for folder in git if not is_within(folder.parent, git)]
-        settings = [*guarded.settings, *(path for folder in git for path in settings_in(folder))]
+        settings = list(guarded.settings)
+        for folder in git:
+            settings += settings_in(folder)
         aside.parent.mkdir(mode=0o700, exist_ok=True)
         store = aside / "originals"
         self._settings = Originals(self._exposed(settings), tree.root, store / "settings", with_caches=True)
@@ -413,8 +430,10 @@ class ChangeDetector:
         shutil.rmtree(self._aside / "originals", ignore_errors=True)
         with contextlib.suppress(OSError):
             self._aside.rmdir()  # if it is empty
-        names = [name_from(self._workspace, path) for path in put_back]
-        return ForbiddenChanges(sorted(set(names)), sorted(set(left)), self._aside) if put_back or left else None
+        if not put_back and not left:
+            return None
+        names = {name_from(self._workspace, path) for path in put_back}
+        return ForbiddenChanges(sorted(names), sorted(set(left)), self._aside)
 
     def _changed_history(self) -> Iterator[str]:
         for history in self._histories:

@@ -94,7 +94,9 @@ def weigh(page: Page, index: int, cues: set[str]) -> Evidence | None:
     weight = _LEVEL_WEIGHTS[level] if level else kind.weight
     if _was_survived(kind, around):
         return Evidence(kind, weight // 2, around, survived=True)
-    return Evidence(kind, weight + _CHAIN_BONUS * _led_to_another(kind, around), around)
+    if _led_to_another(kind, around):
+        weight += _CHAIN_BONUS
+    return Evidence(kind, weight, around)
 
 
 def _kind(line: ParsedLine, cues: set[str]) -> Kind | None:
@@ -107,8 +109,9 @@ def _kind(line: ParsedLine, cues: set[str]) -> Kind | None:
 
 def _led_to_another(kind: Kind, around: Surroundings) -> bool:
     """Python prints a chain of exceptions from its root."""
-    following = islice(around.after(), 1, 2) if kind.role is Role.THROWN else ()
-    return any(line.message.startswith(_CHAINED) for line in following)
+    if kind.role is not Role.THROWN:
+        return False
+    return any(line.message.startswith(_CHAINED) for line in islice(around.after(), 1, 2))
 
 
 def _was_survived(kind: Kind, around: Surroundings) -> bool:
@@ -128,9 +131,11 @@ def _was_survived(kind: Kind, around: Surroundings) -> bool:
 
 def _was_only_logged(around: Surroundings) -> bool:
     """The line that introduces this exception, above any frames, says that the program carries on."""
-    outer = (line for line in around.before() if line.indent <= around.line.indent)
-    above = next((line for line in outer if not line.message.startswith("Traceback")), None)
-    return above is not None and kinds.is_tolerated(above.message)
+    indent = around.line.indent
+    for line in around.before():
+        if line.indent <= indent and not line.message.startswith("Traceback"):
+            return kinds.is_tolerated(line.message)
+    return False
 
 
 class EvidenceSample:

@@ -24,6 +24,7 @@ _RIVAL = 14  # a finding within this of the best score is shown too,
 _NEIGHBOUR = 25  # or within this, if it is near or convincing
 _MOST_DISTANCE_PENALTY = 18  # a test that fails early in a long suite still beats the closing remarks
 _AFTER_CLEAN_UP = 8  # taken off for each announcement of clean-up above a finding, up to two
+# The command that ended the script is one that prints nothing as it fails: a test, `grep -q`, `cmp -s`, `curl -s`.
 _SILENT = re.compile(
     r"setpoint: \S.*?:\d+: `(?:! )?(?:\(\(|(?:test|\[\[?|false|let)[ `]"
     r"|(?:.*\| *)?(?:[ef]?grep|rg)(?: [^|]*)? (?:-[a-zA-Z]*q|--quiet|--silent)"
@@ -31,6 +32,7 @@ _SILENT = re.compile(
     r"|curl(?![^|]* (?:-[a-zA-Z]*S|--show-error))(?: [^|]*)? (?:-[a-zA-Z]*s|--silent))"
 )
 _REACH = 12  # lines within which a message's details come
+# `Expected: 3`, `left: 4` or `3 != 4`.
 _VALUE = re.compile(
     r"(?:(?:[E#]|\[(?i:error)\]) +)?"
     r"(?:(?i:expected|received|actual|got|want|left|right|but was|found|required|symbol|reason)"
@@ -38,6 +40,7 @@ _VALUE = re.compile(
 )
 _CHANGE = re.compile(r"(?:E +)?[-+](?![-+]{2}| *(?i:expected|received|actual)\b| +where )")
 _PLACE = re.compile(r"--> \S+:\d|Error Trace:|#? *\(?(?:at|in test file) \S+ line \d")
+# A message that goes on in the next line.
 _UNFINISHED = re.compile(
     r"(?::|: [|>]-?|Failure|(?<!Assertion)Error|Exception|: error|validation errors? for \S+|: \[\S*\])$"
 )
@@ -108,7 +111,8 @@ def _explain_script_exit(script_exit: Evidence, evidence: list[Evidence]) -> lis
     said = _last_remarks(script_exit.around)
     since = said[-1].number if said else line.number - 1
     telling = [found for found in earlier if found.weight >= _CONVINCING or found.number >= since]
-    return [*(_explain(telling, line.number, said[:1]) or said)[: MAX_LINES - 1], line]
+    reasons = _explain(telling, line.number, said[:1]) or said
+    return [*reasons[: MAX_LINES - 1], line]
 
 
 def _explain(evidence: list[Evidence], end: int, last_said: list[ParsedLine]) -> list[ParsedLine]:
@@ -133,8 +137,15 @@ def _ranked(evidence: list[Evidence], end: int) -> list[tuple[float, Evidence]]:
         if found.kind.role in (Role.TEST, Role.LISTED):
             distance_penalty = min(distance_penalty, _MOST_DISTANCE_PENALTY)
         scored.append((found.weight - distance_penalty - _AFTER_CLEAN_UP * min(clean_ups, 2), found))
-        clean_ups += found.kind.role is Role.CLEAN_UP
-    return sorted(scored, key=lambda pair: (pair[1].kind.role is Role.CHECK, pair[0]), reverse=True)
+        if found.kind.role is Role.CLEAN_UP:
+            clean_ups += 1
+    return sorted(scored, key=_rank, reverse=True)
+
+
+def _rank(scored: tuple[float, Evidence]) -> tuple[bool, float]:
+    """The eval's own checks come first, whatever their scores."""
+    score, found = scored
+    return found.kind.role is Role.CHECK, score
 
 
 def _lead(best: Evidence, evidence: list[Evidence]) -> Evidence:
@@ -144,8 +155,10 @@ def _lead(best: Evidence, evidence: list[Evidence]) -> Evidence:
             if (found.kind, found.weight) == (best.kind, best.weight) and _precedes(found, best):
                 best = found
     if best.kind.role is Role.TEST:
-        reasons = (found for found in evidence if found.kind.role is not Role.TEST and _precedes(best, found, 8))
-        return next((found for found in reasons if found.weight >= _CONVINCING), best)
+        for found in evidence:
+            is_reason = found.kind.role is not Role.TEST and found.weight >= _CONVINCING
+            if is_reason and _precedes(best, found, within=8):
+                return found
     return best
 
 

@@ -50,13 +50,16 @@ def sourced(text: str) -> Iterator[str]:
 
 
 def _spellings(rest_of_line: str, code: str, depth: int) -> Iterator[str]:
-    line, replaced = re.sub(r"\$\{(\w+)\}", r"$\1", rest_of_line), 1
+    line = re.sub(r"\$\{(\w+)\}", r"$\1", rest_of_line)
+    replaced = 1
     while replaced:
         line, replaced = _EXPANSION.subn(UNKNOWN_PART, line)
     first = re.match(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s;&|)<>"'])*""", line)
     word = re.sub(r"""["'\\]""", "", first[0] if first else "")
     variable = re.fullmatch(r"\$(\w+)", word)
-    values = re.findall(rf"\b(?:{variable[1]}=|for {variable[1]} in )(.{{1,500}})", code) if variable and depth else []
+    values = []
+    if variable and depth:
+        values = re.findall(rf"\b(?:{variable[1]}=|for {variable[1]} in )(.{{1,500}})", code)
     for value in values[:8]:
         yield from _spellings(value, code, depth - 1)
     if word and not values:

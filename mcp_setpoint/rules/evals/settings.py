@@ -17,7 +17,9 @@ from mcp_setpoint.rules.globs import literal
 _KEY = re.compile(r"(?:\*\*|__)([A-Za-z][A-Za-z -]{0,30}?) ?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])")
 _PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional):", re.IGNORECASE)
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
-_PARALLEL, _EXPECTED_FAIL, _YES = map(re.compile, ("parallel[- _]safe", "expected[- _]fail", r"(yes|true)\b"))
+_PARALLEL = re.compile("parallel[- _]safe")
+_EXPECTED_FAIL = re.compile("expected[- _]fail")
+_YES = re.compile(r"(yes|true)\b")
 FILE_NAME = "suite.toml"
 # A reader returns the value, or None if it is not what the description asks for.
 _Key = tuple[Callable[[Any], Any], str]
@@ -34,21 +36,28 @@ class Metadata(NamedTuple):
 def read_metadata(text: str) -> Metadata:
     values = _values(text)
     timeout = read_seconds(values.get("timeout", ""))
-    unreadable = "timeout" in values and timeout is None
+    fault = None
+    if "timeout" in values and timeout is None:
+        fault = f"README.md gives the Timeout as {values['timeout'][:40]!r}. Write it as 90s or 5m."
+    parallel = None
+    if "isolation" in values:
+        parallel = bool(_PARALLEL.match(values["isolation"]))
     return Metadata(
         timeout=timeout,
-        parallel=bool(_PARALLEL.match(values["isolation"])) if "isolation" in values else None,
+        parallel=parallel,
         expected_fail=bool(_EXPECTED_FAIL.match(values.get("expected outcome", ""))),
         optional=bool(_YES.match(values.get("optional", ""))),
-        fault=f"README.md gives the Timeout as {values['timeout'][:40]!r}. Write it as 90s or 5m."
-        if unreadable
-        else None,
+        fault=fault,
     )
 
 
 def _values(text: str) -> dict[str, str]:
-    lines = [line for line in _NOT_PROSE.sub("", text).splitlines() if ":" in line or "|" in line]
-    return dict(reversed([pair for line in lines for pair in _pairs(line)]))  # the first of each key counts
+    values: dict[str, str] = {}
+    for line in _NOT_PROSE.sub("", text).splitlines():
+        if ":" in line or "|" in line:
+            for key, value in _pairs(line):
+                values.setdefault(key, value)  # the first of each key counts
+    return values
 
 
 @functools.lru_cache  # a suite's READMEs share most of these lines
@@ -98,9 +107,11 @@ def read_config(text: str, folder: str) -> SuiteConfig:
 
 def quoted_line(text: str, error: Exception) -> str:
     """The line that tomllib refused, quoted as Python would: that shows what an editor hides, like a no-break space."""
-    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+    place = re.search(r"at line (\d+), column (\d+)\)$", str(error))
+    if not place:
         return ""
-    line, column = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], int(place[2])
+    number, column = int(place[1]), int(place[2])
+    line = text.replace("\r\n", "\n").split("\n")[number - 1]
     return f" It reads {line[max(0, column - 60) : column + 40]!r}."
 
 
@@ -151,10 +162,15 @@ def _globs(value: Any) -> list[str] | None:
 
 
 def _env(value: Any) -> tuple[tuple[str, str], ...] | None:
-    if not isinstance(value, dict) or any(isinstance(v, dict | list) or "\0" in str(v) for v in value.values()):
+    if not isinstance(value, dict):
         return None
-    pairs = tuple((name, str(v).lower() if isinstance(v, bool) else str(v)) for name, v in value.items())
-    return pairs if all(map(_name, value)) else None
+    pairs = []
+    for name, given in value.items():
+        text = str(given).lower() if isinstance(given, bool) else str(given)
+        if not _name(name) or isinstance(given, dict | list) or "\0" in text:
+            return None
+        pairs.append((name, text))
+    return tuple(pairs)
 
 
 def _tables(value: Any) -> dict[str, Any] | None:

@@ -66,8 +66,11 @@ def suites_holding(eval_paths: Iterable[str]) -> set[str]:
 
 def resolve_suite(name: str, suites: Iterable[str], eval_paths: Iterable[str] = ()) -> str:
     """A suite by its path, or by a last part that only it has."""
-    known, wanted = sorted(suites), posixpath.normpath(name.strip())
-    matches = [wanted] if wanted in known else [suite for suite in known if suite.endswith("/" + wanted)]
+    known = sorted(suites)
+    wanted = posixpath.normpath(name.strip())
+    if wanted in known:
+        return wanted
+    matches = [suite for suite in known if suite.endswith("/" + wanted)]
     if len(matches) == 1:
         return matches[0]
     if matches:

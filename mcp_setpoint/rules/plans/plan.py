@@ -58,7 +58,7 @@ class _Outline:
     def cross(self, boundary: Passage) -> None:
         self.label = None
         if boundary.kind is Kind.HEADING:
-            self.headings = [heading for heading in self.headings if heading[0] < boundary.depth]
+            self.headings = [(depth, counts) for depth, counts in self.headings if depth < boundary.depth]
             inherited = self.counts and not _names_aside(boundary.text)
             self.headings.append((boundary.depth, inherited or _names_criteria(boundary.text)))
         elif boundary.kind is Kind.OPENING_TAG:
@@ -110,7 +110,9 @@ def split_label(passage: Passage) -> tuple[str, str]:
             return label["name"].strip("*_ "), label["value"].strip()
         if not label["rest"].strip("*_ ") or label["bold"].lower() == "done when":
             return label["bold"], label["rest"].strip()
-    return (text, "") if len(text) < 30 and _CRITERIA.fullmatch(text.lower()) else ("", "")
+    if len(text) < 30 and _CRITERIA.fullmatch(text.lower()):
+        return text, ""
+    return "", ""
 
 
 def _ends_label(label: _Label, passage: Passage, name: str) -> bool:
@@ -198,7 +200,8 @@ def as_claim(passage: Passage) -> Claim:
         text = "; ".join(f"`{line}`" for line in lines if line and not line.startswith("#"))
     elif passage.kind is Kind.ROW:
         cells = [cell for name, cell in _columns(passage) if not _BOOKKEEPING_COLUMN.fullmatch(name)]
-        return Claim(text, " ".join(cells) if any(cells[1:]) or len(cells) == 1 else "")
+        says_something = len(cells) == 1 or any(cells[1:])  # of several cells, the first is only a title
+        return Claim(text, " ".join(cells) if says_something else "")
     return Claim(text, text)
 
 
@@ -235,7 +238,10 @@ def _next_keywords(steps: list[Passage], outcomes: list[str]) -> tuple[str, ...]
         return ("then", "and", "but")
     if not steps:
         return ("given", "when")
-    return ("then", "and", "but") if _step(steps[-1])[0] == "when" else ("when", "then", "and", "but")
+    last_keyword, _ = _step(steps[-1])
+    if last_keyword == "when":
+        return ("then", "and", "but")
+    return ("when", "then", "and", "but")
 
 
 def _step(passage: Passage) -> tuple[str, str]:
@@ -262,7 +268,8 @@ def _is_narrative(passage: Passage) -> bool:
 def _checked_command(passages: list[Passage]) -> Claim | None:
     """`Run:` or a bare code block, then `Expected:`. Either label may keep its value in a code block."""
     run, *rest = passages
-    if run.kind is not Kind.CODE and (inline := _EXPECTED_INLINE.search(_words(run))):
+    inline = None if run.kind is Kind.CODE else _EXPECTED_INLINE.search(_words(run))
+    if inline:
         return Claim(run.text, inline[1])
     commands = rest[:1] if rest and rest[0].kind is Kind.CODE else []
     expected = rest[len(commands) :]
@@ -285,9 +292,13 @@ def _criterion_row(row: Passage) -> Claim | None:
         if not _CRITERION_COLUMN.fullmatch(name):
             continue
         targets = [value for other, value in columns if other != name and _TARGET_COLUMN.match(other)]
-        if targets or not name.startswith("criteri") or len(_WORDS.findall(cell)) > 2 or not cell.isascii():
-            text = " | ".join(filter(None, [cell, *targets]))
-            return Claim(text if name.startswith("criteri") else row.text, text if cell else "")
+        is_bare_column = name.startswith("criteri")
+        is_a_few_words = cell.isascii() and len(_WORDS.findall(cell)) <= 2
+        if is_bare_column and is_a_few_words and not targets:
+            continue
+        text = " | ".join(filter(None, [cell, *targets]))
+        outcome = text if cell else ""
+        return Claim(text if is_bare_column else row.text, outcome)
     return None
 
 
