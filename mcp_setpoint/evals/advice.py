@@ -46,17 +46,6 @@ def why_not_done(assessment: Assessment) -> Iterator[str]:
             yield _REASONS[obstacle.why].format(names=names, suite=assessment.adopted)
 
 
-def _ran_any_adopted(assessment: Assessment) -> bool:
-    return any(is_under(result.path, assessment.adopted or "") for result in assessment.results)
-
-
-def _names_for(obstacle: Obstacle, assessment: Assessment) -> list[str]:
-    if obstacle.why is Why.CHANGED:
-        return [f"{change.path} ({change.what})" for change in assessment.changes]
-    known = assessment.run.terms.evals if assessment.run else {}
-    return [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in obstacle.names]
-
-
 def next_step(assessment: Assessment) -> str:
     run = assessment.run
     if run and run.state is State.RUNNING:
@@ -74,18 +63,15 @@ def next_step(assessment: Assessment) -> str:
     return _when_green(assessment)
 
 
-def _when_green(assessment: Assessment) -> str:
-    if assessment.obstacles:
-        return _STEPS.get(assessment.obstacles[0].why, _STEPS[Why.SUBSET])
-    if assessment.adopted and assessment.flakes:
-        return "The setpoint is met. Tell the user, and name the flaky evals."
-    if assessment.adopted:
-        return "The setpoint is met. Tell the user."
-    if assessment.stale:
-        return _STEPS[Why.STALE]
-    if assessment.run:
-        return "Green. No suite is adopted, so this does not say that a task is done."
-    return "All of these passed."
+def _ran_any_adopted(assessment: Assessment) -> bool:
+    return any(is_under(result.path, assessment.adopted or "") for result in assessment.results)
+
+
+def _names_for(obstacle: Obstacle, assessment: Assessment) -> list[str]:
+    if obstacle.why is Why.CHANGED:
+        return [f"{change.path} ({change.what})" for change in assessment.changes]
+    known = assessment.run.terms.evals if assessment.run else {}
+    return [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in obstacle.names]
 
 
 def _when_changed(assessment: Assessment) -> str:
@@ -108,3 +94,17 @@ def _when_red(assessment: Assessment) -> str:
     if assessment.trend in WARNINGS:
         return WARNINGS[assessment.trend]
     return "Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more."
+
+
+def _when_green(assessment: Assessment) -> str:
+    if assessment.obstacles:
+        return _STEPS.get(assessment.obstacles[0].why, _STEPS[Why.SUBSET])
+    if assessment.adopted and assessment.flakes:
+        return "The setpoint is met. Tell the user, and name the flaky evals."
+    if assessment.adopted:
+        return "The setpoint is met. Tell the user."
+    if assessment.stale:
+        return _STEPS[Why.STALE]
+    if assessment.run:
+        return "Green. No suite is adopted, so this does not say that a task is done."
+    return "All of these passed."

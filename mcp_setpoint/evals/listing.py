@@ -1,6 +1,5 @@
 """The evals of a workspace."""
 
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
@@ -51,15 +50,3 @@ def _listed(each: Eval) -> ListedEval:
         optional=each.metadata.optional,
         problem=each.metadata.fault,
     )
-
-
-@dataclass(frozen=True)
-class MadeView:
-    suite: str
-    files: list[str]
-    locked: list[str]
-
-    def text(self) -> str:
-        lock = [f"Adopting the suite also locks: {', '.join(self.locked)}"] if self.locked else []
-        step = f"Next: read them over, then adopt the suite: mcp-setpoint gate --suite {shlex.quote(self.suite)}"
-        return "\n".join([*(f"Made {file}" for file in self.files), *lock, step])

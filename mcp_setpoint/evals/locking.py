@@ -20,6 +20,13 @@ from mcp_setpoint.workspace import checkout, lock_scope
 from mcp_setpoint.workspace.files import read_whole
 
 
+class Amendment(NamedTuple):
+    """Made before the user is asked, so that nothing changed afterwards is accepted unseen."""
+
+    changes: list[Change]
+    lock: Lock
+
+
 def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
     """A lock that still holds is kept, with whatever it has against the evals. Call this before saving the setpoint.
 
@@ -40,47 +47,6 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
         locks.save(site.journal, site.workspace, lock)
     locks.unshelve(site.journal, site.workspace, lock)
     return lock
-
-
-def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
-    site = survey.site
-    for lock in locks.shelved(site.journal, site.workspace, suite):
-        if checkout.is_at(lock.origin, site.workspace):
-            return lock
-    return None
-
-
-def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
-    """The evals of this branch are locked as they are, unless they could be an edit that dodges an earlier lock."""
-    if not changes_to(survey, held):  # what the agent wrote stays marked
-        return held._replace(origin=checkout.origin_here(survey.tree))
-    new = lock_here(survey, held.suite)
-    earlier = [held, *locks.shelved(survey.site.journal, survey.site.workspace, held.suite)]
-    if by_user or all(_gives_way_to(survey, old, new) for old in earlier):
-        return new
-    return held
-
-
-def _followed(survey: Survey, lock: Lock) -> Lock:
-    return lock._replace(origin=checkout.followed(lock.origin, survey.tree))
-
-
-def _belongs_here(survey: Survey, lock: Lock) -> bool:
-    return checkout.belongs_here(lock.origin, survey.tree.root, survey.tree.home)
-
-
-def _is_conversations_setpoint(site: Site, suite: str) -> bool:
-    """Then its agent would be choosing easier evals by switching branches."""
-    return site.conversation != WORKSPACE and suite in site.adopted_suites()
-
-
-def _gives_way_to(survey: Survey, old: Lock, new: Lock) -> bool:
-    if old.origin is None:
-        return False
-    if checkout.is_another_worktree(old.origin, survey.tree.root):
-        return True
-    stubs = {f"{path}/{SCRIPT}" for path in (*old.stubs, *new.stubs)}
-    return checkout.is_untouched_since(survey.tree, old.origin, {*old.files, *new.files, *stubs})
 
 
 def lock_here(survey: Survey, suite: str) -> Lock:
@@ -112,20 +78,6 @@ def fresh_lock(survey: Survey, suite: str, *, free_stubs: bool = True) -> Lock:
 def idle_globs(survey: Survey, lock: Lock) -> list[str]:
     """The patterns of `lock` in suite.toml that lock nothing."""
     return lock_scope.idle_globs(in_suite(survey.evals, lock.suite), lock.files)
-
-
-def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str], set[str]]:
-    """The files that a lock on these evals covers, and those of them that are sourced."""
-    workspace = survey.site.workspace
-    evals = in_suite(survey.evals, suite)
-    free = {each.path for each in evals} - {each.path for each in locked}
-    files = set()
-    for path in lock_scope.own_files(workspace, suite, evals, survey.listed):
-        is_free = rules.owner(path, survey.eval_paths) in free
-        if not is_free or path.endswith("/suite.toml"):
-            files.add(path)
-    sourced = lock_scope.sourced_files(workspace, locked, survey.listed)
-    return files | sourced, sourced
 
 
 def changes_to(survey: Survey, lock: Lock) -> list[Change]:
@@ -162,25 +114,6 @@ def all_changes(survey: Survey, ran: Collection[str] | None = None) -> list[Chan
     return sorted(changes)
 
 
-def agents_evals(survey: Survey, lock: Lock) -> list[str]:
-    users = lock.users_evals
-    return [each.path for each in in_suite(survey.evals, lock.suite) if each.path not in users]
-
-
-def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lock:
-    """The lock as a run leaves it, on the branch that the work has moved to."""
-    lock = _followed(survey, lock)
-    first_passes = set(passed) - set(lock.locked)
-    joining = [each for each in in_suite(survey.evals, lock.suite) if each.path in first_passes]
-    if not joining:
-        return lock
-    paths = [each.path for each in joining]
-    files, sourced = _scope(survey, lock.suite, joining)
-    theirs = {path for path in files if rules.owner(path, paths) or path in sourced}
-    changed = {change.path for change in changes_to(survey, lock)}
-    return rules.join(lock, paths, survey.manifest(theirs - changed).digests)
-
-
 def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Change]:
     """What a lock taken at that git revision would name now."""
     differing = survey.tree.changed_since(revision)
@@ -213,11 +146,23 @@ def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Chan
     return sorted(changes)
 
 
-class Amendment(NamedTuple):
-    """Made before the user is asked, so that nothing changed afterwards is accepted unseen."""
+def agents_evals(survey: Survey, lock: Lock) -> list[str]:
+    users = lock.users_evals
+    return [each.path for each in in_suite(survey.evals, lock.suite) if each.path not in users]
 
-    changes: list[Change]
-    lock: Lock
+
+def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lock:
+    """The lock as a run leaves it, on the branch that the work has moved to."""
+    lock = _followed(survey, lock)
+    first_passes = set(passed) - set(lock.locked)
+    joining = [each for each in in_suite(survey.evals, lock.suite) if each.path in first_passes]
+    if not joining:
+        return lock
+    paths = [each.path for each in joining]
+    files, sourced = _scope(survey, lock.suite, joining)
+    theirs = {path for path in files if rules.owner(path, paths) or path in sourced}
+    changed = {change.path for change in changes_to(survey, lock)}
+    return rules.join(lock, paths, survey.manifest(theirs - changed).digests)
 
 
 def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
@@ -230,12 +175,6 @@ def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
         if changes := named_changes(survey, lock):
             found.append(Amendment(changes, _renewed(survey, lock)))
     return found
-
-
-def _renewed(survey: Survey, old: Lock) -> Lock:
-    """New evals are not among the changes that the user is shown, so they stay the agent's work."""
-    new = lock_here(survey, old.suite)
-    return new._replace(authored=[path for path in new.locked if path not in old.users_evals])
 
 
 def digest(proposed: Iterable[Amendment]) -> str:
@@ -253,3 +192,64 @@ def accept(site: Site, accepted: Iterable[Amendment]) -> None:
                 locks.save(site.journal, site.workspace, lock)
             else:
                 locks.remove(site.journal, site.workspace, lock.suite)
+
+
+def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
+    site = survey.site
+    for lock in locks.shelved(site.journal, site.workspace, suite):
+        if checkout.is_at(lock.origin, site.workspace):
+            return lock
+    return None
+
+
+def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
+    """The evals of this branch are locked as they are, unless they could be an edit that dodges an earlier lock."""
+    if not changes_to(survey, held):  # what the agent wrote stays marked
+        return held._replace(origin=checkout.origin_here(survey.tree))
+    new = lock_here(survey, held.suite)
+    earlier = [held, *locks.shelved(survey.site.journal, survey.site.workspace, held.suite)]
+    if by_user or all(_gives_way_to(survey, old, new) for old in earlier):
+        return new
+    return held
+
+
+def _gives_way_to(survey: Survey, old: Lock, new: Lock) -> bool:
+    if old.origin is None:
+        return False
+    if checkout.is_another_worktree(old.origin, survey.tree.root):
+        return True
+    stubs = {f"{path}/{SCRIPT}" for path in (*old.stubs, *new.stubs)}
+    return checkout.is_untouched_since(survey.tree, old.origin, {*old.files, *new.files, *stubs})
+
+
+def _followed(survey: Survey, lock: Lock) -> Lock:
+    return lock._replace(origin=checkout.followed(lock.origin, survey.tree))
+
+
+def _belongs_here(survey: Survey, lock: Lock) -> bool:
+    return checkout.belongs_here(lock.origin, survey.tree.root, survey.tree.home)
+
+
+def _is_conversations_setpoint(site: Site, suite: str) -> bool:
+    """Then its agent would be choosing easier evals by switching branches."""
+    return site.conversation != WORKSPACE and suite in site.adopted_suites()
+
+
+def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str], set[str]]:
+    """The files that a lock on these evals covers, and those of them that are sourced."""
+    workspace = survey.site.workspace
+    evals = in_suite(survey.evals, suite)
+    free = {each.path for each in evals} - {each.path for each in locked}
+    files = set()
+    for path in lock_scope.own_files(workspace, suite, evals, survey.listed):
+        is_free = rules.owner(path, survey.eval_paths) in free
+        if not is_free or path.endswith("/suite.toml"):
+            files.add(path)
+    sourced = lock_scope.sourced_files(workspace, locked, survey.listed)
+    return files | sourced, sourced
+
+
+def _renewed(survey: Survey, old: Lock) -> Lock:
+    """New evals are not among the changes that the user is shown, so they stay the agent's work."""
+    new = lock_here(survey, old.suite)
+    return new._replace(authored=[path for path in new.locked if path not in old.users_evals])

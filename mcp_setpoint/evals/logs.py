@@ -38,6 +38,27 @@ class Excerpt(NamedTuple):
     matches: int | None
 
 
+@dataclass(frozen=True)
+class LogLine:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class LogView:
+    eval: str
+    run_id: str
+    total_lines: int
+    matches: int | None
+    lines: list[LogLine]
+
+    def text(self) -> str:
+        found = "" if self.matches is None else f", {self.matches} matching"
+        more = " Give `line` to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
+        heading = f"{self.eval} in run {self.run_id}: {count(self.total_lines, 'line')}{found}.{more}"
+        return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
+
+
 def find_log(site: Site, name: str, run_id: str | None) -> Log:
     """The name only picks among the run's own evals and services. It never becomes part of a path."""
     run = find_run(site, run_id)
@@ -75,20 +96,14 @@ def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:
     return Excerpt(list(window), focus, total, None)
 
 
-def _search(file: Path, wanted: str, start: int) -> Excerpt:
-    found: list[tuple[int, str]] = []
-    total = matches = 0
-    for total, text in log_files.numbered_lines(file):
-        if total < start:
-            continue
-        at = text.casefold().find(wanted)
-        if at < 0:
-            continue
-        matches += 1
-        if len(found) < WINDOW:
-            shown = text if at < 200 else "…" + text[at - 80 :]
-            found.append((total, shown))
-    return Excerpt(found, 0, total, matches)
+def log_view(log: Log, excerpt: Excerpt) -> LogView:
+    lines = [LogLine(number, text if len(text) <= 400 else text[:399] + "…") for number, text in excerpt.lines]
+
+    def around_focus(size: int) -> LogView:
+        start = max(0, min(excerpt.focus - size // 4, len(lines) - size))
+        return LogView(log.name, log.run.id, excerpt.total, excerpt.matches, lines[start : start + size])
+
+    return fit(around_focus, len(lines))
 
 
 def compact(paths: Sequence[Path], workspace: Path) -> Assessment:
@@ -107,21 +122,20 @@ def compact_in_workspace(workspace: Path, path: str) -> Assessment:
     return _assess_logs(files, workspace)
 
 
-def _is_named_as_log(name: str) -> bool:
-    if re.search(r"(?i)\.(?:log|out|err|tap)(?:\.[\d-]+)?$", name):
-        return True
-    is_plain_text = re.fullmatch(r"(?i)[^.].*\.txt|(?:[^.]*[_-])?(?:log|out|output|stdout|stderr)", name)
-    return bool(is_plain_text) and not names_a_secret(name)
-
-
-def _assess_logs(files: Iterable[Path], workspace: Path) -> Assessment:
-    masks = Masks(list(secrets_to_mask(workspace)))
-    results = []
-    for file in dict.fromkeys(files):
-        result = log_files.read_finished_log(file)
-        cause = tuple(masks.in_text(line) for line in result.cause)
-        results.append(result._replace(cause=cause))
-    return Assessment(results)
+def _search(file: Path, wanted: str, start: int) -> Excerpt:
+    found: list[tuple[int, str]] = []
+    total = matches = 0
+    for total, text in log_files.numbered_lines(file):
+        if total < start:
+            continue
+        at = text.casefold().find(wanted)
+        if at < 0:
+            continue
+        matches += 1
+        if len(found) < WINDOW:
+            shown = text if at < 200 else "…" + text[at - 80 :]
+            found.append((total, shown))
+    return Excerpt(found, 0, total, matches)
 
 
 def _logs_at(path: Path) -> list[Path]:
@@ -137,32 +151,18 @@ def _logs_at(path: Path) -> list[Path]:
     return sorted(found, key=lambda log: natural(str(log)))
 
 
-@dataclass(frozen=True)
-class LogLine:
-    line: int
-    text: str
+def _is_named_as_log(name: str) -> bool:
+    if re.search(r"(?i)\.(?:log|out|err|tap)(?:\.[\d-]+)?$", name):
+        return True
+    is_plain_text = re.fullmatch(r"(?i)[^.].*\.txt|(?:[^.]*[_-])?(?:log|out|output|stdout|stderr)", name)
+    return bool(is_plain_text) and not names_a_secret(name)
 
 
-@dataclass(frozen=True)
-class LogView:
-    eval: str
-    run_id: str
-    total_lines: int
-    matches: int | None
-    lines: list[LogLine]
-
-    def text(self) -> str:
-        found = "" if self.matches is None else f", {self.matches} matching"
-        more = " Give `line` to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
-        heading = f"{self.eval} in run {self.run_id}: {count(self.total_lines, 'line')}{found}.{more}"
-        return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
-
-
-def log_view(log: Log, excerpt: Excerpt) -> LogView:
-    lines = [LogLine(number, text if len(text) <= 400 else text[:399] + "…") for number, text in excerpt.lines]
-
-    def around_focus(size: int) -> LogView:
-        start = max(0, min(excerpt.focus - size // 4, len(lines) - size))
-        return LogView(log.name, log.run.id, excerpt.total, excerpt.matches, lines[start : start + size])
-
-    return fit(around_focus, len(lines))
+def _assess_logs(files: Iterable[Path], workspace: Path) -> Assessment:
+    masks = Masks(list(secrets_to_mask(workspace)))
+    results = []
+    for file in dict.fromkeys(files):
+        result = log_files.read_finished_log(file)
+        cause = tuple(masks.in_text(line) for line in result.cause)
+        results.append(result._replace(cause=cause))
+    return Assessment(results)

@@ -84,6 +84,124 @@ class Report:
         return "\n".join(_screen(self))
 
 
+def full_report(assessment: Assessment) -> Report:
+    return _build(assessment, _eval_views(assessment.results), most=None)
+
+
+def short_report(assessment: Assessment) -> Report:
+    """Only the evals that need attention, one of each cause first, and as many of them as fit."""
+    seen: Counter[int | None] = Counter()
+
+    def urgency(view: EvalView) -> tuple[bool, bool, int]:
+        seen[view.group] += 1
+        repeats_a_cause = seen[view.group] > 1
+        return repeats_a_cause, not view.verdict.is_red, -view.group_size
+
+    not_passed = [view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS]
+    not_passed.sort(key=urgency)
+    return fit(lambda most: _build(assessment, not_passed, most), _MOST_LISTED)
+
+
+def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> Report:
+    """`most` is the number of evals to list, and the other lists shrink with it. None leaves them all whole."""
+    run = assessment.run
+    names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
+    passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
+    flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
+    most_names = None
+    most_in_vector = None
+    reason_width = 300
+    if most is not None:
+        most_names = min(most, _NAMES_LISTED)
+        most_in_vector = 500
+        reason_width = 60 + 24 * most_names
+    omitted = {}
+
+    def shorten(field: str, items: Sequence[T], limit: int | None = most_names) -> list[T]:
+        if limit is not None and len(items) > limit:
+            omitted[field] = len(items) - limit
+        return list(items[:limit])
+
+    def named(field: str, paths: Sequence[str]) -> list[str]:
+        return shorten(field, [names.get(path, path) for path in paths])
+
+    return Report(
+        run_id=run.id if run else None,
+        suite=run.suite if run else None,
+        state=run.state if run else State.FINISHED,
+        green=assessment.green,
+        done=not assessment.obstacles if assessment.adopted else None,
+        not_done_because=[one_line(why, reason_width) for why in why_not_done(assessment)],
+        stale=bool(assessment.stale),
+        stale_files=shorten("stale_files", assessment.stale),
+        changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
+        agent_written=named("agent_written", assessment.agents_evals),
+        totals=_totals(len(names), assessment.counts),
+        vector=shorten("vector", [int(path in passed) for path in names], most_in_vector),
+        fixed=named("fixed", assessment.fixed),
+        regressed=named("regressed", assessment.regressed),
+        flaky=shorten("flaky", flaky),
+        leaked=named("leaked", [result.path for result in assessment.results if result.leaked]),
+        trend=assessment.trend,
+        running=shorten("running", run.in_flight if run else []),
+        sandbox=run.sandbox if run else None,
+        seconds=None if assessment.seconds is None else round(assessment.seconds, 2),
+        notes=_notes(assessment),
+        next=next_step(assessment),
+        evals=shorten("evals", evals, most),
+        omitted=omitted,
+    )
+
+
+def _totals(total: int, counts: Counter[Verdict]) -> Totals:
+    return Totals(
+        total=total,
+        passed=counts[Verdict.PASS],
+        failed=counts[Verdict.FAIL],
+        timed_out=counts[Verdict.TIMEOUT],
+        skipped=counts[Verdict.SKIP],
+        errors=counts[Verdict.ERROR],
+        expected_failures=counts[Verdict.XFAIL],
+        unexpected_passes=counts[Verdict.UPASS],
+        unknown=counts[Verdict.UNKNOWN],
+    )
+
+
+def _notes(assessment: Assessment) -> list[str]:
+    hints = dict.fromkeys(result.hint for result in assessment.results if result.hint)
+    notes = [one_line(hint, 700) for hint in list(hints)[:3]]
+    if assessment.misnamed:
+        files = some_of(assessment.misnamed, most=3)
+        notes.append(one_line(f"Not run, since an eval's script is named test.sh: {files}."))
+    if not assessment.recorded:
+        notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
+    if assessment.run and assessment.run.fault:
+        notes.append(one_line(assessment.run.fault, 1200))
+    return notes
+
+
+def _eval_views(results: Sequence[Result]) -> list[EvalView]:
+    keys = [_group_key(result) for result in results]
+    sizes = Counter(key for key in keys if key)
+    numbers = {key: number for number, key in enumerate(sizes, 1)}
+    views = []
+    for result, key in zip(results, keys, strict=True):
+        group = numbers[key] if key else None
+        size = sizes[key] if key else 1
+        cause = list(result.cause)
+        views.append(EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size))
+    return views
+
+
+def _group_key(result: Result) -> str | None:
+    """A cause without what differs by accident: the eval's own name, times, ids and line numbers. A pass has none."""
+    if result.verdict is Verdict.PASS:
+        return None
+    cause = _INCIDENTAL.sub("", "\n".join(result.cause))
+    words = re.split(r"([\s/:'\"`]+)", cause)
+    return result.verdict + "".join(word for word in words if word != result.name)
+
+
 def _screen(report: Report) -> list[str]:
     above = [_headline(report), *_summary(report)]
     below = [*report.notes, f"Next: {report.next}"]
@@ -185,121 +303,3 @@ def _group_lines(group: list[EvalView]) -> list[str]:
         else:
             heading += f" ({first.seconds:.1f}s{where})"
     return [heading, *(f"    {line}" for line in first.cause)]
-
-
-def full_report(assessment: Assessment) -> Report:
-    return _build(assessment, _eval_views(assessment.results), most=None)
-
-
-def short_report(assessment: Assessment) -> Report:
-    """Only the evals that need attention, one of each cause first, and as many of them as fit."""
-    seen: Counter[int | None] = Counter()
-
-    def urgency(view: EvalView) -> tuple[bool, bool, int]:
-        seen[view.group] += 1
-        repeats_a_cause = seen[view.group] > 1
-        return repeats_a_cause, not view.verdict.is_red, -view.group_size
-
-    not_passed = [view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS]
-    not_passed.sort(key=urgency)
-    return fit(lambda most: _build(assessment, not_passed, most), _MOST_LISTED)
-
-
-def _eval_views(results: Sequence[Result]) -> list[EvalView]:
-    keys = [_group_key(result) for result in results]
-    sizes = Counter(key for key in keys if key)
-    numbers = {key: number for number, key in enumerate(sizes, 1)}
-    views = []
-    for result, key in zip(results, keys, strict=True):
-        group = numbers[key] if key else None
-        size = sizes[key] if key else 1
-        cause = list(result.cause)
-        views.append(EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size))
-    return views
-
-
-def _group_key(result: Result) -> str | None:
-    """A cause without what differs by accident: the eval's own name, times, ids and line numbers. A pass has none."""
-    if result.verdict is Verdict.PASS:
-        return None
-    cause = _INCIDENTAL.sub("", "\n".join(result.cause))
-    words = re.split(r"([\s/:'\"`]+)", cause)
-    return result.verdict + "".join(word for word in words if word != result.name)
-
-
-def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> Report:
-    """`most` is the number of evals to list, and the other lists shrink with it. None leaves them all whole."""
-    run = assessment.run
-    names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
-    passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
-    flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
-    most_names = None
-    most_in_vector = None
-    reason_width = 300
-    if most is not None:
-        most_names = min(most, _NAMES_LISTED)
-        most_in_vector = 500
-        reason_width = 60 + 24 * most_names
-    omitted = {}
-
-    def shorten(field: str, items: Sequence[T], limit: int | None = most_names) -> list[T]:
-        if limit is not None and len(items) > limit:
-            omitted[field] = len(items) - limit
-        return list(items[:limit])
-
-    def named(field: str, paths: Sequence[str]) -> list[str]:
-        return shorten(field, [names.get(path, path) for path in paths])
-
-    return Report(
-        run_id=run.id if run else None,
-        suite=run.suite if run else None,
-        state=run.state if run else State.FINISHED,
-        green=assessment.green,
-        done=not assessment.obstacles if assessment.adopted else None,
-        not_done_because=[one_line(why, reason_width) for why in why_not_done(assessment)],
-        stale=bool(assessment.stale),
-        stale_files=shorten("stale_files", assessment.stale),
-        changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
-        agent_written=named("agent_written", assessment.agents_evals),
-        totals=_totals(len(names), assessment.counts),
-        vector=shorten("vector", [int(path in passed) for path in names], most_in_vector),
-        fixed=named("fixed", assessment.fixed),
-        regressed=named("regressed", assessment.regressed),
-        flaky=shorten("flaky", flaky),
-        leaked=named("leaked", [result.path for result in assessment.results if result.leaked]),
-        trend=assessment.trend,
-        running=shorten("running", run.in_flight if run else []),
-        sandbox=run.sandbox if run else None,
-        seconds=None if assessment.seconds is None else round(assessment.seconds, 2),
-        notes=_notes(assessment),
-        next=next_step(assessment),
-        evals=shorten("evals", evals, most),
-        omitted=omitted,
-    )
-
-
-def _totals(total: int, counts: Counter[Verdict]) -> Totals:
-    return Totals(
-        total=total,
-        passed=counts[Verdict.PASS],
-        failed=counts[Verdict.FAIL],
-        timed_out=counts[Verdict.TIMEOUT],
-        skipped=counts[Verdict.SKIP],
-        errors=counts[Verdict.ERROR],
-        expected_failures=counts[Verdict.XFAIL],
-        unexpected_passes=counts[Verdict.UPASS],
-        unknown=counts[Verdict.UNKNOWN],
-    )
-
-
-def _notes(assessment: Assessment) -> list[str]:
-    hints = dict.fromkeys(result.hint for result in assessment.results if result.hint)
-    notes = [one_line(hint, 700) for hint in list(hints)[:3]]
-    if assessment.misnamed:
-        files = some_of(assessment.misnamed, most=3)
-        notes.append(one_line(f"Not run, since an eval's script is named test.sh: {files}."))
-    if not assessment.recorded:
-        notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
-    if assessment.run and assessment.run.fault:
-        notes.append(one_line(assessment.run.fault, 1200))
-    return notes

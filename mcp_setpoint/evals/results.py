@@ -30,58 +30,6 @@ class RunProgress(NamedTuple):
     in_flight: list[str]
 
 
-def latest_run(site: Site) -> Run | None:
-    numbers = runs.numbers(site.journal, site.workspace)
-    return _current(site, numbers[0]) if numbers else None
-
-
-def find_run(site: Site, run_id: str | None = None) -> Run:
-    numbers = runs.numbers(site.journal, site.workspace)
-    if not numbers:
-        raise SetpointError("No evals have been run in this workspace.", "Start with run_evals, or `mcp-setpoint run`.")
-    if not run_id or run_id == "latest":
-        return _current(site, numbers[0])
-    named = re.fullmatch(r"r?([0-9]{1,15})", run_id.strip().lower())
-    if not named or int(named[1]) not in numbers:
-        recent = ", ".join(f"r{number}" for number in numbers[:5])
-        raise SetpointError(f"This workspace has no run {run_id[:40]!r}.", f"The latest are {recent}.")
-    return _current(site, int(named[1]))
-
-
-def _current(site: Site, number: int) -> Run:
-    _checked_state(site, number)
-    return runs.recent(site.journal, site.workspace, upto=number)[0]
-
-
-def _checked_state(site: Site, number: int) -> tuple[State, list[str]]:
-    """A run that is running, with its file lock free, has lost its worker."""
-    state, _ = runs.state_of(site.journal, number)
-    if state is State.RUNNING and run_lock_is_free(site.store, site.workspace):
-        runs.end(site.journal, number, State.INTERRUPTED, site.now())
-    return runs.state_of(site.journal, number)
-
-
-def progress(site: Site, run: Run, seen: int) -> RunProgress:
-    state, in_flight = _checked_state(site, run.number)
-    return RunProgress(state is not State.RUNNING, runs.results(site.journal, run.number, seen), in_flight)
-
-
-def wait_for_end(site: Site, run: Run, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        state, _ = runs.state_of(site.journal, run.number)
-        if state is not State.RUNNING:
-            return
-        time.sleep(0.02)
-
-
-def cancel(site: Site, run_id: str | None) -> Run:
-    """Ask the worker to stop. The run has ended once `progress` says so."""
-    run = find_run(site, run_id)
-    runs.ask_cancel(site.journal, run.number)
-    return run
-
-
 class Assessment(NamedTuple):
     results: Sequence[Result]
     run: Run | None = None  # None for logs that another runner wrote
@@ -110,6 +58,45 @@ class Assessment(NamedTuple):
         return is_sound and is_green(self.counts, strict=self.run.terms.strict)
 
 
+def latest_run(site: Site) -> Run | None:
+    numbers = runs.numbers(site.journal, site.workspace)
+    return _current(site, numbers[0]) if numbers else None
+
+
+def find_run(site: Site, run_id: str | None = None) -> Run:
+    numbers = runs.numbers(site.journal, site.workspace)
+    if not numbers:
+        raise SetpointError("No evals have been run in this workspace.", "Start with run_evals, or `mcp-setpoint run`.")
+    if not run_id or run_id == "latest":
+        return _current(site, numbers[0])
+    named = re.fullmatch(r"r?([0-9]{1,15})", run_id.strip().lower())
+    if not named or int(named[1]) not in numbers:
+        recent = ", ".join(f"r{number}" for number in numbers[:5])
+        raise SetpointError(f"This workspace has no run {run_id[:40]!r}.", f"The latest are {recent}.")
+    return _current(site, int(named[1]))
+
+
+def progress(site: Site, run: Run, seen: int) -> RunProgress:
+    state, in_flight = _checked_state(site, run.number)
+    return RunProgress(state is not State.RUNNING, runs.results(site.journal, run.number, seen), in_flight)
+
+
+def wait_for_end(site: Site, run: Run, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        state, _ = runs.state_of(site.journal, run.number)
+        if state is not State.RUNNING:
+            return
+        time.sleep(0.02)
+
+
+def cancel(site: Site, run_id: str | None) -> Run:
+    """Ask the worker to stop. The run has ended once `progress` says so."""
+    run = find_run(site, run_id)
+    runs.ask_cancel(site.journal, run.number)
+    return run
+
+
 def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
     """`window` widens the history beyond its usual number of runs."""
     survey = Survey(site)
@@ -134,18 +121,6 @@ def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
         obstacles=obstacles(facts_for(survey, run, assessment, lock)),
         agents_evals=locking.agents_evals(survey, lock),
     )
-
-
-def _lock_concerned(site: Site, run: Run) -> Lock | None:
-    """Of the adopted suites: the one that was run, else the first that had evals in the run, else the first."""
-
-    def distance(lock: Lock) -> tuple[bool, bool]:
-        has_run = any(is_under(path, lock.suite) for path in run.terms.evals)
-        return lock.suite != run.suite, not has_run
-
-    held = locks.by_suite(site.journal, site.workspace)
-    adopted = [held[suite] for suite in site.adopted_suites() if suite in held]
-    return min(adopted, key=distance, default=None)
 
 
 def stale_files(survey: Survey, run: Run) -> list[str]:
@@ -180,6 +155,40 @@ def facts_for(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> F
     )
 
 
+def _current(site: Site, number: int) -> Run:
+    _checked_state(site, number)
+    return runs.recent(site.journal, site.workspace, upto=number)[0]
+
+
+def _checked_state(site: Site, number: int) -> tuple[State, list[str]]:
+    """A run that is running, with its file lock free, has lost its worker."""
+    state, _ = runs.state_of(site.journal, number)
+    if state is State.RUNNING and run_lock_is_free(site.store, site.workspace):
+        runs.end(site.journal, number, State.INTERRUPTED, site.now())
+    return runs.state_of(site.journal, number)
+
+
+def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> Assessment:
+    recent = runs.history(site.journal, site.workspace, run.number, window)
+    *earlier, this_run = recent
+    fixed, regressed = history.fixed_and_regressed(this_run, earlier)
+    own = history.of_evals(recent, run.terms.evals)
+    trend = history.trend(own) if run.state is State.FINISHED else None
+    return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)
+
+
+def _lock_concerned(site: Site, run: Run) -> Lock | None:
+    """Of the adopted suites: the one that was run, else the first that had evals in the run, else the first."""
+
+    def distance(lock: Lock) -> tuple[bool, bool]:
+        has_run = any(is_under(path, lock.suite) for path in run.terms.evals)
+        return lock.suite != run.suite, not has_run
+
+    held = locks.by_suite(site.journal, site.workspace)
+    adopted = [held[suite] for suite in site.adopted_suites() if suite in held]
+    return min(adopted, key=distance, default=None)
+
+
 def _cannot_count(site: Site, run: Run, suite: str) -> bool:
     """Unconfined, an eval could have written the journal. The user may trust it for their own setpoint."""
     if run.terms.unconfined_by is None:
@@ -190,12 +199,3 @@ def _cannot_count(site: Site, run: Run, suite: str) -> bool:
     conversations = {each.conversation for each in in_force.values() if each.name == suite}
     conversations.add(site.conversation)
     return conversations != {WORKSPACE}
-
-
-def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> Assessment:
-    recent = runs.history(site.journal, site.workspace, run.number, window)
-    *earlier, this_run = recent
-    fixed, regressed = history.fixed_and_regressed(this_run, earlier)
-    own = history.of_evals(recent, run.terms.evals)
-    trend = history.trend(own) if run.state is State.FINISHED else None
-    return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)

@@ -5,8 +5,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import tomlkit
 
@@ -42,7 +42,50 @@ _TESTS = (
 )
 
 
-def write_evals(workspace: Path, suite: str, names: Sequence[str], command: str | None) -> list[str]:
+@dataclass(frozen=True)
+class MadeView:
+    suite: str
+    files: list[str]
+    locked: list[str]
+
+    def text(self) -> str:
+        lock = [f"Adopting the suite also locks: {', '.join(self.locked)}"] if self.locked else []
+        step = f"Next: read them over, then adopt the suite: mcp-setpoint gate --suite {shlex.quote(self.suite)}"
+        return "\n".join([*(f"Made {file}" for file in self.files), *lock, step])
+
+
+def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | None) -> MadeView:
+    if command is not None and (len(evals) != 1 or not command.strip()):
+        raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
+    workspace = survey.site.workspace
+    suite = _folder(survey, posixpath.normpath(name))
+    globs = _tests_behind(command, survey.listed) if command else []
+    files = _write_evals(workspace, suite, evals, command)
+    if globs:
+        _add_to_lock(workspace, _folder_of_settings(Survey(survey.site), suite), globs)
+    return MadeView(suite, files, globs)
+
+
+def _folder(survey: Survey, name: str) -> str:
+    suites = suites_holding(survey.eval_paths)
+    if any(f"/{suite}".endswith(f"/{name}") for suite in suites):
+        return resolve_suite(name, suites)
+    return name if evals_root(name) else f"setpoint-evals/{name}"
+
+
+def _tests_behind(command: str, files: Collection[str]) -> list[str]:
+    """Globs for the tests that the command runs: those that it names, or else all that look like tests."""
+    named = [path for path in script.test_paths(command) if any(is_under(file, path) for file in files)]
+    globs = sorted(map(literal, named))
+    if not globs:
+        globs = [glob for glob in _TESTS if any(map(matcher([glob]), files))]
+    for runners, settings in RUNNER_SETTINGS.items():
+        if re.search(runners, command):
+            globs += settings
+    return globs
+
+
+def _write_evals(workspace: Path, suite: str, names: Sequence[str], command: str | None) -> list[str]:
     """Returns the files made. Nothing is written unless every name is good and free."""
     for name in (*suite.split("/"), *names):
         if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
@@ -86,46 +129,6 @@ def _script_guard(workspace: Path, command: str) -> str:
     return f'assert_json "the package\'s script" scripts.{named[1]} {shlex.quote(pinned)} "$(cat package.json)"\n'
 
 
-def tests_behind(command: str, files: Collection[str]) -> list[str]:
-    """Globs for the tests that the command runs: those that it names, or else all that look like tests."""
-    named = [path for path in script.test_paths(command) if any(is_under(file, path) for file in files)]
-    globs = sorted(map(literal, named))
-    if not globs:
-        globs = [glob for glob in _TESTS if any(map(matcher([glob]), files))]
-    for runners, settings in RUNNER_SETTINGS.items():
-        if re.search(runners, command):
-            globs += settings
-    return globs
-
-
-def add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:
-    file = inside(workspace, f"{folder}/suite.toml")
-    document = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
-    held = document.unwrap().get("lock", [])
-    held = held if isinstance(held, list) else [held]
-    if fresh := [glob for glob in globs if glob not in held]:
-        document["lock"] = [*held, *fresh]
-        file.write_text(tomlkit.dumps(document), "utf-8")
-
-
-class Made(NamedTuple):
-    suite: str
-    files: list[str]
-    locked: list[str]
-
-
-def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | None) -> Made:
-    if command is not None and (len(evals) != 1 or not command.strip()):
-        raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
-    workspace = survey.site.workspace
-    suite = _folder(survey, posixpath.normpath(name))
-    globs = tests_behind(command, survey.listed) if command else []
-    files = write_evals(workspace, suite, evals, command)
-    if globs:
-        add_to_lock(workspace, _folder_of_settings(Survey(survey.site), suite), globs)
-    return Made(suite, files, globs)
-
-
 def _folder_of_settings(survey: Survey, suite: str) -> str:
     """That of the suite.toml that governs the suite, if one does: a nearer one would hide that one's services."""
     for each in survey.evals:
@@ -134,8 +137,11 @@ def _folder_of_settings(survey: Survey, suite: str) -> str:
     return suite
 
 
-def _folder(survey: Survey, name: str) -> str:
-    suites = suites_holding(survey.eval_paths)
-    if any(f"/{suite}".endswith(f"/{name}") for suite in suites):
-        return resolve_suite(name, suites)
-    return name if evals_root(name) else f"setpoint-evals/{name}"
+def _add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:
+    file = inside(workspace, f"{folder}/suite.toml")
+    document = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
+    held = document.unwrap().get("lock", [])
+    held = held if isinstance(held, list) else [held]
+    if fresh := [glob for glob in globs if glob not in held]:
+        document["lock"] = [*held, *fresh]
+        file.write_text(tomlkit.dumps(document), "utf-8")

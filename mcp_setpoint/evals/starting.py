@@ -35,10 +35,31 @@ def start_run(site: Site, request: RunRequest) -> Run:
         return _start(Survey(site), request, worker)
 
 
-def _who_lifts_confinement(site: Site, request: RunRequest) -> Literal["user", "agent"] | None:
-    if not request.unconfined or site.policy.evals.sandbox == OFF:
-        return None
-    return "user" if site.conversation == WORKSPACE else "agent"
+def worst_of(site: Site, request: RunRequest, times: int, follow_to_end: Callable[[Run, int], Run]) -> Assessment:
+    """The last run that was not green, or else the last, with the flakiness of them all."""
+    last_red = None
+    for number in range(1, times + 1):
+        run = follow_to_end(start_run(site, request), number)
+        last = assess_run(site, run, window=number)
+        if not last.green:
+            last_red = last
+        if run.state is not State.FINISHED:
+            break
+        if request.failed_only:  # keep to the first selection, which may have passed by now
+            request = request._replace(only=list(run.terms.evals), failed_only=False)
+    if last_red:
+        return last_red._replace(flakes=last.flakes)
+    return last
+
+
+def chosen_suite(survey: Survey, name: str | None) -> str | None:
+    """The suite named, else the adopted one, else None for all evals."""
+    if name:
+        return survey.suite(name)
+    adopted = survey.site.adopted_suites()
+    if len(adopted) > 1:
+        raise SetpointError("Several suites are adopted in this workspace.", f"Name one: {', '.join(adopted)}.")
+    return adopted[0] if adopted else None
 
 
 def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
@@ -66,45 +87,6 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     return run
 
 
-def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Terms:
-    changes = locking.changes_since(survey, suite, request.against) if request.against else []
-    return Terms(
-        evals={each.path: each.name for each in evals},
-        outputs=outputs_of(evals),
-        strict=request.strict,
-        against=[list(change) for change in changes],
-        unconfined_by=_who_lifts_confinement(survey.site, request),
-    )
-
-
-def _files_to_watch(survey: Survey, evals: list[Eval], terms: Terms) -> set[str]:
-    """Locked files and the evals' scripts count even where git ignores them."""
-    files = {each.script for each in evals}
-    for lock in locks.live(survey.site.journal, survey.site.workspace):
-        files.update(lock.files)
-    return files | survey.watched(terms.outputs)
-
-
-def _make_run_folder(site: Site, run: Run, manifest: Manifest) -> None:
-    folder = site.store.run_folder(run.number)
-    if folder.exists():  # a new journal counts from 1 again
-        folder.rename(f"{folder}.before-{run.started_at:.0f}")
-    folder.mkdir(mode=0o700)
-    file = manifest_file(site, run.number)
-    file.touch(0o600)
-    file.write_text(json.dumps(manifest))
-
-
-def chosen_suite(survey: Survey, name: str | None) -> str | None:
-    """The suite named, else the adopted one, else None for all evals."""
-    if name:
-        return survey.suite(name)
-    adopted = survey.site.adopted_suites()
-    if len(adopted) > 1:
-        raise SetpointError("Several suites are adopted in this workspace.", f"Name one: {', '.join(adopted)}.")
-    return adopted[0] if adopted else None
-
-
 def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval]:
     evals = in_suite(survey.evals, suite)
     if request.only:
@@ -119,6 +101,31 @@ def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval
     return evals
 
 
+def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Terms:
+    changes = locking.changes_since(survey, suite, request.against) if request.against else []
+    return Terms(
+        evals={each.path: each.name for each in evals},
+        outputs=outputs_of(evals),
+        strict=request.strict,
+        against=[list(change) for change in changes],
+        unconfined_by=_who_lifts_confinement(survey.site, request),
+    )
+
+
+def _who_lifts_confinement(site: Site, request: RunRequest) -> Literal["user", "agent"] | None:
+    if not request.unconfined or site.policy.evals.sandbox == OFF:
+        return None
+    return "user" if site.conversation == WORKSPACE else "agent"
+
+
+def _files_to_watch(survey: Survey, evals: list[Eval], terms: Terms) -> set[str]:
+    """Locked files and the evals' scripts count even where git ignores them."""
+    files = {each.script for each in evals}
+    for lock in locks.live(survey.site.journal, survey.site.workspace):
+        files.update(lock.files)
+    return files | survey.watched(terms.outputs)
+
+
 def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     if (active.terms, active.code, active.sandbox) == (terms, code, sandbox):
         return active
@@ -129,18 +136,11 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     )
 
 
-def worst_of(site: Site, request: RunRequest, times: int, follow_to_end: Callable[[Run, int], Run]) -> Assessment:
-    """The last run that was not green, or else the last, with the flakiness of them all."""
-    last_red = None
-    for number in range(1, times + 1):
-        run = follow_to_end(start_run(site, request), number)
-        last = assess_run(site, run, window=number)
-        if not last.green:
-            last_red = last
-        if run.state is not State.FINISHED:
-            break
-        if request.failed_only:  # keep to the first selection, which may have passed by now
-            request = request._replace(only=list(run.terms.evals), failed_only=False)
-    if last_red:
-        return last_red._replace(flakes=last.flakes)
-    return last
+def _make_run_folder(site: Site, run: Run, manifest: Manifest) -> None:
+    folder = site.store.run_folder(run.number)
+    if folder.exists():  # a new journal counts from 1 again
+        folder.rename(f"{folder}.before-{run.started_at:.0f}")
+    folder.mkdir(mode=0o700)
+    file = manifest_file(site, run.number)
+    file.touch(0o600)
+    file.write_text(json.dumps(manifest))

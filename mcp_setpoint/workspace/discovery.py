@@ -39,6 +39,24 @@ def find_evals(workspace: Path) -> list[Eval]:
     return [Eval(path, names[path], *found[path]) for path in paths]
 
 
+def is_passed_over(name: str) -> bool:
+    return name.startswith(".") or name in DEPENDENCIES or name.lower().removeprefix("se-") == "00-template"
+
+
+def find_plans(workspace: Path) -> list[str]:
+    """The Markdown files where plans are kept, newest first."""
+    folders = [f for f in PLAN_FOLDERS if (workspace / f).resolve().is_relative_to(workspace)]
+    paths = [path for folder in folders for path in walk(workspace, folder) if path.lower().endswith(".md")]
+    return sorted(paths, key=lambda path: -os.lstat(workspace / path).st_mtime)
+
+
+def guess_test_command(workspace: Path) -> str | None:
+    for file, pattern, command in _TEST_COMMANDS:
+        if re.search(pattern, read_text(workspace, file)):
+            return command
+    return "pytest" if any(workspace.glob("tests/test_*.py")) or any(workspace.glob("test_*.py")) else None
+
+
 def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> None:
     """An eval takes its settings from the nearest suite.toml above it."""
     root = evals_root(folder)
@@ -68,21 +86,3 @@ def _config_in(workspace: Path, folder: str) -> SuiteConfig:
     if not text and read_bytes(workspace, path) is None:  # its `lock` would be lost without a word
         raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")
     return read_config(text, folder)
-
-
-def is_passed_over(name: str) -> bool:
-    return name.startswith(".") or name in DEPENDENCIES or name.lower().removeprefix("se-") == "00-template"
-
-
-def find_plans(workspace: Path) -> list[str]:
-    """The Markdown files where plans are kept, newest first."""
-    folders = [f for f in PLAN_FOLDERS if (workspace / f).resolve().is_relative_to(workspace)]
-    paths = [path for folder in folders for path in walk(workspace, folder) if path.lower().endswith(".md")]
-    return sorted(paths, key=lambda path: -os.lstat(workspace / path).st_mtime)
-
-
-def guess_test_command(workspace: Path) -> str | None:
-    for file, pattern, command in _TEST_COMMANDS:
-        if re.search(pattern, read_text(workspace, file)):
-            return command
-    return "pytest" if any(workspace.glob("tests/test_*.py")) or any(workspace.glob("test_*.py")) else None

@@ -4,7 +4,6 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.sites import site_or_scratch
-from mcp_setpoint.evals.listing import MadeView
 from mcp_setpoint.evals.scaffolding import new_evals
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.places import Places
@@ -21,4 +20,4 @@ def command(
 ) -> None:
     """Make evals that fail until they are written, or wrap an existing test command."""
     with site_or_scratch(places) as site:
-        show(MadeView(*new_evals(Survey(site), suite, names, wrapped)), as_json)
+        show(new_evals(Survey(site), suite, names, wrapped), as_json)

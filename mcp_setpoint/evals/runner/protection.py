@@ -35,30 +35,180 @@ _OBJECT = r"(?:^|/)objects/"
 _FIRST_HELD = 1024  # lower descriptors are left for select()
 
 
-def files_under(path: Path, *, with_caches: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
-    """All but folders, at or under the path. No link is followed. A folder that was shut is opened."""
-    try:
-        status = os.lstat(path)
-        if not stat.S_ISDIR(status.st_mode):
-            yield path, status
-            return
-        if not os.access(path, os.R_OK | os.X_OK):
-            _open_up(path)
-        names = os.listdir(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return
-    for name in names:
-        if with_caches or not is_cache(name):
-            yield from files_under(path / name, with_caches=with_caches)
+class Guarded(NamedTuple):
+    git: list[Path]  # folders of git's data
+    settings: list[Path]  # what git or a client would later run, unconfined
+    protected: Callable[[], list[Path]]  # a run may make new files that the owner's patterns cover
+
+    def paths(self) -> list[Path]:
+        """Real, and the most important first."""
+        return list(dict.fromkeys(map(real, (*self.git, *self.settings, *server_code(), *self.protected()))))
 
 
-def _open_up(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.chmod(folder.lstat().st_mode | stat.S_IRWXU)
+class ForbiddenChanges(NamedTuple):
+    """By their names from the workspace."""
+
+    put_back: list[str]
+    left_changed: list[str]
+    aside: Path  # holds the changed forms in `changed`, and in `deleted` what was deleted of git's data
+
+    def text(self) -> str:
+        changed = some_of(self.put_back + self.left_changed, most=3)
+        sentences = [f"The run fails, since it changed what evals may not: {changed}."]
+        if self.put_back:
+            sentences.append(f"Put back as before: {some_of(self.put_back, most=3)}.")
+        if (self.aside / "changed").exists():
+            sentences.append(f"In case the change was the user's own, it is kept in {self.aside / 'changed'}.")
+        if (self.aside / "deleted").exists():
+            sentences.append(
+                f"What was deleted of git's data is in {self.aside / 'deleted'}, for the user to copy back."
+            )
+        if any(".git/" in name for name in self.left_changed):
+            sentences.append(
+                "git's history is left as it is. If evals are meant to change it, the owner adds "
+                '`writable = [".git"]` under [evals] in policies/code.toml.'
+            )
+        return " ".join(sentences)
 
 
-def name_from(workspace: Path, path: Path) -> str:
-    return str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
+def find_guarded(tree: Tree, files: Iterable[str], granted: list[Path], protected: Callable[[], list[Path]]) -> Guarded:
+    """`granted` is what the owner has made writable. Of all that is guarded, that can name only git's data."""
+    entries = [entry for entry in _git_entries(tree.root, files) if real(entry) not in granted]
+    folders = [folder for entry in entries for folder in git_folders(entry) if folder not in granted]
+    pointers = [entry for entry in entries if os.path.islink(entry) or os.path.isfile(entry)]
+    settings = [*pointers, *map(Path, hook_settings(tree.root)), *_settings_elsewhere(tree)]
+    return Guarded(folders, settings, protected)
+
+
+def git_folders(entry: Path) -> list[Path]:
+    """Where a `.git` keeps its data. That of a worktree or a submodule is a file that names the folder."""
+    if not os.path.isfile(entry):
+        return [real(entry)]
+    own = real(entry.parent / _path_in(entry).removeprefix("gitdir:").strip())
+    shared = real(own / _path_in(own / "commondir"))
+    return [folder for folder in dict.fromkeys((own, shared)) if os.path.isfile(folder / "HEAD")]
+
+
+def is_worktree(entry: Path) -> bool:
+    """Anyone can write a `.git` that names a repository. Only git makes that repository name it in return."""
+    own = next(iter(git_folders(entry)), entry)
+    return os.path.isfile(entry) and real(own / _path_in(own / "gitdir")) == entry
+
+
+class ChangeDetector:
+    """For what is guarded, but which the mechanism could not make read-only. Make it before the evals start."""
+
+    def __init__(self, guarded: Guarded, tree: Tree, limits: Limits, confinement: Confinement, aside: Path) -> None:
+        self._guarded = guarded
+        self._workspace = tree.root
+        self._aside = aside
+        self._writable = limits.writable
+        self._out_of_reach = (*confinement.read_only, *limits.hidden)
+        self._opened = contextlib.ExitStack()
+        git = [folder for folder in guarded.git if self._is_exposed(folder)]
+        git = [folder for folder in git if not is_within(folder.parent, git)]
+        settings = list(guarded.settings)
+        for folder in git:
+            settings += _settings_in(folder)
+        aside.parent.mkdir(mode=0o700, exist_ok=True)
+        store = aside / "originals"
+        self._settings = _Originals(self._exposed(settings), tree.root, store / "settings", with_caches=True)
+        self._protected = _Originals(
+            self._exposed(guarded.protected()), tree.root, store / "protected", with_caches=False
+        )
+        self._histories = [_GitHistory(folder, tree, self._opened) for folder in git]
+        self._code = list(filter(self._is_exposed, server_code()))
+        self._code_before = self._code_marks()
+
+    def _is_exposed(self, path: Path) -> bool:
+        return is_within(path, self._writable) and not is_within(path, self._out_of_reach)
+
+    def _exposed(self, paths: Iterable[Path]) -> list[Path]:
+        """Each that evals can write, and each link on the way that they could point elsewhere."""
+        found: list[Path] = []
+        for path in paths:
+            links = [real(step.parent) / step.name for step in (path, *path.parents) if os.path.islink(step)]
+            found += filter(self._is_exposed, (*links, real(path)))
+        return found
+
+    def settings_have_changed(self) -> bool:
+        """Git or a client would run what they say, unconfined. Cheap enough to ask while the evals run."""
+        return self._settings.may_have_changed() and bool(self._settings.changed())
+
+    def finish(self) -> ForbiddenChanges | None:
+        """Call it once everything that the run started has ended."""
+        with self._opened:
+            put_back = self._settings.put_back(self._aside / "changed")
+            put_back += self._protected.put_back(self._aside / "changed")
+            left = list(self._changed_history())
+            left += [name for name, _ in self._code_before.items() ^ self._code_marks().items()]
+        # Last, since a folder that the run has shut makes the search fail.
+        self._protected.add_new(self._exposed(self._guarded.protected()))
+        put_back += self._protected.put_back(self._aside / "changed")
+        shutil.rmtree(self._aside / "originals", ignore_errors=True)
+        with contextlib.suppress(OSError):
+            self._aside.rmdir()  # if it is empty
+        if not put_back and not left:
+            return None
+        names = {_name_from(self._workspace, path) for path in put_back}
+        return ForbiddenChanges(sorted(names), sorted(set(left)), self._aside)
+
+    def _changed_history(self) -> Iterator[str]:
+        for history in self._histories:
+            if changed := history.changes():
+                name = _name_from(self._workspace, history.folder)
+                history.save_deleted(self._aside / "deleted" / name.lstrip("/"))
+                yield from (f"{name}/{each}" for each in changed)
+
+    def _code_marks(self) -> dict[str, tuple[int, ...]]:
+        """The server's own code is too large to copy for each run."""
+        files: list[str] = []
+        for path in self._code:
+            name = os.path.relpath(path, self._workspace)
+            files += walk(self._workspace, name) if path.is_dir() else [name]
+        return write_marks(self._workspace, files)
+
+
+def _git_entries(workspace: Path, files: Iterable[str]) -> list[Path]:
+    """Each `.git` beside or above these files. The workspace's own counts even if it is not there."""
+    folders = {""}
+    for folder in map(os.path.dirname, files):
+        while folder not in folders:
+            folders.add(folder)
+            folder = os.path.dirname(folder)
+    nested = [folder for folder in sorted(folders) if folder and os.path.lexists(f"{workspace}/{folder}/.git")]
+    return [workspace / folder / ".git" for folder in ("", *nested)]
+
+
+def _path_in(file: Path) -> str:
+    return read_text(file.parent, file.name).partition("\n")[0].replace("\0", "").strip()
+
+
+def _settings_in(folder: Path) -> Iterator[Path]:
+    """Of a git folder, and of the submodules and worktrees that it holds."""
+    yield from (folder / name for name in _SETTINGS)
+    for top, children, files in os.walk(folder):
+        is_git_folder = "HEAD" in files
+        if is_git_folder:
+            children[:] = [child for child in children if child in ("modules", "worktrees")]
+        if is_git_folder and top != str(folder):
+            yield from (Path(top, name) for name in _SETTINGS)
+
+
+def _settings_elsewhere(tree: Tree) -> list[Path]:
+    """What git's configuration includes or takes its hooks from, and the scripts that its hooks are links to."""
+    fields = tree.git("config", "--list", "--show-origin", "--includes", "-z") or []
+    named = []
+    for file, key, value in read_settings(fields):
+        if key == "core.hookspath" and value:
+            named.append(tree.root / os.path.expanduser(value))
+        elif re.fullmatch(r"include(?:if\..*)?\.path", key):
+            named.append((tree.root / file).parent / os.path.expanduser(value))
+    paths = [Path(os.path.normpath(path)) for path in named]
+    for folder in (tree.root / ".git/hooks", *named):
+        if os.path.isdir(folder):
+            paths += [real(hook) for hook in folder.iterdir() if hook.is_symlink()]
+    return [path for path in paths if not tree.root.is_relative_to(path)]
 
 
 class _Original(NamedTuple):
@@ -66,7 +216,7 @@ class _Original(NamedTuple):
     copy: Path
 
 
-class Originals:
+class _Originals:
     """Copies of the files at or under some paths, and of the links on the way to them."""
 
     def __init__(self, paths: list[Path], workspace: Path, store: Path, *, with_caches: bool) -> None:
@@ -90,7 +240,7 @@ class Originals:
     def _files(self) -> dict[Path, os.stat_result]:
         found: dict[Path, os.stat_result] = {}
         for path in self._paths:
-            found.update(files_under(self._first_non_folder(path), with_caches=self._with_caches))
+            found.update(_files_under(self._first_non_folder(path), with_caches=self._with_caches))
         return found
 
     def _first_non_folder(self, path: Path) -> Path:
@@ -136,7 +286,7 @@ class Originals:
         present = self._files()
         for path in changed:
             if path in present:
-                kept = aside / name_from(self._workspace, path).lstrip("/")
+                kept = aside / _name_from(self._workspace, path).lstrip("/")
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 self._move_aside(path, present[path], kept)
         for path in changed:
@@ -190,64 +340,7 @@ def _copy(source: Path, status: os.stat_result, destination: Path) -> None:
         shutil.copyfile(source, destination, follow_symlinks=False)
 
 
-def git_entries(workspace: Path, files: Iterable[str]) -> list[Path]:
-    """Each `.git` beside or above these files. The workspace's own counts even if it is not there."""
-    folders = {""}
-    for folder in map(os.path.dirname, files):
-        while folder not in folders:
-            folders.add(folder)
-            folder = os.path.dirname(folder)
-    nested = [folder for folder in sorted(folders) if folder and os.path.lexists(f"{workspace}/{folder}/.git")]
-    return [workspace / folder / ".git" for folder in ("", *nested)]
-
-
-def git_folders(entry: Path) -> list[Path]:
-    """Where a `.git` keeps its data. That of a worktree or a submodule is a file that names the folder."""
-    if not os.path.isfile(entry):
-        return [real(entry)]
-    own = real(entry.parent / _path_in(entry).removeprefix("gitdir:").strip())
-    shared = real(own / _path_in(own / "commondir"))
-    return [folder for folder in dict.fromkeys((own, shared)) if os.path.isfile(folder / "HEAD")]
-
-
-def is_worktree(entry: Path) -> bool:
-    """Anyone can write a `.git` that names a repository. Only git makes that repository name it in return."""
-    own = next(iter(git_folders(entry)), entry)
-    return os.path.isfile(entry) and real(own / _path_in(own / "gitdir")) == entry
-
-
-def _path_in(file: Path) -> str:
-    return read_text(file.parent, file.name).partition("\n")[0].replace("\0", "").strip()
-
-
-def settings_in(folder: Path) -> Iterator[Path]:
-    """Of a git folder, and of the submodules and worktrees that it holds."""
-    yield from (folder / name for name in _SETTINGS)
-    for top, children, files in os.walk(folder):
-        is_git_folder = "HEAD" in files
-        if is_git_folder:
-            children[:] = [child for child in children if child in ("modules", "worktrees")]
-        if is_git_folder and top != str(folder):
-            yield from (Path(top, name) for name in _SETTINGS)
-
-
-def settings_elsewhere(tree: Tree) -> list[Path]:
-    """What git's configuration includes or takes its hooks from, and the scripts that its hooks are links to."""
-    fields = tree.git("config", "--list", "--show-origin", "--includes", "-z") or []
-    named = []
-    for file, key, value in read_settings(fields):
-        if key == "core.hookspath" and value:
-            named.append(tree.root / os.path.expanduser(value))
-        elif re.fullmatch(r"include(?:if\..*)?\.path", key):
-            named.append((tree.root / file).parent / os.path.expanduser(value))
-    paths = [Path(os.path.normpath(path)) for path in named]
-    for folder in (tree.root / ".git/hooks", *named):
-        if os.path.isdir(folder):
-            paths += [real(hook) for hook in folder.iterdir() if hook.is_symlink()]
-    return [path for path in paths if not tree.root.is_relative_to(path)]
-
-
-class GitHistory:
+class _GitHistory:
     """The refs, objects and index of a git folder that evals could write. None of it is ever put back, since the user
     may have committed meanwhile. But each file is held open, so that what a run deletes can still be saved.
     """
@@ -260,7 +353,7 @@ class GitHistory:
 
     def _marks(self) -> dict[str, tuple[int, int, int]]:
         marks = {}
-        for path, status in files_under(self.folder):
+        for path, status in _files_under(self.folder):
             name = os.path.relpath(path, self.folder)
             # git touches an object that it would have written again.
             modified = 0 if re.search(_OBJECT, name) else status.st_mtime_ns
@@ -270,7 +363,7 @@ class GitHistory:
     def changes(self) -> list[str]:
         after = self._marks()
         elsewhere = self._checked_out_elsewhere()
-        settings = tuple(os.path.relpath(path, self.folder) for path in settings_in(self.folder))
+        settings = tuple(os.path.relpath(path, self.folder) for path in _settings_in(self.folder))
         changed = []
         for name in sorted({name for name, _ in self._before.items() ^ after.items()}):
             is_new_object = name not in self._before and re.search(_OBJECT, name)
@@ -332,120 +425,27 @@ def _hold_open(folder: Path, names: Iterable[str], opened: contextlib.ExitStack)
     return held
 
 
-class Guarded(NamedTuple):
-    git: list[Path]  # folders of git's data
-    settings: list[Path]  # what git or a client would later run, unconfined
-    protected: Callable[[], list[Path]]  # a run may make new files that the owner's patterns cover
-
-    def paths(self) -> list[Path]:
-        """Real, and the most important first."""
-        return list(dict.fromkeys(map(real, (*self.git, *self.settings, *server_code(), *self.protected()))))
-
-
-def find_guarded(tree: Tree, files: Iterable[str], granted: list[Path], protected: Callable[[], list[Path]]) -> Guarded:
-    """`granted` is what the owner has made writable. Of all that is guarded, that can name only git's data."""
-    entries = [entry for entry in git_entries(tree.root, files) if real(entry) not in granted]
-    folders = [folder for entry in entries for folder in git_folders(entry) if folder not in granted]
-    pointers = [entry for entry in entries if os.path.islink(entry) or os.path.isfile(entry)]
-    settings = [*pointers, *map(Path, hook_settings(tree.root)), *settings_elsewhere(tree)]
-    return Guarded(folders, settings, protected)
+def _files_under(path: Path, *, with_caches: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
+    """All but folders, at or under the path. No link is followed. A folder that was shut is opened."""
+    try:
+        status = os.lstat(path)
+        if not stat.S_ISDIR(status.st_mode):
+            yield path, status
+            return
+        if not os.access(path, os.R_OK | os.X_OK):
+            _open_up(path)
+        names = os.listdir(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return
+    for name in names:
+        if with_caches or not is_cache(name):
+            yield from _files_under(path / name, with_caches=with_caches)
 
 
-class ForbiddenChanges(NamedTuple):
-    """By their names from the workspace."""
-
-    put_back: list[str]
-    left_changed: list[str]
-    aside: Path  # holds the changed forms in `changed`, and in `deleted` what was deleted of git's data
-
-    def text(self) -> str:
-        changed = some_of(self.put_back + self.left_changed, most=3)
-        sentences = [f"The run fails, since it changed what evals may not: {changed}."]
-        if self.put_back:
-            sentences.append(f"Put back as before: {some_of(self.put_back, most=3)}.")
-        if (self.aside / "changed").exists():
-            sentences.append(f"In case the change was the user's own, it is kept in {self.aside / 'changed'}.")
-        if (self.aside / "deleted").exists():
-            sentences.append(
-                f"What was deleted of git's data is in {self.aside / 'deleted'}, for the user to copy back."
-            )
-        if any(".git/" in name for name in self.left_changed):
-            sentences.append(
-                "git's history is left as it is. If evals are meant to change it, the owner adds "
-                '`writable = [".git"]` under [evals] in policies/code.toml.'
-            )
-        return " ".join(sentences)
+def _open_up(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.chmod(folder.lstat().st_mode | stat.S_IRWXU)
 
 
-class ChangeDetector:
-    """For what is guarded, but which the mechanism could not make read-only. Make it before the evals start."""
-
-    def __init__(self, guarded: Guarded, tree: Tree, limits: Limits, confinement: Confinement, aside: Path) -> None:
-        self._guarded = guarded
-        self._workspace = tree.root
-        self._aside = aside
-        self._writable = limits.writable
-        self._out_of_reach = (*confinement.read_only, *limits.hidden)
-        self._opened = contextlib.ExitStack()
-        git = [folder for folder in guarded.git if self._is_exposed(folder)]
-        git = [folder for folder in git if not is_within(folder.parent, git)]
-        settings = list(guarded.settings)
-        for folder in git:
-            settings += settings_in(folder)
-        aside.parent.mkdir(mode=0o700, exist_ok=True)
-        store = aside / "originals"
-        self._settings = Originals(self._exposed(settings), tree.root, store / "settings", with_caches=True)
-        self._protected = Originals(
-            self._exposed(guarded.protected()), tree.root, store / "protected", with_caches=False
-        )
-        self._histories = [GitHistory(folder, tree, self._opened) for folder in git]
-        self._code = list(filter(self._is_exposed, server_code()))
-        self._code_before = self._code_marks()
-
-    def _is_exposed(self, path: Path) -> bool:
-        return is_within(path, self._writable) and not is_within(path, self._out_of_reach)
-
-    def _exposed(self, paths: Iterable[Path]) -> list[Path]:
-        """Each that evals can write, and each link on the way that they could point elsewhere."""
-        found: list[Path] = []
-        for path in paths:
-            links = [real(step.parent) / step.name for step in (path, *path.parents) if os.path.islink(step)]
-            found += filter(self._is_exposed, (*links, real(path)))
-        return found
-
-    def settings_have_changed(self) -> bool:
-        """Git or a client would run what they say, unconfined. Cheap enough to ask while the evals run."""
-        return self._settings.may_have_changed() and bool(self._settings.changed())
-
-    def finish(self) -> ForbiddenChanges | None:
-        """Call it once everything that the run started has ended."""
-        with self._opened:
-            put_back = self._settings.put_back(self._aside / "changed")
-            put_back += self._protected.put_back(self._aside / "changed")
-            left = list(self._changed_history())
-            left += [name for name, _ in self._code_before.items() ^ self._code_marks().items()]
-        # Last, since a folder that the run has shut makes the search fail.
-        self._protected.add_new(self._exposed(self._guarded.protected()))
-        put_back += self._protected.put_back(self._aside / "changed")
-        shutil.rmtree(self._aside / "originals", ignore_errors=True)
-        with contextlib.suppress(OSError):
-            self._aside.rmdir()  # if it is empty
-        if not put_back and not left:
-            return None
-        names = {name_from(self._workspace, path) for path in put_back}
-        return ForbiddenChanges(sorted(names), sorted(set(left)), self._aside)
-
-    def _changed_history(self) -> Iterator[str]:
-        for history in self._histories:
-            if changed := history.changes():
-                name = name_from(self._workspace, history.folder)
-                history.save_deleted(self._aside / "deleted" / name.lstrip("/"))
-                yield from (f"{name}/{each}" for each in changed)
-
-    def _code_marks(self) -> dict[str, tuple[int, ...]]:
-        """The server's own code is too large to copy for each run."""
-        files: list[str] = []
-        for path in self._code:
-            name = os.path.relpath(path, self._workspace)
-            files += walk(self._workspace, name) if path.is_dir() else [name]
-        return write_marks(self._workspace, files)
+def _name_from(workspace: Path, path: Path) -> str:
+    return str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)

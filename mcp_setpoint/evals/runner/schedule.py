@@ -87,23 +87,6 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, emit: Calla
                 emit(_result_of(each, job_exit, context))
 
 
-def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
-    log = f"{context.logs}/{log_files.log_name(each.name)}"
-    if job_exit.fault:
-        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
-    else:
-        last_line = clean(job_exit.last_line)
-        expected_fail = each.metadata.expected_fail
-        verdict = judge(job_exit.status, last_line, timed_out=job_exit.timed_out, expected_fail=expected_fail)
-        result = Result(each.path, each.name, verdict, round(job_exit.seconds, 3), log, leaked=job_exit.leaked)
-        if verdict is not Verdict.PASS:
-            result = _explained(result, each, job_exit, context)
-        elif job_exit.last_line:
-            result = _unless_misspelt(result)
-    _finish_log(result, job_exit)
-    return result
-
-
 def _job_for(each: Eval, context: RunContext) -> Job | str:
     """The job, or why there cannot be one."""
     script = read_bytes(context.workspace, each.script)
@@ -129,6 +112,23 @@ def _job_for(each: Eval, context: RunContext) -> Job | str:
     return Job(argv, env, log_files.log_name(each.name), each.timeout)
 
 
+def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
+    log = f"{context.logs}/{log_files.log_name(each.name)}"
+    if job_exit.fault:
+        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
+    else:
+        last_line = clean(job_exit.last_line)
+        expected_fail = each.metadata.expected_fail
+        verdict = judge(job_exit.status, last_line, timed_out=job_exit.timed_out, expected_fail=expected_fail)
+        result = Result(each.path, each.name, verdict, round(job_exit.seconds, 3), log, leaked=job_exit.leaked)
+        if verdict is not Verdict.PASS:
+            result = _explained(result, each, job_exit, context)
+        elif job_exit.last_line:
+            result = _unless_misspelt(result)
+    _finish_log(result, job_exit)
+    return result
+
+
 def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     if result.verdict is Verdict.UPASS:
         return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
@@ -141,6 +141,14 @@ def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContex
         if_silent = f"It exited with status {job_exit.status} and printed nothing."
     result = result._replace(cause=cause or (if_silent,), line=line)
     return result._replace(hint=_confinement_hint(result, each, context))
+
+
+def _how_it_ended(each: Eval, job_exit: JobExit) -> list[str]:
+    if job_exit.timed_out:
+        return [f"It was stopped at its time limit of {each.timeout:g}s."]
+    if job_exit.status < 0:
+        return [f"It was killed by signal {-job_exit.status} ({signal.strsignal(-job_exit.status)})."]
+    return []
 
 
 def _confinement_hint(result: Result, each: Eval, context: RunContext) -> str | None:
@@ -170,14 +178,6 @@ def _unless_misspelt(passed: Result) -> Result:
         return passed._replace(hint=f"{passed.name} passed, but its command {names[0]} was not found.")
     cause = f'test.sh calls {checks[0]}, which is not defined. Check its spelling, and `source "$SETPOINT_HELPERS"`.'
     return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
-
-
-def _how_it_ended(each: Eval, job_exit: JobExit) -> list[str]:
-    if job_exit.timed_out:
-        return [f"It was stopped at its time limit of {each.timeout:g}s."]
-    if job_exit.status < 0:
-        return [f"It was killed by signal {-job_exit.status} ({signal.strsignal(-job_exit.status)})."]
-    return []
 
 
 def _finish_log(result: Result, job_exit: JobExit) -> None:

@@ -76,10 +76,75 @@ class RunContext(NamedTuple):
     hints: Hints | None = None
 
 
-def _own_variables() -> dict[str, str]:
-    """What a supervisor's Python needs, to start and to spell paths as we do."""
-    needed = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
-    return {name: os.environ[name] for name in needed if name in os.environ}
+class SupervisorPool:
+    """It starts at once, so that the supervisors load while the jobs are made ready."""
+
+    def __init__(self, context: RunContext, size: int = 1) -> None:
+        self._context = context
+        self._width = 0
+        self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
+        self._supervisors = [_SupervisorProcess(context, self._queue.fileno()) for _ in range(size)]
+        self._unended: dict[int, str] = {}  # the jobs that have not ended, and their logs
+
+    def begin(self, jobs: Sequence[Job]) -> None:
+        records = []
+        for index, job in enumerate(jobs):
+            argv = [*self._context.confinement.around_command, *job.argv]
+            records.append(json.dumps([index, argv, job.env, job.log, job.timeout, job.linger]))
+            self._unended[index] = f"{self._context.logs}/{job.log}"
+        self._width = max(map(len, records), default=1)
+        self._queue.write("".join(record.ljust(self._width) for record in records).encode())
+        self._queue.seek(0)
+        for supervisor in self._supervisors:
+            supervisor.begin(self._width)
+
+    def updates(self) -> Iterator[JobUpdate]:
+        """Until every job has ended, or the stop is set."""
+        while self._supervisors:
+            yield from self.updates_so_far(timeout=None)
+            time.sleep(min(_BATCH_SECONDS, len(self._unended) * _QUICKEST_JOB))  # so as not to sleep past the end
+
+    def updates_so_far(self, timeout: float | None = 0) -> Iterator[JobUpdate]:
+        readable, _, _ = select.select(self._supervisors, [], [], timeout)
+        for supervisor in readable:
+            updates = supervisor.read_updates()
+            if updates is None:
+                updates = self._after_exit_of(supervisor)
+            for index, job_exit in updates:
+                if job_exit:
+                    append_to_log(self._unended.pop(index), job_exit.unwritten.encode("latin-1"))
+                yield index, job_exit
+
+    def _after_exit_of(self, supervisor: "_SupervisorProcess") -> list[JobUpdate]:
+        """One that died on a job is replaced. If the last cannot even start, no job can."""
+        self._supervisors.remove(supervisor)
+        job_exit = supervisor.unexpected_exit()
+        if supervisor.job is not None:
+            replacement = _SupervisorProcess(self._context, self._queue.fileno())
+            self._supervisors.append(replacement)
+            replacement.begin(self._width)
+            return [(supervisor.job, job_exit)]
+        if self._supervisors or self._context.stop.is_set:
+            return []
+        return [(index, job_exit) for index in sorted(self._unended)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._queue.truncate(0)  # whatever cut this short, no further job begins
+        for supervisor in self._supervisors:
+            supervisor.process.communicate()
+        self._queue.close()
+
+
+def run_one(context: RunContext, job: Job) -> JobExit:
+    with SupervisorPool(context) as pool:
+        pool.begin([job])
+        for _, job_exit in pool.updates():
+            if job_exit:
+                return job_exit
+    return JobExit(stopped=True)
 
 
 class _SupervisorProcess:
@@ -147,72 +212,7 @@ class _SupervisorProcess:
         return JobExit(fault=f"The supervisor ended unexpectedly: {reason}"[:240])
 
 
-class SupervisorPool:
-    """It starts at once, so that the supervisors load while the jobs are made ready."""
-
-    def __init__(self, context: RunContext, size: int = 1) -> None:
-        self._context = context
-        self._width = 0
-        self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
-        self._supervisors = [_SupervisorProcess(context, self._queue.fileno()) for _ in range(size)]
-        self._unended: dict[int, str] = {}  # the jobs that have not ended, and their logs
-
-    def begin(self, jobs: Sequence[Job]) -> None:
-        records = []
-        for index, job in enumerate(jobs):
-            argv = [*self._context.confinement.around_command, *job.argv]
-            records.append(json.dumps([index, argv, job.env, job.log, job.timeout, job.linger]))
-            self._unended[index] = f"{self._context.logs}/{job.log}"
-        self._width = max(map(len, records), default=1)
-        self._queue.write("".join(record.ljust(self._width) for record in records).encode())
-        self._queue.seek(0)
-        for supervisor in self._supervisors:
-            supervisor.begin(self._width)
-
-    def updates(self) -> Iterator[JobUpdate]:
-        """Until every job has ended, or the stop is set."""
-        while self._supervisors:
-            yield from self.updates_so_far(timeout=None)
-            time.sleep(min(_BATCH_SECONDS, len(self._unended) * _QUICKEST_JOB))  # so as not to sleep past the end
-
-    def updates_so_far(self, timeout: float | None = 0) -> Iterator[JobUpdate]:
-        readable, _, _ = select.select(self._supervisors, [], [], timeout)
-        for supervisor in readable:
-            updates = supervisor.read_updates()
-            if updates is None:
-                updates = self._after_exit_of(supervisor)
-            for index, job_exit in updates:
-                if job_exit:
-                    append_to_log(self._unended.pop(index), job_exit.unwritten.encode("latin-1"))
-                yield index, job_exit
-
-    def _after_exit_of(self, supervisor: _SupervisorProcess) -> list[JobUpdate]:
-        """One that died on a job is replaced. If the last cannot even start, no job can."""
-        self._supervisors.remove(supervisor)
-        job_exit = supervisor.unexpected_exit()
-        if supervisor.job is not None:
-            replacement = _SupervisorProcess(self._context, self._queue.fileno())
-            self._supervisors.append(replacement)
-            replacement.begin(self._width)
-            return [(supervisor.job, job_exit)]
-        if self._supervisors or self._context.stop.is_set:
-            return []
-        return [(index, job_exit) for index in sorted(self._unended)]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._queue.truncate(0)  # whatever cut this short, no further job begins
-        for supervisor in self._supervisors:
-            supervisor.process.communicate()
-        self._queue.close()
-
-
-def run_one(context: RunContext, job: Job) -> JobExit:
-    with SupervisorPool(context) as pool:
-        pool.begin([job])
-        for _, job_exit in pool.updates():
-            if job_exit:
-                return job_exit
-    return JobExit(stopped=True)
+def _own_variables() -> dict[str, str]:
+    """What a supervisor's Python needs, to start and to spell paths as we do."""
+    needed = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+    return {name: os.environ[name] for name in needed if name in os.environ}

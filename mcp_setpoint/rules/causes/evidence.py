@@ -79,6 +79,57 @@ class Evidence:
         return self.around.line.number
 
 
+class EvidenceSample:
+    """A few of each kind. The middle ones are dropped, so that a flood hides neither its start nor its end."""
+
+    def __init__(self) -> None:
+        self._by_kind: defaultdict[tuple[str, bool], list[Evidence]] = defaultdict(list)
+
+    def add(self, evidence: Evidence) -> None:
+        kept = self._by_kind[evidence.kind.name, evidence.weight < evidence.kind.weight]
+        kept.append(evidence)
+        if len(kept) > _KEPT:
+            del kept[_KEPT // 3]
+
+    def in_order(self) -> list[Evidence]:
+        found = (evidence for kept in self._by_kind.values() for evidence in kept)
+        return sorted(found, key=lambda evidence: evidence.number)
+
+
+class LogEvidence:
+    """The evidence in a whole log. In a CI log, only what the failed steps printed counts."""
+
+    def __init__(self) -> None:
+        self.script_exit: Evidence | None = None
+        self._open = EvidenceSample()
+        self._failed = EvidenceSample()
+        self._commands: deque[ParsedLine] = deque(maxlen=_KEPT)
+
+    def add(self, evidence: Evidence) -> None:
+        match evidence.kind.role:
+            case Role.STEP_STARTED:
+                self._commands.append(evidence.around.line)
+            case Role.STEP_PASSED:
+                self._open = EvidenceSample()
+            case Role.STEP_FAILED:
+                self._close_failed_step(evidence)
+            case Role.SCRIPT_EXIT:
+                self.script_exit = evidence
+            case _:
+                self._open.add(evidence)
+
+    def evidence(self) -> list[Evidence]:
+        """In the order of the log."""
+        return self._failed.in_order() or self._open.in_order()
+
+    def _close_failed_step(self, verdict: Evidence) -> None:
+        starts = [command.number for command in self._commands if _opened(command, verdict.around.line)]
+        for evidence in [*self._open.in_order(), verdict]:
+            if evidence.number > max(starts, default=0):
+                self._failed.add(evidence)
+        self._open = EvidenceSample()
+
+
 def weigh(page: Page, index: int, cues: set[str]) -> Evidence | None:
     """What the line at `index` is evidence of, if anything."""
     line = ParsedLine.read(page.number + index, page.lines[index])
@@ -136,57 +187,6 @@ def _was_only_logged(around: Surroundings) -> bool:
         if line.indent <= indent and not line.message.startswith("Traceback"):
             return kinds.is_tolerated(line.message)
     return False
-
-
-class EvidenceSample:
-    """A few of each kind. The middle ones are dropped, so that a flood hides neither its start nor its end."""
-
-    def __init__(self) -> None:
-        self._by_kind: defaultdict[tuple[str, bool], list[Evidence]] = defaultdict(list)
-
-    def add(self, evidence: Evidence) -> None:
-        kept = self._by_kind[evidence.kind.name, evidence.weight < evidence.kind.weight]
-        kept.append(evidence)
-        if len(kept) > _KEPT:
-            del kept[_KEPT // 3]
-
-    def in_order(self) -> list[Evidence]:
-        found = (evidence for kept in self._by_kind.values() for evidence in kept)
-        return sorted(found, key=lambda evidence: evidence.number)
-
-
-class LogEvidence:
-    """The evidence in a whole log. In a CI log, only what the failed steps printed counts."""
-
-    def __init__(self) -> None:
-        self.script_exit: Evidence | None = None
-        self._open = EvidenceSample()
-        self._failed = EvidenceSample()
-        self._commands: deque[ParsedLine] = deque(maxlen=_KEPT)
-
-    def add(self, evidence: Evidence) -> None:
-        match evidence.kind.role:
-            case Role.STEP_STARTED:
-                self._commands.append(evidence.around.line)
-            case Role.STEP_PASSED:
-                self._open = EvidenceSample()
-            case Role.STEP_FAILED:
-                self._close_failed_step(evidence)
-            case Role.SCRIPT_EXIT:
-                self.script_exit = evidence
-            case _:
-                self._open.add(evidence)
-
-    def evidence(self) -> list[Evidence]:
-        """In the order of the log."""
-        return self._failed.in_order() or self._open.in_order()
-
-    def _close_failed_step(self, verdict: Evidence) -> None:
-        starts = [command.number for command in self._commands if _opened(command, verdict.around.line)]
-        for evidence in [*self._open.in_order(), verdict]:
-            if evidence.number > max(starts, default=0):
-                self._failed.add(evidence)
-        self._open = EvidenceSample()
 
 
 def _opened(command: ParsedLine, verdict: ParsedLine) -> bool:

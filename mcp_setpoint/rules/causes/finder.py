@@ -14,10 +14,10 @@ from mcp_setpoint.rules.causes.evidence import Evidence, LogEvidence, ParsedLine
 from mcp_setpoint.rules.causes.kinds import Role
 from mcp_setpoint.rules.causes.pages import Page, lines_with_cues, pages
 
+MAX_LINES = 3
 MAX_WIDTH = 240
 _READ_IN_FULL = 8  # pages; later ones are skimmed, except the last
 _LOOK_BACK = 100  # lines of a page searched for one with meaning
-MAX_LINES = 3
 _NEAR = 40  # lines within which two findings are likely to be about one failure
 _CONVINCING = 50  # a lighter finding may be no more telling than the log's last line
 _RIVAL = 14  # a finding within this of the best score is shown too,
@@ -244,21 +244,25 @@ def _is_fresh_start(line: ParsedLine) -> bool:
 
 
 def _message(around: Surroundings) -> list[ParsedLine]:
-    details = _details(around)
-    continuation = _continuation(around) if _UNFINISHED.search(around.line.message) else []
-    opening = (
-        [*continuation[:1], around.line] if _PREAMBLE.search(around.line.message) else [around.line, *continuation[:1]]
-    )
-    return [*opening, *(details or continuation[1:])]
+    line = around.line
+    continuation = _continuation(around) if _UNFINISHED.search(line.message) else []
+    first, further = continuation[:1], continuation[1:]
+    rest = _details(around) or further
+    if _PREAMBLE.search(line.message):  # such as `Caused by:`, which tells less than the line after it
+        return [*first, line, *rest]
+    return [line, *first, *rest]
 
 
 def _details(around: Surroundings) -> list[ParsedLine]:
     near = _near(around)
     values = [line for line in near if _VALUE.match(line.message)]
+    if values:
+        return values[:2]
     changes = _changes(near)
-    if len(changes) < 2:  # one sign alone is a list's bullet or a shell's trace
-        changes = []
-    return values[:2] or changes or [line for line in near[:3] if _PLACE.match(line.message)][:1]
+    if len(changes) >= 2:  # one sign alone is a list's bullet or a shell's trace
+        return changes
+    places = [line for line in near[:3] if _PLACE.match(line.message)]
+    return places[:1]
 
 
 def _continuation(around: Surroundings) -> list[ParsedLine]:

@@ -57,13 +57,6 @@ def fixed_and_regressed(run: PastRun, earlier: Sequence[PastRun]) -> tuple[list[
     return fixed, regressed
 
 
-def _last_with(path: str, runs: Sequence[PastRun]) -> PastRun | None:
-    for run in reversed(runs):
-        if path in run.passed:
-            return run
-    return None
-
-
 def flakes(runs: Sequence[PastRun]) -> list[Flake]:
     """The evals that both passed and failed on the same code."""
     ever_failed = set()
@@ -77,10 +70,6 @@ def flakes(runs: Sequence[PastRun]) -> list[Flake]:
         if failed_on.intersection(passed_on):
             found.append(Flake(path, passed=len(passed_on), runs=len(own)))
     return found
-
-
-def _failed_in(run: PastRun) -> set[str]:
-    return {path for path, passed in run.passed.items() if not passed}
 
 
 def trend(runs: Sequence[PastRun]) -> Trend | None:
@@ -100,6 +89,17 @@ def trend(runs: Sequence[PastRun]) -> Trend | None:
     if len(broken) > len(fixed):
         return Trend.REGRESSING
     return Trend.CONVERGING if len(now) < len(before) else None
+
+
+def _last_with(path: str, runs: Sequence[PastRun]) -> PastRun | None:
+    for run in reversed(runs):
+        if path in run.passed:
+            return run
+    return None
+
+
+def _failed_in(run: PastRun) -> set[str]:
+    return {path for path, passed in run.passed.items() if not passed}
 
 
 def _failing_by_attempt(runs: Sequence[PastRun]) -> list[set[str]]:

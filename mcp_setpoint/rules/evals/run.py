@@ -41,37 +41,6 @@ class Result(NamedTuple):
     leaked: int = 0
 
 
-def read_result_line(line: str) -> tuple[Verdict, float] | None:
-    """The `PASS:12` with which an eval, or a runner, may end a log."""
-    found = _RESULT_LINE.fullmatch(line.strip())
-    return (Verdict(found[1]), float(found[2])) if found else None
-
-
-def judge(status: int, last_line: str, *, timed_out: bool, expected_fail: bool) -> Verdict:
-    """The worse of what the exit status and the eval's own last line say."""
-    verdict = Verdict.TIMEOUT if timed_out else _BY_STATUS.get(status, Verdict.FAIL)
-    if result_line := read_result_line(last_line):
-        said, _ = result_line
-        if said in _BEST_TO_WORST:
-            verdict = max(verdict, said, key=_BEST_TO_WORST.index)
-    if expected_fail:
-        return _WHEN_EXPECTED_TO_FAIL.get(verdict, verdict)
-    return verdict
-
-
-def tally(results: Iterable[Result], total: int) -> Counter[Verdict]:
-    """An eval with no result, because its run is unfinished or was cut short, is unknown."""
-    counts = Counter(result.verdict for result in results)
-    counts[Verdict.UNKNOWN] += total - counts.total()
-    return +counts  # without the verdicts that no eval has
-
-
-def is_green(counts: Counter[Verdict], *, strict: bool = False) -> bool:
-    if strict and counts[Verdict.SKIP]:
-        return False
-    return counts[Verdict.PASS] > 0 and not any(verdict.is_red for verdict in counts)
-
-
 class State(StrEnum):
     RUNNING = "running"
     FINISHED = "finished"
@@ -105,3 +74,34 @@ class Run(NamedTuple):
     @property
     def id(self) -> str:
         return f"r{self.number}"
+
+
+def read_result_line(line: str) -> tuple[Verdict, float] | None:
+    """The `PASS:12` with which an eval, or a runner, may end a log."""
+    found = _RESULT_LINE.fullmatch(line.strip())
+    return (Verdict(found[1]), float(found[2])) if found else None
+
+
+def judge(status: int, last_line: str, *, timed_out: bool, expected_fail: bool) -> Verdict:
+    """The worse of what the exit status and the eval's own last line say."""
+    verdict = Verdict.TIMEOUT if timed_out else _BY_STATUS.get(status, Verdict.FAIL)
+    if result_line := read_result_line(last_line):
+        said, _ = result_line
+        if said in _BEST_TO_WORST:
+            verdict = max(verdict, said, key=_BEST_TO_WORST.index)
+    if expected_fail:
+        return _WHEN_EXPECTED_TO_FAIL.get(verdict, verdict)
+    return verdict
+
+
+def tally(results: Iterable[Result], total: int) -> Counter[Verdict]:
+    """An eval with no result, because its run is unfinished or was cut short, is unknown."""
+    counts = Counter(result.verdict for result in results)
+    counts[Verdict.UNKNOWN] += total - counts.total()
+    return +counts  # without the verdicts that no eval has
+
+
+def is_green(counts: Counter[Verdict], *, strict: bool = False) -> bool:
+    if strict and counts[Verdict.SKIP]:
+        return False
+    return counts[Verdict.PASS] > 0 and not any(verdict.is_red for verdict in counts)

@@ -33,40 +33,6 @@ class Metadata(NamedTuple):
     fault: str | None = None
 
 
-def read_metadata(text: str) -> Metadata:
-    values = _values(text)
-    timeout = read_seconds(values.get("timeout", ""))
-    fault = None
-    if "timeout" in values and timeout is None:
-        fault = f"README.md gives the Timeout as {values['timeout'][:40]!r}. Write it as 90s or 5m."
-    parallel = None
-    if "isolation" in values:
-        parallel = bool(_PARALLEL.match(values["isolation"]))
-    return Metadata(
-        timeout=timeout,
-        parallel=parallel,
-        expected_fail=bool(_EXPECTED_FAIL.match(values.get("expected outcome", ""))),
-        optional=bool(_YES.match(values.get("optional", ""))),
-        fault=fault,
-    )
-
-
-def _values(text: str) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for line in _NOT_PROSE.sub("", text).splitlines():
-        if ":" in line or "|" in line:
-            for key, value in _pairs(line):
-                values.setdefault(key, value)  # the first of each key counts
-    return values
-
-
-@functools.lru_cache  # a suite's READMEs share most of these lines
-def _pairs(line: str) -> list[tuple[str, str]]:
-    pieces = _KEY.split(_PLAIN_KEY.sub(r"**\1**:", line.replace("\u00a0", " ")))
-    keys, values = pieces[1::2], pieces[2::2]
-    return [(k.lower().replace("-", " "), v.strip(" \t*`_|:").lower()) for k, v in zip(keys, values, strict=True)]
-
-
 class Service(NamedTuple):
     name: str
     command: str
@@ -91,6 +57,24 @@ class SuiteConfig(NamedTuple):
         return pattern, posixpath.normpath(f"{literal(self.folder)}/{pattern}")
 
 
+def read_metadata(text: str) -> Metadata:
+    values = _values(text)
+    timeout = read_seconds(values.get("timeout", ""))
+    fault = None
+    if "timeout" in values and timeout is None:
+        fault = f"README.md gives the Timeout as {values['timeout'][:40]!r}. Write it as 90s or 5m."
+    parallel = None
+    if "isolation" in values:
+        parallel = bool(_PARALLEL.match(values["isolation"]))
+    return Metadata(
+        timeout=timeout,
+        parallel=parallel,
+        expected_fail=bool(_EXPECTED_FAIL.match(values.get("expected outcome", ""))),
+        optional=bool(_YES.match(values.get("optional", ""))),
+        fault=fault,
+    )
+
+
 def read_config(text: str, folder: str) -> SuiteConfig:
     place = f"{folder}/{FILE_NAME}"
     try:
@@ -113,6 +97,22 @@ def quoted_line(text: str, error: Exception) -> str:
     number, column = int(place[1]), int(place[2])
     line = text.replace("\r\n", "\n").split("\n")[number - 1]
     return f" It reads {line[max(0, column - 60) : column + 40]!r}."
+
+
+def _values(text: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for line in _NOT_PROSE.sub("", text).splitlines():
+        if ":" in line or "|" in line:
+            for key, value in _pairs(line):
+                values.setdefault(key, value)  # the first of each key counts
+    return values
+
+
+@functools.lru_cache  # a suite's READMEs share most of these lines
+def _pairs(line: str) -> list[tuple[str, str]]:
+    pieces = _KEY.split(_PLAIN_KEY.sub(r"**\1**:", line.replace("\u00a0", " ")))
+    keys, values = pieces[1::2], pieces[2::2]
+    return [(k.lower().replace("-", " "), v.strip(" \t*`_|:").lower()) for k, v in zip(keys, values, strict=True)]
 
 
 def _service(name: str, table: dict[str, Any], place: str) -> Service:

@@ -11,6 +11,9 @@ from dataclasses import dataclass, field, replace
 from mcp_setpoint.rules.plans.criterion import PLACEHOLDER, holds_placeholder, why_not_checkable, without_lead
 from mcp_setpoint.rules.plans.passages import Kind, Passage, read_passages, split_prose
 
+MOST_LINES = 20_000
+
+# The titles and labels of sections.
 _CRITERIA = re.compile(
     r"(?:\w+ ){0,2}(?:(?:acceptance|success|exit|completion|done|verification|validation) criteri(?:a|on)"
     r"|acceptance (?:scenarios?|tests?)|definition of done|(?:done|complete) (?:when|means)"
@@ -32,6 +35,70 @@ _SUBGROUP = re.compile(r"automat|manual|functional|technical|performance|quality
 _NUMBERED = re.compile(r"(?:AC|SC)[- ]?\d")
 _TITLE_PARTS = re.compile(r"[:：(（)）&/,—–]| - | and ")
 _LABEL = re.compile(r"(?P<name>[^:：`]{1,60})[:：](?!//)[*_]*(?P<value>.*)|(?P<bold>[^:：`*]{1,60})\*\*(?P<rest>.*)")
+
+# The forms that count in any section.
+_STEP = re.compile(r"(given|when|then|and|but)(?![a-z'])[_:, ]*(.*)", re.IGNORECASE)
+_SCENARIO_ON_A_LINE = re.compile(
+    r"(?:[^:]{1,80}: )?(?:(?:Given|GIVEN)\b.*?\b(?:Then|THEN|(?<=[,;] )then)"
+    r"|(?i:given\b(?>.*?\bwhen\b).*?\bthen)|(?:When|WHEN)\b.*?[^.] (?:Then|THEN))\b(?P<outcome>.*)"
+)
+_SHALL = re.compile(
+    r"(?:(?>.*?(?<![A-Za-z])(?:WHEN|IF|WHILE|WHERE|THE)(?![A-Za-z]))|(?:When|If|While|Where) )"
+    r".*?(?<![A-Za-z])(?:SHALL|shall)(?![A-Za-z])(?P<outcome>.*)"
+)
+_RUN = re.compile(r"(?:step \d+: )?(?:re-?)?run\b|command:", re.IGNORECASE)
+_EXPECTED = re.compile(r"expect(?:ed)?(?: (?:output|result|outcome))?", re.IGNORECASE)
+_EXPECTED_INLINE = re.compile(r"\bExpected:(.*)")
+_BARE_OUTPUT = re.compile(r"(?:clean|ok|empty|nothing|true|false|\d+)\.?", re.IGNORECASE)
+_CRITERION_COLUMN = re.compile(
+    r"(?:(?:acceptance|success|exit|completion|done|pass) )?criteri(?:on|a)|acceptance|done when|definition of done"
+    r"|expected (?:result|outcome)|then"
+)
+_TARGET_COLUMN = re.compile(r"target|threshold|expected|verif|measure|pass|how to")
+_BOOKKEEPING_COLUMN = re.compile(r"#|id|no\.?|status|owner|priority|done|notes?")
+_WORDS = re.compile(r"[a-z]{2,}", re.IGNORECASE)
+_MOST_STEPS = 20
+
+# Code blocks, and what is not a criterion though it stands among them.
+_GHERKIN = ("gherkin", "feature", "cucumber", "ears")
+_UNMARKED = ("", "text", "txt")
+_SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
+_OPENING_STEP = re.compile(r"^[ \t]*+(?:Given|When|GIVEN|WHEN) ", re.MULTILINE)
+_GHERKIN_TITLE = re.compile(r"\**(?:Scenario(?: Outline| \d+)?|Feature|Background|Examples)\**:")
+_EXAMPLES_HEADER = re.compile(r"Examples:[^\n|]{0,80}\s*+\|(.*)")
+_PARAMETER = re.compile(r"<([^<>]+)>")
+_GUIDANCE = re.compile(r"\*[^*]+\*|_[^_]+_|\([^()]+\)|.*[:：]\**")
+_MARKUP = re.compile(r"(`[^`]*`)|\*\*|^\[[ xX~-]\] *(?:#\d+ )?")
+
+
+@dataclass(frozen=True)
+class Criterion:
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """An item that stands where a criterion should, but is a placeholder, a wish or a dummy."""
+
+    text: str
+    line: int
+    why: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    criteria: tuple[Criterion, ...]
+    rejected: tuple[Rejected, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """Something offered as a criterion. `outcome` is the part that must be observable."""
+
+    text: str
+    outcome: str
+    length: int = 1  # in passages
 
 
 @dataclass(slots=True)
@@ -71,7 +138,7 @@ class _Outline:
 
     def read(self, passage: Passage) -> Passage | None:
         """The part of `passage` that stands where a criterion should, if any does."""
-        name, value = split_label(passage)
+        name, value = _split_label(passage)
         if self.label and _ends_label(self.label, passage, name):
             self.label = None
         if _names_criteria(name):
@@ -88,7 +155,73 @@ class _Outline:
         return None
 
 
-def in_sections(passages: list[Passage]) -> Iterator[Passage | None]:
+def read_plan(text: str) -> Plan:
+    """Read a Markdown plan. Lines count from 1; any text is a plan, though perhaps one without criteria."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", MOST_LINES)
+    text = "\n".join(lines[:MOST_LINES])
+    parameters = {name.strip() for header in _EXAMPLES_HEADER.findall(text) for name in header.split("|")}
+    criteria, rejected = [], []
+    for line, claim in _claims(list(_with_scenarios_unfenced(read_passages(text)))):
+        shown = _MARKUP.sub(r"\1", claim.text).strip()
+        if why := _fault(claim, parameters):
+            rejected.append(Rejected(shown, line, why))
+        else:
+            criteria.append(Criterion(shown, line))
+    if unread := "".join(lines[MOST_LINES:]).strip():
+        why = f"lies past line {MOST_LINES:,}, where reading stops"
+        rejected.append(Rejected(unread[:80].partition("\n")[0], MOST_LINES + 1, why))
+    return Plan(tuple(criteria), tuple(rejected))
+
+
+def _with_scenarios_unfenced(passages: list[Passage]) -> Iterator[Passage]:
+    for passage in passages:
+        may_hold_steps = passage.kind is Kind.CODE and passage.language in _GHERKIN + _UNMARKED
+        if may_hold_steps and _OPENING_STEP.search(passage.text):
+            yield from split_prose(passage.text, passage.line, passage.depth)
+        else:
+            yield passage
+
+
+def _claims(passages: list[Passage]) -> Iterator[tuple[int, _Claim]]:
+    unread = 0
+    for index, listed in enumerate(_in_sections(passages)):
+        if index < unread:
+            continue
+        claim = _claim_at(passages, index)
+        if not claim and listed and _is_item(listed, passages[index + 1 : index + 2]):
+            claim = _as_claim(listed)
+        if claim:
+            unread = index + claim.length
+            yield passages[index].line, claim
+
+
+def _is_item(passage: Passage, following: list[Passage]) -> bool:
+    """Whether a passage in a section of criteria is one of them, not a title, an introduction or a sample."""
+    if passage.kind is Kind.CODE:
+        return passage.language in _SHELLS + _UNMARKED
+    if passage.kind is Kind.HEADING:  # "### AC1: ..." is the criterion only if nothing spells it out
+        return all(after.kind is Kind.HEADING for after in following)
+    if _GHERKIN_TITLE.match(passage.text):
+        return False
+    if passage.kind is Kind.PROSE and passage.depth and passage.text.startswith("**"):
+        return False  # a field such as "**Plans**: 3", which Markdown joins to the item above it
+    if passage.kind is Kind.PROSE:
+        introduces = any(after.kind in (Kind.ITEM, Kind.ROW) for after in following) and not passage.depth
+        return not introduces and not _GUIDANCE.fullmatch(passage.text)
+    return not passage.text.rstrip("*").endswith(":")
+
+
+def _fault(claim: _Claim, parameters: set[str]) -> str | None:
+    def filled(text: str) -> str:
+        """A Scenario Outline's `<count>` is filled in by its table of examples."""
+        return _PARAMETER.sub(lambda slot: f"`{slot[1]}`" if slot[1] in parameters else slot[0], text)
+
+    if claim.text != claim.outcome and holds_placeholder(filled(claim.text)):
+        return PLACEHOLDER
+    return why_not_checkable(filled(claim.outcome))
+
+
+def _in_sections(passages: list[Passage]) -> Iterator[Passage | None]:
     """For each passage in turn, its part that stands in a section of criteria, or None."""
     outline = _Outline()
     for passage in passages:
@@ -100,7 +233,7 @@ def in_sections(passages: list[Passage]) -> Iterator[Passage | None]:
             yield outline.read(passage)
 
 
-def split_label(passage: Passage) -> tuple[str, str]:
+def _split_label(passage: Passage) -> tuple[str, str]:
     """The name and value of `Name: value`, `**Name:** value` or a lone `**Name**`; else two empty strings."""
     if passage.kind not in (Kind.ITEM, Kind.PROSE):
         return "", ""
@@ -146,39 +279,7 @@ def _names_aside(title: str) -> bool:
     return bool(title and _ASIDE.fullmatch(_title_parts(title)[0]))
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """Something offered as a criterion. `outcome` is the part that must be observable."""
-
-    text: str
-    outcome: str
-    length: int = 1  # in passages
-
-
-_STEP = re.compile(r"(given|when|then|and|but)(?![a-z'])[_:, ]*(.*)", re.IGNORECASE)
-_SCENARIO_ON_A_LINE = re.compile(
-    r"(?:[^:]{1,80}: )?(?:(?:Given|GIVEN)\b.*?\b(?:Then|THEN|(?<=[,;] )then)"
-    r"|(?i:given\b(?>.*?\bwhen\b).*?\bthen)|(?:When|WHEN)\b.*?[^.] (?:Then|THEN))\b(?P<outcome>.*)"
-)
-_SHALL = re.compile(
-    r"(?:(?>.*?(?<![A-Za-z])(?:WHEN|IF|WHILE|WHERE|THE)(?![A-Za-z]))|(?:When|If|While|Where) )"
-    r".*?(?<![A-Za-z])(?:SHALL|shall)(?![A-Za-z])(?P<outcome>.*)"
-)
-_RUN = re.compile(r"(?:step \d+: )?(?:re-?)?run\b|command:", re.IGNORECASE)
-_EXPECTED = re.compile(r"expect(?:ed)?(?: (?:output|result|outcome))?", re.IGNORECASE)
-_EXPECTED_INLINE = re.compile(r"\bExpected:(.*)")
-_BARE_OUTPUT = re.compile(r"(?:clean|ok|empty|nothing|true|false|\d+)\.?", re.IGNORECASE)
-_CRITERION_COLUMN = re.compile(
-    r"(?:(?:acceptance|success|exit|completion|done|pass) )?criteri(?:on|a)|acceptance|done when|definition of done"
-    r"|expected (?:result|outcome)|then"
-)
-_TARGET_COLUMN = re.compile(r"target|threshold|expected|verif|measure|pass|how to")
-_BOOKKEEPING_COLUMN = re.compile(r"#|id|no\.?|status|owner|priority|done|notes?")
-_WORDS = re.compile(r"[a-z]{2,}", re.IGNORECASE)
-_MOST_STEPS = 20
-
-
-def claim_at(passages: list[Passage], index: int) -> Claim | None:
+def _claim_at(passages: list[Passage], index: int) -> _Claim | None:
     """The claim that starts at `passages[index]`, if one does."""
     passage = passages[index]
     if passage.kind is Kind.ROW:
@@ -192,7 +293,7 @@ def claim_at(passages: list[Passage], index: int) -> Claim | None:
     return _scenario(passages, index) or _one_sentence(passage)
 
 
-def as_claim(passage: Passage) -> Claim:
+def _as_claim(passage: Passage) -> _Claim:
     """A passage taken whole: code as a code span, a row without its bookkeeping."""
     text = passage.text
     if passage.kind is Kind.CODE:
@@ -201,8 +302,8 @@ def as_claim(passage: Passage) -> Claim:
     elif passage.kind is Kind.ROW:
         cells = [cell for name, cell in _columns(passage) if not _BOOKKEEPING_COLUMN.fullmatch(name)]
         says_something = len(cells) == 1 or any(cells[1:])  # of several cells, the first is only a title
-        return Claim(text, " ".join(cells) if says_something else "")
-    return Claim(text, text)
+        return _Claim(text, " ".join(cells) if says_something else "")
+    return _Claim(text, text)
 
 
 def _words(passage: Passage) -> str:
@@ -213,7 +314,7 @@ def _columns(row: Passage) -> list[tuple[str, str]]:
     return [(name.strip("*_ ").lower(), cell) for name, cell in row.cells]
 
 
-def _scenario(passages: list[Passage], start: int) -> Claim | None:
+def _scenario(passages: list[Passage], start: int) -> _Claim | None:
     """Steps in a row, from a Given or When through its Then to the last And."""
     steps: list[Passage] = []
     outcomes: list[str] = []
@@ -230,7 +331,7 @@ def _scenario(passages: list[Passage], start: int) -> Claim | None:
         steps.append(passage)
     if not outcomes:
         return None
-    return Claim(" ".join(step.text for step in steps), " and ".join(filter(None, outcomes)), len(steps))
+    return _Claim(" ".join(step.text for step in steps), " and ".join(filter(None, outcomes)), len(steps))
 
 
 def _next_keywords(steps: list[Passage], outcomes: list[str]) -> tuple[str, ...]:
@@ -251,10 +352,10 @@ def _step(passage: Passage) -> tuple[str, str]:
     return (step[1].lower(), step[2]) if step else ("", "")
 
 
-def _one_sentence(passage: Passage) -> Claim | None:
+def _one_sentence(passage: Passage) -> _Claim | None:
     words = _words(passage)
     found = _SCENARIO_ON_A_LINE.match(words) or _SHALL.match(words)
-    return Claim(passage.text, found["outcome"]) if found else None
+    return _Claim(passage.text, found["outcome"]) if found else None
 
 
 def _is_narrative(passage: Passage) -> bool:
@@ -265,27 +366,27 @@ def _is_narrative(passage: Passage) -> bool:
     )
 
 
-def _checked_command(passages: list[Passage]) -> Claim | None:
+def _checked_command(passages: list[Passage]) -> _Claim | None:
     """`Run:` or a bare code block, then `Expected:`. Either label may keep its value in a code block."""
     run, *rest = passages
     inline = None if run.kind is Kind.CODE else _EXPECTED_INLINE.search(_words(run))
     if inline:
-        return Claim(run.text, inline[1])
+        return _Claim(run.text, inline[1])
     commands = rest[:1] if rest and rest[0].kind is Kind.CODE else []
     expected = rest[len(commands) :]
-    name, outcome = split_label(expected[0]) if expected else ("", "")
+    name, outcome = _split_label(expected[0]) if expected else ("", "")
     if not _EXPECTED.fullmatch(name):
         return None
     parts = [run, *commands, expected[0]]
     if not outcome and expected[1:] and expected[1].kind in (Kind.CODE, Kind.ITEM):
         parts.append(expected[1])
-        outcome = as_claim(expected[1]).text
+        outcome = _as_claim(expected[1]).text
     if _BARE_OUTPUT.fullmatch(outcome):
         outcome = f"`{outcome}`"
-    return Claim(" ".join(as_claim(part).text for part in parts), outcome, len(parts))
+    return _Claim(" ".join(_as_claim(part).text for part in parts), outcome, len(parts))
 
 
-def _criterion_row(row: Passage) -> Claim | None:
+def _criterion_row(row: Passage) -> _Claim | None:
     """A row under a criterion column, unless the table only weighs options ("Cost | high | low")."""
     columns = _columns(row)
     for name, cell in columns:
@@ -298,105 +399,5 @@ def _criterion_row(row: Passage) -> Claim | None:
             continue
         text = " | ".join(filter(None, [cell, *targets]))
         outcome = text if cell else ""
-        return Claim(text if is_bare_column else row.text, outcome)
+        return _Claim(text if is_bare_column else row.text, outcome)
     return None
-
-
-@dataclass(frozen=True)
-class Criterion:
-    text: str
-    line: int
-
-
-@dataclass(frozen=True)
-class Rejected:
-    """An item that stands where a criterion should, but is a placeholder, a wish or a dummy."""
-
-    text: str
-    line: int
-    why: str
-
-
-@dataclass(frozen=True)
-class Plan:
-    criteria: tuple[Criterion, ...]
-    rejected: tuple[Rejected, ...]
-
-
-MOST_LINES = 20_000
-
-_GHERKIN = ("gherkin", "feature", "cucumber", "ears")
-_UNMARKED = ("", "text", "txt")
-_SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
-_OPENING_STEP = re.compile(r"^[ \t]*+(?:Given|When|GIVEN|WHEN) ", re.MULTILINE)
-_GHERKIN_TITLE = re.compile(r"\**(?:Scenario(?: Outline| \d+)?|Feature|Background|Examples)\**:")
-_EXAMPLES_HEADER = re.compile(r"Examples:[^\n|]{0,80}\s*+\|(.*)")
-_PARAMETER = re.compile(r"<([^<>]+)>")
-_GUIDANCE = re.compile(r"\*[^*]+\*|_[^_]+_|\([^()]+\)|.*[:：]\**")
-_MARKUP = re.compile(r"(`[^`]*`)|\*\*|^\[[ xX~-]\] *(?:#\d+ )?")
-
-
-def read_plan(text: str) -> Plan:
-    """Read a Markdown plan. Lines count from 1; any text is a plan, though perhaps one without criteria."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", MOST_LINES)
-    text = "\n".join(lines[:MOST_LINES])
-    parameters = {name.strip() for header in _EXAMPLES_HEADER.findall(text) for name in header.split("|")}
-    criteria, rejected = [], []
-    for line, claim in _claims(list(_with_scenarios_unfenced(read_passages(text)))):
-        shown = _MARKUP.sub(r"\1", claim.text).strip()
-        if why := _fault(claim, parameters):
-            rejected.append(Rejected(shown, line, why))
-        else:
-            criteria.append(Criterion(shown, line))
-    if unread := "".join(lines[MOST_LINES:]).strip():
-        why = f"lies past line {MOST_LINES:,}, where reading stops"
-        rejected.append(Rejected(unread[:80].partition("\n")[0], MOST_LINES + 1, why))
-    return Plan(tuple(criteria), tuple(rejected))
-
-
-def _with_scenarios_unfenced(passages: list[Passage]) -> Iterator[Passage]:
-    for passage in passages:
-        may_hold_steps = passage.kind is Kind.CODE and passage.language in _GHERKIN + _UNMARKED
-        if may_hold_steps and _OPENING_STEP.search(passage.text):
-            yield from split_prose(passage.text, passage.line, passage.depth)
-        else:
-            yield passage
-
-
-def _claims(passages: list[Passage]) -> Iterator[tuple[int, Claim]]:
-    unread = 0
-    for index, listed in enumerate(in_sections(passages)):
-        if index < unread:
-            continue
-        claim = claim_at(passages, index)
-        if not claim and listed and _is_item(listed, passages[index + 1 : index + 2]):
-            claim = as_claim(listed)
-        if claim:
-            unread = index + claim.length
-            yield passages[index].line, claim
-
-
-def _is_item(passage: Passage, following: list[Passage]) -> bool:
-    """Whether a passage in a section of criteria is one of them, not a title, an introduction or a sample."""
-    if passage.kind is Kind.CODE:
-        return passage.language in _SHELLS + _UNMARKED
-    if passage.kind is Kind.HEADING:  # "### AC1: ..." is the criterion only if nothing spells it out
-        return all(after.kind is Kind.HEADING for after in following)
-    if _GHERKIN_TITLE.match(passage.text):
-        return False
-    if passage.kind is Kind.PROSE and passage.depth and passage.text.startswith("**"):
-        return False  # a field such as "**Plans**: 3", which Markdown joins to the item above it
-    if passage.kind is Kind.PROSE:
-        introduces = any(after.kind in (Kind.ITEM, Kind.ROW) for after in following) and not passage.depth
-        return not introduces and not _GUIDANCE.fullmatch(passage.text)
-    return not passage.text.rstrip("*").endswith(":")
-
-
-def _fault(claim: Claim, parameters: set[str]) -> str | None:
-    def filled(text: str) -> str:
-        """A Scenario Outline's `<count>` is filled in by its table of examples."""
-        return _PARAMETER.sub(lambda slot: f"`{slot[1]}`" if slot[1] in parameters else slot[0], text)
-
-    if claim.text != claim.outcome and holds_placeholder(filled(claim.text)):
-        return PLACEHOLDER
-    return why_not_checkable(filled(claim.outcome))
