@@ -11,7 +11,7 @@ from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.owner.policy import check_draft
+from mcp_setpoint.owner.policy import compare_with_snapshot
 from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.rules.autonomy.policy import EVALS
 from mcp_setpoint.rules.autonomy.request import tidy_arguments
@@ -35,21 +35,21 @@ async def take_reading(ledger: Ledger, home: Home, name: str, written_arguments:
     sensor = policy.sensors[name]
     arguments = _parse_arguments(written_arguments)
     _require_arguments(name, sensor, arguments)
-    belt = open_toolbelt(home, snapshot)
-    reading = await read(belt, sensor, arguments)
-    return TrialReading(name, _masked(reading, belt.secrets), policy.unapplied)
+    toolbelt = open_toolbelt(home, snapshot)
+    reading = await read(toolbelt, sensor, arguments)
+    return TrialReading(name, _masked(reading, toolbelt.secrets), policy.unapplied)
 
 
 def _no_such_sensor(home: Home, name: str, applied: list[str]) -> SetpointError:
     if name.casefold() == EVALS:
         problem = "The built-in sensor evals grades a prediction by its suite's runs, and has no reading of its own."
         return SetpointError(problem, "Run the suite with `mcp-setpoint run SUITE`.")
-    draft = check_draft(home).draft
-    if name in draft.resolved.get("actions", {}).get("sensors", {}):
+    checked = compare_with_snapshot(home).checked
+    if name in checked.resolved.get("actions", {}).get("sensors", {}):
         problem = f"The sensor {name} is in actions.toml, but is not yet applied."
         return SetpointError(problem, "Run `mcp-setpoint policy apply`, then read it again.")
     error = unknown("sensor", name, applied)
-    if draft.problems:
+    if checked.problems:
         hint = "If you have just added it, the files are not valid and not applied: see `mcp-setpoint policy check`."
         return SetpointError(error.problem, f"{error.remedy} {hint}")
     return error

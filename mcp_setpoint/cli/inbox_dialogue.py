@@ -21,12 +21,12 @@ from mcp_setpoint.owner.passphrase import Owner
 Choices = dict[str, Callable[[Owner], Awaitable[str]]]  # each act returns what to say of it
 
 
-class Walk:
+class InboxDialogue:
     def __init__(self, ledger: Ledger, home: Home, owner: Owner | None = None) -> None:
         self._ledger, self._home, self._owner = ledger, home, owner
         self._skipped = 0
 
-    async def through(self, inbox: InboxView) -> None:
+    async def run(self, inbox: InboxView) -> None:
         for item in inbox.news():
             say(f"{item}\n")
         for stage in (self._requests, self._unknown_actions, self._review, self._breakers, self._recommendations):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mcp_setpoint.clients.disk import Saved
-from mcp_setpoint.clients.entries import Denial, Entry, Hook, Server
+from mcp_setpoint.clients.entries import DenialEntry, Entry, HookEntry, ServerEntry
 from mcp_setpoint.clients.formats import ClientFile, JsonFile, PluginFile, TomlFile
 from mcp_setpoint.clients.jsonc import BOM, COMMAS, COMMENTS, liberties
 from mcp_setpoint.clients.launch import Launch
@@ -52,7 +52,7 @@ def _handler(launch: Launch, client: str) -> dict[str, Any]:
 
 
 def _hooks(events: Events, handler: dict[str, Any], extra: dict[str, dict[str, Any]], *, grouped: bool) -> list[Entry]:
-    return [Hook(event, handler | extra.get(event, {}), grouped) for event in events]
+    return [HookEntry(event, handler | extra.get(event, {}), grouped) for event in events]
 
 
 def _failing_closed(launch: Launch, client: str) -> list[Entry]:
@@ -61,7 +61,7 @@ def _failing_closed(launch: Launch, client: str) -> list[Entry]:
 
 
 def _claude_server(launch: Launch) -> list[Entry]:
-    return [Server("mcpServers", {"type": "stdio", **_program(launch.serve()), "alwaysLoad": True})]
+    return [ServerEntry("mcpServers", {"type": "stdio", **_program(launch.serve()), "alwaysLoad": True})]
 
 
 def _claude_settings(launch: Launch) -> list[Entry]:
@@ -69,13 +69,13 @@ def _claude_settings(launch: Launch) -> list[Entry]:
     pattern = re.sub(r"[][*?\\]", r"\\\g<0>", launch.home)
     return [
         *_failing_closed(launch, "claude"),
-        *(Denial(("permissions", "deny"), f"{tool}(/{pattern}/**)") for tool in ("Read", "Edit")),
-        *(Denial(("sandbox", "filesystem", kind), launch.home) for kind in ("denyRead", "denyWrite")),
+        *(DenialEntry(("permissions", "deny"), f"{tool}(/{pattern}/**)") for tool in ("Read", "Edit")),
+        *(DenialEntry(("sandbox", "filesystem", kind), launch.home) for kind in ("denyRead", "denyWrite")),
     ]
 
 
-def _codex_server(launch: Launch) -> Server:
-    return Server("mcp_servers", {**_program(launch.serve()), "required": True})
+def _codex_server(launch: Launch) -> ServerEntry:
+    return ServerEntry("mcp_servers", {**_program(launch.serve()), "required": True})
 
 
 def _codex_hooks(launch: Launch) -> list[Entry]:
@@ -84,11 +84,11 @@ def _codex_hooks(launch: Launch) -> list[Entry]:
 
 def _gemini_settings(launch: Launch) -> list[Entry]:
     handler = {"name": "setpoint", **_handler(launch, "gemini"), "timeout": HOOK_SECONDS * 1000}
-    return [Server("mcpServers", _program(launch.serve())), *_hooks(_GEMINI, handler, {}, grouped=True)]
+    return [ServerEntry("mcpServers", _program(launch.serve())), *_hooks(_GEMINI, handler, {}, grouped=True)]
 
 
 def _editor_server(table: str, launch: Launch) -> list[Entry]:
-    return [Server(table, {"type": "stdio", **_program(launch.serve(_EDITOR_FOLDER))})]
+    return [ServerEntry(table, {"type": "stdio", **_program(launch.serve(_EDITOR_FOLDER))})]
 
 
 def _cursor_hooks(launch: Launch) -> list[Entry]:
@@ -106,8 +106,8 @@ def _vscode_hooks(launch: Launch) -> list[Entry]:
 
 def _opencode_settings(launch: Launch) -> list[Entry]:
     return [
-        Server("mcp", {"type": "local", "command": launch.serve()}),
-        Denial(("permission", "external_directory"), f"{launch.home}/*", "deny"),
+        ServerEntry("mcp", {"type": "local", "command": launch.serve()}),
+        DenialEntry(("permission", "external_directory"), f"{launch.home}/*", "deny"),
     ]
 
 

@@ -41,7 +41,7 @@ class Saved(NamedTuple):
         return self.content is not None and 0 < self.content.count(b"\n") == self.content.count(b"\r\n")
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     before: Saved
     after: bytes | None  # None deletes the file
 
@@ -70,7 +70,7 @@ def understanding(saved: Saved) -> Iterator[None]:
         raise SetpointError(problem, "Mend the file, then try again.") from error
 
 
-def write(workspace: Path, changes: Sequence[Change]) -> None:
+def write(workspace: Path, changes: Sequence[FileChange]) -> None:
     """Every file is staged before any is replaced, so a full disk or a read-only folder changes none."""
     for saved, _ in changes:
         if saved.content is not None and not all(os.access(at, os.W_OK) for at in (saved.path, saved.path.parent)):

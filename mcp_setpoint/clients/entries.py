@@ -9,7 +9,7 @@ from mcp_setpoint.clients.launch import launch_in
 NAME = "setpoint"
 
 
-class Server(NamedTuple):
+class ServerEntry(NamedTuple):
     table: str
     fields: dict[str, Any]
 
@@ -31,7 +31,7 @@ class Server(NamedTuple):
         return entry
 
 
-class Hook(NamedTuple):
+class HookEntry(NamedTuple):
     event: str
     handler: dict[str, Any]
     grouped: bool  # handlers stand in groups that share a matcher
@@ -53,7 +53,7 @@ class Hook(NamedTuple):
         return value_at(data, spot) == self.handler and not value_at(data, (*spot[:3], "matcher"))
 
 
-class Denial(NamedTuple):
+class DenialEntry(NamedTuple):
     """A rule that shuts the home off: an item of a list, or with a `verdict`, a key of an object."""
 
     place: tuple[str, ...]
@@ -76,7 +76,7 @@ class Denial(NamedTuple):
         return _appended(text, self.place, self.rule)
 
 
-Entry = Server | Hook | Denial
+Entry = ServerEntry | HookEntry | DenialEntry
 
 
 def without(text: str, entry: Entry) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from mcp_setpoint.clients import jsonc
-from mcp_setpoint.clients.entries import NAME, Denial, Entry, Server, without
+from mcp_setpoint.clients.entries import NAME, DenialEntry, Entry, ServerEntry, without
 from mcp_setpoint.clients.launch import Launch, launch_in
 
 _ANY = Launch("", "")  # servers and hooks are found by their form, whatever they start
@@ -31,7 +31,7 @@ class JsonFile(NamedTuple):
     def connected(self, text: str, launch: Launch) -> str:
         text, wanted = self._object(text), self.entries(launch)
         for entry in self._written(text):
-            text = without(text, entry) if isinstance(entry, Denial) and entry not in wanted else text
+            text = without(text, entry) if isinstance(entry, DenialEntry) and entry not in wanted else text
         for entry in wanted:
             text = entry.add(text)
         return text
@@ -54,7 +54,7 @@ class JsonFile(NamedTuple):
 
 class TomlFile(NamedTuple):
     name: str
-    server: Callable[[Launch], Server]
+    server: Callable[[Launch], ServerEntry]
     other_name: None = None
 
     def launches(self, text: str) -> set[Launch]:
@@ -70,7 +70,7 @@ class TomlFile(NamedTuple):
         document[server.table][NAME].update(changed)
         return str(document.as_string())
 
-    def _with_new(self, text: str, server: Server) -> str:
+    def _with_new(self, text: str, server: ServerEntry) -> str:
         table = tomlkit.dumps({server.table: {NAME: server.fields}})
         try:
             tomllib.loads(longer := f"{text}\n{table}" if text else table)

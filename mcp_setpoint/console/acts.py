@@ -80,9 +80,9 @@ async def accept(visit: Visit) -> str:
 
 
 async def apply(visit: Visit) -> str:
-    if (proposal := await policy.propose(visit.ledger, visit.home)).digest != visit.text("digest"):
+    if (comparison := await policy.compare_with_ledger(visit.ledger, visit.home)).digest != visit.text("digest"):
         raise SetpointError(f"The policy {_MOVED_ON[0]}", _MOVED_ON[1])
-    digest = await policy.apply_policy(visit.ledger, visit.home, visit.session.owner, proposal)
+    digest = await policy.apply_policy(visit.ledger, visit.home, visit.session.owner, comparison)
     return f"Policy {digest[:12]} is in force."
 
 

@@ -48,7 +48,7 @@ def _settings_agree(stem: str, old: dict[str, Any], new: dict[str, Any]) -> bool
 
 def _settings(stem: str, written: dict[str, Any]) -> dict[str, Any] | None:
     """With every default filled in. None if the file is not valid."""
-    from mcp_setpoint.home.draft import FILES  # slow to import, and an edited comment does not need it
+    from mcp_setpoint.home.policy_files import FILES  # slow to import, and an edited comment does not need it
 
     try:
         return FILES[stem].model_validate(written).resolved()

@@ -37,7 +37,7 @@ NO_PROMPTS = "The fleet's nudges reach no prompt. To have the hook add them, nam
 
 
 @dataclass(frozen=True)
-class Draft:
+class CheckedFiles:
     files: Files
     resolved: dict[str, Any]  # whole only when there is no problem
     problems: list[str]
@@ -51,8 +51,8 @@ def policy_file(spelling: str) -> str:
     return f"{stem}.toml"
 
 
-def check_files(files: Files) -> Draft:
-    resolved, problems = {}, list(_strangers(files))
+def check_files(files: Files) -> CheckedFiles:
+    resolved, problems = {}, list(_misnamed_files(files))
     for stem, shape in FILES.items():
         try:
             text = files.get(f"policies/{stem}.toml", OwnerFile(b"")).content.decode("utf-8-sig")
@@ -67,7 +67,7 @@ def check_files(files: Files) -> Draft:
     if not problems:
         policy = autonomy_policy(resolved)
         problems += [*_promotions(policy), *_checks(policy), *_programs(policy, files)]
-    return Draft(files, resolved, problems)
+    return CheckedFiles(files, resolved, problems)
 
 
 def gaps_in(resolved: dict[str, Any]) -> list[str]:
@@ -90,7 +90,7 @@ def gaps_in(resolved: dict[str, Any]) -> list[str]:
     return gaps
 
 
-def _strangers(files: Files) -> Iterator[str]:
+def _misnamed_files(files: Files) -> Iterator[str]:
     """A misnamed file would be ignored, and its interlocks with it."""
     known = [f"{stem}.toml" for stem in FILES]
     for folder, _, name in (path.partition("/") for path in files):
@@ -137,9 +137,9 @@ def _program_fault(program: OwnerFile) -> str | None:
     return None if program.executable else "has no execute bit. Run `chmod +x` on it."
 
 
-def difference_in(name: str, applied: dict[str, Any], kept: Files, draft: Draft) -> list[str]:
+def difference_in(name: str, applied: dict[str, Any], kept: Files, checked: CheckedFiles) -> list[str]:
     """`kept` is what this home has of the applied files. The ledger has only their hashes and their settings."""
-    old, new = kept.get(name), draft.files.get(name)
+    old, new = kept.get(name), checked.files.get(name)
     change = "added" if name not in applied.get("files", {}) else "removed" if new is None else "changed"
     if old and new and old.executable != new.executable:
         change += ", now executable" if new.executable else ", no longer executable"
@@ -149,8 +149,8 @@ def difference_in(name: str, applied: dict[str, Any], kept: Files, draft: Draft)
     if old is None and change != "added":
         change += " (this home has no copy of the version in force)"
         stem = name.removeprefix("policies/").removesuffix(".toml")
-        if stem in draft.resolved:
-            before, after = (sorted(_settings(it.get(stem))) for it in (applied.get("policy", {}), draft.resolved))
+        if stem in checked.resolved:
+            before, after = (sorted(_settings(it.get(stem))) for it in (applied.get("policy", {}), checked.resolved))
     return [f"{name}: {change}", *list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]]
 
 

@@ -10,9 +10,9 @@ from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.rules.autonomy.policy import Action, Check, Effect, Lapses, Policy, Promotion, Thresholds
 from mcp_setpoint.rules.durations import parse_duration
 from mcp_setpoint.rules.fleet.controller import Gains
-from mcp_setpoint.rules.fleet.fleet import Aim, Fleet, Goal, Source
+from mcp_setpoint.rules.fleet.fleet import ActivitySource, Aim, Fleet, Goal
 from mcp_setpoint.rules.fleet.nudge import only_named
-from mcp_setpoint.rules.notify import Channel, Kind, Notifying
+from mcp_setpoint.rules.notify import Channel, Kind, NotifySettings
 
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:
@@ -57,7 +57,7 @@ def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:
         frame=_duration(table["frame"]),
         window=table["window"],
         stale_after=_duration(table["stale_after"]),
-        sources=tuple(Source(**source) for source in table["sources"]),
+        sources=tuple(ActivitySource(**source) for source in table["sources"]),
         reports_per_minute=table["reports_per_minute"],
         drift=_aim(table["drift"]),
         imbalance=_aim(table["imbalance"]),
@@ -86,13 +86,13 @@ def _duration(text: str) -> timedelta:
     return parse_duration(text) or timedelta(0)
 
 
-def notifying_of(snapshot: dict[str, Any] | None) -> Notifying:
+def notify_settings(snapshot: dict[str, Any] | None) -> NotifySettings:
     if not snapshot or not (table := snapshot["policy"].get("notify")):
-        return Notifying()
+        return NotifySettings()
     channels = table["channels"].items()
-    return Notifying(
+    return NotifySettings(
         tuple(Channel(name, each["secret"], frozenset(map(Kind, each["kinds"]))) for name, each in channels),
         table["console"],
-        parse_duration(table["at_most_every"]) or Notifying.at_most_every,
-        parse_duration(table["give_up_after"]) or Notifying.give_up_after,
+        parse_duration(table["at_most_every"]) or NotifySettings.at_most_every,
+        parse_duration(table["give_up_after"]) or NotifySettings.give_up_after,
     )

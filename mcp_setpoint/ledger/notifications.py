@@ -20,7 +20,7 @@ from mcp_setpoint.rules.notify import Progress
 
 
 @dataclass(frozen=True)
-class Stretch:
+class EventRange:
     """Of the chain: the events after one, up to another, and not too old."""
 
     after: int
@@ -31,30 +31,30 @@ class Stretch:
         return events.c.seq.between(self.after + 1, self.to) & (events.c.at >= self.since)
 
 
-async def still_waiting(connection: AsyncConnection, stretch: Stretch, now: datetime) -> list[Prediction]:
+async def still_waiting(connection: AsyncConnection, span: EventRange, now: datetime) -> list[Prediction]:
     waits = (predictions.c.state == State.PENDING, predictions.c.lapses_at > now)
     asked = events.c.kind.in_(["prediction.filed", f"prediction.{Move.REFER}"])
-    return await _subjects(connection, stretch, asked, *waits)
+    return await _subjects(connection, span, asked, *waits)
 
 
-async def ran_unattended(connection: AsyncConnection, stretch: Stretch) -> list[Prediction]:
+async def ran_unattended(connection: AsyncConnection, span: EventRange) -> list[Prediction]:
     """However it ended. The owner's settling of one is no news to them."""
     ended = events.c.kind.in_([f"prediction.{move}" for move in (Move.TAKE, Move.FAIL, Move.LOSE)])
     unattended = (predictions.c.cleared_by == Clearer.AUTONOMY, ~events.c.actor.startswith("owner"))
-    return await _subjects(connection, stretch, ended, *unattended)
+    return await _subjects(connection, span, ended, *unattended)
 
 
-async def still_tripped(connection: AsyncConnection, stretch: Stretch) -> list[Prediction]:
+async def still_tripped(connection: AsyncConnection, span: EventRange) -> list[Prediction]:
     """For each breaker, the prediction that tripped it."""
-    tripped = select(events.c.subject).where(stretch.holds(), events.c.kind == "breaker.tripped")
+    tripped = select(events.c.subject).where(span.holds(), events.c.kind == "breaker.tripped")
     causes = select(action_types.c.tripped_by).where(action_types.c.name.in_(tripped))
     return [from_row(row) for row in await connection.execute(select(predictions).where(predictions.c.id.in_(causes)))]
 
 
 async def _subjects(
-    connection: AsyncConnection, stretch: Stretch, *conditions: ColumnElement[bool]
+    connection: AsyncConnection, span: EventRange, *conditions: ColumnElement[bool]
 ) -> list[Prediction]:
-    query = select(predictions).join(events, events.c.subject == predictions.c.id).where(stretch.holds(), *conditions)
+    query = select(predictions).join(events, events.c.subject == predictions.c.id).where(span.holds(), *conditions)
     return list({row.id: from_row(row) for row in await connection.execute(query.order_by(events.c.seq))}.values())
 
 

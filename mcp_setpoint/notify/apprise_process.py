@@ -18,7 +18,7 @@ class _Statuses(logging.Handler):
             print(status[1])
 
 
-def carry(url: str, title: str, body: str) -> int:
+def send(url: str, title: str, body: str) -> int:
     try:
         import apprise
     except ImportError:
@@ -31,4 +31,4 @@ def carry(url: str, title: str, body: str) -> int:
 
 if __name__ == "__main__":
     signal.alarm(45)  # the server stops it sooner, unless the server was killed
-    sys.exit(carry(**json.load(sys.stdin)))
+    sys.exit(send(**json.load(sys.stdin)))

@@ -6,7 +6,7 @@ import anyio
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.resolved import notifying_of
+from mcp_setpoint.home.resolved import notify_settings
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
@@ -18,7 +18,7 @@ from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault, tr
 async def delivery_faults(ledger: Ledger) -> list[DeliveryFault]:
     """The channels whose latest message failed; without Apprise, all of them."""
     async with ledger.reading() as connection:
-        names = [channel.name for channel in notifying_of(await applied_snapshot(connection)).channels]
+        names = [channel.name for channel in notify_settings(await applied_snapshot(connection)).channels]
         if names and not has_apprise():
             return [delivery_fault(name, " ".join(NO_APPRISE)) for name in names]
         latest = [await notifications.progress_of(connection, name) for name in names]
@@ -29,7 +29,7 @@ async def try_channels(ledger: Ledger, home: Home, owner: Owner) -> dict[str, st
     """Each channel's fault, if it has one. One that works again need not sit out its wait."""
     async with ledger.reading() as connection:
         snapshot = await applied_snapshot(connection) or {}
-    settings = notifying_of(snapshot)
+    settings = notify_settings(snapshot)
     if not settings.channels:
         remedy = "Add one to policies/notify.toml, and run `mcp-setpoint policy apply`."
         raise SetpointError("The policy in force has no channel.", remedy)

@@ -23,12 +23,12 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.resolved import notifying_of
+from mcp_setpoint.home.resolved import notify_settings
 from mcp_setpoint.journal.notes import Block
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.ledger.notifications import Stretch
+from mcp_setpoint.ledger.notifications import EventRange
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.notify import apprise_process
 from mcp_setpoint.rules.autonomy.life import State
@@ -50,7 +50,7 @@ async def deliver_news(ledger: Ledger, home: Home) -> None:
     """One round: at most one message to each channel, all at once."""
     async with ledger.reading() as connection:
         snapshot = await applied_snapshot(connection) or {}
-    channels = notifying_of(snapshot).channels
+    channels = notify_settings(snapshot).channels
     if lacks_policy(home, snapshot or None):  # and so perhaps a new channel's secret, which another replica has
         known = (await to_thread.run_sync(read_secrets, home)).by_name
         channels = tuple(channel for channel in channels if known.get(channel.secret))
@@ -61,7 +61,7 @@ async def deliver_news(ledger: Ledger, home: Home) -> None:
 
 
 async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[Block]) -> None:
-    settings, now = notifying_of(snapshot), ledger.clock()
+    settings, now = notify_settings(snapshot), ledger.clock()
     async with ledger.reading() as connection:
         told = await notifications.progress_of(connection, channel.name)
         if not told.is_free(now, settings.at_most_every):
@@ -103,7 +103,9 @@ async def gather(
     starts = await _starts(connection, channel, since)
     notices, reached = [], replace(told, told_seq=end)
     for kind in (kind for kind in (Kind.TRIPPED, Kind.WAITING, Kind.UNATTENDED) if kind in starts):
-        notices += await _from_events(connection, kind, Stretch(max(told.told_seq, starts[kind][0]), end, since), now)
+        notices += await _from_events(
+            connection, kind, EventRange(max(told.told_seq, starts[kind][0]), end, since), now
+        )
     if Kind.BLOCKED in starts:
         after = max(since, starts[Kind.BLOCKED][1], told.told_block_at or since)
         for block in (block for block in reversed(blocks) if _time_of(block) > after):
@@ -122,22 +124,22 @@ async def _starts(connection: AsyncConnection, channel: Channel, since: datetime
     unbroken = set(channel.kinds)
     async with aclosing(notifications.applications(connection)) as applications:
         async for seq, at, snapshot in applications:
-            unbroken = {kind for kind in unbroken if notifying_of(snapshot).sends(channel.name, kind)}
+            unbroken = {kind for kind in unbroken if notify_settings(snapshot).sends(channel.name, kind)}
             starts |= dict.fromkeys(unbroken, (seq, at))
             if not unbroken or at < since:
                 break
     return starts
 
 
-async def _from_events(connection: AsyncConnection, kind: Kind, stretch: Stretch, now: datetime) -> list[Notice]:
-    if stretch.after >= stretch.to:
+async def _from_events(connection: AsyncConnection, kind: Kind, span: EventRange, now: datetime) -> list[Notice]:
+    if span.after >= span.to:
         return []
     if kind is Kind.TRIPPED:
-        return [_notice(kind, it, _cause(it)) for it in await notifications.still_tripped(connection, stretch)]
+        return [_notice(kind, it, _cause(it)) for it in await notifications.still_tripped(connection, span)]
     if kind is Kind.WAITING:
-        return [_notice(kind, it) for it in await notifications.still_waiting(connection, stretch, now)]
+        return [_notice(kind, it) for it in await notifications.still_waiting(connection, span, now)]
     return [
-        _notice(kind, it, _ENDINGS.get(it.state, "")) for it in await notifications.ran_unattended(connection, stretch)
+        _notice(kind, it, _ENDINGS.get(it.state, "")) for it in await notifications.ran_unattended(connection, span)
     ]
 
 
@@ -163,12 +165,12 @@ def has_apprise() -> bool:
 
 async def send(secrets: Secrets, secret: str, message: Message) -> None:
     """The URL goes by standard input, where no list of processes shows it."""
-    parcel = json.dumps({"url": secrets.value(secret).strip(), "title": message.title, "body": message.body}).encode()
+    payload = json.dumps({"url": secrets.value(secret).strip(), "title": message.title, "body": message.body}).encode()
     command = [sys.executable, "-P", apprise_process.__file__]  # -P: nothing is imported from beside it
     check = f"Check {secret} in secrets.env and the service, then run `mcp-setpoint notify test`."
     try:
         with anyio.fail_after(PATIENCE):
-            ended = await anyio.run_process(command, input=parcel, stderr=subprocess.DEVNULL, check=False, cwd="/")
+            ended = await anyio.run_process(command, input=payload, stderr=subprocess.DEVNULL, check=False, cwd="/")
     except TimeoutError:
         raise SetpointError(f"The service did not answer in {PATIENCE:g} s.", check) from None
     except (OSError, anyio.BrokenResourceError) as error:

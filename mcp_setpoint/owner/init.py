@@ -7,7 +7,7 @@ from mcp_setpoint.ledger import credentials
 from mcp_setpoint.ledger.database import Database, remember
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import OWNER, Owner, hash_passphrase
-from mcp_setpoint.owner.policy import check_draft, put_in_force
+from mcp_setpoint.owner.policy import compare_with_snapshot, put_in_force
 
 SECRETS = OwnerFile(b"# Secrets for the toolbelt, one NAME=value a line. Keep agents away from this file.\n")
 
@@ -23,7 +23,7 @@ async def initialise(
         kept = list(read_files(home.root))
         write_files(home.root, {**starters(), home.secrets.name: SECRETS})
         await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor, typed=typed)
-        await put_in_force(writing, home, owner, check_draft(home).draft)
+        await put_in_force(writing, home, owner, compare_with_snapshot(home).checked)
         if database:
             remember(home, database)
     return kept

@@ -36,7 +36,7 @@ class Owner:
 
 
 @dataclass(frozen=True)
-class Origin:
+class PassphraseOrigin:
     """How the passphrase in force was set. Whoever runs `init` first is the owner, and that may have been an agent."""
 
     at: datetime
@@ -59,7 +59,7 @@ class Origin:
         return f"The owner's passphrase was set on {self.at:%Y-%m-%d at %H:%M} UTC, {how}.{since}"
 
 
-async def origin_of_owner(ledger: Ledger) -> Origin | None:
+async def passphrase_origin(ledger: Ledger) -> PassphraseOrigin | None:
     async with ledger.reading() as connection:
         at = (await credentials.added_at(connection, "passphrase")).get(OWNER)
         if at is None:
@@ -67,7 +67,7 @@ async def origin_of_owner(ledger: Ledger) -> Origin | None:
         addition = await credentials.last_addition(connection, "passphrase", OWNER)
         confirmed_at = await last_event_at(connection, _CONFIRMED, OWNER)
         confirmed = confirmed_at is not None and confirmed_at >= at
-        return Origin(at, addition.get("typed"), confirmed, await sign_ins.wrong_so_far(connection))
+        return PassphraseOrigin(at, addition.get("typed"), confirmed, await sign_ins.wrong_so_far(connection))
 
 
 async def confirm_owner(ledger: Ledger, owner: Owner) -> None:

@@ -13,9 +13,9 @@ from mcp_setpoint.home.applying import (
     sound_copies,
     write_snapshot,
 )
-from mcp_setpoint.home.draft import Draft, check_files, difference_in
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import differing, hashes, read_files
+from mcp_setpoint.home.policy_files import CheckedFiles, check_files, difference_in
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.ledger import breakers
 from mcp_setpoint.ledger.chain import Writing
@@ -28,8 +28,8 @@ from mcp_setpoint.rules.autonomy.standing import appraisal
 
 
 @dataclass(frozen=True)
-class Proposal:
-    draft: Draft
+class Comparison:
+    checked: CheckedFiles
     changed: list[str]
     difference: list[str]
     against: str | None  # the digest of the policy that it was compared with
@@ -39,73 +39,75 @@ class Proposal:
 
     @property
     def digest(self) -> str:
-        return str(snapshot_of(self.draft.files, self.draft.resolved)["digest"])
+        return str(snapshot_of(self.checked.files, self.checked.resolved)["digest"])
 
 
-async def propose(ledger: Ledger, home: Home) -> Proposal:
+async def compare_with_ledger(ledger: Ledger, home: Home) -> Comparison:
     """The files as they are now, against the policy that the ledger has in force."""
     async with ledger.reading() as connection:
         applied = await applied_snapshot(connection) or {}
-        proposal = _compare(home, applied)
-        if proposal.draft.problems:
-            return proposal
+        comparison = _compare(home, applied)
+        if comparison.checked.problems:
+            return comparison
         before = autonomy_policy(applied["policy"]).promoted if applied else {}
-        policy, appraisals = autonomy_policy(proposal.draft.resolved), []
+        policy, appraisals = autonomy_policy(comparison.checked.resolved), []
         for name, terms in policy.promoted.items():
             for agent in terms.gainers(before.get(name)):
                 standing = await standing_of(connection, name, policy, ledger.clock(), agent)
                 appraisals.append(appraisal(policy, standing, agent))
-    return replace(proposal, appraisals=tuple(appraisals))
+    return replace(comparison, appraisals=tuple(appraisals))
 
 
-def check_draft(home: Home) -> Proposal:
+def compare_with_snapshot(home: Home) -> Comparison:
     """The files as they are now, against this home's snapshot. It needs no ledger."""
     return _compare(home, own_snapshot(home))
 
 
-def _compare(home: Home, applied: dict[str, Any]) -> Proposal:
+def _compare(home: Home, applied: dict[str, Any]) -> Comparison:
     try:
         files = read_files(home.root)
     except OSError as error:
-        unread = Draft({}, {}, [f"{error.filename}: {error.strerror}. Make it a readable file."])
-        return Proposal(unread, [], [], applied.get("digest"), stale=False)
-    draft, changed = check_files(files), differing(applied.get("files", {}), hashes(files))
+        unread = CheckedFiles({}, {}, [f"{error.filename}: {error.strerror}. Make it a readable file."])
+        return Comparison(unread, [], [], applied.get("digest"), stale=False)
+    checked, changed = check_files(files), differing(applied.get("files", {}), hashes(files))
     kept = sound_copies(home, applied)
-    difference = [line for name in changed for line in difference_in(name, applied, kept, draft)]
+    difference = [line for name in changed for line in difference_in(name, applied, kept, checked)]
     same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
-    return Proposal(draft, changed, difference, applied.get("digest"), may_be_stale(home, applied, files), same_meaning)
+    return Comparison(
+        checked, changed, difference, applied.get("digest"), may_be_stale(home, applied, files), same_meaning
+    )
 
 
-def require_current(proposal: Proposal) -> None:
-    if proposal.stale:
+def require_current(comparison: Comparison) -> None:
+    if comparison.stale:
         raise SetpointError(
             "This home lacks the policy in force, and its files could undo another home's changes; nothing was done.",
             f"{CATCH_UP} To put these files in force all the same, run `mcp-setpoint policy apply --force`.",
         )
 
 
-async def apply_policy(ledger: Ledger, home: Home, owner: Owner, proposal: Proposal, *, force: bool = False) -> str:
+async def apply_policy(ledger: Ledger, home: Home, owner: Owner, comparison: Comparison, *, force: bool = False) -> str:
     """Returns the digest of the policy now in force."""
     if not force:
-        require_current(proposal)
+        require_current(comparison)
     async with ledger.writing() as writing:
-        if writing.policy != proposal.against:
+        if writing.policy != comparison.against:
             problem = "Another policy was applied since the difference was shown; nothing was done."
             raise SetpointError(problem, "Look at the difference again.")
-        return await put_in_force(writing, home, owner, proposal.draft)
+        return await put_in_force(writing, home, owner, comparison.checked)
 
 
-async def put_in_force(writing: Writing, home: Home, owner: Owner, draft: Draft) -> str:
+async def put_in_force(writing: Writing, home: Home, owner: Owner, checked: CheckedFiles) -> str:
     """Should the commit fail after the snapshot is written, the two differ and nothing acts unattended."""
-    require_valid(draft)
-    snapshot = snapshot_of(draft.files, draft.resolved)
+    require_valid(checked)
+    snapshot = snapshot_of(checked.files, checked.resolved)
     if snapshot["digest"] != writing.policy:
         before = await applied_snapshot(writing.connection)
         await record_policy(writing, snapshot, owner.actor)
         for name in _promoted(snapshot) - _promoted(before):
             if id := trips_on_promotion(await breakers.latest_grades(writing.connection, name, LOOK_BACK)):
                 await breakers.trip(writing, name, id)
-    write_snapshot(home, snapshot, draft.files)
+    write_snapshot(home, snapshot, checked.files)
     return str(snapshot["digest"])
 
 
@@ -113,6 +115,6 @@ def _promoted(snapshot: dict[str, Any] | None) -> set[str]:
     return set(snapshot["policy"]["autonomy"]["promoted"]) if snapshot else set()
 
 
-def require_valid(draft: Draft) -> None:
-    if draft.problems:
-        raise SetpointError(f"The policy is not valid. {' '.join(draft.problems)}", "Mend that and try again.")
+def require_valid(checked: CheckedFiles) -> None:
+    if checked.problems:
+        raise SetpointError(f"The policy is not valid. {' '.join(checked.problems)}", "Mend that and try again.")

@@ -43,7 +43,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Notifying:
+class NotifySettings:
     channels: tuple[Channel, ...] = ()
     console: str | None = None
     at_most_every: timedelta = timedelta(seconds=30)

@@ -24,8 +24,8 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.tokens import Access, Token, agent_for, hash_of, read_token, token_hashes
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
-from mcp_setpoint.server.backend import CALLER, Caller
-from mcp_setpoint.server.capacity import Capacity, Sessions
+from mcp_setpoint.server.backend import HTTP_CALLER, HttpCaller
+from mcp_setpoint.server.capacity import Capacity, McpSessions
 from mcp_setpoint.server.limits import (
     FAILED_AUTHENTICATIONS_PER_MINUTE,
     MAX_BODY,
@@ -44,7 +44,7 @@ _LEDGER_DOWN = (
 )
 
 
-class Bearers:
+class Authenticator:
     def __init__(self, ledger: Callable[[], Awaitable[Ledger]], clock: Callable[[], float] = time.monotonic) -> None:
         self._ledger, self._clock = ledger, clock
         self._failures = Allowance(FAILED_AUTHENTICATIONS_PER_MINUTE, clock)
@@ -57,7 +57,7 @@ class Bearers:
         scheme, _, token = authorization.partition(" ")
         try:
             found = await self._check(token.strip() if scheme.lower() == "bearer" else "")
-        except (SetpointError, OSError) as error:  # its words may name the database, and this caller is a stranger
+        except (SetpointError, OSError) as error:  # its words may name the database, and this caller is not yet known
             if self._last_fault != str(error):
                 logging.getLogger(__name__).warning("Tokens cannot be checked: %s", error)
             self._last_fault, self._listed_at = str(error), -math.inf
@@ -98,18 +98,18 @@ class Bearers:
 
 
 class Admission:
-    """With no bearers, no token is asked for, and all callers share one name and one allowance."""
+    """With no authenticator, no token is asked for, and all callers share one name and one allowance."""
 
     def __init__(
         self,
         app: ASGIApp,
         site: OwnSite,
-        bearers: Bearers | None,
+        authenticator: Authenticator | None,
         per_minute: int,
         capacity: Capacity,
         refused: Callable[[int], None],
     ) -> None:
-        self._sessions, self._site, self._bearers = Sessions(app), site, bearers
+        self._sessions, self._site, self._authenticator = McpSessions(app), site, authenticator
         self._per_minute, self._capacity, self._refused = per_minute, capacity, refused
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(per_minute))
 
@@ -117,7 +117,11 @@ class Admission:
         request = Request(scope, receive)
         try:
             self._site.check(request.headers, request.method)
-            token = await self._bearers.token(request.headers.get("authorization", "")) if self._bearers else None
+            token = (
+                await self._authenticator.token(request.headers.get("authorization", ""))
+                if self._authenticator
+                else None
+            )
             agent = token.agent if token else LOCAL
             self._count(agent)
             _check_access(token, scope["path"])
@@ -135,12 +139,12 @@ class Admission:
         # By this the SDK keeps an older client's session to the agent that began it.
         request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=filer.agent, scopes=[]))
         connected = anyio.CancelScope()
-        before = CALLER.set(Caller(filer, token, connected))
+        before = HTTP_CALLER.set(HttpCaller(filer, token, connected))
         try:
             await self._sessions.serve(filer.agent, request.scope, _replaying(body, request.receive), send)
         finally:
             connected.cancel()
-            CALLER.reset(before)
+            HTTP_CALLER.reset(before)
 
     def _count(self, agent: str) -> None:
         if wait := self._allowances[agent].wait():

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from mcp_setpoint.owner.tokens import Token
 
 
-class Caller(NamedTuple):
+class HttpCaller(NamedTuple):
     filer: Filer
     token: "Token | None" = None
     connected: anyio.CancelScope | None = None  # cancelled once no answer can reach it
 
 
-CALLER: ContextVar[Caller] = ContextVar("caller")  # of the HTTP request in hand
-_NOBODY = Caller(Filer(LOCAL, "", remote=True))
+HTTP_CALLER: ContextVar[HttpCaller] = ContextVar("caller")  # of the HTTP request in hand
+_NOBODY = HttpCaller(Filer(LOCAL, "", remote=True))
 
 
 class Backend:
@@ -76,10 +76,10 @@ class Backend:
 
     def agent(self) -> str:
         """Who is calling: the name on the bearer token, if there is one."""
-        return CALLER.get(_NOBODY).filer.agent
+        return HTTP_CALLER.get(_NOBODY).filer.agent
 
     def token(self) -> "Token | None":
-        return CALLER.get(_NOBODY).token
+        return HTTP_CALLER.get(_NOBODY).token
 
     def sees_only(self) -> str | None:
         """The one agent whose work the caller may see. None if it may see everyone's, as one with no token does."""
@@ -90,4 +90,4 @@ class Backend:
         """In this server's workspace. Where it has none, in whichever the caller says."""
         if self.places.has_workspace:
             return Filer(self.agent(), str(self.places.workspace))
-        return CALLER.get(_NOBODY).filer
+        return HTTP_CALLER.get(_NOBODY).filer

@@ -1,4 +1,4 @@
-"""What a server does in the background. Each chore loads its libraries only once there is work for it."""
+"""What a server does in the background. Each task loads its libraries only once there is work for it."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -12,7 +12,7 @@ from mcp_setpoint.server.backend import Backend
 _POLL_SECONDS = 1.0
 
 
-async def keep_current(backend: Backend) -> None:
+async def keep_reading_sensors(backend: Backend) -> None:
     """A home with no ledger has nothing due, and is not given one."""
 
     async def read_sensors() -> float:
@@ -20,7 +20,7 @@ async def keep_current(backend: Backend) -> None:
             await backend.current()
         return _POLL_SECONDS
 
-    await keep_doing(read_sensors, "Sensors cannot be read")
+    await repeat(read_sensors, "Sensors cannot be read")
 
 
 async def keep_steering(backend: Backend) -> None:
@@ -32,7 +32,7 @@ async def keep_steering(backend: Backend) -> None:
         ledger = await backend.ledger()
         return seconds_to_next((await step(ledger, backend.places.home)).fleet, ledger.clock())
 
-    await keep_doing(steer, "The fleet cannot be steered")
+    await repeat(steer, "The fleet cannot be steered")
 
 
 async def keep_notifying(backend: Backend) -> None:
@@ -44,7 +44,7 @@ async def keep_notifying(backend: Backend) -> None:
         await deliver_news(await backend.ledger(), backend.places.home)
         return 2 * _POLL_SECONDS
 
-    await keep_doing(notify, "Notifications cannot be sent")
+    await repeat(notify, "Notifications cannot be sent")
 
 
 def _may_notify(backend: Backend) -> bool:
@@ -54,14 +54,14 @@ def _may_notify(backend: Backend) -> bool:
         return False
 
 
-async def keep_doing(chore: Callable[[], Awaitable[float]], complaint: str) -> None:
-    """For as long as the server runs. The chore returns how long to wait."""
+async def repeat(task: Callable[[], Awaitable[float]], warning: str) -> None:
+    """For as long as the server runs. The task returns how long to wait."""
     pause, last_fault = _POLL_SECONDS, ""
     while True:
         await anyio.sleep(pause)
         try:
-            pause, last_fault = await chore(), ""
+            pause, last_fault = await task(), ""
         except Exception as error:  # whatever it is may pass, and the tools say so meanwhile
             pause = _POLL_SECONDS
             if last_fault != (last_fault := repr(error)):
-                logging.getLogger(__name__).warning("%s: %s", complaint, last_fault)
+                logging.getLogger(__name__).warning("%s: %s", warning, last_fault)

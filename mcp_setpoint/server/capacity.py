@@ -84,7 +84,7 @@ def _requests_in_all() -> int:
 
 
 @dataclass
-class _Session:
+class _McpSession:
     id: str
     user: object  # the SDK lets only the one who opened a session close it
     used_at: float = field(default_factory=time.monotonic)
@@ -92,12 +92,12 @@ class _Session:
     streams: int = 0
 
 
-class Sessions:
+class McpSessions:
     """One that the SDK has ended for being idle stays listed, and is then among the first to be closed."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._by_agent: dict[str, dict[str, _Session]] = {}
+        self._by_agent: dict[str, dict[str, _McpSession]] = {}
 
     async def serve(self, agent: str, scope: Scope, receive: Receive, send: Send) -> None:
         headers, own = Headers(scope=scope), self._by_agent.setdefault(agent, {})
@@ -114,7 +114,7 @@ class Sessions:
         own = self._by_agent[agent]
         if len(own) >= SESSIONS_PER_TOKEN and _least_needed(own) is None:
             raise at_limit(agent, f"{SESSIONS_PER_TOKEN} sessions with a call under way")
-        opened = _Session("", scope["user"], calls=1)
+        opened = _McpSession("", scope["user"], calls=1)
 
         async def send_and_note(message: Message) -> None:
             if _is_success(message) and (id := Headers(raw=message["headers"]).get(_HEADER)):
@@ -128,7 +128,7 @@ class Sessions:
             opened.calls -= 1
 
     async def _use(
-        self, own: dict[str, _Session], session: _Session, scope: Scope, receive: Receive, send: Send
+        self, own: dict[str, _McpSession], session: _McpSession, scope: Scope, receive: Receive, send: Send
     ) -> None:
         async def send_and_note(message: Message) -> None:
             if scope["method"] == "DELETE" and _is_success(message):
@@ -145,7 +145,7 @@ class Sessions:
             session.calls -= not is_stream
             session.used_at = time.monotonic()
 
-    async def _make_room(self, own: dict[str, _Session]) -> None:
+    async def _make_room(self, own: dict[str, _McpSession]) -> None:
         """When the replica as a whole has too many, the token that has the most gives one up."""
         while len(own) > SESSIONS_PER_TOKEN and (session := _least_needed(own)):
             await self._close(own, session)
@@ -156,7 +156,7 @@ class Sessions:
                 return
             await self._close(largest, session)
 
-    async def _close(self, held: dict[str, _Session], session: _Session) -> None:
+    async def _close(self, held: dict[str, _McpSession], session: _McpSession) -> None:
         """As its client would have. That client now gets 404, which tells it to open another."""
 
         async def no_body() -> Message:
@@ -171,7 +171,7 @@ class Sessions:
             await self._app(request | {"headers": [(_HEADER.encode(), session.id.encode())]}, no_body, ignore)
 
 
-def _least_needed(held: dict[str, _Session]) -> _Session | None:
+def _least_needed(held: dict[str, _McpSession]) -> _McpSession | None:
     """Never one with a call under way. One that is listening goes last, since its client is probably still there."""
     without_calls = [session for session in held.values() if not session.calls]
     return min(without_calls, key=lambda session: (session.streams > 0, session.used_at), default=None)

@@ -6,7 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_setpoint.console.app import build_console
 from mcp_setpoint.server.address import Address
-from mcp_setpoint.server.admission import Admission, Bearers
+from mcp_setpoint.server.admission import Admission, Authenticator
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.capacity import REQUESTS_IN_ALL, Capacity
 from mcp_setpoint.server.hook_routes import hook_routes
@@ -29,9 +29,9 @@ async def build_service(
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False), max_sessions=None
     )
     routes.router.routes += [Route("/metrics", metrics.page), *hook_routes(backend)]
-    bearers = Bearers(backend.ledger) if auth else None
+    authenticator = Authenticator(backend.ledger) if auth else None
     site, capacity = address.site(), Capacity()
-    admitted = Admission(routes, site, bearers, rate_limit, capacity, metrics.count_refusal)
+    admitted = Admission(routes, site, authenticator, rate_limit, capacity, metrics.count_refusal)
     by_first_part: dict[str, ASGIApp] = {"health": Health(backend, capacity), **dict.fromkeys(_FOR_AGENTS, admitted)}
     console = build_console(backend.places.home, backend.ledger, site)
 

@@ -14,7 +14,7 @@ from mcp_setpoint.home.team import Team
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
-from mcp_setpoint.server.chores import keep_doing, keep_notifying
+from mcp_setpoint.server.background import keep_notifying, repeat
 
 FORWARDED = (
     *("file_prediction", "take_action", "grade_prediction", "list_predictions", "get_autonomy_status"),
@@ -57,10 +57,10 @@ class Member(Backend):
 
         from mcp_setpoint.clients.team_client import RefusedTokenError, client_for
 
-        line, acts = client_for(self._team, self.places.workspace), tool == "take_action"
+        team_client, acts = client_for(self._team, self.places.workspace), tool == "take_action"
         try:
-            async with line.opened(None if acts else _CALL_SECONDS) as http:
-                transport = streamable_http_client(line.team.url, http_client=http)
+            async with team_client.opened(None if acts else _CALL_SECONDS) as http:
+                transport = streamable_http_client(team_client.team.url, http_client=http)
                 async with Client(transport, mode=LATEST_MODERN_VERSION, validate_tool_results=False) as client:
                     got = await client.call_tool(tool, arguments, progress_callback=progress)
         except SetpointError as error:
@@ -80,7 +80,7 @@ class Member(Backend):
                 return REFRESH_SECONDS / 3
             return REFRESH_SECONDS
 
-        await keep_doing(refresh, "The team's policy cannot be kept")
+        await repeat(refresh, "The team's policy cannot be kept")
 
 
 async def serve_member(places: Places, loops: Collection[str], url: str) -> None:

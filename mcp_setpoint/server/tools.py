@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.calls import CLAIMED_TOOLS
-from mcp_setpoint.server.backend import CALLER
+from mcp_setpoint.server.backend import HTTP_CALLER
 from mcp_setpoint.server.claims import Result, as_claimed
 from mcp_setpoint.server.limits import check_arguments
 from mcp_setpoint.text import inert, one_line
@@ -54,7 +54,7 @@ class StrictServer(MCPServer[Any]):
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
         answer, acts = partial(self._answer, name, arguments, context), name == "take_action"
-        caller = CALLER.get(None)
+        caller = HTTP_CALLER.get(None)
         self.actions_under_way += acts
         try:
             # On revision 2025-11-25 the SDK lets a call run on after its client has hung up.

@@ -12,7 +12,7 @@ from mcp_setpoint.places import Places
 from mcp_setpoint.server.address import Address
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
-from mcp_setpoint.server.chores import keep_current, keep_notifying, keep_steering
+from mcp_setpoint.server.background import keep_notifying, keep_reading_sensors, keep_steering
 
 
 @asynccontextmanager
@@ -20,7 +20,7 @@ async def _running(places: Places, loops: Collection[str]) -> AsyncIterator[Back
     logging.basicConfig(format="%(levelname)s: %(message)s")  # before the SDK can: it would wrap lines in a log
     async with aclosing(Backend(places)) as backend, anyio.create_task_group() as background:
         if "autonomy" in loops:
-            background.start_soon(keep_current, backend)
+            background.start_soon(keep_reading_sensors, backend)
         if "fleet" in loops:
             background.start_soon(keep_steering, backend)
         background.start_soon(keep_notifying, backend)

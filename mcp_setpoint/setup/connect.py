@@ -14,7 +14,7 @@ import anyio
 
 from mcp_setpoint.clients import disk
 from mcp_setpoint.clients.catalog import CLIENTS, Client
-from mcp_setpoint.clients.disk import Change, Original, Saved
+from mcp_setpoint.clients.disk import FileChange, Original, Saved
 from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.clients.launch import Launch, this_launch
 from mcp_setpoint.clients.team_address import team_url
@@ -32,7 +32,7 @@ _AFTERWARDS = (
 
 
 class _Step(NamedTuple):
-    change: Change
+    change: FileChange
     original: Original | None = None
     to_keep: bytes | None = None
 
@@ -47,7 +47,7 @@ class Joining(NamedTuple):
 
 def connect(
     places: Places, client: Client, joining: Joining | None = None, *, remove: bool = False, dry_run: bool = False
-) -> list[Change]:
+) -> list[FileChange]:
     """One change for each of the client's files, though it may change nothing."""
     home, workspace = places.home, places.workspace
     if Path.home().resolve().is_relative_to(workspace):
@@ -85,7 +85,7 @@ def clients_found(workspace: Path) -> list[Client]:
 
 def _adding(home: Home, file: ClientFile, saved: Saved, launch: Launch) -> _Step:
     text = file.connected(saved.text, launch)
-    change = Change(saved, saved.encode(text))
+    change = FileChange(saved, saved.encode(text))
     if file.launches(saved.text):
         return _Step(change)
     return _Step(change, _original(home, file, saved._replace(content=change.after)), saved.content)
@@ -93,9 +93,9 @@ def _adding(home: Home, file: ClientFile, saved: Saved, launch: Launch) -> _Step
 
 def _removing(home: Home, file: ClientFile, saved: Saved) -> _Step:
     if not file.launches(saved.text):
-        return _Step(Change(saved, saved.content))
+        return _Step(FileChange(saved, saved.content))
     original = _original(home, file, saved)
-    return _Step(Change(saved, original.content()), original)
+    return _Step(FileChange(saved, original.content()), original)
 
 
 def _original(home: Home, file: ClientFile, connected: Saved) -> Original:
@@ -177,7 +177,7 @@ class OfferView:
 
 
 def connection_view(
-    client: Client, workspace: str, changes: list[Change], *, removed: bool, written: bool
+    client: Client, workspace: str, changes: list[FileChange], *, removed: bool, written: bool
 ) -> ConnectionView:
     files = [_file_view(change, written) for change in changes]
     contents = [change.before._replace(content=change.after) for change in changes]
@@ -186,7 +186,7 @@ def connection_view(
     return ConnectionView(client.name, workspace, removed, written, files, steps, url or None)
 
 
-def _file_view(change: Change, written: bool) -> FileView:
+def _file_view(change: FileChange, written: bool) -> FileView:
     before, after = change.before, change.before._replace(content=change.after)
     kind = "created" if before.content is None else "deleted" if after.content is None else "changed"
     lines = difflib.unified_diff(before.text.splitlines(), after.text.splitlines(), n=0, lineterm="")

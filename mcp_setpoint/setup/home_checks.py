@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import departure
 from mcp_setpoint.home.crashes import kept_crashes
-from mcp_setpoint.home.draft import gaps_in
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.policy_files import gaps_in
 from mcp_setpoint.home.snapshot import read_guards, read_snapshot
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.notify.channels import delivery_faults
-from mcp_setpoint.owner.passphrase import TO_RECOVER, origin_of_owner
-from mcp_setpoint.owner.policy import check_draft
+from mcp_setpoint.owner.passphrase import TO_RECOVER, passphrase_origin
+from mcp_setpoint.owner.policy import compare_with_snapshot
 from mcp_setpoint.setup.finding import Finding
 
 _FAILURES_SHOWN = 3
@@ -45,7 +45,7 @@ async def check_owner(home: Home) -> list[Finding]:
         return []
     try:
         async with open_ledger(home) as ledger:
-            origin = await origin_of_owner(ledger)
+            origin = await passphrase_origin(ledger)
     except SetpointError:  # the policy's check says so
         return []
     if origin is None:
@@ -84,7 +84,7 @@ async def check_policy(home: Home) -> Finding:
     if applied is None:
         detail = "None is applied: the code loop works on defaults, and every action is manual."
         return Finding("policy", "note", detail, "Run `mcp-setpoint init`.")
-    if problems := check_draft(home).draft.problems:
+    if problems := compare_with_snapshot(home).checked.problems:
         return Finding("policy", "problem", problems[0], "`mcp-setpoint policy check` lists all that is wrong.")
     if difference := departure(home, applied):
         return Finding("policy", "problem", difference)

@@ -93,14 +93,14 @@ class Desk:
 
 
 @pytest.fixture
-def stranger(cli, places, office):
+def unconnected(cli, places, office):
     return Desk(cli, places, office.url)
 
 
 @pytest.fixture
-def desk(stranger, office):
-    assert stranger.connect(office.token).status == 0
-    return stranger
+def desk(unconnected, office):
+    assert unconnected.connect(office.token).status == 0
+    return unconnected
 
 
 @contextlib.contextmanager
@@ -131,8 +131,8 @@ def stand_in(cli, places, desk, status, headers=()):
 
 
 @pytest.mark.anyio
-async def test_the_written_commands_file_at_the_team_server_and_spend_there_once(stranger, office, workspace):
-    await anyio.to_thread.run_sync(stranger.connect, office.token)
+async def test_the_written_commands_file_at_the_team_server_and_spend_there_once(unconnected, office, workspace):
+    await anyio.to_thread.run_sync(unconnected.connect, office.token)
     server = json.loads((workspace / ".mcp.json").read_text())["mcpServers"]["setpoint"]
     hook = json.loads((workspace / ".claude/settings.local.json").read_text())["hooks"]["PreToolUse"][0]["hooks"][0]
 
@@ -156,7 +156,7 @@ async def test_the_written_commands_file_at_the_team_server_and_spend_there_once
             "state"
         ] == "taken"
         assert (await c.call_tool("take_action", {"id": id})).is_error
-    assert not stranger.places.home.has_ledger()
+    assert not unconnected.places.home.has_ledger()
 
 
 def test_the_local_server_mends_a_lost_copy_of_the_guards(desk, workspace):
@@ -201,16 +201,16 @@ def test_the_teams_guards_add_to_the_local_ones(desk, office, cli):
     assert "without take_action" in desk.runs("ship")
 
 
-def test_a_revoked_token_spends_and_files_nothing(stranger, office):
+def test_a_revoked_token_spends_and_files_nothing(unconnected, office):
     name, token = office.new_token()
-    stranger.connect(token)
-    office.owner("approve", stranger.files("publish", command="npm publish --tag two")["id"])
+    unconnected.connect(token)
+    office.owner("approve", unconnected.files("publish", command="npm publish --tag two")["id"])
     office.owner("token", "revoke", name)
-    assert "revoked" in stranger.runs("npm publish --tag two")
+    assert "revoked" in unconnected.runs("npm publish --tag two")
     with pytest.raises(SetpointError, match="revoked"):
-        stranger.calls("list_predictions")
-    assert "revoked" in stranger.cli("connect", "claude", "--url", stranger.url).err
-    assert not stranger.runs("npm test")
+        unconnected.calls("list_predictions")
+    assert "revoked" in unconnected.cli("connect", "claude", "--url", unconnected.url).err
+    assert not unconnected.runs("npm test")
 
 
 def test_with_the_server_down_only_guarded_calls_are_denied(cli, places, desk):
@@ -276,24 +276,26 @@ def test_the_teams_nudges_reach_the_prompt(desk):
     eventually(nudged)
 
 
-def test_the_token_is_kept_in_the_home_alone_until_the_last_client_leaves(stranger, office, workspace, monkeypatch):
-    assert office.url in stranger.cli("connect", "codex", "--url", office.url, "--print").out
-    assert "needs a token" in stranger.cli("connect", "codex", "--url", office.url).err
-    assert "refused the token" in stranger.connect("wrong").err
-    assert not (stranger.places.home.root / "teams").exists()
+def test_the_token_is_kept_in_the_home_alone_until_the_last_client_leaves(unconnected, office, workspace, monkeypatch):
+    assert office.url in unconnected.cli("connect", "codex", "--url", office.url, "--print").out
+    assert "needs a token" in unconnected.cli("connect", "codex", "--url", office.url).err
+    assert "refused the token" in unconnected.connect("wrong").err
+    assert not (unconnected.places.home.root / "teams").exists()
     monkeypatch.setenv("MCP_SETPOINT_TOKEN", office.token)
     for client in CLIENTS:
-        assert "with the team server" in stranger.cli("connect", client.name, "--url", stranger.team.base + "/").out
+        assert (
+            "with the team server" in unconnected.cli("connect", client.name, "--url", unconnected.team.base + "/").out
+        )
         monkeypatch.delenv("MCP_SETPOINT_TOKEN", raising=False)
         for text in ((workspace / file.name).read_text() for file in client.files):
             assert (office.url in text, office.token in text) == (True, False)
-    assert stranger.team.access.stat().st_mode & 0o777 == 0o600
+    assert unconnected.team.access.stat().st_mode & 0o777 == 0o600
     for client in CLIENTS[1:]:
-        stranger.cli("connect", client.name, "--remove")
-    assert stranger.team.token() == office.token
-    stranger.cli("connect", "claude")
+        unconnected.cli("connect", client.name, "--remove")
+    assert unconnected.team.token() == office.token
+    unconnected.cli("connect", "claude")
     assert not any("--url" in (workspace / file.name).read_text() for file in CLIENTS[0].files)
-    assert list((stranger.places.home.root / "teams").iterdir()) == []
+    assert list((unconnected.places.home.root / "teams").iterdir()) == []
 
 
 def test_a_token_is_never_sent_to_another_address(tmp_path):

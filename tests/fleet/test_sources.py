@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile, starters
+from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.home.resolved import declared_fleet
-from mcp_setpoint.rules.fleet.fleet import Fleet, Item, Source
+from mcp_setpoint.rules.fleet.fleet import ActivitySource, Fleet, Item
 from mcp_setpoint.rules.fleet.frame import observe
 from mcp_setpoint.rules.fleet.records import read_items
 
 NOON = datetime(2030, 3, 1, 12, tzinfo=UTC)
-LINES = Source("log.jsonl", "@", "t", "by.name", "c", "text", "inward", "error")
+LINES = ActivitySource("log.jsonl", "@", "t", "by.name", "c", "text", "inward", "error")
 
 
 def checked(text):

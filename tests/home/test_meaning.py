@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from mcp_setpoint.home.applying import copies, departure, snapshot_of, write_snapshot
-from mcp_setpoint.home.draft import FILES, check_files
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import read_files
+from mcp_setpoint.home.policy_files import FILES, check_files
 from mcp_setpoint.home.snapshot import read_snapshot
 from tests.console.test_pages import browser  # noqa: F401 - a fixture
 from tests.office import open_office

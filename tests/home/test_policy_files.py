@@ -5,11 +5,11 @@ import pytest
 from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import owner_files
-from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
+from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.owner.passphrase import Owner
-from mcp_setpoint.owner.policy import apply_policy, propose
+from mcp_setpoint.owner.policy import apply_policy, compare_with_ledger
 from tests.suites import PASSPHRASE, put, set_policy
 
 PROMOTED = "[promoted.pause]\ndaily_cap = 9"
@@ -108,7 +108,7 @@ async def test_a_broken_or_unreadable_policy_cannot_be_applied(desk, how):
     await desk.apply(interlocks='forbid = ["wipe"]')
     SPOILING[how](desk.home.policies / "interlocks.toml")
     with pytest.raises(SetpointError, match=r"interlocks\.toml"):
-        await apply_policy(desk.ledger, desk.home, Owner(), await propose(desk.ledger, desk.home))
+        await apply_policy(desk.ledger, desk.home, Owner(), await compare_with_ledger(desk.ledger, desk.home))
     assert (await desk.file("wipe")).state == "refused"
 
 
@@ -132,13 +132,13 @@ async def test_an_edit_is_shown_even_if_the_snapshots_copy_was_edited_to_match(d
     await desk.apply(interlocks='forbid = ["wipe"]')
     for file in desk.home.root.rglob("interlocks.toml"):
         file.write_text("")
-    assert '-forbid = ["wipe"]' in (await propose(desk.ledger, desk.home)).difference
+    assert '-forbid = ["wipe"]' in (await compare_with_ledger(desk.ledger, desk.home)).difference
 
 
 @pytest.mark.anyio
 async def test_a_demotion_is_not_undone_by_files_that_were_read_before_it(desk):
     await desk.apply(autonomy=PROMOTED)
-    shown = await propose(desk.ledger, desk.home)
+    shown = await compare_with_ledger(desk.ledger, desk.home)
     await desk.demote()
     with pytest.raises(SetpointError, match="since the difference was shown"):
         await apply_policy(desk.ledger, desk.home, Owner(), shown)

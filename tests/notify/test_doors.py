@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile, starters
+from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.home.snapshot import may_have_channels
 from mcp_setpoint.rules.notify import Kind, Notice, as_text, message_of
 from tests.doors import http_server
@@ -20,11 +20,11 @@ CHAT = '[channels.chat]\nsecret = "CHAT"\n'
 IDLE = """
 import sys, anyio
 from mcp_setpoint.places import Places
-from mcp_setpoint.server import backend, chores
-chores._POLL_SECONDS = 0.001
+from mcp_setpoint.server import backend, background
+background._POLL_SECONDS = 0.001
 async def main():
     with anyio.move_on_after(0.1):
-        await chores.keep_notifying(backend.Backend(Places()))
+        await background.keep_notifying(backend.Backend(Places()))
 anyio.run(main)
 print([name for name in sys.modules if "notif" in name or name in ("apprise", "sqlalchemy")])
 """

@@ -22,7 +22,7 @@ from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.tokens import add_token, revoke_token
 from mcp_setpoint.server import monitoring, service
 from mcp_setpoint.server.address import Address, public_name
-from mcp_setpoint.server.admission import Bearers
+from mcp_setpoint.server.admission import Authenticator
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.limits import FAILED_AUTHENTICATIONS_PER_MINUTE, MAX_BODY, MAX_WORKSPACE, Allowance
@@ -163,24 +163,24 @@ async def test_a_flood_of_wrong_tokens_spares_the_database_and_shuts_out_no_righ
 
     async def status(token):
         with pytest.raises(HTTPException) as refusal:
-            await bearers.token(f"Bearer {token}")
+            await authenticator.token(f"Bearer {token}")
         return refusal.value.status_code
 
     def note(_connection, _cursor, statement, *_):
         statements.append(statement)
 
     now, statements = 0, []
-    bearers = Bearers(ledger, lambda: now)
+    authenticator = Authenticator(ledger, lambda: now)
     assert {await status(number) for number in range(FAILED_AUTHENTICATIONS_PER_MINUTE)} == {401}
     event.listen(Engine, "before_cursor_execute", note)
     assert {await status(number) for number in range(500)} == {429}
     event.remove(Engine, "before_cursor_execute", note)
     assert sum("credentials" in statement for statement in statements) == 1
-    assert (await bearers.token(ada["Authorization"])).agent == "ada"
+    assert (await authenticator.token(ada["Authorization"])).agent == "ada"
     await revoke_token(team.desk.ledger, Owner(), "ada")
     assert await status(ada["Authorization"].split()[1]) == 429
     bob, now = await team.token("bob"), 1
-    assert (await bearers.token(bob["Authorization"])).agent == "bob"
+    assert (await authenticator.token(bob["Authorization"])).agent == "bob"
 
 
 async def test_with_the_ledger_down_the_refusal_says_so_and_service_resumes(team, ada):

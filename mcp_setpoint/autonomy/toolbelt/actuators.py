@@ -18,13 +18,15 @@ class Outcome:
     ran: bool  # a program started, so it may have acted whatever it says
 
 
-async def act(belt: Toolbelt, action: Action, arguments: dict[str, Any], prediction_id: str) -> Outcome:
+async def act(toolbelt: Toolbelt, action: Action, arguments: dict[str, Any], prediction_id: str) -> Outcome:
     if action.run:
-        answer = await run_program(belt, action, arguments, SETPOINT_PREDICTION=prediction_id)
+        reply = await run_program(toolbelt, action, arguments, SETPOINT_PREDICTION=prediction_id)
     else:
-        answer = await call_address(belt, action, action.method, arguments, key=prediction_id)
-    parts = (answer.ending, belt.secrets.text_of(answer.body), belt.secrets.text_of(answer.remarks))
-    output = belt.secrets.redact("\n".join(filter(None, parts))).strip()  # first, or the cut could leave half a secret
+        reply = await call_address(toolbelt, action, action.method, arguments, key=prediction_id)
+    parts = (reply.ending, toolbelt.secrets.text_of(reply.body), toolbelt.secrets.text_of(reply.stderr))
+    output = toolbelt.secrets.redact(
+        "\n".join(filter(None, parts))
+    ).strip()  # first, or the cut could leave half a secret
     if len(output) > MAX_OUTPUT:
         output = f"{output[: MAX_OUTPUT - 1]}…"
-    return Outcome(answer.succeeded, output, answer.ran)
+    return Outcome(reply.succeeded, output, reply.ran)

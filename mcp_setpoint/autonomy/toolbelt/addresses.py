@@ -9,7 +9,7 @@ from urllib.parse import quote
 import anyio
 import httpx
 
-from mcp_setpoint.autonomy.toolbelt.toolbelt import Answer, Capture, Toolbelt
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Capture, Reply, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import PLACEHOLDER, Contact, address_value
 
@@ -20,8 +20,8 @@ _certificates = functools.cache(httpx.create_ssl_context)  # loading them takes 
 
 
 async def call_address(
-    belt: Toolbelt, contact: Contact, method: str, arguments: dict[str, Any], *, shown: str = "", key: str = ""
-) -> Answer:
+    toolbelt: Toolbelt, contact: Contact, method: str, arguments: dict[str, Any], *, shown: str = "", key: str = ""
+) -> Reply:
     """Redirects are not followed: they would take the secrets to an address that the owner never wrote.
 
     `shown` stands for the address in messages, and `key` is for the Idempotency-Key header.
@@ -29,8 +29,8 @@ async def call_address(
     body, shown = Capture(), shown or contact.address
     extra = {"Idempotency-Key": key} if key else {}
     try:
-        url = PLACEHOLDER.sub(lambda found: quote(_filling(belt, found, arguments), safe=""), contact.address)
-        headers = {name: _with_secrets(belt, value) for name, value in contact.headers.items()}
+        url = PLACEHOLDER.sub(lambda found: quote(_filling(toolbelt, found, arguments), safe=""), contact.address)
+        headers = {name: _with_secrets(toolbelt, value) for name, value in contact.headers.items()}
         payload = None if method in ("GET", "DELETE") else arguments
         timeout = httpx.Timeout(None, connect=contact.timeout / 2)  # so that failing to connect is told from a hang
         with anyio.fail_after(contact.timeout):
@@ -40,20 +40,20 @@ async def call_address(
             ):
                 await body.fill(response.aiter_bytes(), drain=False)
     except (SetpointError, httpx.InvalidURL, UnicodeEncodeError, *_NEVER_SENT) as error:
-        return Answer(False, f"Nothing was sent to {shown}: {str(error) or type(error).__name__}")
+        return Reply(False, f"Nothing was sent to {shown}: {str(error) or type(error).__name__}")
     except TimeoutError:
-        return Answer(None, f"{shown} did not answer within {contact.timeout:g} s.")
+        return Reply(None, f"{shown} did not answer within {contact.timeout:g} s.")
     except httpx.HTTPError as error:
-        return Answer(None, f"The call to {shown} broke off: {str(error) or type(error).__name__}")
+        return Reply(None, f"The call to {shown} broke off: {str(error) or type(error).__name__}")
     if response.is_success:
-        return Answer(True, body=body)
+        return Reply(True, body=body)
     refused = response.is_client_error and response.status_code != httpx.codes.REQUEST_TIMEOUT
-    return Answer(False if refused else None, f"{shown} answered {response.status_code}.", body)
+    return Reply(False if refused else None, f"{shown} answered {response.status_code}.", body)
 
 
-def _filling(belt: Toolbelt, found: re.Match[str], arguments: dict[str, Any]) -> str:
-    return belt.secrets.value(found["name"]) if found["secret"] else address_value(found["name"], arguments)
+def _filling(toolbelt: Toolbelt, found: re.Match[str], arguments: dict[str, Any]) -> str:
+    return toolbelt.secrets.value(found["name"]) if found["secret"] else address_value(found["name"], arguments)
 
 
-def _with_secrets(belt: Toolbelt, text: str) -> str:
-    return PLACEHOLDER.sub(lambda found: belt.secrets.value(found["name"]) if found["secret"] else found[0], text)
+def _with_secrets(toolbelt: Toolbelt, text: str) -> str:
+    return PLACEHOLDER.sub(lambda found: toolbelt.secrets.value(found["name"]) if found["secret"] else found[0], text)

@@ -21,7 +21,7 @@ import anyio
 from anyio.abc import Process
 
 from mcp_setpoint.autonomy.toolbelt.secrets import FOR_EVERY_PROGRAM
-from mcp_setpoint.autonomy.toolbelt.toolbelt import Answer, Capture, Toolbelt
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Capture, Reply, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import Contact
 
@@ -29,9 +29,9 @@ UNSURE = 75  # the exit status of a program that cannot tell whether it acted
 # Not the server's own PATH: that often begins inside the workspace, where the agent could plant a `python3`.
 _PATH = f"/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:{Path(sys.executable).parent}"
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TZ")
-_LAST_WORDS_SECONDS = 0.5
+_LAST_OUTPUT_SECONDS = 0.5
 # The second `read` returns only when our end of the pipe closes, which is when this process has died.
-_SCRIPT = """
+_WATCHDOG_SCRIPT = """
 read -r group deadline || exit
 read -r _
 while kill -s 0 -- "-$group"; do
@@ -41,34 +41,34 @@ done
 """
 
 
-async def run_program(belt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Answer:
+async def run_program(toolbelt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Reply:
     try:
-        belt.require_ready(contact)
+        toolbelt.require_ready(contact)
     except SetpointError as error:
-        return Answer(False, str(error))
+        return Reply(False, str(error))
     words, timeout = contact.run, contact.timeout
-    environment = _environment(belt, contact) | variables
+    environment = _environment(toolbelt, contact) | variables
     async with contextlib.AsyncExitStack() as running:
         try:
-            hold_to_timeout = await running.enter_async_context(backstop(timeout))
-            process = await running.enter_async_context(await _start(words, arguments, belt.folder, environment))
+            hold_to_timeout = await running.enter_async_context(_watchdog(timeout))
+            process = await running.enter_async_context(await _start(words, arguments, toolbelt.folder, environment))
         except (OSError, ValueError) as error:
             hint = "It needs a #! line that names an installed program. An edit counts only after `policy apply`."
-            return Answer(False, f"{words[0]} could not start: {getattr(error, 'strerror', error)}. {hint}")
+            return Reply(False, f"{words[0]} could not start: {getattr(error, 'strerror', error)}. {hint}")
         hold_to_timeout(process.pid)
-        status, body, remarks = await _watch(process, timeout)
+        status, body, stderr = await _watch(process, timeout)
     if status is None:
-        return Answer(None, f"{words[0]} was stopped after {timeout:g} s.", body, remarks, ran=True)
+        return Reply(None, f"{words[0]} was stopped after {timeout:g} s.", body, stderr, ran=True)
     if status < 0:
-        return Answer(None, f"{words[0]} was ended by signal {-status}.", body, remarks, ran=True)
+        return Reply(None, f"{words[0]} was ended by signal {-status}.", body, stderr, ran=True)
     ending = f"{words[0]} exited with status {status}." if status else ""
-    return Answer(None if status == UNSURE else status == 0, ending, body, remarks, ran=True)
+    return Reply(None if status == UNSURE else status == 0, ending, body, stderr, ran=True)
 
 
-def _environment(belt: Toolbelt, contact: Contact) -> dict[str, str]:
-    path = belt.secrets.by_name.get(FOR_EVERY_PROGRAM) or _PATH
+def _environment(toolbelt: Toolbelt, contact: Contact) -> dict[str, str]:
+    path = toolbelt.secrets.by_name.get(FOR_EVERY_PROGRAM) or _PATH
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    declared = {name: belt.secrets.value(name) for name in contact.secrets}
+    declared = {name: toolbelt.secrets.value(name) for name in contact.secrets}
     return {"PATH": path, **inherited, **declared}
 
 
@@ -84,10 +84,10 @@ async def _start(
 async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture, Capture]:
     assert process.stdout
     assert process.stderr
-    body, remarks, pause = Capture(), Capture(), 0.001
+    body, stderr, pause = Capture(), Capture(), 0.001
     async with anyio.create_task_group() as readers:
         readers.start_soon(partial(body.fill, process.stdout, drain=True))
-        readers.start_soon(partial(remarks.fill, process.stderr, drain=True))
+        readers.start_soon(partial(stderr.fill, process.stderr, drain=True))
         try:
             with anyio.move_on_after(timeout):
                 while process.returncode is None:  # `wait` would also wait for a child that keeps the pipes
@@ -96,17 +96,17 @@ async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture,
             status = process.returncode
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-        readers.cancel_scope.deadline = anyio.current_time() + _LAST_WORDS_SECONDS
-    return status, body, remarks
+        readers.cancel_scope.deadline = anyio.current_time() + _LAST_OUTPUT_SECONDS
+    return status, body, stderr
 
 
 @asynccontextmanager
-async def backstop(timeout: float) -> AsyncIterator[Callable[[int], object]]:
+async def _watchdog(timeout: float) -> AsyncIterator[Callable[[int], object]]:
     """Yields the function to call with the program's process group, as soon as it has started."""
     theirs, ours = os.pipe()
     try:
         process = await anyio.open_process(
-            ["/bin/sh", "-c", _SCRIPT],
+            ["/bin/sh", "-c", _WATCHDOG_SCRIPT],
             stdin=theirs,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

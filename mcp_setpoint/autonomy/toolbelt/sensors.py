@@ -10,7 +10,7 @@ import jmespath
 
 from mcp_setpoint.autonomy.toolbelt.addresses import call_address
 from mcp_setpoint.autonomy.toolbelt.programs import run_program
-from mcp_setpoint.autonomy.toolbelt.toolbelt import MAX_BYTES, Answer, Toolbelt
+from mcp_setpoint.autonomy.toolbelt.toolbelt import MAX_BYTES, Reply, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.autonomy.contact import Sensor
 
@@ -24,41 +24,41 @@ class Reading:
     shown: str  # the value or the fault, with no secret in it
 
 
-async def read(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reading:
+async def read(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reading:
     if sensor.prometheus:
-        value, said = await _read_prometheus(belt, sensor, arguments)
+        value, said = await _read_prometheus(toolbelt, sensor, arguments)
     elif sensor.run:
-        value, said = _pick(belt, await run_program(belt, sensor, arguments), sensor.path or "@")
+        value, said = _pick(toolbelt, await run_program(toolbelt, sensor, arguments), sensor.path or "@")
     else:
-        value, said = _pick(belt, await call_address(belt, sensor, "GET", arguments), sensor.path or "@")
-    masked = belt.secrets.redact(said)  # first, or the cut could leave half a secret
+        value, said = _pick(toolbelt, await call_address(toolbelt, sensor, "GET", arguments), sensor.path or "@")
+    masked = toolbelt.secrets.redact(said)  # first, or the cut could leave half a secret
     return Reading(value, " ".join(masked.split())[:MAX_SHOWN])
 
 
-async def _read_prometheus(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> tuple[Any, str]:
+async def _read_prometheus(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> tuple[Any, str]:
     try:
-        answer = await ask(belt, sensor, arguments)
-        if error := error_in(answer.body.text):
+        reply = await ask(toolbelt, sensor, arguments)
+        if error := error_in(reply.body.text):
             return None, error
-        if not answer.succeeded:
-            return None, _failure(belt, answer)
-        if answer.body.too_long:
+        if not reply.succeeded:
+            return None, _failure(toolbelt, reply)
+        if reply.body.too_long:
             return None, f"The query's result is over {MAX_BYTES} bytes. {ONE_SERIES}"
-        number = number_in(answer.body.text)
+        number = number_in(reply.body.text)
     except SetpointError as fault:
         return None, str(fault)
     return number, json.dumps(number)
 
 
-def _pick(belt: Toolbelt, answer: Answer, path: str) -> tuple[Any, str]:
-    if not answer.succeeded:
-        return None, _failure(belt, answer)
-    if answer.body.too_long:
+def _pick(toolbelt: Toolbelt, reply: Reply, path: str) -> tuple[Any, str]:
+    if not reply.succeeded:
+        return None, _failure(toolbelt, reply)
+    if reply.body.too_long:
         return None, f"The sensor's answer is over {MAX_BYTES} bytes."
     try:
-        value = jmespath.search(path, json.loads(answer.body.text))
+        value = jmespath.search(path, json.loads(reply.body.text))
     except json.JSONDecodeError:
-        return None, f"The sensor's answer is not JSON: {answer.body.text}"
+        return None, f"The sensor's answer is not JSON: {reply.body.text}"
     except (ValueError, TypeError, RecursionError):
         return None, f"The path {path} does not suit the sensor's answer."
     if isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
@@ -66,16 +66,16 @@ def _pick(belt: Toolbelt, answer: Answer, path: str) -> tuple[Any, str]:
     return None, f"The sensor's answer has no number, text or truth value at {path}."
 
 
-def _failure(belt: Toolbelt, answer: Answer) -> str:
-    return f"{answer.ending} {belt.secrets.text_of(answer.remarks) or belt.secrets.text_of(answer.body)}"
+def _failure(toolbelt: Toolbelt, reply: Reply) -> str:
+    return f"{reply.ending} {toolbelt.secrets.text_of(reply.stderr) or toolbelt.secrets.text_of(reply.body)}"
 
 
-async def ask(belt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Answer:
+async def ask(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reply:
     assert sensor.prometheus
     base, _, parameters = sensor.prometheus.partition("?")
     query = f"query={quote(sensor.query_for(arguments), safe='')}"
     url = f"{base.rstrip('/')}/api/v1/query?{'&'.join(filter(None, (parameters, query)))}"
-    return await call_address(belt, replace(sensor, url=url), "GET", arguments, shown=sensor.prometheus)
+    return await call_address(toolbelt, replace(sensor, url=url), "GET", arguments, shown=sensor.prometheus)
 
 
 def error_in(body: str) -> str | None:

@@ -39,11 +39,11 @@ class Capture:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     succeeded: bool | None  # None: it began, and there is no telling how far it got
     ending: str = ""  # unless it succeeded
     body: Capture = field(default_factory=Capture)
-    remarks: Capture = field(default_factory=Capture)  # a program's standard error
+    stderr: Capture = field(default_factory=Capture)  # a program's standard error
     ran: bool = False  # a program started, so it may have acted whatever its exit status says
 
 

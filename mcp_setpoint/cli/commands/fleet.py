@@ -12,10 +12,10 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.fleet import frames
 from mcp_setpoint.fleet.simulation import simulation_view
 from mcp_setpoint.fleet.views import SteeringView, steering_view
-from mcp_setpoint.home.draft import NO_PROMPTS
+from mcp_setpoint.home.policy_files import NO_PROMPTS
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.policy import check_draft, require_valid
+from mcp_setpoint.owner.policy import compare_with_snapshot, require_valid
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.fleet.fleet import Fleet
 from mcp_setpoint.rules.fleet.frame import Status, slot_start
@@ -59,8 +59,8 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Run the drift gains of fleet.toml, as it is now, beside simpler controllers on a model fleet."""
-    require_valid(draft := check_draft(places.home).draft)
-    drift = (declared_fleet(draft.resolved) or Fleet(())).drift
+    require_valid(checked := compare_with_snapshot(places.home).checked)
+    drift = (declared_fleet(checked.resolved) or Fleet(())).drift
     plant = Plant(response=response, delay=delay, agents=agents, target=drift.target or 0)
     show(simulation_view(plant, compare(plant, drift.gains, range(seed, seed + seeds)), heat_room()), as_json)
 
@@ -69,7 +69,7 @@ def _view(taken: frames.Step, places: Places) -> SteeringView:
     due = slot_start(taken.frame.at, taken.fleet.frame) + taken.fleet.frame
     again = f"This frame was computed already. Changes show from {due:%Y-%m-%dT%H:%M:%SZ}, or now with --dry-run."
     how = "A dry run: nothing was stored or written." if taken.dry_run else None if taken.stored else again
-    unapplied = "policies/fleet.toml" in check_draft(places.home).changed
+    unapplied = "policies/fleet.toml" in compare_with_snapshot(places.home).changed
     hint = "fleet.toml has changes that `mcp-setpoint policy apply` has not put in force." if unapplied else None
     past = "A later frame is stored, so the outputs were left as they are." if taken.superseded else None
     has_output = taken.fleet.prompts or taken.fleet.hotlist

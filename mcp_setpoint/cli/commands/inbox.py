@@ -3,8 +3,8 @@ import sys
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.status import read_inbox
 from mcp_setpoint.autonomy.views.inbox import inbox_view
+from mcp_setpoint.cli.inbox_dialogue import InboxDialogue
 from mcp_setpoint.cli.output import AsJson, show
-from mcp_setpoint.cli.walk import Walk
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.notify.channels import delivery_faults
@@ -20,4 +20,4 @@ async def command(places: Places, as_json: AsJson = False) -> None:
         if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
             show(view, as_json)
         else:
-            await Walk(ledger, places.home).through(view)
+            await InboxDialogue(ledger, places.home).run(view)

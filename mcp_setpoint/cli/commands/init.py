@@ -12,7 +12,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.database import Database, read_url, remembered
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.owner.init import initialise
-from mcp_setpoint.owner.passphrase import Origin, confirm_owner, origin_of_owner
+from mcp_setpoint.owner.passphrase import PassphraseOrigin, confirm_owner, passphrase_origin
 from mcp_setpoint.owner.views import InitView
 from mcp_setpoint.places import Places
 from mcp_setpoint.setup.database import JoinedView, is_behind, join, require_no_other_ledger, require_no_owner
@@ -45,7 +45,7 @@ async def _init(home: Home, given: Database | None, from_stdin: bool) -> InitVie
     if database:
         await require_no_other_ledger(home, database)
     async with open_ledger(home, database=database) as ledger:
-        origin = await origin_of_owner(ledger)
+        origin = await passphrase_origin(ledger)
         if origin is None:
             require_user(home, "init")
             return await _create(ledger, home, choose_passphrase(from_stdin), database, from_stdin)
@@ -57,11 +57,11 @@ async def _init(home: Home, given: Database | None, from_stdin: bool) -> InitVie
 
 async def _create(ledger: Ledger, home: Home, passphrase: str, database: Database | None, from_stdin: bool) -> InitView:
     kept = await initialise(ledger, home, passphrase, database, typed=not from_stdin)
-    origin = Origin(ledger.clock(), typed=not from_stdin, confirmed=False, wrong_attempts=0)
+    origin = PassphraseOrigin(ledger.clock(), typed=not from_stdin, confirmed=False, wrong_attempts=0)
     return InitView(str(home.root), True, kept, origin.sentence)
 
 
-async def _check_owner(ledger: Ledger, home: Home, origin: Origin, from_stdin: bool) -> InitView:
+async def _check_owner(ledger: Ledger, home: Home, origin: PassphraseOrigin, from_stdin: bool) -> InitView:
     """Someone else may have got here first, so "already set up" is not enough."""
     view = InitView(str(home.root), False, [], origin.sentence)
     if not from_stdin and not sys.stdin.isatty():

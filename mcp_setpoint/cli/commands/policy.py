@@ -8,11 +8,17 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.terminal import confirm, open_in_editor
-from mcp_setpoint.home.draft import FILES, gaps_in, policy_file
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.policy_files import FILES, gaps_in, policy_file
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.owner.passphrase import require_owner
-from mcp_setpoint.owner.policy import Proposal, apply_policy, check_draft, propose, require_current
+from mcp_setpoint.owner.policy import (
+    Comparison,
+    apply_policy,
+    compare_with_ledger,
+    compare_with_snapshot,
+    require_current,
+)
 from mcp_setpoint.owner.views import PolicyAppliedView, PolicyCheckView
 from mcp_setpoint.places import Places
 from mcp_setpoint.setup.secret_checks import check_secrets
@@ -20,7 +26,7 @@ from mcp_setpoint.setup.secret_checks import check_secrets
 
 def check(places: Places, as_json: AsJson = False) -> None:
     """Validate the policy files as they are now."""
-    _show_check(places.home, check_draft(places.home), as_json)
+    _show_check(places.home, compare_with_snapshot(places.home), as_json)
 
 
 async def apply(
@@ -32,7 +38,9 @@ async def apply(
     """Validate the policy and toolbelt files, show the difference, and put them in force."""
     async with open_ledger(places.home) as ledger:
         await require_owner(ledger)
-        await _apply(ledger, places.home, await propose(ledger, places.home), from_stdin, as_json, force=force)
+        await _apply(
+            ledger, places.home, await compare_with_ledger(ledger, places.home), from_stdin, as_json, force=force
+        )
 
 
 async def edit(
@@ -45,18 +53,18 @@ async def edit(
     path = places.home.policies / policy_file(file)
     async with open_ledger(places.home) as ledger:
         await require_owner(ledger)
-        require_current(await propose(ledger, places.home))
+        require_current(await compare_with_ledger(ledger, places.home))
         while True:
             open_in_editor(path, share_stdin=not from_stdin)
-            proposal = await propose(ledger, places.home)
-            if not proposal.draft.problems or from_stdin or not _edit_again(proposal):
+            comparison = await compare_with_ledger(ledger, places.home)
+            if not comparison.checked.problems or from_stdin or not _edit_again(comparison):
                 break
-        if proposal.draft.problems:
+        if comparison.checked.problems:
             say(f"Your edit is kept in {path}. Nothing acts unattended until it is mended and applied.", err=True)
-        elif not proposal.changed:
+        elif not comparison.changed:
             say("Nothing changed. If your editor is still open, give it its flag to wait, as in `code -w`.", err=True)
-            return _show_check(places.home, proposal, as_json)
-        return await _apply(ledger, places.home, proposal, from_stdin, as_json)
+            return _show_check(places.home, comparison, as_json)
+        return await _apply(ledger, places.home, comparison, from_stdin, as_json)
 
 
 async def read(
@@ -78,46 +86,48 @@ async def read(
     show(view, as_json, good=view.fault is None)
 
 
-def _edit_again(proposal: Proposal) -> bool:
+def _edit_again(comparison: Comparison) -> bool:
     if not sys.stdin.isatty():
         return False
-    say("\n".join(proposal.draft.problems), err=True)
+    say("\n".join(comparison.checked.problems), err=True)
     return confirm("Edit it again?", default=True)
 
 
 async def _apply(
-    ledger: Ledger, home: Home, proposal: Proposal, from_stdin: bool, as_json: bool, *, force: bool = False
+    ledger: Ledger, home: Home, comparison: Comparison, from_stdin: bool, as_json: bool, *, force: bool = False
 ) -> None:
-    if proposal.draft.problems:
-        return _show_check(home, proposal, as_json)
-    for line in proposal.difference:
+    if comparison.checked.problems:
+        return _show_check(home, comparison, as_json)
+    for line in comparison.difference:
         say(line, err=as_json)
-    for appraisal in proposal.appraisals:
+    for appraisal in comparison.appraisals:
         say(f"note: This promotes. {appraisal}", err=as_json)
-    _warn_of_secrets(home, proposal)
+    _warn_of_secrets(home, comparison)
     if not force:
-        require_current(proposal)  # before the passphrase is asked for
-    digest = await apply_policy(ledger, home, await ask_owner(ledger, from_stdin), proposal, force=force)
-    _say_gaps(proposal, as_json)
-    return show(PolicyAppliedView(digest, proposal.changed, proposal.difference), as_json)
+        require_current(comparison)  # before the passphrase is asked for
+    digest = await apply_policy(ledger, home, await ask_owner(ledger, from_stdin), comparison, force=force)
+    _say_gaps(comparison, as_json)
+    return show(PolicyAppliedView(digest, comparison.changed, comparison.difference), as_json)
 
 
-def _show_check(home: Home, proposal: Proposal, as_json: bool) -> None:
-    problems = proposal.draft.problems
+def _show_check(home: Home, comparison: Comparison, as_json: bool) -> None:
+    problems = comparison.checked.problems
     if not problems:
-        _say_gaps(proposal, as_json)
-        _warn_of_secrets(home, proposal)
-    show(PolicyCheckView(not problems, problems, proposal.changed, proposal.same_meaning), as_json, good=not problems)
+        _say_gaps(comparison, as_json)
+        _warn_of_secrets(home, comparison)
+    show(
+        PolicyCheckView(not problems, problems, comparison.changed, comparison.same_meaning), as_json, good=not problems
+    )
 
 
-def _say_gaps(proposal: Proposal, as_json: bool) -> None:
-    for gap in gaps_in(proposal.draft.resolved):
+def _say_gaps(comparison: Comparison, as_json: bool) -> None:
+    for gap in gaps_in(comparison.checked.resolved):
         say(gap, err=as_json)
 
 
-def _warn_of_secrets(home: Home, proposal: Proposal) -> None:
+def _warn_of_secrets(home: Home, comparison: Comparison) -> None:
     """secrets.env is no part of the policy, so its faults do not make that invalid."""
-    for finding in check_secrets(home, proposal.draft.resolved, proposal.draft.files):
+    for finding in check_secrets(home, comparison.checked.resolved, comparison.checked.files):
         say(f"{'warning' if finding.state == 'problem' else 'note'}: {finding.detail} {finding.remedy}", err=True)
 
 

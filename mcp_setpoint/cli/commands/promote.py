@@ -6,10 +6,10 @@ import typer
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.promotion import promote
 from mcp_setpoint.autonomy.status import read_status
+from mcp_setpoint.cli.inbox_dialogue import InboxDialogue
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.cli.standing import show_standing
-from mcp_setpoint.cli.walk import Walk
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.places import Places
@@ -33,7 +33,7 @@ async def command(
         owner = await ask_owner(ledger, from_stdin)
         await read_due_sensors(ledger, places.home)
         attempt = partial(promote, ledger, places.home, owner, action_type, daily_cap, agents=agents, force=force)
-        promoted = await Walk(ledger, places.home, owner).reviewing_first(attempt, can_ask=not from_stdin)
+        promoted = await InboxDialogue(ledger, places.home, owner).reviewing_first(attempt, can_ask=not from_stdin)
         show_standing(await read_status(ledger, places.home, promoted.name), as_json)
     for appraisal in promoted.appraisals:
         say(appraisal, err=as_json)

@@ -3,7 +3,7 @@
 from mcp_setpoint.autonomy.in_force import read_policy
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.owner.audit import recent_events
-from mcp_setpoint.owner.policy import propose
+from mcp_setpoint.owner.policy import compare_with_ledger
 
 PAGE = 20
 
@@ -13,7 +13,7 @@ async def policy(visit: Visit) -> Page:
     files = {name: file.content.decode("utf-8-sig", "replace") for name, file in kept.items()}
     return {
         "policy": in_force,
-        "proposal": await propose(visit.ledger, visit.home),
+        "comparison": await compare_with_ledger(visit.ledger, visit.home),
         "files": {name: "\n".join(text.splitlines()) for name, text in files.items() if name.startswith("policies/")},
         "folder": visit.home.policies,
         "trail": await recent_events(visit.ledger, visit.number("before"), limit=PAGE),

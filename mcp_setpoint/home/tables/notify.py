@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.home.tables.table import Duration, Table, Word
 from mcp_setpoint.rules.durations import parse_duration, spell_duration
-from mcp_setpoint.rules.notify import Kind, Notifying
+from mcp_setpoint.rules.notify import Kind, NotifySettings
 
 _BY_NAME = 'Put a line CHAT_URL=... in secrets.env, and write secret = "CHAT_URL" here.'
 
@@ -55,9 +55,9 @@ class ChannelTable(Table):
 class NotifyFile(Table):
     console: Annotated[Word, AfterValidator(_console)] | None = None
     """The console's address, for links."""
-    at_most_every: Duration = spell_duration(Notifying.at_most_every)
+    at_most_every: Duration = spell_duration(NotifySettings.at_most_every)
     """What comes faster goes as one digest."""
-    give_up_after: Duration = spell_duration(Notifying.give_up_after)
+    give_up_after: Duration = spell_duration(NotifySettings.give_up_after)
     """An undelivered notice is dropped at this age."""
     channels: Annotated[dict[str, ChannelTable], Field(max_length=20), AfterValidator(_named)] = Field(default={})
 

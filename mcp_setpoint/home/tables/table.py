@@ -56,8 +56,8 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, written: Any) -> Any:
-        if isinstance(written, dict) and (strangers := [key for key in written if key not in cls.model_fields]):
-            raise ValueError(" ".join(str(unknown("key", key, cls.model_fields)) for key in strangers[:5]))
+        if isinstance(written, dict) and (unknown_keys := [key for key in written if key not in cls.model_fields]):
+            raise ValueError(" ".join(str(unknown("key", key, cls.model_fields)) for key in unknown_keys[:5]))
         return written
 
     def resolved(self) -> dict[str, Any]:

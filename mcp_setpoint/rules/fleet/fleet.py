@@ -35,7 +35,7 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class ActivitySource:
     """A JSON or JSON Lines file. All but `file` are JMESPath: `items` into the file, the others into an item."""
 
     file: str
@@ -72,7 +72,7 @@ class Fleet:
     frame: timedelta = timedelta(hours=1)
     window: int | None = None
     stale_after: timedelta = timedelta(hours=12)
-    sources: tuple[Source, ...] = ()
+    sources: tuple[ActivitySource, ...] = ()
     reports_per_minute: int = 30
     drift: Aim = Aim(0.3)
     imbalance: Aim = Aim(0.4)

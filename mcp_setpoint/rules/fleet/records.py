@@ -8,14 +8,14 @@ from typing import Any
 import jmespath
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.fleet.fleet import Goal, Item, Source
+from mcp_setpoint.rules.fleet.fleet import ActivitySource, Goal, Item
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MAPPING = "Check the field mapping in fleet.toml."
 _MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
 
 
-def read_items(source: Source, text: str) -> list[Item]:
+def read_items(source: ActivitySource, text: str) -> list[Item]:
     fields = (source.time, source.agent, source.channel, source.text, source.self_referential, source.error)
     time, agent, channel, words, says_so, error = map(_getter, fields)
     items = []
@@ -29,7 +29,7 @@ def read_items(source: Source, text: str) -> list[Item]:
     return items
 
 
-def _require_mapped(source: Source, items: list[Item]) -> None:
+def _require_mapped(source: ActivitySource, items: list[Item]) -> None:
     """A misspelt field must not pass for a fleet that never drifts."""
     if items and not any(item.channel for item in items):
         raise SetpointError(f"No item has a channel at `{source.channel}`.", _MAPPING)
@@ -58,7 +58,7 @@ def parse(text: str, first_line: int = 1) -> Any:
         ) from None
 
 
-def _records(source: Source, text: str) -> Iterator[tuple[str, Any]]:
+def _records(source: ActivitySource, text: str) -> Iterator[tuple[str, Any]]:
     if source.file.casefold().endswith((".jsonl", ".ndjson")):
         return ((f"Line {n}", parse(line, n)) for n, line in enumerate(text.split("\n"), 1) if line.strip())
     if not isinstance(records := _getter(source.items)(parse(text)), list):

@@ -7,8 +7,8 @@ import pytest
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.toolbelt.sensors import read
 from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, Toolbelt
-from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.owner_files import OwnerFile
+from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.rules.autonomy.contact import Sensor
 from tests.autonomy.toolbelt.conftest import serving
 from tests.prometheus import running_prometheus

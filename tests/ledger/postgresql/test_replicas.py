@@ -21,7 +21,7 @@ from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.owner.passphrase import Owner
-from mcp_setpoint.owner.policy import propose
+from mcp_setpoint.owner.policy import compare_with_ledger
 from mcp_setpoint.owner.tokens import add_token
 from mcp_setpoint.rules.autonomy.policy import Check
 from mcp_setpoint.setup.database import join
@@ -97,7 +97,7 @@ async def test_a_replica_that_lacks_a_new_policy_shows_what_it_would_undo_and_ne
     await first.demote()
     if damaged:
         second.home.snapshot.write_text("[]")
-    difference = (await propose(second.ledger, second.home)).difference
+    difference = (await compare_with_ledger(second.ledger, second.home)).difference
     assert {'-forbid = ["pay"]', "+promoted.pause.daily_cap = 3"} <= set(difference)
     with pytest.raises(SetpointError, match="could undo another home's changes"):
         await second.apply(SENSED)
