@@ -14,7 +14,7 @@ import typer
 from pydantic import TypeAdapter
 
 from mcp_setpoint.cli.app import build_app
-from mcp_setpoint.home.draft import FILES
+from mcp_setpoint.home.policy_files import FILES
 from mcp_setpoint.home.tables.table import Table
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.app import build_server

@@ -12,9 +12,9 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import promotions
 from mcp_setpoint.home.applying import require_copies, sound_copies
 from mcp_setpoint.home.atomic import replace_file
-from mcp_setpoint.home.draft import check_files
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import read_files
+from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger

@@ -17,7 +17,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.passphrase import Owner
-from mcp_setpoint.owner.policy import apply_policy, propose
+from mcp_setpoint.owner.policy import apply_policy, compare_with_ledger
 from mcp_setpoint.rules.autonomy.life import Move
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from mcp_setpoint.rules.autonomy.request import Filing
@@ -66,7 +66,9 @@ class Desk:
         self.home.policies.mkdir(exist_ok=True)
         for stem, text in {"actions": actions, **others}.items():
             (self.home.policies / f"{stem}.toml").write_text(text)
-        await apply_policy(self.ledger, self.home, Owner(), await propose(self.ledger, self.home), force=force)
+        await apply_policy(
+            self.ledger, self.home, Owner(), await compare_with_ledger(self.ledger, self.home), force=force
+        )
 
     async def file(self, action_type="pause", due="1h", probability=0.9, *, filer=ADA, check=None, **arguments):
         filing = Filing("bounces fall", due, probability, action_type, arguments, check)

@@ -10,8 +10,8 @@ from mcp_setpoint.autonomy.clearances import spend_clearances
 from mcp_setpoint.autonomy.grading import read_due_sensors
 from mcp_setpoint.autonomy.views.inbox import review_view
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.home.draft import check_files, gaps_in
 from mcp_setpoint.home.owner_files import OwnerFile
+from mcp_setpoint.home.policy_files import check_files, gaps_in
 from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.rules.autonomy.policy import Check

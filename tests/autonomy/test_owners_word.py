@@ -9,7 +9,7 @@ from mcp_setpoint.autonomy.promotion import UnreviewedError
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger import related
 from mcp_setpoint.owner.audit import verify_ledger
-from mcp_setpoint.owner.policy import propose
+from mcp_setpoint.owner.policy import compare_with_ledger
 from mcp_setpoint.rules.autonomy.life import Move
 from mcp_setpoint.rules.autonomy.standing import Grade
 from tests.autonomy.desk import ACTIONS, ACTUATED, ADA
@@ -215,6 +215,6 @@ async def test_a_promotion_that_is_forced_or_written_by_hand_says_what_its_recor
     await desk.live("hit")
     said = "The record of pause lacks owner decisions (1 of 2); grades (1 of 2). You have not reviewed 1 of its grades."
     (desk.home.policies / "autonomy.toml").write_text(EASY + PROMOTED)
-    assert (await propose(desk.ledger, desk.home)).appraisals == (said,)
+    assert (await compare_with_ledger(desk.ledger, desk.home)).appraisals == (said,)
     assert (await desk.promote(daily_cap=99)).appraisals == [said]
-    assert (await propose(desk.ledger, desk.home)).appraisals == ()
+    assert (await compare_with_ledger(desk.ledger, desk.home)).appraisals == ()

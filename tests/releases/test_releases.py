@@ -10,7 +10,7 @@ import anyio
 import pytest
 import time_machine
 
-from mcp_setpoint.home.draft import gaps_in
+from mcp_setpoint.home.policy_files import gaps_in
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.tokens import agent_for
