@@ -16,7 +16,6 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.nudges import cache_nudges
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger import fleet as store
-from mcp_setpoint.ledger.fleet import latest_frames
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet, Item
@@ -24,18 +23,6 @@ from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
 from mcp_setpoint.rules.fleet.nudge import as_named
 
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
-
-
-async def fleet_in_force(connection: AsyncConnection) -> Fleet | None:
-    snapshot = await applied_snapshot(connection)
-    return declared_fleet(snapshot["policy"]) if snapshot else None
-
-
-async def require_fleet(connection: AsyncConnection) -> Fleet:
-    if fleet := await fleet_in_force(connection):
-        return fleet
-    remedy = "The owner lists its channels in policies/fleet.toml, and runs `mcp-setpoint policy apply`."
-    raise SetpointError("The applied policy declares no fleet.", remedy)
 
 
 @dataclass(frozen=True)
@@ -58,28 +45,78 @@ async def step(ledger: Ledger, home: Home, at: datetime | None = None, *, dry_ru
         return taken
     if at and await _is_superseded(ledger, taken.frame):  # the present is always live, even if the clock was set back
         return replace(taken, superseded=True)
-    return replace(taken, output_fault=await to_thread.run_sync(_publish, home, taken.fleet, taken.frame, moment))
+    output_fault = await to_thread.run_sync(_publish, home, taken.fleet, taken.frame, moment)
+    return replace(taken, output_fault=output_fault)
+
+
+def seconds_to_next(fleet: Fleet, now: datetime) -> float:
+    """At most a minute, so that a new policy or a mended hotlist is soon noticed."""
+    next_slot = slot_start(now, fleet.frame) + fleet.frame
+    return min((next_slot - now).total_seconds(), 60)
+
+
+async def frame_history(ledger: Ledger, before: datetime | None, limit: int) -> tuple[Fleet | None, list[Frame]]:
+    """Newest first."""
+    async with ledger.reading() as connection:
+        frames = await store.latest_frames(connection, before or datetime.max.replace(tzinfo=UTC), limit)
+        return await fleet_in_force(connection), frames
+
+
+async def report_activity(
+    ledger: Ledger, reporter: str, agent: str, channel: str, text: str, self_referential: bool | None, error: bool
+) -> tuple[Fleet, Item]:
+    _require_name("agent", agent)
+    _require_name("channel", channel)
+    if not text.strip() and self_referential is None:
+        raise SetpointError("The text is empty.", "Give the item's text, or say whether it is self_referential.")
+    async with ledger.reading() as connection:
+        fleet = await require_fleet(connection)
+    item = Item(ledger.clock(), agent.strip(), channel, text, self_referential, error)
+    item = item._replace(self_referential=fleet.is_self_referential(item))
+    async with ledger.writing() as writing:
+        limit = fleet.reports_per_minute
+        for_agent, from_reporter = await store.reports_in_last_minute(writing, reporter, item.agent)
+        if for_agent >= limit or from_reporter >= AGENTS_PER_REPORTER * limit:
+            problem = f"This report was not counted: the limit is {limit} a minute for each agent."
+            raise SetpointError(problem, "Report each finished item once, and wait a minute.")
+        await store.add_report(writing, reporter, item)
+    return fleet, item
+
+
+async def fleet_in_force(connection: AsyncConnection) -> Fleet | None:
+    snapshot = await applied_snapshot(connection)
+    return declared_fleet(snapshot["policy"]) if snapshot else None
+
+
+async def require_fleet(connection: AsyncConnection) -> Fleet:
+    if fleet := await fleet_in_force(connection):
+        return fleet
+    remedy = "The owner lists its channels in policies/fleet.toml, and runs `mcp-setpoint policy apply`."
+    raise SetpointError("The applied policy declares no fleet.", remedy)
 
 
 async def _compute(ledger: Ledger, home: Home, at: datetime, *, dry_run: bool) -> Step:
     async with ledger.reading() as connection:
         fleet = await require_fleet(connection)
-        done, before = await _stored(connection, fleet, at)
-        if done and not dry_run:
-            return Step(fleet, done)
+        existing, before = await _stored(connection, fleet, at)
+        if existing and not dry_run:
+            return Step(fleet, existing)
         sample = fleet.window or SMALLEST_SAMPLE
         reported = await store.reported(connection, at - 2 * fleet.frame, at, sample)
+
     seen = await to_thread.run_sync(sense_activity, fleet, reported, at)  # slow, so outside the write lock
     convergence = await to_thread.run_sync(sense_convergence, fleet, home, at)
     if dry_run:
         return Step(fleet, next_frame(fleet, before, at, seen, convergence), dry_run=True)
+
     async with ledger.writing() as writing:
-        done, before = await _stored(writing.connection, fleet, at)
-        frame = done or next_frame(fleet, before, at, seen, convergence)
-        if not done:
-            await store.add_frame(writing, frame)
-            await store.prune(writing, min(at, writing.now) - 2 * fleet.frame, sample)
-    return Step(fleet, frame, stored=not done)
+        existing, before = await _stored(writing.connection, fleet, at)
+        if existing:  # another process was quicker
+            return Step(fleet, existing)
+        frame = next_frame(fleet, before, at, seen, convergence)
+        await store.add_frame(writing, frame)
+        await store.prune(writing, min(at, writing.now) - 2 * fleet.frame, sample)
+    return Step(fleet, frame, stored=True)
 
 
 async def _is_superseded(ledger: Ledger, frame: Frame) -> bool:
@@ -91,7 +128,9 @@ async def _stored(connection: AsyncConnection, fleet: Fleet, at: datetime) -> tu
     """This slot's frame, and the last one before it."""
     start = slot_start(at, fleet.frame)
     latest = await store.latest_frames(connection, start + fleet.frame, limit=2)
-    return next((f for f in latest if f.at >= start), None), next((f for f in latest if f.at < start), None)
+    in_slot = next((frame for frame in latest if frame.at >= start), None)
+    before = next((frame for frame in latest if frame.at < start), None)
+    return in_slot, before
 
 
 def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | None:
@@ -106,34 +145,6 @@ def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | Non
     return None
 
 
-def seconds_to_next(fleet: Fleet, now: datetime) -> float:
-    """At most a minute, so that a new policy or a mended hotlist is soon noticed."""
-    return min((slot_start(now, fleet.frame) + fleet.frame - now).total_seconds(), 60)
-
-
-async def frame_history(ledger: Ledger, before: datetime | None, limit: int) -> tuple[Fleet | None, list[Frame]]:
-    """Newest first."""
-    async with ledger.reading() as connection:
-        frames = await latest_frames(connection, before or datetime.max.replace(tzinfo=UTC), limit)
-        return await fleet_in_force(connection), frames
-
-
-async def report_activity(
-    ledger: Ledger, reporter: str, agent: str, channel: str, text: str, self_referential: bool | None, error: bool
-) -> tuple[Fleet, Item]:
-    for what, name in {"agent": agent, "channel": channel}.items():
-        if not name.strip() or not name.isprintable() or len(name) > 200:
-            raise SetpointError(f"{name[:40]!r} cannot name the {what}.", "Give one line of up to 200 characters.")
-    if not text.strip() and self_referential is None:
-        raise SetpointError("The text is empty.", "Give the item's text, or say whether it is self_referential.")
-    async with ledger.reading() as connection:
-        fleet = await require_fleet(connection)
-    item = Item(ledger.clock(), agent.strip(), channel, text, self_referential, error)
-    item = item._replace(self_referential=fleet.is_self_referential(item))
-    async with ledger.writing() as writing:
-        own, all_told = await store.reports_in_last_minute(writing, reporter, item.agent)
-        if own >= fleet.reports_per_minute or all_told >= AGENTS_PER_REPORTER * fleet.reports_per_minute:
-            problem = f"This report was not counted: the limit is {fleet.reports_per_minute} a minute for each agent."
-            raise SetpointError(problem, "Report each finished item once, and wait a minute.")
-        await store.add_report(writing, reporter, item)
-    return fleet, item
+def _require_name(what: str, name: str) -> None:
+    if not name.strip() or not name.isprintable() or len(name) > 200:
+        raise SetpointError(f"{name[:40]!r} cannot name the {what}.", "Give one line of up to 200 characters.")

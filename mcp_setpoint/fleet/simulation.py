@@ -26,41 +26,38 @@ class SimulationView:
     heater: list[RunView]
 
     def text(self) -> str:
-        plant, top = self.plant, min(2 * self.plant.target, 1) or 1
-        return "\n".join(
-            [
-                f"A model, not a live fleet: {plant.agents} agents, {FRAMES} frames, a delay of {plant.delay}.",
-                f"The pull inwards steps from {plant.pull[0]:g} to {plant.pull[1]:g} at frame {STEP_AT}.",
-                f"Drawn: the self-referential share (target {plant.target:g}), and below it the intensity.",
-                f"Figures: over {self.seeds} seeds, from frame {SETTLED_FROM}.",
-                "Movement is the mean change of intensity in a frame, and offset the error that lasts.",
-                "pid is the controller that steers your fleet; the others are for comparison.",
-                *(
-                    line
-                    for run in self.fleet
-                    for line in _drawn(run, 0, top if max(run.values[SETTLED_FROM:]) <= top else 1)
-                ),
-                f"\nThe textbook case: a heater, and a room that should be at {ROOM_TARGET:g} °C.",
-                *(line for run in self.heater for line in _drawn(run, 16, 24)),
-            ]
-        )
+        plant = self.plant
+        pull_before, pull_after = plant.pull
+        lines = [
+            f"A model, not a live fleet: {plant.agents} agents, {FRAMES} frames, a delay of {plant.delay}.",
+            f"The pull inwards steps from {pull_before:g} to {pull_after:g} at frame {STEP_AT}.",
+            f"Drawn: the self-referential share (target {plant.target:g}), and below it the intensity.",
+            f"Figures: over {self.seeds} seeds, from frame {SETTLED_FROM}.",
+            "Movement is the mean change of intensity in a frame, and offset the error that lasts.",
+            "pid is the controller that steers your fleet; the others are for comparison.",
+        ]
+        top = min(2 * plant.target, 1) or 1
+        for run in self.fleet:
+            fits = max(run.values[SETTLED_FROM:]) <= top
+            lines += _drawn(run, low=0, high=top if fits else 1)
+        lines.append(f"\nThe textbook case: a heater, and a room that should be at {ROOM_TARGET:g} °C.")
+        for run in self.heater:
+            lines += _drawn(run, low=16, high=24)
+        return "\n".join(lines)
 
 
 def simulation_view(plant: Plant, fleet: dict[str, list[Trace]], heater: dict[str, list[Trace]]) -> SimulationView:
     return SimulationView(plant, len(fleet["pid"]), _runs(fleet, plant.target), _runs(heater, ROOM_TARGET))
 
 
-def _runs(traces: dict[str, list[Trace]], target: float) -> list[RunView]:
-    def rounded(numbers: list[float]) -> list[float]:
-        return [round(number, 4) for number in numbers]
-
-    scores = {name: score(each, target) for name, each in traces.items()}
-    return [
-        RunView(
-            name, s.rms_error, s.movement, s.offset, rounded(traces[name][0].values), rounded(traces[name][0].outputs)
-        )
-        for name, s in scores.items()
-    ]
+def _runs(by_controller: dict[str, list[Trace]], target: float) -> list[RunView]:
+    runs = []
+    for controller, traces in by_controller.items():
+        scored = score(traces, target)
+        values = [round(value, 4) for value in traces[0].values]
+        outputs = [round(output, 4) for output in traces[0].outputs]
+        runs.append(RunView(controller, scored.rms_error, scored.movement, scored.offset, values, outputs))
+    return runs
 
 
 def _drawn(run: RunView, low: float, high: float) -> list[str]:
@@ -74,10 +71,12 @@ def _drawn(run: RunView, low: float, high: float) -> list[str]:
 
 def _plot(values: list[float], low: float, high: float, height: int) -> list[str]:
     """Each column of dots spans the lowest to the highest value that it covers, so no swing is averaged away."""
-    cells, top = [[0] * _WIDTH for _ in range(height)], 4 * height - 1
+    cells = [[0] * _WIDTH for _ in range(height)]
+    top = 4 * height - 1
     for x in range(2 * _WIDTH):
         first = x * len(values) // (2 * _WIDTH)
-        covered = values[first : (x + 1) * len(values) // (2 * _WIDTH) + 1]
+        last = (x + 1) * len(values) // (2 * _WIDTH)
+        covered = values[first : last + 1]
         levels = [min(max(round((value - low) / (high - low) * top), 0), top) for value in covered]
         for y in range(min(levels), max(levels) + 1):
             cells[height - 1 - y // 4][x // 2] |= _DOTS[x % 2][y % 4]

@@ -31,14 +31,16 @@ def sense_activity(fleet: Fleet, reported: list[Item], at: datetime) -> Observat
     found = [reported]
     for source in fleet.sources:
         try:
-            found.append(read_items(source, read_source(Path(source.file), at, fleet.stale_after)))
+            text = read_source(Path(source.file), at, fleet.stale_after)
+            found.append(read_items(source, text))
         except SetpointError as error:
             return Fault(f"{source.file}: {error}")
     return observe(fleet, chain.from_iterable(found), at)
 
 
 def sense_convergence(fleet: Fleet, home: Home, at: datetime) -> float | Fault | None:
-    if (goal := fleet.convergence) is None:
+    goal = fleet.convergence
+    if goal is None:
         return None
     try:
         if goal.file:
@@ -47,6 +49,33 @@ def sense_convergence(fleet: Fleet, home: Home, at: datetime) -> float | Fault |
             return _passing_share(site, goal.suite or "", (at - fleet.stale_after).timestamp())
     except SetpointError as error:
         return Fault(f"{goal.file or goal.workspace}: {error}")
+
+
+def write_hotlist(path: Path, frame: Frame, now: datetime) -> None:
+    if path.is_symlink():  # it could lead to any file that the server can read or write
+        raise SetpointError("It is a symbolic link.", "Name the file itself in fleet.toml.")
+    text = _text_if_present(path)
+    hotlist = {"_meta": {}, "targets": [], "history": []} if text is None else parse(text)
+    if not is_hotlist(hotlist):
+        raise SetpointError("It is not an object with the lists `targets` and `history`.", "Mend it, or move it aside.")
+    steered = with_nudges(hotlist, frame, now)
+    if steered == hotlist and text is not None:
+        return
+    content = (json.dumps(steered, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+    if _text_if_present(path) != text:
+        raise SetpointError("Someone is changing it just now.", "The next step tries again.")
+    try:
+        replace_file(path, content, mode=0o644)
+    except OSError as error:
+        raise SetpointError(f"It cannot be written: {error.strerror}.", "Check its folder's permissions.") from error
+
+
+def read_source(path: Path, at: datetime, stale_after: timedelta) -> str:
+    text, status = _read(path)
+    if at.timestamp() - status.st_mtime > stale_after.total_seconds():
+        problem = f"It is stale: nothing has written it for over {spell_duration(stale_after)}."
+        raise SetpointError(problem, "Check what writes it, or raise `stale_after` in fleet.toml.")
+    return text
 
 
 def _passing_share(site: Site, name: str, since: float) -> float:
@@ -59,17 +88,9 @@ def _passing_share(site: Site, name: str, since: float) -> float:
     return sum(last.get(path, False) for path in evals) / len(evals)
 
 
-def read_source(path: Path, at: datetime, stale_after: timedelta) -> str:
-    text, status = _read(path)
-    if at.timestamp() - status.st_mtime > stale_after.total_seconds():
-        problem = f"It is stale: nothing has written it for over {spell_duration(stale_after)}."
-        raise SetpointError(problem, "Check what writes it, or raise `stale_after` in fleet.toml.")
-    return text
-
-
 def _read(path: Path) -> tuple[str, os.stat_result]:
     try:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        with open(path, "rb", opener=_open_without_blocking) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_BYTES:
                 raise SetpointError(
@@ -82,19 +103,13 @@ def _read(path: Path) -> tuple[str, os.stat_result]:
         raise SetpointError("It is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
-def write_hotlist(path: Path, frame: Frame, now: datetime) -> None:
-    if path.is_symlink():  # it could lead to any file that the server can read or write
-        raise SetpointError("It is a symbolic link.", "Name the file itself in fleet.toml.")
-    text = _read(path)[0] if path.exists() else None
-    hotlist = {"_meta": {}, "targets": [], "history": []} if text is None else parse(text)
-    if not is_hotlist(hotlist):
-        raise SetpointError("It is not an object with the lists `targets` and `history`.", "Mend it, or move it aside.")
-    if (steered := with_nudges(hotlist, frame, now)) == hotlist and text is not None:
-        return
-    content = (json.dumps(steered, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
-    if text != (_read(path)[0] if path.exists() else None):
-        raise SetpointError("Someone is changing it just now.", "The next step tries again.")
-    try:
-        replace_file(path, content, mode=0o644)
-    except OSError as error:
-        raise SetpointError(f"It cannot be written: {error.strerror}.", "Check its folder's permissions.") from error
+def _text_if_present(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    text, _ = _read(path)
+    return text
+
+
+def _open_without_blocking(name: str, flags: int) -> int:
+    """A named pipe would otherwise wait for a writer."""
+    return os.open(name, flags | os.O_NONBLOCK)

@@ -1,5 +1,6 @@
 """A frame's signals and nudges, and the answer to a report."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -22,17 +23,13 @@ class SignalView:
             return f"{self.name:<12} {self.status.replace('_', ' ')}: {self.note}"
         if self.error is None:
             return f"{self.name:<12} {figure(self.value):>6}  {self.note}"
-        gap = (
-            f"gap {self.error:.2f}"
-            if self.name == "convergence"
-            else f"error {'+' * (self.error > 0)}{figure(self.error)}"
-        )
+        if self.name == "convergence":
+            gap = f"gap {self.error:.2f}"
+        else:
+            sign = "+" if self.error > 0 else ""
+            gap = f"error {sign}{figure(self.error)}"
         aim = f"target {self.target:<5g} {gap:<13} intensity {self.intensity:.2f}"
         return f"{self.name:<12} {figure(self.value):>6}  {aim}"
-
-
-def figure(number: float) -> str:
-    return f"{round(number, 3):g}"
 
 
 @dataclass(frozen=True)
@@ -52,30 +49,13 @@ class SteeringView:
     notes: list[str]
 
     def text(self) -> str:
-        nudges = [
-            f"Nudge ({nudge.signal}, {nudge.intensity:.0%} of agents): {nudge.directive}" for nudge in self.nudges
-        ]
-        lines = [f"Frame at {self.at:%Y-%m-%dT%H:%M:%SZ}", *(signal.text() for signal in self.signals)]
-        return "\n".join([*lines, *(nudges or ["No nudges."]), *self.recommendations, *self.notes])
-
-
-def steering_view(frame: Frame, agent: str | None = None, *notes: str | None) -> SteeringView:
-    """With an agent, only the nudges that reach it."""
-    nudges = [nudge for nudge in frame.nudges if not agent or nudge.reaches(agent.strip(), frame.at.timestamp())]
-    return SteeringView(
-        frame.at,
-        frame.expires_at,
-        [_signal_view(signal) for signal in frame.signals],
-        [NudgeView(*nudge) for nudge in nudges],
-        [signal.recommendation for signal in frame.signals if signal.recommendation],
-        [one_line(note, 500) for note in notes if note],
-    )
-
-
-def _signal_view(signal: Signal) -> SignalView:
-    value, error = (None if number is None else round(number, 6) for number in (signal.value, signal.error))
-    intensity, note = signal.nudge.intensity if signal.nudge else 0, signal.note and one_line(signal.note, 300)
-    return SignalView(signal.name, signal.status, value, signal.target, error, intensity, note)
+        lines = [f"Frame at {self.at:%Y-%m-%dT%H:%M:%SZ}"]
+        lines += [signal.text() for signal in self.signals]
+        for nudge in self.nudges:
+            lines.append(f"Nudge ({nudge.signal}, {nudge.intensity:.0%} of agents): {nudge.directive}")
+        if not self.nudges:
+            lines.append("No nudges.")
+        return "\n".join(lines + self.recommendations + self.notes)
 
 
 @dataclass(frozen=True)
@@ -87,6 +67,40 @@ class ReportedView:
 
     def text(self) -> str:
         where = f" in {self.channel}" if self.channel else ""
-        return (
-            f"Recorded{where}, as {'' if self.self_referential else 'not '}self-referential. {self.note or ''}".strip()
-        )
+        kind = "self-referential" if self.self_referential else "not self-referential"
+        return f"Recorded{where}, as {kind}. {self.note or ''}".strip()
+
+
+def steering_view(frame: Frame, agent: str | None = None, notes: Iterable[str] = ()) -> SteeringView:
+    """With an agent, only the nudges that reach it."""
+    nudges = frame.nudges
+    if agent:
+        nudges = [nudge for nudge in nudges if nudge.reaches(agent.strip(), frame.at.timestamp())]
+    return SteeringView(
+        at=frame.at,
+        expires_at=frame.expires_at,
+        signals=[_signal_view(signal) for signal in frame.signals],
+        nudges=[NudgeView(nudge.signal, nudge.intensity, nudge.directive) for nudge in nudges],
+        recommendations=[signal.recommendation for signal in frame.signals if signal.recommendation],
+        notes=[one_line(note, 500) for note in notes],
+    )
+
+
+def figure(number: float) -> str:
+    return f"{round(number, 3):g}"
+
+
+def _signal_view(signal: Signal) -> SignalView:
+    return SignalView(
+        name=signal.name,
+        status=signal.status,
+        value=_rounded(signal.value),
+        target=signal.target,
+        error=_rounded(signal.error),
+        intensity=signal.nudge.intensity if signal.nudge else 0,
+        note=signal.note and one_line(signal.note, 300),
+    )
+
+
+def _rounded(number: float | None) -> float | None:
+    return None if number is None else round(number, 6)

@@ -28,8 +28,11 @@ def cached_nudges(home: Home, workspace: Path, agent: str, now: float) -> list[N
 
 def nudges_in(cache: Any, workspace: Path, agent: str, now: float) -> list[Nudge]:
     try:
-        if now >= cache["expires_at"] or not any(map(workspace.is_relative_to, only_named(cache["folders"]))):
+        if now >= cache["expires_at"]:
             return []
-        return [nudge for nudge in map(Nudge._make, cache["nudges"]) if nudge.reaches(agent, cache["frame"])]
+        if not any(workspace.is_relative_to(folder) for folder in only_named(cache["folders"])):
+            return []
+        nudges = [Nudge._make(stored) for stored in cache["nudges"]]
+        return [nudge for nudge in nudges if nudge.reaches(agent, cache["frame"])]
     except (ValueError, LookupError, TypeError):
         return []

@@ -28,8 +28,8 @@ async def reports_in_last_minute(writing: Writing, reporter: str, agent: str) ->
     """For that agent, and from that reporter for any."""
     query = select(func.count().filter(column.agent == agent), func.count())
     recent = query.where(column.reporter == reporter, column.at > writing.now - timedelta(minutes=1))
-    own, all_told = (await writing.connection.execute(recent)).one()
-    return own, all_told
+    for_agent, from_reporter = (await writing.connection.execute(recent)).one()
+    return for_agent, from_reporter
 
 
 async def reported(connection: AsyncConnection, since: datetime, end: datetime, earlier: int) -> list[Item]:
@@ -48,12 +48,6 @@ async def latest_frames(connection: AsyncConnection, before: datetime, limit: in
     return [Frame(row.at, row.expires_at, tuple(map(_signal, row.signals))) for row in rows]
 
 
-def _signal(stored: dict[str, Any]) -> Signal:
-    nudge = Nudge._make(stored["nudge"]) if stored["nudge"] else None
-    control = Control(**stored["control"])
-    return replace(Signal(**stored), status=Status(stored["status"]), control=control, nudge=nudge)
-
-
 async def add_frame(writing: Writing, frame: Frame) -> None:
     await writing.connection.execute(insert(frames), asdict(frame))
 
@@ -66,3 +60,9 @@ async def prune(writing: Writing, before: datetime, items_kept: int) -> None:
     surplus = select(frames.c.at).order_by(frames.c.at.desc()).offset(FRAMES_KEPT)
     if oldest := await writing.connection.scalar(surplus.limit(1)):
         await writing.connection.execute(delete(frames).where(frames.c.at <= oldest))
+
+
+def _signal(stored: dict[str, Any]) -> Signal:
+    nudge = Nudge._make(stored["nudge"]) if stored["nudge"] else None
+    control = Control(**stored["control"])
+    return replace(Signal(**stored), status=Status(stored["status"]), control=control, nudge=nudge)

@@ -26,14 +26,13 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
     ) -> Annotated[CallToolResult, ReportedView]:
         from mcp_setpoint.fleet.frames import report_activity
 
-        ledger, reporter = await backend.ledger(), backend.agent()
+        ledger = await backend.ledger()
+        reporter = backend.agent()
         fleet, item = await report_activity(ledger, reporter, agent, channel, text, self_referential, error)
         declared = fleet.channel_of(channel)
-        note = (
-            None
-            if declared
-            else f"That channel is not declared, so balance leaves it out. {nearest(channel, fleet.channels)}"
-        )
+        note = None
+        if not declared:
+            note = f"That channel is not declared, so balance leaves it out. {nearest(channel, fleet.channels)}"
         return reply(ReportedView(True, bool(item.self_referential), declared, note))
 
     @server.tool(description=GET_STEERING, annotations=READS)
@@ -42,4 +41,5 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
     ) -> Annotated[CallToolResult, SteeringView]:
         from mcp_setpoint.fleet.frames import step
 
-        return reply(steering_view((await step(await backend.ledger(), backend.places.home)).frame, agent))
+        taken = await step(await backend.ledger(), backend.places.home)
+        return reply(steering_view(taken.frame, agent))

@@ -38,10 +38,13 @@ async def step(
 async def watch(places: Places, as_json: AsJson = False) -> None:
     """Compute every frame as it comes due, until interrupted. A running server does so too."""
     async with open_ledger(places.home) as ledger:
-        taken, shown = await frames.step(ledger, places.home), None
+        taken = await frames.step(ledger, places.home)
+        shown = None
         while True:
-            if shown != (shown := (taken.frame.at, taken.output_fault)):
+            latest = (taken.frame.at, taken.output_fault)
+            if latest != shown:
                 show(_view(replace(taken, stored=True), places), as_json)
+                shown = latest
             await anyio.sleep(frames.seconds_to_next(taken.fleet, ledger.clock()))
             try:
                 taken = await frames.step(ledger, places.home)
@@ -59,22 +62,33 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Run the drift gains of fleet.toml, as it is now, beside simpler controllers on a model fleet."""
-    require_valid(checked := compare_with_snapshot(places.home).checked)
+    checked = compare_with_snapshot(places.home).checked
+    require_valid(checked)
     drift = (declared_fleet(checked.resolved) or Fleet(())).drift
     plant = Plant(response=response, delay=delay, agents=agents, target=drift.target or 0)
-    show(simulation_view(plant, compare(plant, drift.gains, range(seed, seed + seeds)), heat_room()), as_json)
+    traces = compare(plant, drift.gains, range(seed, seed + seeds))
+    show(simulation_view(plant, traces, heat_room()), as_json)
 
 
 def _view(taken: frames.Step, places: Places) -> SteeringView:
-    due = slot_start(taken.frame.at, taken.fleet.frame) + taken.fleet.frame
-    again = f"This frame was computed already. Changes show from {due:%Y-%m-%dT%H:%M:%SZ}, or now with --dry-run."
-    how = "A dry run: nothing was stored or written." if taken.dry_run else None if taken.stored else again
-    unapplied = "policies/fleet.toml" in compare_with_snapshot(places.home).changed
-    hint = "fleet.toml has changes that `mcp-setpoint policy apply` has not put in force." if unapplied else None
-    past = "A later frame is stored, so the outputs were left as they are." if taken.superseded else None
+    notes = []
+    if taken.dry_run:
+        notes.append("A dry run: nothing was stored or written.")
+    elif not taken.stored:
+        due = slot_start(taken.frame.at, taken.fleet.frame) + taken.fleet.frame
+        notes.append(
+            f"This frame was computed already. Changes show from {due:%Y-%m-%dT%H:%M:%SZ}, or now with --dry-run."
+        )
+    if taken.superseded:
+        notes.append("A later frame is stored, so the outputs were left as they are.")
+    if taken.output_fault:
+        notes.append(taken.output_fault)
+    if "policies/fleet.toml" in compare_with_snapshot(places.home).changed:
+        notes.append("fleet.toml has changes that `mcp-setpoint policy apply` has not put in force.")
     has_output = taken.fleet.prompts or taken.fleet.hotlist
-    unheard = NO_PROMPTS if taken.frame.nudges and not has_output else None
-    return steering_view(taken.frame, None, how, past, taken.output_fault, hint, unheard)
+    if taken.frame.nudges and not has_output:
+        notes.append(NO_PROMPTS)
+    return steering_view(taken.frame, notes=notes)
 
 
 def _moment(text: str) -> datetime:

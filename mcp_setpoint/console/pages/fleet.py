@@ -1,7 +1,6 @@
 """Each signal against its target over time, with the nudges."""
 
 from datetime import UTC, datetime
-from itertools import groupby
 from typing import NamedTuple
 
 from mcp_setpoint.console.sessions import Page, Visit
@@ -25,7 +24,8 @@ class Chart(NamedTuple):
 
 
 async def signals(visit: Visit) -> Page:
-    before = datetime.fromtimestamp(moment, UTC) if (moment := visit.number("before")) else None
+    timestamp = visit.number("before")
+    before = datetime.fromtimestamp(timestamp, UTC) if timestamp else None
     fleet, frames = await frame_history(visit.ledger, before, FRAMES + 1)
     shown = frames[:FRAMES][::-1]
     return {
@@ -41,33 +41,51 @@ async def signals(visit: Visit) -> Page:
 
 
 def _chart(series: tuple[Signal, ...]) -> Chart:
-    top = max(1, *(max(signal.value or 0, 1.25 * (signal.target or 0)) for signal in series))
-    top, step = round(top) if series[0].name == "throughput" else 1, WIDTH / len(series)
+    top = _top(series)
+    step = WIDTH / len(series)
+    target = intensities = faults = ""
+    for index, signal in enumerate(series):
+        x = index * step
+        if signal.target is not None:
+            command = "L" if target else "M"
+            target += f"{command}{x:.1f},{_y(signal.target, top):.1f}h{step:.1f}"
+        if signal.nudge:
+            height = STRIP * signal.nudge.intensity
+            intensities += f"M{x + step * 0.15:.1f},{STRIP}v-{height:.1f}h{step * 0.7:.1f}V{STRIP}z"
+        if signal.status is Status.FAULT:
+            faults += f"M{x:.1f},0h{step:.1f}V{HEIGHT}H{x:.1f}z"
+    return Chart(top, _values_path(series, step, top), target, intensities, faults)
 
-    def line(values: list[float | None]) -> str:
-        """It breaks where there is no reading. `h0` makes a dot of a lone one."""
-        runs = (run for has_value, run in groupby(enumerate(values), lambda point: point[1] is not None) if has_value)
-        points = ((f"{(x + 0.5) * step:.0f},{HEIGHT * (1 - (y or 0) / top):.1f}" for x, y in run) for run in runs)
-        return "".join(f"M{' '.join(run)}h0" for run in points)
 
-    bars = ((x * step, STRIP * signal.nudge.intensity) for x, signal in enumerate(series) if signal.nudge)
-    faults = (x * step for x, signal in enumerate(series) if signal.status is Status.FAULT)
-    aims = ((x * step, signal.target) for x, signal in enumerate(series) if signal.target is not None)
-    return Chart(
-        top,
-        line([signal.value for signal in series]),
-        "".join(
-            f"{'L' if index else 'M'}{x:.1f},{HEIGHT * (1 - y / top):.1f}h{step:.1f}"
-            for index, (x, y) in enumerate(aims)
-        ),
-        "".join(f"M{x + step * 0.15:.1f},{STRIP}v-{height:.1f}h{step * 0.7:.1f}V{STRIP}z" for x, height in bars),
-        "".join(f"M{x:.1f},0h{step:.1f}V{HEIGHT}H{x:.1f}z" for x in faults),
-    )
+def _top(series: tuple[Signal, ...]) -> int:
+    """All signals but throughput run from 0 to 1."""
+    if series[0].name != "throughput":
+        return 1
+    highest_value = max(signal.value or 0 for signal in series)
+    highest_target = max(signal.target or 0 for signal in series)
+    return round(max(1, highest_value, 1.25 * highest_target))
+
+
+def _values_path(series: tuple[Signal, ...], step: float, top: float) -> str:
+    """It breaks where there is no reading. `h0` makes a dot of a lone one."""
+    segments: list[list[str]] = [[]]
+    for index, signal in enumerate(series):
+        if signal.value is None:
+            segments.append([])
+        else:
+            segments[-1].append(f"{(index + 0.5) * step:.0f},{_y(signal.value, top):.1f}")
+    return "".join(f"M{' '.join(points)}h0" for points in segments if points)
+
+
+def _y(value: float, top: float) -> float:
+    return HEIGHT * (1 - value / top)
 
 
 def _changes(frames: list[Frame]) -> list[tuple[datetime, Nudge]]:
     """Each nudge when it was first given, newest first."""
-    said = [set(), *({nudge.directive for nudge in frame.nudges} for frame in frames)]
-    return [(f.at, n) for f, before in zip(frames, said, strict=False) for n in f.nudges if n.directive not in before][
-        ::-1
-    ]
+    changes = []
+    previous: set[str] = set()
+    for frame in frames:
+        changes += [(frame.at, nudge) for nudge in frame.nudges if nudge.directive not in previous]
+        previous = {nudge.directive for nudge in frame.nudges}
+    return changes[::-1]

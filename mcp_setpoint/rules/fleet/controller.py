@@ -10,7 +10,7 @@ class Gains:
     ki: float = 0.2  # per frame
     kd: float = 0.1
     dead_band: float = 0.01  # an error within this is none
-    smoothing: float = 0.6  # the share of the derivative that carries over; 0 is no filter
+    smoothing: float = 0.6  # the share of the derivative that is kept; 0 is no filter
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,21 @@ def update(
 ) -> Control:
     """The output rises with the measurement. The derivative is of that, so a new target gives no kick."""
     low, high = limits
-    error = math.copysign(max(abs(measured - target) - gains.dead_band, 0), measured - target)
-    integral = min(max(control.integral + gains.ki * error * dt, low), high)  # never wound up past the limits
+    error = _outside_dead_band(measured - target, gains.dead_band)
+    integral = clamp(control.integral + gains.ki * error * dt, low, high)  # never wound up past the limits
     change = 0 if control.measured is None else (measured - control.measured) / dt
     slope = gains.smoothing * control.slope + (1 - gains.smoothing) * change
-    output = min(max(gains.kp * error + integral + gains.kd * slope, low), high)
-    is_saturated = integral in (low, high) and integral != 0
-    return Control(output, integral, slope, measured, control.saturated + 1 if is_saturated else 0)
+    output = clamp(gains.kp * error + integral + gains.kd * slope, low, high)
+    saturated = 0
+    if integral in (low, high) and integral != 0:
+        saturated = control.saturated + 1
+    return Control(output, integral, slope, measured, saturated)
+
+
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def _outside_dead_band(error: float, dead_band: float) -> float:
+    size = max(abs(error) - dead_band, 0)
+    return math.copysign(size, error)

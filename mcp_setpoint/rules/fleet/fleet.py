@@ -99,7 +99,8 @@ class Fleet:
         """It cites other items and nothing outside. A citation is not also an outside thing, though it be a link."""
         if item.self_referential is not None:
             return item.self_referential
-        text, citations = item.text[:LONGEST_TEXT], 0
+        text = item.text[:LONGEST_TEXT]
+        citations = 0
         for pattern in self.inside:
             text, found = re.subn(pattern, " ", text)
             citations += found

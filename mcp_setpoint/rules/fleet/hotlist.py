@@ -11,29 +11,41 @@ _HISTORY = 50  # of our own entries
 
 
 def is_hotlist(document: Any) -> bool:
-    shapes = {"_meta": dict, "targets": list, "history": list}
-    return isinstance(document, dict) and all(
-        isinstance(document.get(key, kind()), kind) for key, kind in shapes.items()
+    return (
+        isinstance(document, dict)
+        and isinstance(document.get("_meta", {}), dict)
+        and isinstance(document.get("targets", []), list)
+        and isinstance(document.get("history", []), list)
     )
 
 
 def with_nudges(hotlist: dict[str, Any], frame: Frame, now: datetime) -> dict[str, Any]:
     """A nudge that is there already is extended, not added again."""
     targets = hotlist.get("targets", [])
-    theirs, ours = [e for e in targets if not _is_ours(e)], {str(e.get("directive")): e for e in targets if _is_ours(e)}
-    said = [entry.get("directive") for entry in theirs if isinstance(entry, dict)]
-    wanted = [nudge for nudge in frame.nudges if nudge.directive not in said and now < frame.expires_at]
-    entries = [_entry(nudge, frame, ours.pop(nudge.directive, {})) for nudge in wanted]
+    theirs = [entry for entry in targets if not _is_ours(entry)]
+    ours = {str(entry.get("directive")): entry for entry in targets if _is_ours(entry)}
+    their_directives = [entry.get("directive") for entry in theirs if isinstance(entry, dict)]
+
+    entries = []
+    for nudge in frame.nudges:
+        if now < frame.expires_at and nudge.directive not in their_directives:
+            earlier = ours.pop(nudge.directive, {})
+            entries.append(_entry(nudge, frame, earlier))
     if theirs + entries == targets:
         return hotlist
-    history = [*hotlist.get("history", []), *ours.values()]
-    dropped = {id(entry) for entry in list(filter(_is_ours, history))[:-_HISTORY]}
-    meta = hotlist.get("_meta", {}) | {"steered_at": _stamp(frame.at)}
+
+    ended = list(ours.values())
     return hotlist | {
-        "_meta": meta,
+        "_meta": hotlist.get("_meta", {}) | {"steered_at": _stamp(frame.at)},
         "targets": theirs + entries,
-        "history": [e for e in history if id(e) not in dropped],
+        "history": _without_our_oldest(hotlist.get("history", []) + ended),
     }
+
+
+def _without_our_oldest(history: list[Any]) -> list[Any]:
+    ours = [entry for entry in history if _is_ours(entry)]
+    dropped = {id(entry) for entry in ours[:-_HISTORY]}
+    return [entry for entry in history if id(entry) not in dropped]
 
 
 def _is_ours(entry: Any) -> bool:

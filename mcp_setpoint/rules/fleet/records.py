@@ -16,25 +16,26 @@ _MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
 
 
 def read_items(source: ActivitySource, text: str) -> list[Item]:
-    fields = (source.time, source.agent, source.channel, source.text, source.self_referential, source.error)
-    time, agent, channel, words, says_so, error = map(_getter, fields)
+    time_of = _getter(source.time)
+    agent_of = _getter(source.agent)
+    channel_of = _getter(source.channel)
+    text_of = _getter(source.text)
+    self_referential_of = _getter(source.self_referential)
+    error_of = _getter(source.error)
     items = []
     for place, record in _records(source, text):
-        if not isinstance(record, dict) or (at := _moment(time(record))) is None:
+        at = _moment(time_of(record)) if isinstance(record, dict) else None
+        if at is None:
             raise SetpointError(f"{place} has no ISO 8601 or Unix time at `{source.time}`.", _MAPPING)
-        failed = bool(fault := error(record)) and _truth(fault) is not False
-        said = _text(words(record)), _truth(says_so(record)), failed
-        items.append(Item(at, _text(agent(record)), _text(channel(record)), *said))
+        agent = _text(agent_of(record))
+        channel = _text(channel_of(record))
+        words = _text(text_of(record))
+        self_referential = _truth(self_referential_of(record))
+        error = error_of(record)
+        failed = bool(error) and _truth(error) is not False  # an error's message counts, and "false" does not
+        items.append(Item(at, agent, channel, words, self_referential, failed))
     _require_mapped(source, items)
     return items
-
-
-def _require_mapped(source: ActivitySource, items: list[Item]) -> None:
-    """A misspelt field must not pass for a fleet that never drifts."""
-    if items and not any(item.channel for item in items):
-        raise SetpointError(f"No item has a channel at `{source.channel}`.", _MAPPING)
-    if items and not any(item.text or item.self_referential is not None for item in items):
-        raise SetpointError(f"No item has text at `{source.text}`, or says whether it is self-referential.", _MAPPING)
 
 
 def read_convergence(goal: Goal, text: str) -> float:
@@ -58,12 +59,26 @@ def parse(text: str, first_line: int = 1) -> Any:
         ) from None
 
 
+def _require_mapped(source: ActivitySource, items: list[Item]) -> None:
+    """A misspelt field must not pass for a fleet that never drifts."""
+    if items and not any(item.channel for item in items):
+        raise SetpointError(f"No item has a channel at `{source.channel}`.", _MAPPING)
+    if items and not any(item.text or item.self_referential is not None for item in items):
+        raise SetpointError(f"No item has text at `{source.text}`, or says whether it is self-referential.", _MAPPING)
+
+
 def _records(source: ActivitySource, text: str) -> Iterator[tuple[str, Any]]:
+    """Each after its place, for messages."""
     if source.file.casefold().endswith((".jsonl", ".ndjson")):
-        return ((f"Line {n}", parse(line, n)) for n, line in enumerate(text.split("\n"), 1) if line.strip())
-    if not isinstance(records := _getter(source.items)(parse(text)), list):
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.strip():
+                yield f"Line {number}", parse(line, number)
+        return
+    records = _getter(source.items)(parse(text))
+    if not isinstance(records, list):
         raise SetpointError(f"There is no list at `{source.items}`.", "Set `items` in fleet.toml.")
-    return ((f"Item {number}", record) for number, record in enumerate(records, 1))
+    for number, record in enumerate(records, 1):
+        yield f"Item {number}", record
 
 
 def _getter(path: str) -> Callable[[Any], Any]:
@@ -82,15 +97,23 @@ def _getter(path: str) -> Callable[[Any], Any]:
 
 def _moment(value: Any) -> datetime | None:
     """A time with no offset is in UTC."""
+    if isinstance(value, bool):
+        return None
     try:
-        if isinstance(value, str) and not (len(value) >= 10 and value.replace(".", "", 1).isdigit()):
+        if isinstance(value, str) and not _is_unix_time(value):
             moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        if isinstance(value, bool):
-            return None
-        return datetime.fromtimestamp(number / 1000 if (number := float(value)) > _MILLISECONDS_FROM else number, UTC)
+        seconds = float(value)
+        if seconds > _MILLISECONDS_FROM:
+            seconds /= 1000
+        return datetime.fromtimestamp(seconds, UTC)
     except (ValueError, TypeError, OverflowError, OSError):
         return None
+
+
+def _is_unix_time(text: str) -> bool:
+    """A shorter number may be a date, such as 20300131."""
+    return len(text) >= 10 and text.replace(".", "", 1).isdigit()
 
 
 def _text(value: Any) -> str:

@@ -8,9 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from mcp_setpoint.rules.fleet.controller import Control, Gains, update
+from mcp_setpoint.rules.fleet.controller import Control, Gains, clamp, update
 
-FRAMES, STEP_AT, SETTLED_FROM = 400, 200, 30
+FRAMES = 400
+STEP_AT = 200
+SETTLED_FROM = 30
+ROOM_TARGET = 20.0
+HEATER_GAINS = Gains(kp=0.2, ki=0, kd=0, dead_band=0)
 Steerer = Callable[[float], float]  # from each measurement to the next intensity
 
 
@@ -47,31 +51,32 @@ def steerers(gains: Gains, target: float) -> dict[str, Steerer]:
     }
 
 
-def _pid(gains: Gains, target: float) -> Steerer:
-    control = Control()
-
-    def steer(measured: float) -> float:
-        nonlocal control
-        return (control := update(control, gains, target, measured)).output
-
-    return steer
-
-
 def run_fleet(plant: Plant, steer: Steerer, seed: int) -> Trace:
-    chance, share, trace = random.Random(seed), 0.5, Trace([], [])
-    under_way = deque([0.0] * plant.delay)
+    chance = random.Random(seed)
+    share = 0.5
+    trace = Trace([], [])
+    delayed = deque([0.0] * plant.delay)
+    pull_before, pull_after = plant.pull
     for frame in range(FRAMES):
-        under_way.append(steer(sum(chance.random() < share for _ in range(plant.agents)) / plant.agents))
+        measured = sum(chance.random() < share for _ in range(plant.agents)) / plant.agents
+        intensity = steer(measured)
         trace.values.append(share)
-        trace.outputs.append(under_way[-1])
-        change = plant.pull[frame >= STEP_AT] * (1 - share) - plant.response * under_way.popleft() * share
-        share = min(max(share + change, 0), 1)
+        trace.outputs.append(intensity)
+
+        delayed.append(intensity)
+        in_effect = delayed.popleft()
+        pull = pull_before if frame < STEP_AT else pull_after
+        change = pull * (1 - share) - plant.response * in_effect * share
+        share = clamp(share + change, 0, 1)
     return trace
 
 
 def compare(plant: Plant, gains: Gains, seeds: range) -> dict[str, list[Trace]]:
-    names = steerers(gains, plant.target)
-    return {name: [run_fleet(plant, steerers(gains, plant.target)[name], seed) for seed in seeds] for name in names}
+    traces: dict[str, list[Trace]] = {name: [] for name in steerers(gains, plant.target)}
+    for seed in seeds:
+        for name, steer in steerers(gains, plant.target).items():  # new ones for each run, since they have state
+            traces[name].append(run_fleet(plant, steer, seed))
+    return traces
 
 
 def score(traces: list[Trace], target: float) -> Score:
@@ -82,20 +87,30 @@ def score(traces: list[Trace], target: float) -> Score:
     )
 
 
-ROOM_TARGET = 20.0
-HEATER_GAINS = Gains(kp=0.2, ki=0, kd=0, dead_band=0)
-
-
 def heat_room() -> dict[str, list[Trace]]:
     """The textbook case. On/off cycles for ever; proportional settles, short of the target by a known droop."""
     traces = {}
     for name in ("on/off", "proportional"):
-        steer, trace = steerers(HEATER_GAINS, -ROOM_TARGET)[name], Trace([], [])  # negated: colder means more
+        steer = steerers(HEATER_GAINS, -ROOM_TARGET)[name]  # negated: colder means more
+        trace = Trace([], [])
         radiator = room = 10.0
         for _ in range(120):
+            power = steer(-room)
             trace.values.append(room)
-            trace.outputs.append(power := steer(-room))
+            trace.outputs.append(power)
             # It is 10 °C outside, and full power would hold the room 30 °C above that.
-            radiator, room = radiator + 0.3 * (10 + 30 * power - radiator), room + 0.08 * (radiator - room)
+            room += 0.08 * (radiator - room)
+            radiator += 0.3 * (10 + 30 * power - radiator)
         traces[name] = [trace]
     return traces
+
+
+def _pid(gains: Gains, target: float) -> Steerer:
+    control = Control()
+
+    def steer(measured: float) -> float:
+        nonlocal control
+        control = update(control, gains, target, measured)
+        return control.output
+
+    return steer
