@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 
 from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, inbox, policy
+from mcp_setpoint.console.pages import autonomy, evals, fleet, policy
 from mcp_setpoint.console.rendering import render
 from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
@@ -29,7 +29,7 @@ from mcp_setpoint.owner.visits import last_visit, pulse
 
 MAX_FORM_BYTES = 64_000
 PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
-    "/": ("inbox", inbox.inbox),
+    "/": ("inbox", autonomy.inbox),
     "/autonomy": ("autonomy", autonomy.standings),
     "/predictions": ("predictions", autonomy.history),
     "/predictions/{id}": ("prediction", autonomy.prediction),

@@ -1,12 +1,15 @@
 """Giving a home its starters, its owner and its first policy. Nothing that is there is overwritten."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import OwnerFile, read_files, starters, write_files
 from mcp_setpoint.ledger import credentials
 from mcp_setpoint.ledger.database import Database, remember
 from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.owner.passphrase import OWNER, Owner, hash_passphrase
+from mcp_setpoint.owner.passphrase import OWNER, TO_RECOVER, Owner, hash_passphrase
 from mcp_setpoint.owner.policy import compare_with_snapshot, put_in_force
 
 SECRETS = OwnerFile(b"# Secrets for the toolbelt, one NAME=value a line. Keep agents away from this file.\n")
@@ -27,3 +30,36 @@ async def initialise(
         if database:
             remember(home, database)
     return kept
+
+
+@dataclass(frozen=True)
+class InitView:
+    home: str
+    created: bool
+    kept: list[str]
+    owner: str  # when and how the passphrase was set
+    passphrase_checked: bool = False
+    set_aside: str | None = None
+    left_database: bool = False
+
+    def text(self) -> str:
+        return "\n".join(self._as_created() if self.created else self._as_found())
+
+    def _as_created(self) -> Iterator[str]:
+        yield f"Set up {self.home}, and applied its policy."
+        if self.kept:
+            yield f"Kept, and applied as they were: {', '.join(self.kept)}."
+        if self.set_aside:
+            yield f"The old home is in {self.set_aside}. Its guards, locks, tokens and secrets are no longer in force."
+            yield "Read its policies/, tools/ and secrets.env before you copy any of them back."
+            yield "Restart every server and coding client, and connect again those that use a team server."
+        if self.left_database:
+            yield "The old ledger on PostgreSQL is untouched, and other homes that use it keep its owner."
+        yield f"Edit the files in {self.home}/policies, then run `mcp-setpoint policy apply`."
+
+    def _as_found(self) -> Iterator[str]:
+        yield f"{self.home} is already set up. {self.owner}"
+        if self.passphrase_checked:
+            yield "You gave that passphrase."
+        else:
+            yield f"To check that it is yours, run this in a terminal. {TO_RECOVER}"

@@ -118,3 +118,31 @@ def _promoted(snapshot: dict[str, Any] | None) -> set[str]:
 def require_valid(checked: CheckedFiles) -> None:
     if checked.problems:
         raise SetpointError(f"The policy is not valid. {' '.join(checked.problems)}", "Mend that and try again.")
+
+
+@dataclass(frozen=True)
+class PolicyCheckView:
+    valid: bool
+    problems: list[str]
+    changed: list[str]
+    same_meaning: list[str]  # those of them whose edits suspend nothing
+
+    def text(self) -> str:
+        if not self.valid:
+            return "\n".join([*self.problems, "The policy is not valid. What was last applied stays in force."])
+        sentences = ["The policy is valid."]
+        if unapplied := [name for name in self.changed if name not in self.same_meaning]:
+            sentences.append(f"Not yet applied: {', '.join(unapplied)}.")
+        if self.same_meaning:
+            sentences.append(f"Edited, but the same in meaning: {', '.join(self.same_meaning)}.")
+        return " ".join(sentences)
+
+
+@dataclass(frozen=True)
+class PolicyAppliedView:
+    digest: str
+    changed: list[str]
+    difference: list[str]
+
+    def text(self) -> str:
+        return f"Policy {self.digest[:12]} is in force." + ("" if self.changed else " No file had changed.")

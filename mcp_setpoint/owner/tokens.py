@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -102,3 +103,29 @@ def _access_in(addition: dict[str, Any]) -> Access:
 def hash_of(token: str) -> str:
     """256 random bits cannot be guessed, so the hash need not be slow."""
     return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
+
+
+@dataclass(frozen=True)
+class TokenView:
+    name: str
+    token: str | None  # None once revoked
+
+    def text(self) -> str:
+        return self.token or f"The token of {self.name} is revoked."
+
+
+@dataclass(frozen=True)
+class ListedToken:
+    name: str
+    added_at: str
+    access: str
+
+
+@dataclass(frozen=True)
+class TokensView:
+    tokens: list[ListedToken]
+
+    def text(self) -> str:
+        width = max((len(token.name) for token in self.tokens), default=0)
+        lines = (f"{token.name:<{width}}  access {token.access:<7}  added {token.added_at}" for token in self.tokens)
+        return "\n".join(lines) or "There are no tokens. `mcp-setpoint token add NAME` makes one."

@@ -11,9 +11,8 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.database import Database, read_url, remembered
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
-from mcp_setpoint.owner.init import initialise
+from mcp_setpoint.owner.init import InitView, initialise
 from mcp_setpoint.owner.passphrase import PassphraseOrigin, confirm_owner, passphrase_origin
-from mcp_setpoint.owner.views import InitView
 from mcp_setpoint.places import Places
 from mcp_setpoint.setup.database import JoinedView, is_behind, join, require_no_other_ledger, require_no_owner
 from mcp_setpoint.setup.homes import require_user, set_up_home

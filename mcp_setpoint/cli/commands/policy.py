@@ -14,12 +14,13 @@ from mcp_setpoint.ledger.ledger import Ledger, open_ledger
 from mcp_setpoint.owner.passphrase import require_owner
 from mcp_setpoint.owner.policy import (
     Comparison,
+    PolicyAppliedView,
+    PolicyCheckView,
     apply_policy,
     compare_with_ledger,
     compare_with_snapshot,
     require_current,
 )
-from mcp_setpoint.owner.views import PolicyAppliedView, PolicyCheckView
 from mcp_setpoint.places import Places
 from mcp_setpoint.setup.secret_checks import check_secrets
 

@@ -7,8 +7,7 @@ import typer
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.cli.passphrase import FromStdin, ask_owner
 from mcp_setpoint.ledger.ledger import open_ledger
-from mcp_setpoint.owner.tokens import Access, add_token, list_tokens, revoke_token
-from mcp_setpoint.owner.views import ListedToken, TokensView, TokenView
+from mcp_setpoint.owner.tokens import Access, ListedToken, TokensView, TokenView, add_token, list_tokens, revoke_token
 from mcp_setpoint.places import Places
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent that the token names.")]

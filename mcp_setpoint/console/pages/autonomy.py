@@ -1,20 +1,27 @@
-"""Each action type's standing, the predictions behind it, and one prediction's life."""
+"""The inbox, each action type's standing, the predictions behind it, and one prediction's life."""
 
 import math
 from typing import NamedTuple
 
+from anyio import to_thread
+
 from mcp_setpoint.autonomy.promotion import review_before_promotion
-from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read_status
-from mcp_setpoint.autonomy.views.inbox import review_view
+from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read_inbox, read_status
+from mcp_setpoint.autonomy.views.inbox import inbox_view, review_view
 from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.console.sessions import Page, Visit
+from mcp_setpoint.evals.overview import changed_evals
+from mcp_setpoint.gate.notes import recent_blocks
+from mcp_setpoint.notify.channels import delivery_faults
 from mcp_setpoint.owner.audit import recent_events
+from mcp_setpoint.owner.visits import note_visit
 from mcp_setpoint.rules.autonomy.life import LIFE, State
 from mcp_setpoint.rules.autonomy.policy import Policy
 from mcp_setpoint.rules.autonomy.standing import STRONG, Mark, Standing, log_evidence
 
-PAGE = 25
+INBOX_PAGE = 20
+HISTORY_PAGE = 25
 TYPES_A_PAGE = 12
 
 
@@ -31,6 +38,26 @@ class Card(NamedTuple):
     evidence: str
     towards_strong: float
     marks: list[Mark]  # oldest first
+
+
+async def inbox(visit: Visit) -> Page:
+    skip, since = visit.number("skip") or 0, visit.session.last_visit
+    waiting = await read_inbox(visit.ledger, visit.home, limit=INBOX_PAGE, skip=skip, since=since)
+    blocks, changed = await to_thread.run_sync(
+        lambda: (recent_blocks(visit.home)[:INBOX_PAGE], changed_evals(visit.home))
+    )
+    await note_visit(visit.ledger)
+    view = inbox_view(waiting, blocks)
+    return {
+        "inbox": view,
+        "records": {standing.action_type: standing for standing in view.standings},
+        "trips": {prediction.id: prediction for prediction in view.trips},
+        "changed": changed,
+        "delivery_faults": [fault.text for fault in await delivery_faults(visit.ledger)],
+        "unattended_total": waiting.unattended_total,
+        "skip": skip,
+        "size": INBOX_PAGE,
+    }
 
 
 async def standings(visit: Visit) -> Page:
@@ -68,11 +95,11 @@ def _card(policy: Policy, standing: Standing) -> Card:
 async def history(visit: Visit) -> Page:
     state, action_type, cursor = (visit.text(name) or None for name in ("state", "type", "cursor"))
     found = await list_predictions(
-        visit.ledger, visit.home, limit=PAGE + 1, state=state, action_type=action_type, cursor=cursor
+        visit.ledger, visit.home, limit=HISTORY_PAGE + 1, state=state, action_type=action_type, cursor=cursor
     )
     return {
-        "predictions": [prediction_view(each, room=200) for each in found[:PAGE]],
-        "cursor": found[PAGE - 1].id if len(found) > PAGE else None,
+        "predictions": [prediction_view(each, room=200) for each in found[:HISTORY_PAGE]],
+        "cursor": found[HISTORY_PAGE - 1].id if len(found) > HISTORY_PAGE else None,
         "filters": {"type": action_type or "", "state": state or ""},
         "states": list(State),
     }
