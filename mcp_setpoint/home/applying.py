@@ -32,7 +32,8 @@ def own_snapshot(home: Home) -> dict[str, Any]:
         snapshot = read_snapshot(home) or {}
     except SetpointError:
         return {}
-    return snapshot if isinstance(snapshot.get("digest"), str) and isinstance(snapshot.get("files"), dict) else {}
+    is_sound = isinstance(snapshot.get("digest"), str) and isinstance(snapshot.get("files"), dict)
+    return snapshot if is_sound else {}
 
 
 def sound_copies(home: Home, snapshot: dict[str, Any]) -> Files:
@@ -46,25 +47,13 @@ def sound_copies(home: Home, snapshot: dict[str, Any]) -> Files:
 
 def require_copies(home: Home, snapshot: dict[str, Any]) -> None:
     """Refuses copies that are not the files whose hashes the ledger holds."""
-    if not (spoiled := _spoiled(home, snapshot)):
+    spoiled = _spoiled(home, snapshot)
+    if not spoiled:
         return
     if lacks_policy(home, snapshot):
         raise SetpointError("This replica lacks the policy in force; nothing was done.", f"Use another. {CATCH_UP}")
     remedy = "The owner runs `mcp-setpoint policy apply`, which sets that folder aside and makes a new one."
     raise SetpointError(f"{spoiled} Nothing was done.", remedy)
-
-
-def _spoiled(home: Home, snapshot: dict[str, Any]) -> str | None:
-    folder = copies(home, snapshot["digest"])
-    try:
-        different = differing(hashes(read_files(folder)), snapshot["files"])
-    except OSError as error:
-        different = [f"{error.filename} ({error.strerror})"]
-    return (
-        f"{folder} is not the policy that was applied: it differs in {some_of(different, most=3)}."
-        if different
-        else None
-    )
 
 
 def write_snapshot(home: Home, snapshot: dict[str, Any], files: Files) -> None:
@@ -122,3 +111,14 @@ def changes_of_meaning(home: Home, applied: dict[str, Any], files: Files) -> lis
     kept = sound_copies(home, applied)
     lost = applied["files"].keys() - kept.keys()
     return [name for name in edited if name in lost or not means_the_same(name, kept, files)]
+
+
+def _spoiled(home: Home, snapshot: dict[str, Any]) -> str | None:
+    folder = copies(home, snapshot["digest"])
+    try:
+        different = differing(hashes(read_files(folder)), snapshot["files"])
+    except OSError as error:
+        different = [f"{error.filename} ({error.strerror})"]
+    if not different:
+        return None
+    return f"{folder} is not the policy that was applied: it differs in {some_of(different, most=3)}."

@@ -26,39 +26,12 @@ def read_files(root: Path) -> Files:
     """From a home, a snapshot's copies or the starters. What editors leave behind is no part of them."""
     policies = {f"policies/{entry.name}": entry for entry in _entries(root / "policies") if _is_policy(entry)}
     misplaced = {entry.name: entry for entry in _entries(root) if entry.name.casefold().endswith(".toml")}
-    return {name: _read(entry) for name, entry in (policies | misplaced | _tree(root / "tools", "tools")).items()}
+    tools = _tree(root / "tools", "tools")
+    return {name: _read(entry) for name, entry in (policies | misplaced | tools).items()}
 
 
 def starters() -> Files:
     return {name: file for name, file in read_files(bundled("policies").parent).items() if "/" in name}
-
-
-def _read(entry: Entry) -> OwnerFile:
-    with open(entry, "rb", buffering=0) as file:
-        return OwnerFile(file.read(), bool(entry.stat().st_mode & 0o100))
-
-
-def _is_policy(entry: Entry) -> bool:
-    stem, _, suffix = entry.name.rpartition(".")
-    stem = stem if stem and suffix else entry.name
-    is_folder = entry.is_dir() and stem == entry.name
-    return bool(_MEANT_AS_POLICY.fullmatch(entry.name)) and not is_folder and stem.casefold() not in ("readme", "notes")
-
-
-def _entries(folder: Path | Entry) -> list[Entry]:
-    """Unlike a glob, this fails on a folder that it cannot read, which must not pass for an empty one."""
-    try:
-        entries = sorted(os.scandir(os.fspath(folder)), key=lambda entry: entry.name)
-    except FileNotFoundError:
-        return []
-    return [it for it in entries if not (it.name.startswith((".", "#", "__pycache__")) or it.name.endswith("~"))]
-
-
-def _tree(folder: Path | Entry, name: str) -> dict[str, Entry]:
-    found: dict[str, Entry] = {}
-    for entry in _entries(folder):
-        found |= _tree(entry, f"{name}/{entry.name}") if entry.is_dir() else {f"{name}/{entry.name}": entry}
-    return found
 
 
 def write_files(root: Path, files: Files) -> list[str]:
@@ -73,11 +46,50 @@ def write_files(root: Path, files: Files) -> list[str]:
 
 
 def hashes(files: Files) -> dict[str, str]:
-    return {
-        name: hashlib.sha256(file.content).hexdigest() + ("+x" if file.executable else "")
-        for name, file in files.items()
-    }
+    return {name: _hash(file) for name, file in files.items()}
 
 
 def differing(these: Mapping[str, object], those: Mapping[str, object]) -> list[str]:
     return sorted(name for name in {*these, *those} if these.get(name) != those.get(name))
+
+
+def _read(entry: Entry) -> OwnerFile:
+    with open(entry, "rb", buffering=0) as file:
+        return OwnerFile(file.read(), bool(entry.stat().st_mode & 0o100))
+
+
+def _is_policy(entry: Entry) -> bool:
+    stem, _, suffix = entry.name.rpartition(".")
+    if not (stem and suffix):
+        stem = entry.name
+    is_folder = entry.is_dir() and stem == entry.name
+    return bool(_MEANT_AS_POLICY.fullmatch(entry.name)) and not is_folder and stem.casefold() not in ("readme", "notes")
+
+
+def _entries(folder: Path | Entry) -> list[Entry]:
+    """Unlike a glob, this fails on a folder that it cannot read, which must not pass for an empty one."""
+    try:
+        entries = sorted(os.scandir(os.fspath(folder)), key=lambda entry: entry.name)
+    except FileNotFoundError:
+        return []
+    return [entry for entry in entries if not _is_left_behind(entry.name)]
+
+
+def _is_left_behind(name: str) -> bool:
+    return name.startswith((".", "#", "__pycache__")) or name.endswith("~")
+
+
+def _tree(folder: Path | Entry, name: str) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
+    for entry in _entries(folder):
+        path = f"{name}/{entry.name}"
+        if entry.is_dir():
+            found |= _tree(entry, path)
+        else:
+            found[path] = entry
+    return found
+
+
+def _hash(file: OwnerFile) -> str:
+    digest = hashlib.sha256(file.content).hexdigest()
+    return f"{digest}+x" if file.executable else digest

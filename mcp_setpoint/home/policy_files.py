@@ -52,7 +52,8 @@ def policy_file(spelling: str) -> str:
 
 
 def check_files(files: Files) -> CheckedFiles:
-    resolved, problems = {}, list(_misnamed_files(files))
+    resolved = {}
+    problems = list(_misnamed_files(files))
     for stem, shape in FILES.items():
         try:
             text = files.get(f"policies/{stem}.toml", OwnerFile(b"")).content.decode("utf-8-sig")
@@ -66,41 +67,63 @@ def check_files(files: Files) -> CheckedFiles:
             problems.append(f"{stem}.toml: This is not valid TOML: {error}.{quoted_line(text, error)}")
     if not problems:
         policy = autonomy_policy(resolved)
-        problems += [*_promotions(policy), *_checks(policy), *_programs(policy, files)]
+        problems += [*_promotion_problems(policy), *_sensor_problems(policy), *_program_problems(policy, files)]
     return CheckedFiles(files, resolved, problems)
 
 
 def gaps_in(resolved: dict[str, Any]) -> list[str]:
     """What is valid, and does less than its owner may think."""
-    policy, fleet = autonomy_policy(resolved), declared_fleet(resolved)
-    gaps = [
-        f"actions.toml: {name} is never promotable, but guards nothing: an agent can do it without asking. "
-        "Give it `commands`, `tools` or an actuator."
-        for name, action in policy.actions.items()
-        if action.advisory and policy.never_promotable(name)
-    ]
+    policy = autonomy_policy(resolved)
+    gaps = []
     for name, action in policy.actions.items():
+        if action.advisory and policy.never_promotable(name):
+            gaps.append(
+                f"actions.toml: {name} is never promotable, but guards nothing: an agent can do it without asking. "
+                "Give it `commands`, `tools` or an actuator."
+            )
         if action.subject is None and policy.subject_of(name, action.check) == () and len(policy.actions) > 1:
             gaps.append(
                 f"actions.toml: The sensor of {name} names no argument, so an action of another type can undo it "
                 "unnoticed. Give it a `subject`. With `subject = []`, give each type that can undo it the same sensor."
             )
+    fleet = declared_fleet(resolved)
     if fleet and not fleet.prompts:
         gaps.append(f"fleet.toml: {NO_PROMPTS}")
     return gaps
 
 
+def difference_in(name: str, applied: dict[str, Any], kept: Files, checked: CheckedFiles) -> list[str]:
+    """`kept` is what this home has of the applied files. The ledger has only their hashes and their settings."""
+    old = kept.get(name)
+    new = checked.files.get(name)
+    was_applied = name in applied.get("files", {})
+    change = _kind_of_change(was_applied, old, new)
+    if _is_binary(old) or _is_binary(new):
+        return [f"{name}: {change} (not text)"]
+
+    before, after = _lines(old), _lines(new)
+    if was_applied and old is None:
+        change += " (this home has no copy of the version in force)"
+        stem = name.removeprefix("policies/").removesuffix(".toml")
+        if stem in checked.resolved:
+            before = sorted(_settings(applied.get("policy", {}).get(stem)))
+            after = sorted(_settings(checked.resolved[stem]))
+    diff = list(difflib.unified_diff(before, after, n=2, lineterm=""))
+    return [f"{name}: {change}", *diff[2:]]  # the first two lines would name the files
+
+
 def _misnamed_files(files: Files) -> Iterator[str]:
     """A misnamed file would be ignored, and its interlocks with it."""
     known = [f"{stem}.toml" for stem in FILES]
-    for folder, _, name in (path.partition("/") for path in files):
+    for path in files:
+        folder, _, name = path.partition("/")
         if folder == "policies" and name not in known:
             yield str(unknown("policy file", name, known))
         elif not name:
             yield f"{folder} is not in the folder policies, so it would be ignored. Move it there."
 
 
-def _promotions(policy: Policy) -> Iterator[str]:
+def _promotion_problems(policy: Policy) -> Iterator[str]:
     for name in policy.promoted:
         if name not in policy.actions:
             yield f"autonomy.toml: promoted.{name}: {unknown('action type', name, policy.actions)}"
@@ -108,7 +131,7 @@ def _promotions(policy: Policy) -> Iterator[str]:
             yield f"autonomy.toml: promoted.{name}: This type is never promotable: {why}. Remove the table."
 
 
-def _checks(policy: Policy) -> Iterator[str]:
+def _sensor_problems(policy: Policy) -> Iterator[str]:
     sensors = [EVALS, *policy.sensors]
     if EVALS in policy.sensors:
         yield f"actions.toml: sensors.{EVALS}: That sensor is built in. Rename yours."
@@ -117,7 +140,7 @@ def _checks(policy: Policy) -> Iterator[str]:
             yield f"actions.toml: actions.{name}.check: {unknown('sensor', action.check.sensor, sensors)}"
 
 
-def _programs(policy: Policy, files: Files) -> Iterator[str]:
+def _program_problems(policy: Policy, files: Files) -> Iterator[str]:
     toolbelt = [name for name in files if name.startswith("tools/")]
     runs = {f"actions.{name}": action.run for name, action in policy.actions.items()}
     runs |= {f"sensors.{name}": sensor.run for name, sensor in policy.sensors.items()}
@@ -125,33 +148,38 @@ def _programs(policy: Policy, files: Files) -> Iterator[str]:
         for word in map(posixpath.normpath, run):
             if word.startswith("tools/") and word not in toolbelt:
                 yield f"actions.toml: {place}.run: {unknown('toolbelt file', word, toolbelt)}"
-        if run and (program := posixpath.normpath(run[0])) in toolbelt and (fault := _program_fault(files[program])):
+        if not run:
+            continue
+        program = posixpath.normpath(run[0])
+        if program not in toolbelt:
+            continue
+        if fault := _program_fault(files[program]):
             yield f"actions.toml: {place}.run: {program} {fault}"
 
 
 def _program_fault(program: OwnerFile) -> str | None:
     """Found now, it costs no approval. Only the first line is judged: the rest is for its own interpreter."""
     first_line = program.content.partition(b"\n")[0]
-    if first_line.startswith((b"#!", BOM_UTF8)) and (fault := start_fault(first_line)):
+    fault = start_fault(first_line) if first_line.startswith((b"#!", BOM_UTF8)) else None
+    if fault:
         return fault
-    return None if program.executable else "has no execute bit. Run `chmod +x` on it."
+    if not program.executable:
+        return "has no execute bit. Run `chmod +x` on it."
+    return None
 
 
-def difference_in(name: str, applied: dict[str, Any], kept: Files, checked: CheckedFiles) -> list[str]:
-    """`kept` is what this home has of the applied files. The ledger has only their hashes and their settings."""
-    old, new = kept.get(name), checked.files.get(name)
-    change = "added" if name not in applied.get("files", {}) else "removed" if new is None else "changed"
-    if old and new and old.executable != new.executable:
-        change += ", now executable" if new.executable else ", no longer executable"
-    if any(file and b"\0" in file.content for file in (old, new)):
-        return [f"{name}: {change} (not text)"]
-    before, after = _lines(old), _lines(new)
-    if old is None and change != "added":
-        change += " (this home has no copy of the version in force)"
-        stem = name.removeprefix("policies/").removesuffix(".toml")
-        if stem in checked.resolved:
-            before, after = (sorted(_settings(it.get(stem))) for it in (applied.get("policy", {}), checked.resolved))
-    return [f"{name}: {change}", *list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]]
+def _kind_of_change(was_applied: bool, old: OwnerFile | None, new: OwnerFile | None) -> str:
+    if not was_applied:
+        return "added"
+    if new is None:
+        return "removed"
+    if old is None or old.executable == new.executable:
+        return "changed"
+    return "changed, now executable" if new.executable else "changed, no longer executable"
+
+
+def _is_binary(file: OwnerFile | None) -> bool:
+    return file is not None and b"\0" in file.content
 
 
 def _lines(file: OwnerFile | None) -> list[str]:

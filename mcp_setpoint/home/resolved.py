@@ -16,18 +16,21 @@ from mcp_setpoint.rules.notify import Channel, Kind, NotifySettings
 
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:
-    declared, interlocks, gain = resolved["actions"], resolved["interlocks"], resolved["autonomy"]
-    overdue_after = _duration(gain["eligibility"]["overdue_after"])
+    declared = resolved["actions"]
+    interlocks = resolved["interlocks"]
+    autonomy = resolved["autonomy"]
+    overdue_after = _duration(autonomy["eligibility"]["overdue_after"])
+    eligibility = autonomy["eligibility"] | {"overdue_after": overdue_after}
     return Policy(
         actions={name: _action(table) for name, table in declared["actions"].items()},
         sensors={name: Sensor(**_frozen(table)) for name, table in declared["sensors"].items()},
         never_promote=tuple(interlocks["never_promote"]),
         forbid=tuple(interlocks["forbid"]),
-        promoted={name: Promotion(**_frozen(table)) for name, table in gain["promoted"].items()},
-        eligibility=Thresholds(**gain["eligibility"] | {"overdue_after": overdue_after}),
-        lapse=Lapses(**{key: _duration(text) for key, text in gain["lapse"].items()}),
-        max_due=_duration(gain["max_due"]),
-        timezone=UTC if gain["timezone"] == "UTC" else ZoneInfo(gain["timezone"]),
+        promoted={name: Promotion(**_frozen(table)) for name, table in autonomy["promoted"].items()},
+        eligibility=Thresholds(**eligibility),
+        lapse=Lapses(**{key: _duration(text) for key, text in autonomy["lapse"].items()}),
+        max_due=_duration(autonomy["max_due"]),
+        timezone=UTC if autonomy["timezone"] == "UTC" else ZoneInfo(autonomy["timezone"]),
     )
 
 
@@ -35,22 +38,14 @@ def definition(snapshot: dict[str, Any], name: str) -> object:
     """What an approval of this type is for: what it does and how it is graded, down to the programs that it may run."""
     policy = autonomy_policy(snapshot["policy"]) if snapshot else Policy()
     action = policy.actions.get(name, Action())
-    programs = {}
-    if action.run:
-        contacts = (*policy.actions.values(), *policy.sensors.values())
-        named = {normpath(word) for contact in contacts for word in contact.run}
-        others = named.difference(map(normpath, action.run))  # a file that nothing names may be its helper
-        programs = {
-            path: hashed
-            for path, hashed in snapshot["files"].items()
-            if path.startswith("tools/") and path not in others and not path.endswith(".md")
-        }
+    programs = _programs_of(action, policy, snapshot["files"]) if action.run else {}
     contact = (action.run, action.url, action.method, action.headers, action.secrets, programs)
     return contact, set(action.effects), action.check, policy.subject_of(name, action.check)
 
 
 def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:
-    if not (table := resolved["fleet"])["channels"]:
+    table = resolved["fleet"]
+    if not table["channels"]:
         return None
     return Fleet(
         channels=tuple(table["channels"]),
@@ -65,8 +60,39 @@ def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:
         convergence=Goal(**table["convergence"]) if table["convergence"] else None,
         hotlist=table["outputs"]["hotlist"],
         prompts=tuple(only_named(table["outputs"]["prompts"])),
-        **_frozen({key: table["drift"][key] for key in ("towards", "inside", "outside")}),
+        towards=tuple(table["drift"]["towards"]),
+        inside=tuple(table["drift"]["inside"]),
+        outside=tuple(table["drift"]["outside"]),
     )
+
+
+def notify_settings(snapshot: dict[str, Any] | None) -> NotifySettings:
+    table = snapshot["policy"].get("notify") if snapshot else None
+    if not table:
+        return NotifySettings()
+    return NotifySettings(
+        channels=tuple(_channel(name, each) for name, each in table["channels"].items()),
+        console=table["console"],
+        at_most_every=parse_duration(table["at_most_every"]) or NotifySettings.at_most_every,
+        give_up_after=parse_duration(table["give_up_after"]) or NotifySettings.give_up_after,
+    )
+
+
+def _programs_of(action: Action, policy: Policy, hashes: dict[str, str]) -> dict[str, str]:
+    """The toolbelt's files, less those that only others name. A file that nothing names may be this one's helper."""
+    named: set[str] = set()
+    for contact in (*policy.actions.values(), *policy.sensors.values()):
+        named.update(map(normpath, contact.run))
+    of_others = named.difference(map(normpath, action.run))
+    programs = {}
+    for path, hashed in hashes.items():
+        if path.startswith("tools/") and path not in of_others and not path.endswith(".md"):
+            programs[path] = hashed
+    return programs
+
+
+def _channel(name: str, table: dict[str, Any]) -> Channel:
+    return Channel(name, table["secret"], frozenset(map(Kind, table["kinds"])))
 
 
 def _aim(table: dict[str, Any]) -> Aim:
@@ -75,7 +101,8 @@ def _aim(table: dict[str, Any]) -> Aim:
 
 def _action(table: dict[str, Any]) -> Action:
     check = Check(**table["check"]) if table["check"] else None
-    return Action(**_frozen(table | {"effects": [*map(Effect, table["effects"])], "check": check}))
+    effects = [Effect(effect) for effect in table["effects"]]
+    return Action(**_frozen(table | {"effects": effects, "check": check}))
 
 
 def _frozen(table: dict[str, Any]) -> dict[str, Any]:
@@ -84,15 +111,3 @@ def _frozen(table: dict[str, Any]) -> dict[str, Any]:
 
 def _duration(text: str) -> timedelta:
     return parse_duration(text) or timedelta(0)
-
-
-def notify_settings(snapshot: dict[str, Any] | None) -> NotifySettings:
-    if not snapshot or not (table := snapshot["policy"].get("notify")):
-        return NotifySettings()
-    channels = table["channels"].items()
-    return NotifySettings(
-        tuple(Channel(name, each["secret"], frozenset(map(Kind, each["kinds"]))) for name, each in channels),
-        table["console"],
-        parse_duration(table["at_most_every"]) or NotifySettings.at_most_every,
-        parse_duration(table["give_up_after"]) or NotifySettings.give_up_after,
-    )

@@ -15,6 +15,48 @@ from mcp_setpoint.rules.code_policy import CodePolicy, EvalPolicy, GatePolicy
 from mcp_setpoint.rules.globs import Glob, translate_anywhere
 
 FORMAT = 1
+ByType = dict[str, list[str]]
+
+
+class Protected(NamedTuple):
+    """One pattern of `protect`."""
+
+    written: str
+    translated: list[list[str]] | None = None  # release 0.1.0 stored none
+
+    def globs(self) -> list[Glob]:
+        if self.translated is not None:
+            return [Glob(*each) for each in self.translated]
+        from mcp_setpoint.rules.patterns import meant_paths
+
+        return translate_anywhere(meant_paths(self.written))
+
+
+class Guards(NamedTuple):
+    """What hooks refuse: edits to these paths, and these commands and tools without their type's clearance."""
+
+    protect: list[Protected]
+    commands: ByType
+    tools: ByType
+    except_commands: ByType  # a command that matches one of its type's is not that action
+
+    def plus(self, other: "Guards") -> "Guards":
+        """Where both guard a type's commands, neither can make an exception to the other's."""
+
+        def both(ours: ByType, theirs: ByType) -> ByType:
+            return {name: ours.get(name, []) + theirs.get(name, []) for name in ours | theirs}
+
+        excepted = both(self.except_commands, other.except_commands)
+        for name in self.commands.keys() & other.commands.keys():
+            agreed = set(self.except_commands.get(name, ())) & set(other.except_commands.get(name, ()))
+            excepted[name] = sorted(agreed)
+        commands = both(self.commands, other.commands)
+        tools = both(self.tools, other.tools)
+        return Guards(self.protect + other.protect, commands, tools, excepted)
+
+    def as_written(self) -> dict[str, Any]:
+        """For a team's members, who translate `protect` themselves."""
+        return self._asdict() | {"protect": [each.written for each in self.protect]}
 
 
 def read_snapshot(home: Home) -> dict[str, Any] | None:
@@ -48,56 +90,12 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
             raise damaged(home)
         return CodePolicy()
     try:
-        code = snapshot["policy"]["code"]
-        own = code["workspaces"]
-        chosen = next((own[str(at)] for at in (workspace, *workspace.parents) if str(at) in own), code)
-        evals = chosen["evals"] | {key: tuple(chosen["evals"].get(key, ())) for key in ("writable", "readable", "env")}
-        return CodePolicy(tuple(chosen["rules"]), GatePolicy(**chosen["gate"]), EvalPolicy(**evals))
+        table = _code_table(snapshot["policy"]["code"], workspace)
+        as_tuples = {key: tuple(table["evals"].get(key, ())) for key in ("writable", "readable", "env")}
+        evals = table["evals"] | as_tuples
+        return CodePolicy(tuple(table["rules"]), GatePolicy(**table["gate"]), EvalPolicy(**evals))
     except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error
-
-
-class Protected(NamedTuple):
-    """One pattern of `protect`."""
-
-    written: str
-    translated: list[list[str]] | None = None  # release 0.1.0 stored none
-
-    def globs(self) -> list[Glob]:
-        if self.translated is not None:
-            return [Glob(*each) for each in self.translated]
-        from mcp_setpoint.rules.patterns import meant_paths
-
-        return translate_anywhere(meant_paths(self.written))
-
-
-ByType = dict[str, list[str]]
-
-
-class Guards(NamedTuple):
-    """What hooks refuse: edits to these paths, and these commands and tools without their type's clearance."""
-
-    protect: list[Protected]
-    commands: ByType
-    tools: ByType
-    except_commands: ByType  # a command that matches one of its type's is not that action
-
-    def plus(self, other: "Guards") -> "Guards":
-        """Where both guard a type's commands, neither can make an exception to the other's."""
-
-        def both(ours: ByType, theirs: ByType) -> ByType:
-            return {name: ours.get(name, []) + theirs.get(name, []) for name in ours | theirs}
-
-        excepted = both(self.except_commands, other.except_commands)
-        for name in self.commands.keys() & other.commands.keys():
-            agreed = set(self.except_commands.get(name, ())) & set(other.except_commands.get(name, ()))
-            excepted[name] = sorted(agreed)
-        commands, tools = both(self.commands, other.commands), both(self.tools, other.tools)
-        return Guards(self.protect + other.protect, commands, tools, excepted)
-
-    def as_written(self) -> dict[str, Any]:
-        """For a team's members, who translate `protect` themselves."""
-        return self._asdict() | {"protect": [each.written for each in self.protect]}
 
 
 def guards_from(written: dict[str, Any], globs: dict[str, list[list[str]]] | None) -> Guards:
@@ -117,7 +115,8 @@ def guards_from(written: dict[str, Any], globs: dict[str, list[list[str]]] | Non
 
 
 def guards_in(policy: dict[str, Any]) -> Guards:
-    actions, interlocks = policy["actions"]["actions"].items(), policy["interlocks"]
+    actions = policy["actions"]["actions"].items()
+    interlocks = policy["interlocks"]
     written = {
         "protect": interlocks["protect"],
         "commands": {name: table["commands"] for name, table in actions if table["commands"]},
@@ -139,16 +138,6 @@ def read_guards(home: Home) -> Guards:
         raise damaged(home) from error
 
 
-def _has_had_a_policy(home: Home) -> bool:
-    try:
-        home.applied.lstat()
-    except FileNotFoundError:
-        return False
-    except OSError as error:
-        raise damaged(home) from error
-    return True
-
-
 def declares_fleet(home: Home) -> bool:
     try:
         snapshot = read_snapshot(home)
@@ -164,3 +153,21 @@ def may_have_channels(home: Home) -> bool:
         return bool(snapshot and snapshot["policy"]["notify"]["channels"])
     except (SetpointError, LookupError, TypeError):
         return True
+
+
+def _code_table(code: dict[str, Any], workspace: Path) -> Any:
+    by_folder = code["workspaces"]
+    for folder in (workspace, *workspace.parents):
+        if str(folder) in by_folder:
+            return by_folder[str(folder)]
+    return code
+
+
+def _has_had_a_policy(home: Home) -> bool:
+    try:
+        home.applied.lstat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise damaged(home) from error
+    return True

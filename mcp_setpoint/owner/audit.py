@@ -29,11 +29,11 @@ class EventPage:
 
 async def verify_ledger(ledger: Ledger, expected: str | None = None) -> Audit:
     """`expected` is an earlier head, or the start of one, that the chain must pass through."""
-    if expected is not None and not re.fullmatch(r"[0-9a-f]{16,64}", expected := expected.strip().lower()):
-        raise SetpointError(
-            f"{expected[:80]!r} is not a hash.",
-            "Give a head that `audit verify` printed: at least its first 16 digits.",
-        )
+    if expected is not None:
+        expected = expected.strip().lower()
+        if not re.fullmatch(r"[0-9a-f]{16,64}", expected):
+            remedy = "Give a head that `audit verify` printed: at least its first 16 digits."
+            raise SetpointError(f"{expected[:80]!r} is not a hash.", remedy)
     async with ledger.reading() as connection:
         return await audit_ledger(connection, expected)
 
@@ -56,7 +56,8 @@ async def recent_events(
     limit = max(1, min(limit, chain.PAGE))
     async with ledger.reading() as connection:
         found = await chain.newest(connection, before, subject, limit + 1)
-    return EventPage(found[:limit], found[limit - 1].seq if len(found) > limit else None)
+    page = found[:limit]
+    return EventPage(page, older=page[-1].seq if len(found) > limit else None)
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,18 @@ class AuditView:
     def text(self) -> str:
         if not self.valid:
             return f"{self.fault}\nThe ledger does not verify. Stop the agents, keep a copy, and restore a backup."
-        noted = [] if self.expected_at is None else [f"Nothing up to your hash, at event {self.expected_at}, changed."]
-        return "\n".join(
-            [
-                f"The ledger verifies: {count(self.events, 'event')}, and the state that follows from them.",
-                *noted,
-                f"Head: {self.head}",
-                "Keep that where agents cannot write: `audit verify --expect HASH` then shows a rewritten chain.",
-            ]
-        )
+        lines = [f"The ledger verifies: {count(self.events, 'event')}, and the state that follows from them."]
+        if self.expected_at is not None:
+            lines.append(f"Nothing up to your hash, at event {self.expected_at}, changed.")
+        lines.append(f"Head: {self.head}")
+        lines.append("Keep that where agents cannot write: `audit verify --expect HASH` then shows a rewritten chain.")
+        return "\n".join(lines)
 
 
 def audit_view(audit: Audit) -> AuditView:
     """A faulty ledger's head is not one to note."""
-    return AuditView(not audit.fault, audit.events, None if audit.fault else audit.head, audit.expected_at, audit.fault)
+    head = None if audit.fault else audit.head
+    return AuditView(not audit.fault, audit.events, head, audit.expected_at, audit.fault)
 
 
 def json_lines(events: Iterable[Event]) -> str:
@@ -92,7 +91,9 @@ def json_lines(events: Iterable[Event]) -> str:
 
 def csv_rows(events: Iterable[Event]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, _as_hashed(event).values()) for event in events)
+    writer = csv.writer(text, lineterminator="\n")
+    for event in events:
+        writer.writerow([_cell(value) for value in _as_hashed(event).values()])
     return text.getvalue().removesuffix("\n")
 
 

@@ -19,7 +19,8 @@ async def initialise(
     ledger: Ledger, home: Home, passphrase: str, database: Database | None = None, *, typed: bool = False
 ) -> list[str]:
     """Returns the policy and toolbelt files that were there already, and are now in force as they were."""
-    hashed, owner = await hash_passphrase(passphrase), Owner()
+    hashed = await hash_passphrase(passphrase)
+    owner = Owner()
     async with ledger.writing() as writing:
         if await credentials.hashes(writing.connection, "passphrase"):
             raise SetpointError(f"{home.root} already has an owner.", "Use `mcp-setpoint policy apply` for changes.")

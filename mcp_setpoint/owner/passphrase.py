@@ -119,12 +119,28 @@ async def change_passphrase(ledger: Ledger, owner: Owner, passphrase: str, *, ty
         await credentials.add(writing, "passphrase", OWNER, hashed, owner.actor, typed=typed)
 
 
+async def hash_passphrase(passphrase: str) -> str:
+    require_long_enough(passphrase)
+    return await to_thread.run_sync(PasswordHasher().hash, _as_bytes(passphrase))
+
+
+def require_long_enough(passphrase: str) -> None:
+    """Only of a new one: a short one that was set before this rule still signs in."""
+    length = len(unicodedata.normalize("NFKC", passphrase).strip())
+    if length < SHORTEST_PASSPHRASE:
+        raise SetpointError(
+            "The passphrase is too short." if length else "The passphrase is empty.",
+            f"Choose one of at least {SHORTEST_PASSPHRASE} characters that your agents cannot guess or read.",
+        )
+
+
 async def _admit(ledger: Ledger) -> str:
     """Attempts that are still being checked may prove right, so one that they hold up waits to see."""
     for _ in range(_TURNS):
         async with ledger.writing() as writing:
             attempts = await sign_ins.so_far(writing)
-            if not (wait := _seconds_left(writing, attempts)):
+            wait = _seconds_left(writing, attempts)
+            if not wait:
                 return await sign_ins.begin(writing)
         if not attempts.being_checked:
             break
@@ -147,21 +163,6 @@ def _matches(stored: str, passphrase: str) -> bool:
         return PasswordHasher().verify(stored, _as_bytes(passphrase))
     except (VerificationError, InvalidHashError):
         return False
-
-
-def require_long_enough(passphrase: str) -> None:
-    """Only of a new one: a short one that was set before this rule still signs in."""
-    length = len(unicodedata.normalize("NFKC", passphrase).strip())
-    if length < SHORTEST_PASSPHRASE:
-        raise SetpointError(
-            "The passphrase is too short." if length else "The passphrase is empty.",
-            f"Choose one of at least {SHORTEST_PASSPHRASE} characters that your agents cannot guess or read.",
-        )
-
-
-async def hash_passphrase(passphrase: str) -> str:
-    require_long_enough(passphrase)
-    return await to_thread.run_sync(PasswordHasher().hash, _as_bytes(passphrase))
 
 
 async def _stored(ledger: Ledger) -> str | None:

@@ -29,6 +29,8 @@ from mcp_setpoint.rules.autonomy.standing import appraisal
 
 @dataclass(frozen=True)
 class Comparison:
+    """The policy files as they are now, set against a policy that was applied."""
+
     checked: CheckedFiles
     changed: list[str]
     difference: list[str]
@@ -49,10 +51,11 @@ async def compare_with_ledger(ledger: Ledger, home: Home) -> Comparison:
         comparison = _compare(home, applied)
         if comparison.checked.problems:
             return comparison
-        before = autonomy_policy(applied["policy"]).promoted if applied else {}
-        policy, appraisals = autonomy_policy(comparison.checked.resolved), []
+        promoted_before = autonomy_policy(applied["policy"]).promoted if applied else {}
+        policy = autonomy_policy(comparison.checked.resolved)
+        appraisals = []
         for name, terms in policy.promoted.items():
-            for agent in terms.gainers(before.get(name)):
+            for agent in terms.gainers(promoted_before.get(name)):
                 standing = await standing_of(connection, name, policy, ledger.clock(), agent)
                 appraisals.append(appraisal(policy, standing, agent))
     return replace(comparison, appraisals=tuple(appraisals))
@@ -61,29 +64,6 @@ async def compare_with_ledger(ledger: Ledger, home: Home) -> Comparison:
 def compare_with_snapshot(home: Home) -> Comparison:
     """The files as they are now, against this home's snapshot. It needs no ledger."""
     return _compare(home, own_snapshot(home))
-
-
-def _compare(home: Home, applied: dict[str, Any]) -> Comparison:
-    try:
-        files = read_files(home.root)
-    except OSError as error:
-        unread = CheckedFiles({}, {}, [f"{error.filename}: {error.strerror}. Make it a readable file."])
-        return Comparison(unread, [], [], applied.get("digest"), stale=False)
-    checked, changed = check_files(files), differing(applied.get("files", {}), hashes(files))
-    kept = sound_copies(home, applied)
-    difference = [line for name in changed for line in difference_in(name, applied, kept, checked)]
-    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
-    return Comparison(
-        checked, changed, difference, applied.get("digest"), may_be_stale(home, applied, files), same_meaning
-    )
-
-
-def require_current(comparison: Comparison) -> None:
-    if comparison.stale:
-        raise SetpointError(
-            "This home lacks the policy in force, and its files could undo another home's changes; nothing was done.",
-            f"{CATCH_UP} To put these files in force all the same, run `mcp-setpoint policy apply --force`.",
-        )
 
 
 async def apply_policy(ledger: Ledger, home: Home, owner: Owner, comparison: Comparison, *, force: bool = False) -> str:
@@ -105,19 +85,46 @@ async def put_in_force(writing: Writing, home: Home, owner: Owner, checked: Chec
         before = await applied_snapshot(writing.connection)
         await record_policy(writing, snapshot, owner.actor)
         for name in _promoted(snapshot) - _promoted(before):
-            if id := trips_on_promotion(await breakers.latest_grades(writing.connection, name, LOOK_BACK)):
-                await breakers.trip(writing, name, id)
+            grades = await breakers.latest_grades(writing.connection, name, LOOK_BACK)
+            if cause := trips_on_promotion(grades):
+                await breakers.trip(writing, name, cause)
     write_snapshot(home, snapshot, checked.files)
     return str(snapshot["digest"])
 
 
-def _promoted(snapshot: dict[str, Any] | None) -> set[str]:
-    return set(snapshot["policy"]["autonomy"]["promoted"]) if snapshot else set()
+def require_current(comparison: Comparison) -> None:
+    if comparison.stale:
+        raise SetpointError(
+            "This home lacks the policy in force, and its files could undo another home's changes; nothing was done.",
+            f"{CATCH_UP} To put these files in force all the same, run `mcp-setpoint policy apply --force`.",
+        )
 
 
 def require_valid(checked: CheckedFiles) -> None:
     if checked.problems:
         raise SetpointError(f"The policy is not valid. {' '.join(checked.problems)}", "Mend that and try again.")
+
+
+def _compare(home: Home, applied: dict[str, Any]) -> Comparison:
+    against = applied.get("digest")
+    try:
+        files = read_files(home.root)
+    except OSError as error:
+        unread = CheckedFiles({}, {}, [f"{error.filename}: {error.strerror}. Make it a readable file."])
+        return Comparison(unread, changed=[], difference=[], against=against, stale=False)
+    checked = check_files(files)
+    changed = differing(applied.get("files", {}), hashes(files))
+    kept = sound_copies(home, applied)
+    difference = []
+    for name in changed:
+        difference += difference_in(name, applied, kept, checked)
+    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
+    stale = may_be_stale(home, applied, files)
+    return Comparison(checked, changed, difference, against, stale, same_meaning)
+
+
+def _promoted(snapshot: dict[str, Any] | None) -> set[str]:
+    return set(snapshot["policy"]["autonomy"]["promoted"]) if snapshot else set()
 
 
 @dataclass(frozen=True)
@@ -145,4 +152,5 @@ class PolicyAppliedView:
     difference: list[str]
 
     def text(self) -> str:
-        return f"Policy {self.digest[:12]} is in force." + ("" if self.changed else " No file had changed.")
+        in_force = f"Policy {self.digest[:12]} is in force."
+        return in_force if self.changed else f"{in_force} No file had changed."

@@ -55,7 +55,8 @@ async def add_token(ledger: Ledger, owner: Owner, name: str, access: Access = Ac
 
 async def revoke_token(ledger: Ledger, owner: Owner, name: str) -> None:
     async with ledger.writing() as writing:
-        if name not in (names := await credentials.hashes(writing.connection, "token")):
+        names = await credentials.hashes(writing.connection, "token")
+        if name not in names:
             raise unknown("token name", name, names)
         await credentials.revoke(writing, "token", name, owner.actor)
 
@@ -94,15 +95,15 @@ async def list_tokens(ledger: Ledger) -> list[Issued]:
     return issued
 
 
+def hash_of(token: str) -> str:
+    """256 random bits cannot be guessed, so the hash need not be slow."""
+    return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
+
+
 def _access_in(addition: dict[str, Any]) -> Access:
     """Release 0.1.0 recorded none. One that only a later release knows opens the least."""
     recorded = addition.get("access", Access.OWN)
     return Access(recorded) if recorded in list(Access) else Access.METRICS
-
-
-def hash_of(token: str) -> str:
-    """256 random bits cannot be guessed, so the hash need not be slow."""
-    return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,6 @@ async def note_visit(ledger: Ledger) -> None:
 
 async def pulse(ledger: Ledger) -> Pulse:
     async with ledger.reading() as connection:
-        return Pulse(
-            *await chain_end(connection), await predictions.count_in(connection, State.PENDING, ledger.clock())
-        )
+        events, policy = await chain_end(connection)
+        waiting = await predictions.count_in(connection, State.PENDING, ledger.clock())
+    return Pulse(events, policy, waiting)

@@ -31,7 +31,11 @@ async def command(
     """Create the home from the starters, set the passphrase and apply the policy. Never overwrites."""
     home = places.home
     given = None if url is None else read_url(url)
-    view = await (_start_over if start_over else _init)(home, given, from_stdin)
+    view: InitView | JoinedView
+    if start_over:
+        view = await _start_over(home, given, from_stdin)
+    else:
+        view = await _init(home, given, from_stdin)
     set_up_home(home)
     show(view, as_json)
 

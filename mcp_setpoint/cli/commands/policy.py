@@ -39,9 +39,8 @@ async def apply(
     """Validate the policy and toolbelt files, show the difference, and put them in force."""
     async with open_ledger(places.home) as ledger:
         await require_owner(ledger)
-        await _apply(
-            ledger, places.home, await compare_with_ledger(ledger, places.home), from_stdin, as_json, force=force
-        )
+        comparison = await compare_with_ledger(ledger, places.home)
+        await _apply(ledger, places.home, comparison, from_stdin, as_json, force=force)
 
 
 async def edit(
@@ -75,10 +74,8 @@ async def read(
     as_json: AsJson = False,
 ) -> None:
     """Take one reading, as the server takes it. Exit 1 if the sensor gives none."""
-    from mcp_setpoint.autonomy.trial_reading import (
-        reading_view,
-        take_reading,  # the other subcommands need no HTTP client
-    )
+    # The other subcommands need no HTTP client.
+    from mcp_setpoint.autonomy.trial_reading import reading_view, take_reading
 
     async with open_ledger(places.home) as ledger:
         view = reading_view(await take_reading(ledger, places.home, sensor, arguments))
@@ -106,19 +103,19 @@ async def _apply(
     _warn_of_secrets(home, comparison)
     if not force:
         require_current(comparison)  # before the passphrase is asked for
-    digest = await apply_policy(ledger, home, await ask_owner(ledger, from_stdin), comparison, force=force)
+    owner = await ask_owner(ledger, from_stdin)
+    digest = await apply_policy(ledger, home, owner, comparison, force=force)
     _say_gaps(comparison, as_json)
     return show(PolicyAppliedView(digest, comparison.changed, comparison.difference), as_json)
 
 
 def _show_check(home: Home, comparison: Comparison, as_json: bool) -> None:
     problems = comparison.checked.problems
-    if not problems:
+    valid = not problems
+    if valid:
         _say_gaps(comparison, as_json)
         _warn_of_secrets(home, comparison)
-    show(
-        PolicyCheckView(not problems, problems, comparison.changed, comparison.same_meaning), as_json, good=not problems
-    )
+    show(PolicyCheckView(valid, problems, comparison.changed, comparison.same_meaning), as_json, good=valid)
 
 
 def _say_gaps(comparison: Comparison, as_json: bool) -> None:
@@ -129,7 +126,8 @@ def _say_gaps(comparison: Comparison, as_json: bool) -> None:
 def _warn_of_secrets(home: Home, comparison: Comparison) -> None:
     """secrets.env is no part of the policy, so its faults do not make that invalid."""
     for finding in check_secrets(home, comparison.checked.resolved, comparison.checked.files):
-        say(f"{'warning' if finding.state == 'problem' else 'note'}: {finding.detail} {finding.remedy}", err=True)
+        label = "warning" if finding.state == "problem" else "note"
+        say(f"{label}: {finding.detail} {finding.remedy}", err=True)
 
 
 SUBCOMMANDS = {"check": check, "apply": apply, "edit": edit, "read": read}

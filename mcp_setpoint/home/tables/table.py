@@ -56,7 +56,10 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, written: Any) -> Any:
-        if isinstance(written, dict) and (unknown_keys := [key for key in written if key not in cls.model_fields]):
+        if not isinstance(written, dict):
+            return written
+        unknown_keys = [key for key in written if key not in cls.model_fields]
+        if unknown_keys:
             raise ValueError(" ".join(str(unknown("key", key, cls.model_fields)) for key in unknown_keys[:5]))
         return written
 
@@ -94,7 +97,8 @@ def faults(error: ValidationError) -> list[str]:
     for fault in error.errors():
         place = ".".join(map(str, fault["loc"]))
         text = _PLAIN.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-        text += "" if text.endswith((".", "?")) else "."
+        if not text.endswith((".", "?")):
+            text += "."
         sentences.append(f"{place}: {text}" if place else text)
     return sentences
 
