@@ -51,19 +51,13 @@ async def still_tripped(connection: AsyncConnection, span: EventRange) -> list[P
     return [from_row(row) for row in await connection.execute(select(predictions).where(predictions.c.id.in_(causes)))]
 
 
-async def _subjects(
-    connection: AsyncConnection, span: EventRange, *conditions: ColumnElement[bool]
-) -> list[Prediction]:
-    query = select(predictions).join(events, events.c.subject == predictions.c.id).where(span.holds(), *conditions)
-    return list({row.id: from_row(row) for row in await connection.execute(query.order_by(events.c.seq))}.values())
-
-
 async def applications(connection: AsyncConnection) -> AsyncGenerator[tuple[int, datetime, dict[str, Any]], None]:
     """Each time that a policy was applied, newest first: its place in the chain, its time and the snapshot."""
     applied = (events.c.subject.in_(select(policies.c.digest)), events.c.kind == "policy.applied")
     rows = await connection.execute(select(events.c.seq, events.c.at, events.c.subject).where(*applied))
     for seq, at, digest in sorted(map(tuple, rows), reverse=True):  # ORDER BY could make it scan the chain
-        yield seq, at, (await connection.execute(select(policies.c.snapshot).filter_by(digest=digest))).scalar_one()
+        snapshots = await connection.execute(select(policies.c.snapshot).filter_by(digest=digest))
+        yield seq, at, snapshots.scalar_one()
 
 
 async def progress_of(connection: AsyncConnection, channel: str) -> Progress:
@@ -73,7 +67,8 @@ async def progress_of(connection: AsyncConnection, channel: str) -> Progress:
 
 async def advance(writing: Writing, before: Progress, after: Progress) -> bool:
     """False, and nothing changes, if another process has had a turn since `before`."""
-    if (await progress_of(writing.connection, before.channel)).turn != before.turn:
+    stored = await progress_of(writing.connection, before.channel)
+    if stored.turn != before.turn:
         return False
     await store(writing, after)
     return True
@@ -81,7 +76,15 @@ async def advance(writing: Writing, before: Progress, after: Progress) -> bool:
 
 async def store(writing: Writing, progress: Progress) -> None:
     row: dict[str, Any] = asdict(progress)
-    if not (
-        await writing.connection.execute(update(deliveries).filter_by(channel=progress.channel).values(row))
-    ).rowcount:
+    updated = await writing.connection.execute(update(deliveries).filter_by(channel=progress.channel).values(row))
+    if not updated.rowcount:
         await writing.connection.execute(insert(deliveries), row)
+
+
+async def _subjects(
+    connection: AsyncConnection, span: EventRange, *conditions: ColumnElement[bool]
+) -> list[Prediction]:
+    query = select(predictions).join(events, events.c.subject == predictions.c.id).where(span.holds(), *conditions)
+    rows = await connection.execute(query.order_by(events.c.seq))
+    by_id = {row.id: from_row(row) for row in rows}  # one prediction may have several of these events
+    return list(by_id.values())

@@ -24,9 +24,11 @@ def send(url: str, title: str, body: str) -> int:
     except ImportError:
         return NO_APPRISE
     logging.getLogger("apprise").addHandler(_Statuses())
-    if (service := apprise.Apprise.instantiate(url)) is None:
+    service = apprise.Apprise.instantiate(url)
+    if service is None:
         return BAD_URL
-    return 0 if apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT) else REFUSED
+    sent = apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT)
+    return 0 if sent else REFUSED
 
 
 if __name__ == "__main__":

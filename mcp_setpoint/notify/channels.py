@@ -18,7 +18,8 @@ from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault, tr
 async def delivery_faults(ledger: Ledger) -> list[DeliveryFault]:
     """The channels whose latest message failed; without Apprise, all of them."""
     async with ledger.reading() as connection:
-        names = [channel.name for channel in notify_settings(await applied_snapshot(connection)).channels]
+        settings = notify_settings(await applied_snapshot(connection))
+        names = [channel.name for channel in settings.channels]
         if names and not has_apprise():
             return [delivery_fault(name, " ".join(NO_APPRISE)) for name in names]
         latest = [await notifications.progress_of(connection, name) for name in names]
@@ -37,10 +38,14 @@ async def try_channels(ledger: Ledger, home: Home, owner: Owner) -> dict[str, st
 
     async def try_one(channel: Channel) -> None:
         message = trial_message(channel.name, settings.console)
-        fault = faults[channel.name] = await fault_in_sending(home, channel, message)
+        fault = await fault_in_sending(home, channel, message)
+        faults[channel.name] = fault
         async with ledger.writing() as writing:
-            progress = replace(await notifications.progress_of(writing.connection, channel.name), fault=fault)
-            await notifications.store(writing, progress if fault else replace(progress, failures=0, next_at=None))
+            progress = await notifications.progress_of(writing.connection, channel.name)
+            progress = replace(progress, fault=fault)
+            if not fault:
+                progress = replace(progress, failures=0, next_at=None)
+            await notifications.store(writing, progress)
 
     async with anyio.create_task_group() as group:
         for channel in settings.channels:
@@ -54,13 +59,18 @@ class TrialView:
     delivered: bool
     fault: str | None
 
+    def text(self) -> str:
+        if self.delivered:
+            return f"{self.channel}: sent."
+        return f"{self.channel}: failed. {self.fault}"
+
 
 @dataclass(frozen=True)
 class TrialsView:
     channels: list[TrialView]
 
     def text(self) -> str:
-        return "\n".join(f"{it.channel}: {'sent.' if it.delivered else f'failed. {it.fault}'}" for it in self.channels)
+        return "\n".join(trial.text() for trial in self.channels)
 
 
 def trials_view(faults: dict[str, str | None]) -> TrialsView:

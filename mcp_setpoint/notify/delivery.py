@@ -4,6 +4,7 @@ No transaction is open while a message is on its way. Apprise blocks and logs, s
 """
 
 import json
+import posixpath
 import re
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from anyio import to_thread
@@ -46,46 +47,65 @@ NO_APPRISE = (
 )
 
 
+class _Start(NamedTuple):
+    """Where in the chain, and when, a kind of notice was switched on."""
+
+    seq: int
+    at: datetime
+
+
 async def deliver_news(ledger: Ledger, home: Home) -> None:
     """One round: at most one message to each channel, all at once."""
     async with ledger.reading() as connection:
         snapshot = await applied_snapshot(connection) or {}
     channels = notify_settings(snapshot).channels
     if lacks_policy(home, snapshot or None):  # and so perhaps a new channel's secret, which another replica has
-        known = (await to_thread.run_sync(read_secrets, home)).by_name
-        channels = tuple(channel for channel in channels if known.get(channel.secret))
-    blocks = await to_thread.run_sync(_blocks, home) if any(Kind.BLOCKED in it.kinds for it in channels) else []
+        secrets = await to_thread.run_sync(read_secrets, home)
+        channels = tuple(channel for channel in channels if secrets.by_name.get(channel.secret))
+    blocks: list[Block] = []
+    if any(Kind.BLOCKED in channel.kinds for channel in channels):
+        blocks = await to_thread.run_sync(_blocks, home)
     async with anyio.create_task_group() as group:
         for channel in channels:
             group.start_soon(_deliver, ledger, home, snapshot, channel, blocks)
 
 
+async def fault_in_sending(home: Home, channel: Channel, message: Message) -> str | None:
+    """secrets.env is read each time, so mending a URL needs no restart."""
+    try:
+        secrets = await to_thread.run_sync(read_secrets, home)
+        await _send(secrets, channel.secret, message)
+    except SetpointError as error:
+        return str(error)
+    return None
+
+
+def has_apprise() -> bool:
+    return find_spec("apprise") is not None
+
+
 async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[Block]) -> None:
-    settings, now = notify_settings(snapshot), ledger.clock()
+    settings = notify_settings(snapshot)
+    now = ledger.clock()
     async with ledger.reading() as connection:
         told = await notifications.progress_of(connection, channel.name)
         if not told.is_free(now, settings.at_most_every):
             return
-        notices, reached = await gather(connection, channel, told, blocks, now - settings.give_up_after, now)
-    if not notices and reached.told_seq - told.told_seq < _READ_AGAIN:
+        notices, reached = await _gather(connection, channel, told, blocks, now - settings.give_up_after, now)
+    if not notices:
+        if reached.told_seq - told.told_seq >= _READ_AGAIN:
+            async with ledger.writing() as writing:
+                await notifications.advance(writing, told, reached.claimed(writing.now))
         return
+
     async with ledger.writing() as writing:
-        held = told.claimed(writing.now + CLAIM) if notices else reached.claimed(writing.now)
-        if not await notifications.advance(writing, told, held) or not notices:
-            return
+        claimed = told.claimed(writing.now + CLAIM)
+        if not await notifications.advance(writing, told, claimed):
+            return  # another process is sending it
     fault = await fault_in_sending(home, channel, message_of(notices, settings.console))
     async with ledger.writing() as writing:
         ended = told.failed(fault, writing.now) if fault else reached.delivered(writing.now + settings.at_most_every)
-        await notifications.advance(writing, held, ended)
-
-
-async def fault_in_sending(home: Home, channel: Channel, message: Message) -> str | None:
-    """secrets.env is read each time, so mending a URL needs no restart."""
-    try:
-        await send(await to_thread.run_sync(read_secrets, home), channel.secret, message)
-    except SetpointError as error:
-        return str(error)
-    return None
+        await notifications.advance(writing, claimed, ended)
 
 
 def _blocks(home: Home) -> list[Block]:
@@ -95,37 +115,46 @@ def _blocks(home: Home) -> list[Block]:
         return []
 
 
-async def gather(
+async def _gather(
     connection: AsyncConnection, channel: Channel, told: Progress, blocks: list[Block], since: datetime, now: datetime
 ) -> tuple[list[Notice], Progress]:
     """The notices, and how far the channel will have been told once it has them."""
     end, _ = await chain_end(connection)
     starts = await _starts(connection, channel, since)
-    notices, reached = [], replace(told, told_seq=end)
-    for kind in (kind for kind in (Kind.TRIPPED, Kind.WAITING, Kind.UNATTENDED) if kind in starts):
-        notices += await _from_events(
-            connection, kind, EventRange(max(told.told_seq, starts[kind][0]), end, since), now
-        )
+    notices = []
+    reached = replace(told, told_seq=end)
+
+    for kind in (Kind.TRIPPED, Kind.WAITING, Kind.UNATTENDED):
+        if kind in starts:
+            span = EventRange(after=max(told.told_seq, starts[kind].seq), to=end, since=since)
+            notices += await _from_events(connection, kind, span, now)
+
     if Kind.BLOCKED in starts:
-        after = max(since, starts[Kind.BLOCKED][1], told.told_block_at or since)
-        for block in (block for block in reversed(blocks) if _time_of(block) > after):
-            notices.append(Notice(Kind.BLOCKED, block.workspace.rpartition("/")[2], block.reason))
-            reached = replace(reached, told_block_at=_time_of(block))
+        after = max(since, starts[Kind.BLOCKED].at, told.told_block_at or since)
+        for block in reversed(blocks):
+            blocked_at = datetime.fromtimestamp(block.at, UTC)
+            if blocked_at > after:
+                notices.append(Notice(Kind.BLOCKED, posixpath.basename(block.workspace), block.reason))
+                reached = replace(reached, told_block_at=blocked_at)
+
     reminded = told.told_review_at is not None and abs(now - told.told_review_at) < PERIOD
-    if Kind.REVIEW in starts and not reminded and (review := await read_review(connection, now, limit=1)).due:
-        notices.append(Notice(Kind.REVIEW, str(review.total)))
-        reached = replace(reached, told_review_at=now)
+    if Kind.REVIEW in starts and not reminded:
+        review = await read_review(connection, now, limit=1)
+        if review.due:
+            notices.append(Notice(Kind.REVIEW, str(review.total)))
+            reached = replace(reached, told_review_at=now)
     return notices, reached
 
 
-async def _starts(connection: AsyncConnection, channel: Channel, since: datetime) -> dict[Kind, tuple[int, datetime]]:
-    """Where in the chain, and when, each kind was switched on. What came before is history, and is not told."""
-    starts: dict[Kind, tuple[int, datetime]] = {}
+async def _starts(connection: AsyncConnection, channel: Channel, since: datetime) -> dict[Kind, _Start]:
+    """What came before a kind's start is history, and is not told."""
+    starts: dict[Kind, _Start] = {}
     unbroken = set(channel.kinds)
     async with aclosing(notifications.applications(connection)) as applications:
         async for seq, at, snapshot in applications:
             unbroken = {kind for kind in unbroken if notify_settings(snapshot).sends(channel.name, kind)}
-            starts |= dict.fromkeys(unbroken, (seq, at))
+            for kind in unbroken:
+                starts[kind] = _Start(seq, at)
             if not unbroken or at < since:
                 break
     return starts
@@ -135,35 +164,33 @@ async def _from_events(connection: AsyncConnection, kind: Kind, span: EventRange
     if span.after >= span.to:
         return []
     if kind is Kind.TRIPPED:
-        return [_notice(kind, it, _cause(it)) for it in await notifications.still_tripped(connection, span)]
+        causes = await notifications.still_tripped(connection, span)
+        return [_notice(kind, prediction, _why_tripped(prediction)) for prediction in causes]
     if kind is Kind.WAITING:
-        return [_notice(kind, it) for it in await notifications.still_waiting(connection, span, now)]
-    return [
-        _notice(kind, it, _ENDINGS.get(it.state, "")) for it in await notifications.ran_unattended(connection, span)
-    ]
+        waiting = await notifications.still_waiting(connection, span, now)
+        return [_notice(kind, prediction) for prediction in waiting]
+    unattended = await notifications.ran_unattended(connection, span)
+    return [_notice(kind, prediction, _ENDINGS.get(prediction.state, "")) for prediction in unattended]
 
 
 def _notice(kind: Kind, prediction: Prediction, lead: str = "") -> Notice:
     request = prediction.request
     given = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in request.arguments.items())
-    given = f"{given[:79]}…" if len(given) > 80 else given
+    if len(given) > 80:
+        given = f"{given[:79]}…"
     claim = f"{prediction.filer.agent} predicted ({request.probability:.0%}): {request.outcome}"
-    return Notice(kind, request.action_type, lead + (f"With {given}, {claim}" if given else claim), prediction.id)
+    if given:
+        claim = f"With {given}, {claim}"
+    return Notice(kind, request.action_type, lead + claim, prediction.id)
 
 
-def _time_of(block: Block) -> datetime:
-    return datetime.fromtimestamp(block.at, UTC)
+def _why_tripped(prediction: Prediction) -> str:
+    if prediction.state is State.GRADED:
+        return f"Graded {prediction.grade}. "
+    return f"Now {prediction.state}. "
 
 
-def _cause(prediction: Prediction) -> str:
-    return f"Graded {prediction.grade}. " if prediction.state is State.GRADED else f"Now {prediction.state}. "
-
-
-def has_apprise() -> bool:
-    return find_spec("apprise") is not None
-
-
-async def send(secrets: Secrets, secret: str, message: Message) -> None:
+async def _send(secrets: Secrets, secret: str, message: Message) -> None:
     """The URL goes by standard input, where no list of processes shows it."""
     payload = json.dumps({"url": secrets.value(secret).strip(), "title": message.title, "body": message.body}).encode()
     command = [sys.executable, "-P", apprise_process.__file__]  # -P: nothing is imported from beside it

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import NamedTuple
 
 FIRST_RETRY = timedelta(seconds=10)
 LONGEST_WAIT = timedelta(minutes=15)
@@ -89,54 +90,78 @@ class DeliveryFault:
     text: str
 
 
-def delivery_fault(channel: str, why: str) -> DeliveryFault:
-    return DeliveryFault(channel, f"Notifications do not reach the channel {channel}. {why}")
-
-
-_WORDS = {  # for one, for several, and what leads its line
-    Kind.TRIPPED: ("A breaker tripped", "{} breakers tripped", "Back to manual"),
-    Kind.WAITING: ("A request waits for you", "{} requests wait for you", "Waiting"),
-    Kind.BLOCKED: ("An agent is blocked", "{} agents are blocked", "Blocked in"),
-    Kind.REVIEW: ("The weekly review is due", "", "Grades to review"),
-    Kind.UNATTENDED: ("An action ran unattended", "{} actions ran unattended", "Unattended"),
-}
-
-
 @dataclass(frozen=True)
 class Message:
     title: str
     body: str
 
 
+class _Words(NamedTuple):
+    for_one: str
+    for_several: str
+    line_start: str
+
+
+_WORDS = {
+    Kind.TRIPPED: _Words("A breaker tripped", "{} breakers tripped", "Back to manual"),
+    Kind.WAITING: _Words("A request waits for you", "{} requests wait for you", "Waiting"),
+    Kind.BLOCKED: _Words("An agent is blocked", "{} agents are blocked", "Blocked in"),
+    Kind.REVIEW: _Words("The weekly review is due", "", "Grades to review"),
+    Kind.UNATTENDED: _Words("An action ran unattended", "{} actions ran unattended", "Unattended"),
+}
+
+
 def message_of(notices: Sequence[Notice], console: str | None) -> Message:
     ordered = sorted(notices, key=lambda notice: list(Kind).index(notice.kind))
     counts = Counter(notice.kind for notice in ordered)
-    title = ". ".join(_WORDS[kind][number > 1].format(number) for kind, number in counts.items())
-    only = ordered[0].prediction if len(ordered) == 1 else None
-    lines = [_line(notice, 240 if len(ordered) == 1 else 100) for notice in ordered[:LISTED]]
-    more = [f"And {len(ordered) - LISTED} more."] if len(ordered) > LISTED else []
-    return Message(f"Setpoint: {title}", "\n".join([*lines, *more, _where(console, only)]))
+    title = ". ".join(_headline(kind, number) for kind, number in counts.items())
+    if len(ordered) == 1:
+        [only] = ordered
+        lines = [_line(only, room=240), _where(console, only.prediction)]
+    else:
+        lines = [_line(notice, room=100) for notice in ordered[:LISTED]]
+        if len(ordered) > LISTED:
+            lines.append(f"And {len(ordered) - LISTED} more.")
+        lines.append(_where(console, None))
+    return Message(f"Setpoint: {title}", "\n".join(lines))
 
 
 def trial_message(channel: str, console: str | None) -> Message:
     return Message("Setpoint: A test", f"The channel {channel} works.\n{_where(console, None)}")
 
 
+def delivery_fault(channel: str, why: str) -> DeliveryFault:
+    return DeliveryFault(channel, f"Notifications do not reach the channel {channel}. {why}")
+
+
+def as_text(words: str, limit: int) -> str:
+    """An agent's words on one short line, with no markup, mention or link."""
+    text = " ".join(words.split())
+    text = "".join(filter(str.isprintable, text))
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    text = text.translate(_LOOK_ALIKES)
+    text = re.sub(r"(?<![^\W_])_|_(?![^\W_])", "＿", text)  # within a word it is no emphasis
+    text = re.sub(r"(?<=\w)\.(?=[^\W\d]{2})", "․", text)  # a host's name would become a link
+    return text.replace("://", ":∕∕")
+
+
+def _headline(kind: Kind, number: int) -> str:
+    if number == 1:
+        return _WORDS[kind].for_one
+    return _WORDS[kind].for_several.format(number)
+
+
 def _line(notice: Notice, room: int) -> str:
-    which = f" ({notice.prediction})" if notice.prediction else ""
-    detail = f". {as_text(notice.detail, room)}" if notice.detail else ""
-    return f"{_WORDS[notice.kind][2]}: {as_text(notice.subject, 64)}{which}{detail}"
+    line = f"{_WORDS[notice.kind].line_start}: {as_text(notice.subject, 64)}"
+    if notice.prediction:
+        line += f" ({notice.prediction})"
+    if notice.detail:
+        line += f". {as_text(notice.detail, room)}"
+    return line
 
 
 def _where(console: str | None, prediction: str | None) -> str:
     if not console:
         return "See: mcp-setpoint inbox"
     return f"{console}/predictions/{prediction}" if prediction else f"{console}/"
-
-
-def as_text(words: str, limit: int) -> str:
-    """An agent's words on one short line, with no markup, mention or link."""
-    flat = "".join(filter(str.isprintable, " ".join(words.split())))
-    flat = flat if len(flat) <= limit else flat[: limit - 1] + "…"
-    flat = re.sub(r"(?<![^\W_])_|_(?![^\W_])", "＿", flat.translate(_LOOK_ALIKES))  # within a word it is no emphasis
-    return re.sub(r"(?<=\w)\.(?=[^\W\d]{2})", "․", flat).replace("://", ":∕∕")
