@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mcp_setpoint.clients.disk import Saved
+from mcp_setpoint.clients.disk import SavedFile
 from mcp_setpoint.clients.entries import DenialEntry, Entry, HookEntry, ServerEntry
 from mcp_setpoint.clients.formats import ClientFile, JsonFile, PluginFile, TomlFile
-from mcp_setpoint.clients.jsonc import BOM, COMMAS, COMMENTS, liberties
+from mcp_setpoint.clients.jsonc import BOM, COMMAS, COMMENTS, extensions_used
 from mcp_setpoint.clients.launch import Launch
 from mcp_setpoint.errors import unknown
 
@@ -23,6 +23,10 @@ class Events(NamedTuple):
     stop: str = "Stop"
 
 
+_GEMINI = Events(prompt="BeforeAgent", tool="BeforeTool", stop="AfterAgent")
+_CURSOR = Events("sessionStart", "beforeSubmitPrompt", "preToolUse", "stop")
+
+
 class Client(NamedTuple):
     name: str
     title: str
@@ -31,16 +35,13 @@ class Client(NamedTuple):
     steps: tuple[str, ...]
     events: Events = Events()
 
-    def unloadable(self, contents: list[Saved]) -> Iterator[str]:
+    def unloadable(self, contents: list[SavedFile]) -> Iterator[str]:
         """What the user must take out of these, its files, before the client will load them."""
         for file, saved in zip(self.files, contents, strict=True):
-            refused = file.intolerant_of if isinstance(file, JsonFile) else ()
-            if found := [each for each in liberties((saved.content or b"").decode()) if each in refused]:
+            refused = file.unsupported if isinstance(file, JsonFile) else ()
+            used = extensions_used((saved.content or b"").decode())
+            if found := [extension for extension in used if extension in refused]:
                 yield f"Remove the {' and '.join(found)} from {saved.name}: until then {self.title} does not load it."
-
-
-_GEMINI = Events(prompt="BeforeAgent", tool="BeforeTool", stop="AfterAgent")
-_CURSOR = Events("sessionStart", "beforeSubmitPrompt", "preToolUse", "stop")
 
 
 def _program(words: list[str]) -> dict[str, Any]:
@@ -117,8 +118,8 @@ CLIENTS = (
         "Claude Code",
         ("claude",),
         (
-            JsonFile(".mcp.json", _claude_server, intolerant_of=(COMMENTS, COMMAS)),
-            JsonFile(".claude/settings.local.json", _claude_settings, intolerant_of=(COMMENTS, COMMAS)),
+            JsonFile(".mcp.json", _claude_server, unsupported=(COMMENTS, COMMAS)),
+            JsonFile(".claude/settings.local.json", _claude_settings, unsupported=(COMMENTS, COMMAS)),
         ),
         ("Start Claude Code here, and approve the server setpoint when it asks.",),
     ),
@@ -128,7 +129,7 @@ CLIENTS = (
         ("codex",),
         (
             TomlFile(".codex/config.toml", _codex_server),
-            JsonFile(".codex/hooks.json", _codex_hooks, intolerant_of=(BOM, COMMENTS, COMMAS)),
+            JsonFile(".codex/hooks.json", _codex_hooks, unsupported=(BOM, COMMENTS, COMMAS)),
         ),
         (
             "Start Codex here, and trust the project when it asks.",
@@ -139,7 +140,7 @@ CLIENTS = (
         "gemini",
         "Gemini CLI",
         ("gemini",),
-        (JsonFile(".gemini/settings.json", _gemini_settings, intolerant_of=(BOM, COMMAS)),),
+        (JsonFile(".gemini/settings.json", _gemini_settings, unsupported=(BOM, COMMAS)),),
         ("Start Gemini CLI in this very folder, and trust it. From a subfolder it loads neither hooks nor server.",),
         _GEMINI,
     ),

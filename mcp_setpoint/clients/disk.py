@@ -21,7 +21,7 @@ from mcp_setpoint.workspace.root import inside
 _BOM = "\ufeff"
 
 
-class Saved(NamedTuple):
+class SavedFile(NamedTuple):
     name: str
     path: Path  # real
     content: bytes | None
@@ -34,7 +34,9 @@ class Saved(NamedTuple):
 
     def encode(self, text: str) -> bytes:
         bom = _BOM if (self.content or b"").startswith(_BOM.encode()) else ""
-        return (bom + (text.replace("\n", "\r\n") if self._crlf else text)).encode()
+        if self._crlf:
+            text = text.replace("\n", "\r\n")
+        return (bom + text).encode()
 
     @property
     def _crlf(self) -> bool:
@@ -42,25 +44,53 @@ class Saved(NamedTuple):
 
 
 class FileChange(NamedTuple):
-    before: Saved
+    before: SavedFile
     after: bytes | None  # None deletes the file
 
+    @property
+    def result(self) -> SavedFile:
+        return self.before._replace(content=self.after)
 
-def read(workspace: Path, file: ClientFile) -> Saved:
-    name = file.other_name if file.other_name and os.path.lexists(workspace / file.other_name) else file.name
+
+class Original:
+    """A file as it was before `connect`. `remainder` is what taking our entries out of it leaves."""
+
+    def __init__(self, home: Home, path: Path, remainder: bytes | None) -> None:
+        self._home, self._remainder = home, remainder
+        key = os.fsencode(path) + b"\0" + (remainder or b"")
+        self._copy = home.root / "connected" / hashlib.sha256(key).hexdigest()
+
+    def content(self) -> bytes | None:
+        return self._copy.read_bytes() if self._copy.exists() else self._remainder
+
+    def keep(self, content: bytes | None) -> None:
+        """None forgets it."""
+        if content is None or content == self._remainder:
+            self._copy.unlink(missing_ok=True)
+            return
+        self._home.create()
+        self._copy.parent.mkdir(mode=0o700, exist_ok=True)
+        replace_file(self._copy, content)
+
+
+def read(workspace: Path, file: ClientFile) -> SavedFile:
+    name = file.name
+    if file.other_name and os.path.lexists(workspace / file.other_name):
+        name = file.other_name
     try:
         path = inside(workspace, name)
     except SetpointError as error:
         raise SetpointError(error.problem, "Replace the link with a copy of what it points to.") from error
     if os.path.lexists(path) and not path.is_file():
         raise SetpointError(f"{name} is not a plain file.", "Move it aside.")
-    if blocker := next((folder for folder in path.parents if os.path.lexists(folder) and not folder.is_dir()), None):
-        raise SetpointError(f"{blocker} is not a folder, so {name} cannot be in it.", "Move it aside.")
-    return Saved(name, path, path.read_bytes() if path.exists() else None)
+    for folder in path.parents:
+        if os.path.lexists(folder) and not folder.is_dir():
+            raise SetpointError(f"{folder} is not a folder, so {name} cannot be in it.", "Move it aside.")
+    return SavedFile(name, path, path.read_bytes() if path.exists() else None)
 
 
 @contextlib.contextmanager
-def understanding(saved: Saved) -> Iterator[None]:
+def explaining_faults(saved: SavedFile) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
@@ -93,23 +123,3 @@ def _remove_empty_folders(workspace: Path, path: Path) -> None:
     with contextlib.suppress(OSError):
         for folder in path.relative_to(workspace).parents[:-1]:
             (workspace / folder).rmdir()
-
-
-class Original:
-    def __init__(self, home: Home, path: Path, remainder: bytes | None) -> None:
-        self._home, self._remainder = home, remainder
-        self._copy = (
-            home.root / "connected" / hashlib.sha256(os.fsencode(path) + b"\0" + (remainder or b"")).hexdigest()
-        )
-
-    def content(self) -> bytes | None:
-        return self._copy.read_bytes() if self._copy.exists() else self._remainder
-
-    def keep(self, content: bytes | None) -> None:
-        """None forgets it."""
-        if content is None or content == self._remainder:
-            self._copy.unlink(missing_ok=True)
-            return
-        self._home.create()
-        self._copy.parent.mkdir(mode=0o700, exist_ok=True)
-        replace_file(self._copy, content)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from mcp_setpoint.clients import jsonc
-from mcp_setpoint.clients.jsonc import Spot, value_at
+from mcp_setpoint.clients.jsonc import JsonPath, value_at
 from mcp_setpoint.clients.launch import launch_in
 
 NAME = "setpoint"
@@ -13,20 +13,23 @@ class ServerEntry(NamedTuple):
     table: str
     fields: dict[str, Any]
 
-    def spots(self, data: Any) -> list[Spot]:
-        return [(self.table, NAME)] if launch_in(value_at(data, (self.table, NAME))) else []
+    def paths(self, data: Any) -> list[JsonPath]:
+        path = (self.table, NAME)
+        return [path] if launch_in(value_at(data, path)) else []
 
     def add(self, text: str) -> str:
-        data = jsonc.parse(text)
-        if (present := self.present(data)) is None:
+        present = self.present(jsonc.parse(text))
+        if present is None:
             return jsonc.put(text, (self.table, NAME), self.fields)
         for key, value in self.fields.items():  # keys that the user has added, such as env, stay
-            text = text if present.get(key) == value else jsonc.put(text, (self.table, NAME, key), value)
+            if present.get(key) != value:
+                text = jsonc.put(text, (self.table, NAME, key), value)
         return text
 
     def present(self, data: Any) -> Any:
         _require(data, (self.table,), dict)
-        if (entry := value_at(data, (self.table, NAME))) is not None and not self.spots(data):
+        entry = value_at(data, (self.table, NAME))
+        if entry is not None and not self.paths(data):
             raise ValueError(f"it has a server named {NAME} that `connect` did not write, and will not overwrite")
         return entry
 
@@ -36,21 +39,25 @@ class HookEntry(NamedTuple):
     handler: dict[str, Any]
     grouped: bool  # handlers stand in groups that share a matcher
 
-    def spots(self, data: Any) -> list[Spot]:
-        spots = _items(data, ("hooks", self.event))
+    def paths(self, data: Any) -> list[JsonPath]:
+        paths = _items(data, ("hooks", self.event))
         if self.grouped:
-            spots = [spot for group in spots for spot in _items(data, (*group, "hooks"))]
-        return [spot for spot in spots if launch_in(value_at(data, spot))]
+            paths = [path for group in paths for path in _items(data, (*group, "hooks"))]
+        return [path for path in paths if launch_in(value_at(data, path))]
 
     def add(self, text: str) -> str:
-        _require(data := jsonc.parse(text), ("hooks", self.event), list)
-        if len(spots := self.spots(data)) == 1 and self._is_whole(data, spots[0]):
+        data = jsonc.parse(text)
+        _require(data, ("hooks", self.event), list)
+        paths = self.paths(data)
+        if len(paths) == 1 and self._is_whole(data, paths[0]):
             return text
-        text = without(text, self)
-        return _appended(text, ("hooks", self.event), {"hooks": [self.handler]} if self.grouped else self.handler)
+        item = {"hooks": [self.handler]} if self.grouped else self.handler
+        return _appended(without(text, self), ("hooks", self.event), item)
 
-    def _is_whole(self, data: Any, spot: Spot) -> bool:
-        return value_at(data, spot) == self.handler and not value_at(data, (*spot[:3], "matcher"))
+    def _is_whole(self, data: Any, path: JsonPath) -> bool:
+        hooks, event, index, *_ = path  # to its group, or to the handler itself where there are no groups
+        matcher = value_at(data, (hooks, event, index, "matcher"))
+        return value_at(data, path) == self.handler and not matcher
 
 
 class DenialEntry(NamedTuple):
@@ -60,46 +67,51 @@ class DenialEntry(NamedTuple):
     rule: str
     verdict: str | None = None
 
-    def spots(self, data: Any) -> list[Spot]:
+    def paths(self, data: Any) -> list[JsonPath]:
         if self.verdict:
-            return [spot] if value_at(data, spot := (*self.place, self.rule)) == self.verdict else []
-        return [spot for spot in _items(data, self.place) if value_at(data, spot) == self.rule]
+            key = (*self.place, self.rule)
+            return [key] if value_at(data, key) == self.verdict else []
+        return [path for path in _items(data, self.place) if value_at(data, path) == self.rule]
 
     def add(self, text: str) -> str:
-        if self.spots(data := jsonc.parse(text)):
+        data = jsonc.parse(text)
+        if self.paths(data):
             return text
-        if self.verdict and any(isinstance(value_at(data, way), str) for way in _ways(self.place)):
+        if not self.verdict:
+            _require(data, self.place, list)
+            return _appended(text, self.place, self.rule)
+        if any(isinstance(value_at(data, prefix), str) for prefix in _prefixes(self.place)):
             return text  # one verdict for everything is the user's choice, and has no room for an exception
-        _require(data, self.place, dict if self.verdict else list)
-        if self.verdict:
-            return jsonc.put(text, (*self.place, self.rule), self.verdict)
-        return _appended(text, self.place, self.rule)
+        _require(data, self.place, dict)
+        return jsonc.put(text, (*self.place, self.rule), self.verdict)
 
 
 Entry = ServerEntry | HookEntry | DenialEntry
 
 
 def without(text: str, entry: Entry) -> str:
-    while spots := entry.spots(jsonc.parse(text)):
-        text = jsonc.delete(text, spots[0])
+    while paths := entry.paths(jsonc.parse(text)):
+        text = jsonc.delete(text, paths[0])
     return text
 
 
-def _appended(text: str, place: Spot, value: Any) -> str:
-    return jsonc.put(text, (*place, len(_items(jsonc.parse(text), place))), value)
+def _appended(text: str, place: JsonPath, value: Any) -> str:
+    end = len(_items(jsonc.parse(text), place))
+    return jsonc.put(text, (*place, end), value)
 
 
-def _items(data: Any, place: Spot) -> list[Spot]:
+def _items(data: Any, place: JsonPath) -> list[JsonPath]:
     items = value_at(data, place)
     return [(*place, index) for index in range(len(items))] if isinstance(items, list) else []
 
 
-def _ways(place: tuple[str, ...]) -> list[tuple[str, ...]]:
+def _prefixes(place: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [place[: depth + 1] for depth in range(len(place))]
 
 
 def _require(data: Any, place: tuple[str, ...], kind: type) -> None:
-    for way in _ways(place):
-        wanted = kind if way == place else dict
-        if not isinstance(value_at(data, way), wanted | None):
-            raise ValueError(f"{'.'.join(way)} is not {'a list' if wanted is list else 'an object'}")
+    for prefix in _prefixes(place):
+        wanted = kind if prefix == place else dict
+        if not isinstance(value_at(data, prefix), wanted | None):
+            noun = "a list" if wanted is list else "an object"
+            raise ValueError(f"{'.'.join(prefix)} is not {noun}")

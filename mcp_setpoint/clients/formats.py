@@ -21,17 +21,23 @@ class JsonFile(NamedTuple):
     entries: Callable[[Launch], list[Entry]]
     blank: str = "{}\n"
     other_name: str | None = None  # used instead, where it exists
-    intolerant_of: tuple[str, ...] = ()  # the client does not load a file that takes one of these liberties
+    unsupported: tuple[str, ...] = ()  # the client does not load a file that uses one of these extensions of JSON
 
     def launches(self, text: str) -> set[Launch]:
         data = jsonc.parse(self._object(text))
-        spots = [spot for entry in self.entries(_ANY) for spot in entry.spots(data)]
-        return {launch for spot in spots if (launch := launch_in(jsonc.value_at(data, spot)))}
+        launches = set()
+        for entry in self.entries(_ANY):
+            for path in entry.paths(data):
+                if launch := launch_in(jsonc.value_at(data, path)):
+                    launches.add(launch)
+        return launches
 
     def connected(self, text: str, launch: Launch) -> str:
-        text, wanted = self._object(text), self.entries(launch)
+        text = self._object(text)
+        wanted = self.entries(launch)
         for entry in self._written(text):
-            text = without(text, entry) if isinstance(entry, DenialEntry) and entry not in wanted else text
+            if isinstance(entry, DenialEntry) and entry not in wanted:
+                text = without(text, entry)
         for entry in wanted:
             text = entry.add(text)
         return text
@@ -39,7 +45,9 @@ class JsonFile(NamedTuple):
     def disconnected(self, text: str) -> str:
         for entry in self._written(text):
             text = without(text, entry)
-        return "" if text.split() == self.blank.split() or "".join(text.split()) == "{}" else text
+        words = text.split()
+        is_blank = words == self.blank.split() or "".join(words) == "{}"
+        return "" if is_blank else text
 
     def _written(self, text: str) -> list[Entry]:
         return [entry for launch in self.launches(text) for entry in self.entries(launch)]
@@ -58,12 +66,14 @@ class TomlFile(NamedTuple):
     other_name: None = None
 
     def launches(self, text: str) -> set[Launch]:
-        launch = launch_in(jsonc.value_at(tomllib.loads(text), (self.server(_ANY).table, NAME)))
+        entry = jsonc.value_at(tomllib.loads(text), (self.server(_ANY).table, NAME))
+        launch = launch_in(entry)
         return {launch} if launch else set()
 
     def connected(self, text: str, launch: Launch) -> str:
         server = self.server(launch)
-        if (present := server.present(tomllib.loads(text))) is None:
+        present = server.present(tomllib.loads(text))
+        if present is None:
             return self._with_new(text, server)
         changed = {key: value for key, value in server.fields.items() if present.get(key) != value}
         document: Any = tomlkit.parse(text)
@@ -72,8 +82,9 @@ class TomlFile(NamedTuple):
 
     def _with_new(self, text: str, server: ServerEntry) -> str:
         table = tomlkit.dumps({server.table: {NAME: server.fields}})
+        longer = f"{text}\n{table}" if text else table
         try:
-            tomllib.loads(longer := f"{text}\n{table}" if text else table)
+            tomllib.loads(longer)
         except tomllib.TOMLDecodeError:  # the servers are in an inline table, which no header can extend
             document: Any = tomlkit.parse(text)
             document[server.table][NAME] = server.fields
@@ -99,7 +110,10 @@ class PluginFile(NamedTuple):
 
     def launches(self, text: str) -> set[Launch]:
         found = re.search(r"(?m)^const HOOK = (\[.*\]);$", text)
-        return {launch} if found and (launch := launch_in({"command": json.loads(found[1])})) else set()
+        if not found:
+            return set()
+        launch = launch_in({"command": json.loads(found[1])})
+        return {launch} if launch else set()
 
     def connected(self, text: str, launch: Launch) -> str:
         if text.strip() and not self.launches(text):

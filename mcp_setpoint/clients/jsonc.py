@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-Spot = tuple[str | int, ...]  # the keys and indexes that lead to a value
+JsonPath = tuple[str | int, ...]  # the keys and indexes that lead to a value
 BOM, COMMENTS, COMMAS = "byte-order mark", "comments", "trailing commas"
 
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
@@ -28,28 +28,29 @@ def is_empty(text: str) -> bool:
     return not _plain(text).strip()
 
 
-def liberties(text: str) -> list[str]:
+def extensions_used(text: str) -> list[str]:
     """How the text departs from strict JSON."""
     bare = _blank(_COMMENT, text)
-    taken = {BOM: text.startswith("\ufeff"), COMMENTS: bare != text, COMMAS: _plain(text) != bare}
-    return [liberty for liberty, found in taken.items() if found]
+    used = {BOM: text.startswith("\ufeff"), COMMENTS: bare != text, COMMAS: _plain(text) != bare}
+    return [extension for extension, found in used.items() if found]
 
 
-def value_at(data: Any, spot: Spot) -> Any:
+def value_at(data: Any, path: JsonPath) -> Any:
     """None where there is nothing."""
     try:
-        for step in spot:
+        for step in path:
             data = data[step]
     except (LookupError, TypeError):
         return None
     return data
 
 
-def put(text: str, spot: Spot, value: Any) -> str:
+def put(text: str, path: JsonPath, value: Any) -> str:
     """Set a value, making the objects on the way to it. An index past the end appends."""
-    *above, key = spot
+    *above, key = path
     if value_at(parse(text), tuple(above)) is None:
-        return put(text, tuple(above), [value] if isinstance(key, int) else {key: value})
+        container = [value] if isinstance(key, int) else {key: value}
+        return put(text, tuple(above), container)
     holder, members = _locate(text, tuple(above))
     if old := members.get(key):
         return text[: old.value] + json.dumps(value, ensure_ascii=False) + text[old.end :]
@@ -57,23 +58,31 @@ def put(text: str, spot: Spot, value: Any) -> str:
     return _append(text, holder, max(members.values(), default=None), label, value)
 
 
-def delete(text: str, spot: Spot) -> str:
+def delete(text: str, path: JsonPath) -> str:
     """Take a value out, and with it whatever then holds nothing, not even a comment."""
-    holder, members = _locate(text, spot[:-1])
-    gone = members[spot[-1]]
+    above, key = path[:-1], path[-1]
+    holder, members = _locate(text, above)
+    gone = members[key]
     start = len(text[: gone.start].rstrip())
     ends_comment = "\n" in text[start : gone.start] and _blank(_COMMENT, text)[start - 1] == " "
     if ends_comment and not re.match(r",?[ \t]*\r?\n", text[gone.end :]):
         start = gone.start  # or the comment would swallow the rest of this line
-    comma = _comma_after(text, gone.end)
-    if comma is None and (earlier := [span.end for span in members.values() if span < gone]):
-        comma = _comma_after(text, max(earlier))
     rest = text[:start] + text[gone.end :]
+
+    comma = _comma_after(text, gone.end)
+    earlier_ends = [span.end for span in members.values() if span < gone]
+    if comma is None and earlier_ends:
+        comma = _comma_after(text, max(earlier_ends))
     if comma is not None:
-        comma -= gone.end - start if comma >= gone.end else 0
+        if comma >= gone.end:
+            comma -= gone.end - start
         rest = rest[:comma] + rest[comma + 1 :]
-    inside = rest[holder.value + 1 : holder.end - 1 - (len(text) - len(rest))]
-    return delete(rest, spot[:-1]) if spot[:-1] and not inside.strip() else rest
+
+    removed = len(text) - len(rest)
+    inside = rest[holder.value + 1 : holder.end - 1 - removed]
+    if above and not inside.strip():
+        return delete(rest, above)
+    return rest
 
 
 def _append(text: str, holder: _Span, last: _Span | None, label: str, value: Any) -> str:
@@ -82,11 +91,14 @@ def _append(text: str, holder: _Span, last: _Span | None, label: str, value: Any
     if one_line and text[holder.value + 1 : at]:
         member = f" {label}{json.dumps(value, ensure_ascii=False)}"
     else:
-        step = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
+        indent = _indent(text)
         outer = _margin(text, holder.value)
-        margin = _margin(text, last.start) if last and "\n" in text[holder.value : last.start] else outer + step
-        member = f"\n{label}{json.dumps(value, indent=step, ensure_ascii=False)}".replace("\n", f"\n{margin}")
-        member += f"\n{outer}" if one_line else ""
+        margin = outer + indent
+        if last and "\n" in text[holder.value : last.start]:
+            margin = _margin(text, last.start)
+        member = f"\n{label}{json.dumps(value, indent=indent, ensure_ascii=False)}".replace("\n", f"\n{margin}")
+        if one_line:
+            member += f"\n{outer}"
     if last is None:
         return text[:at] + member + text[at:]
     if _comma_after(text, last.end) is not None:
@@ -94,26 +106,39 @@ def _append(text: str, holder: _Span, last: _Span | None, label: str, value: Any
     return f"{text[: last.end]},{text[last.end : at]}{member}{text[at:]}"
 
 
-def _locate(text: str, spot: Spot) -> tuple[_Span, dict[str | int, _Span]]:
+def _indent(text: str) -> str:
+    found = re.search(r'\n([ \t]+)"', text)
+    return found[1] if found else "  "
+
+
+def _locate(text: str, path: JsonPath) -> tuple[_Span, dict[str | int, _Span]]:
     plain = _plain(text)
-    span = _Span(start := _skip(plain, 0), start, len(plain.rstrip()))
-    for step in spot:
+    start = _skip(plain, 0)
+    span = _Span(start, start, len(plain.rstrip()))
+    for step in path:
         span = _members(plain, span)[step]
     return span, _members(plain, span)
 
 
 def _members(plain: str, holder: _Span) -> dict[str | int, _Span]:
     members: dict[str | int, _Span] = {}
-    end = holder.value + 1
-    while (start := _skip(plain, end)) < holder.end - 1:
-        key, end = _DECODER.raw_decode(plain, start) if plain[holder.value] == "{" else (len(members), start)
-        end = _DECODER.raw_decode(plain, value := _skip(plain, end))[1]
+    start = _skip(plain, holder.value + 1)
+    while start < holder.end - 1:
+        if plain[holder.value] == "{":
+            key, key_end = _DECODER.raw_decode(plain, start)
+            value = _skip(plain, key_end)
+        else:
+            key = len(members)
+            value = start
+        _, end = _DECODER.raw_decode(plain, value)
         members[key] = _Span(start, value, end)
+        start = _skip(plain, end)
     return members
 
 
 def _skip(plain: str, at: int) -> int:
-    return gap.end() if (gap := _GAP.match(plain, at)) else at
+    gap = _GAP.match(plain, at)
+    return gap.end() if gap else at
 
 
 def _comma_after(text: str, at: int) -> int | None:

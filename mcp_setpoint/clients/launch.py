@@ -20,11 +20,17 @@ class Launch(NamedTuple):
         return [self.python, *_MODULE, "hook", client, *self._options]
 
     def serve(self, workspace: str | None = None) -> list[str]:
-        return [self.python, *_MODULE, "serve", *self._options, *(["--workspace", workspace] if workspace else [])]
+        words = [self.python, *_MODULE, "serve", *self._options]
+        if workspace:
+            words += ["--workspace", workspace]
+        return words
 
     @property
     def _options(self) -> list[str]:
-        return ["--home", self.home, *(["--url", self.url] if self.url else [])]
+        options = ["--home", self.home]
+        if self.url:
+            options += ["--url", self.url]
+        return options
 
 
 def this_launch(home: Path, url: str = "") -> Launch:
@@ -46,21 +52,7 @@ def this_launch(home: Path, url: str = "") -> Launch:
 
 def launch_in(entry: Any) -> Launch | None:
     """What a server's entry or a hook's handler starts, if `connect` wrote it."""
-    match entry:
-        case {"command": str(program), "args": list(arguments)}:
-            words = [program, *arguments]
-        case {"command": list(words)}:
-            pass
-        case {"command": str(line)}:
-            try:
-                words = shlex.split(line)
-            except ValueError:
-                return None
-        case _:
-            return None
-    while len(words) > 5 and words[1:5] != _MODULE:  # the user may have put variables or a wrapper before it
-        words = words[1:]
-    match words[:1] + words[5:]:
+    match _without_module(_command_in(entry)):
         case [str(python), "hook", _, "--home", str(home), "--url", str(url)]:
             return Launch(python, home, url)
         case [str(python), "serve", "--home", str(home), "--url", str(url), *_]:
@@ -68,3 +60,26 @@ def launch_in(entry: Any) -> Launch | None:
         case [str(python), "hook", _, "--home", str(home)] | [str(python), "serve", "--home", str(home), *_]:
             return Launch(python, home)
     return None
+
+
+def _command_in(entry: Any) -> list[Any]:
+    match entry:
+        case {"command": str(program), "args": list(arguments)}:
+            return [program, *arguments]
+        case {"command": list(words)}:
+            return words
+        case {"command": str(line)}:
+            try:
+                return shlex.split(line)
+            except ValueError:
+                return []
+    return []
+
+
+def _without_module(words: list[Any]) -> list[Any]:
+    """The interpreter and our own arguments. The user may have put variables or a wrapper before them."""
+    for start in range(1, len(words)):
+        end = start + len(_MODULE)
+        if words[start:end] == _MODULE:
+            return [words[start - 1], *words[end:]]
+    return []

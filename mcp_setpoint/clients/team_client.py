@@ -34,7 +34,8 @@ class TeamClient:
         self.team = team
         self._url = team_url(team.url)
         self._headers = {terms.WORKSPACE_HEADER: quote(os.fsencode(workspace))}
-        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
 
     async def policy(self) -> terms.TeamPolicy:
         return await self._ask("GET", terms.POLICY_PATH, None, terms.TeamPolicy)
@@ -51,7 +52,8 @@ class TeamClient:
     async def spend(self, needs: dict[str, dict[str, Any]], call: str | None) -> list[str]:
         """The action types that lack a clearance."""
         spending = terms.Spending(needs=needs, call=call)
-        return (await self._ask("POST", terms.SPEND_PATH, spending.model_dump(), terms.Spent)).lacking
+        spent = await self._ask("POST", terms.SPEND_PATH, spending.model_dump(), terms.Spent)
+        return spent.lacking
 
     @asynccontextmanager
     async def opened(self, seconds: float | None) -> AsyncIterator[httpx2.AsyncClient]:
@@ -69,12 +71,14 @@ class TeamClient:
 
     async def _ask(self, method: str, path: str, body: object, shape: type[T]) -> T:
         async with self.opened(DEADLINE_SECONDS) as http:
-            return shape.model_validate_json((await http.request(method, self.team.base + path, json=body)).content)
+            response = await http.request(method, self.team.base + path, json=body)
+            return shape.model_validate_json(response.content)
 
     async def _check(self, response: httpx2.Response) -> None:
         if response.is_success:
             return
-        server, status = f"The team server at {self._url}", response.status_code
+        server = f"The team server at {self._url}"
+        status = response.status_code
         if status == 401:
             remedy = f"Its owner makes one with `mcp-setpoint token add`. {self.team.to_reconnect}"
             raise RefusedTokenError(f"{server} refused the token, which is wrong or has been revoked.", remedy)
@@ -102,16 +106,19 @@ class TeamClient:
         return SetpointError(f"The team server at {self._url} did not answer: {why.rstrip('.')}.", _TRY_LATER)
 
 
+def client_for(team: Team, workspace: Path) -> TeamClient:
+    """With the token that `connect` kept. An address that it was never given is not contacted."""
+    token = team.token()
+    if not token:
+        raise SetpointError(f"No token is kept for the team server at {team.url}.", team.to_reconnect)
+    return TeamClient(team, workspace, token)
+
+
 def _body_of(response: httpx2.Response) -> object:
     """None for a proxy's error page."""
     try:
-        return response.text if response.headers.get("content-type", "").startswith("text/plain") else response.json()
+        if response.headers.get("content-type", "").startswith("text/plain"):
+            return response.text
+        return response.json()
     except ValueError:
         return None
-
-
-def client_for(team: Team, workspace: Path) -> TeamClient:
-    """With the token that `connect` kept. An address that it was never given is not contacted."""
-    if not (token := team.token()):
-        raise SetpointError(f"No token is kept for the team server at {team.url}.", team.to_reconnect)
-    return TeamClient(team, workspace, token)

@@ -75,7 +75,7 @@ def _launches(client: Client, workspace: Path) -> tuple[list[Launch], SetpointEr
     for file in client.files:
         saved = None
         try:
-            with disk.understanding(saved := disk.read(workspace, file)):
+            with disk.explaining_faults(saved := disk.read(workspace, file)):
                 launches |= file.launches(saved.text)
         except SetpointError as error:
             fault = error

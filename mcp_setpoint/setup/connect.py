@@ -14,7 +14,7 @@ import anyio
 
 from mcp_setpoint.clients import disk
 from mcp_setpoint.clients.catalog import CLIENTS, Client
-from mcp_setpoint.clients.disk import FileChange, Original, Saved
+from mcp_setpoint.clients.disk import FileChange, Original, SavedFile
 from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.clients.launch import Launch, this_launch
 from mcp_setpoint.clients.team_address import team_url
@@ -34,7 +34,7 @@ _AFTERWARDS = (
 class _Step(NamedTuple):
     change: FileChange
     original: Original | None = None
-    to_keep: bytes | None = None
+    to_keep: bytes | None = None  # as that original. None forgets it
 
 
 class Joining(NamedTuple):
@@ -54,23 +54,32 @@ def connect(
         raise SetpointError(f"{workspace} is not a project.", "Run this in your project's folder, or give --workspace.")
     url = team_url(joining.url) if joining and not remove else ""
     launch = None if remove else this_launch(home.root, url)
-    steps, earlier = [], set()
+
+    steps = []
+    earlier_urls = set()
     for file in client.files:
-        with disk.understanding(saved := disk.read(workspace, file)):
-            steps.append(_adding(home, file, saved, launch) if launch else _removing(home, file, saved))
-            earlier |= {each.url for each in file.launches(saved.text)}
-    if not dry_run:
-        require_user(home, "connect")
-        connection = f"{client.name} in {workspace}"
-        if joining and url:
-            home.make_folder()
-            join_team(Team(home, url), workspace, connection, joining.token, joining.ask_token)
-        if not remove:
-            set_up_home(home)
-        _carry_out(workspace, steps)
-        for left in earlier - {url, ""}:
-            Team(home, left).leave(connection)
-    return [step.change for step in steps]
+        saved = disk.read(workspace, file)
+        with disk.explaining_faults(saved):
+            if launch:
+                steps.append(_adding(home, file, saved, launch))
+            else:
+                steps.append(_removing(home, file, saved))
+            earlier_urls |= {each.url for each in file.launches(saved.text)}
+    changes = [step.change for step in steps]
+    if dry_run:
+        return changes
+
+    require_user(home, "connect")
+    connection = f"{client.name} in {workspace}"
+    if joining and url:
+        home.make_folder()
+        _join_team(Team(home, url), workspace, connection, joining)
+    if not remove:
+        set_up_home(home)
+    _write(workspace, steps)
+    for earlier_url in earlier_urls - {url, ""}:
+        Team(home, earlier_url).leave(connection)
+    return changes
 
 
 def clients_found(workspace: Path) -> list[Client]:
@@ -83,27 +92,27 @@ def clients_found(workspace: Path) -> list[Client]:
     return [client for client in CLIENTS if any(map(shutil.which, client.programs)) or is_used(client)]
 
 
-def _adding(home: Home, file: ClientFile, saved: Saved, launch: Launch) -> _Step:
+def _adding(home: Home, file: ClientFile, saved: SavedFile, launch: Launch) -> _Step:
     text = file.connected(saved.text, launch)
     change = FileChange(saved, saved.encode(text))
     if file.launches(saved.text):
         return _Step(change)
-    return _Step(change, _original(home, file, saved._replace(content=change.after)), saved.content)
+    return _Step(change, _original(home, file, change.result), to_keep=saved.content)
 
 
-def _removing(home: Home, file: ClientFile, saved: Saved) -> _Step:
+def _removing(home: Home, file: ClientFile, saved: SavedFile) -> _Step:
     if not file.launches(saved.text):
         return _Step(FileChange(saved, saved.content))
     original = _original(home, file, saved)
     return _Step(FileChange(saved, original.content()), original)
 
 
-def _original(home: Home, file: ClientFile, connected: Saved) -> Original:
+def _original(home: Home, file: ClientFile, connected: SavedFile) -> Original:
     rest = file.disconnected(connected.text)
     return Original(home, connected.path, connected.encode(rest) if rest.strip() else None)
 
 
-def _carry_out(workspace: Path, steps: list[_Step]) -> None:
+def _write(workspace: Path, steps: list[_Step]) -> None:
     """An original is copied before its file changes, and forgotten only afterwards."""
     for step in steps:
         if step.original and step.to_keep is not None:
@@ -114,19 +123,21 @@ def _carry_out(workspace: Path, steps: list[_Step]) -> None:
             step.original.keep(None)
 
 
-def join_team(team: Team, workspace: Path, connection: str, given: str | None, ask: Callable[[], str | None]) -> None:
+def _join_team(team: Team, workspace: Path, connection: str, joining: Joining) -> None:
     def join_with(token: str) -> None:
         anyio.run(TeamClient(team, workspace, token).refresh)
         team.join(token, connection)
 
+    if joining.token:
+        return join_with(joining.token)
     problem = f"The team server at {team.url} needs a token."
-    if not given and (kept := team.token()):
+    if kept := team.token():
         try:
             return join_with(kept)
         except RefusedTokenError as refusal:
             problem = refusal.problem
-    if token := given or ask():
-        return join_with(token)
+    if typed := joining.ask_token():
+        return join_with(typed)
     raise SetpointError(
         problem,
         "Its owner makes one with `mcp-setpoint token add NAME`. "
@@ -154,17 +165,27 @@ class ConnectionView:
 
     def text(self) -> str:
         if not self.written:
-            shown = [f"{file.path} would be {file.change}:\n{file.content or ''}".rstrip(":\n") for file in self.files]
-            return "\n\n".join([*shown, "Nothing was written."])
-        lines = [line for file in self.files for line in (f"{file.path}: {file.change}", *file.difference)]
-        return "\n".join([*lines, "", self._outcome(), *(f"- {step}" for step in self.next)])
+            return self._preview()
+        lines = []
+        for file in self.files:
+            lines.append(f"{file.path}: {file.change}")
+            lines += file.difference
+        lines += ["", self._outcome()]
+        lines += [f"- {step}" for step in self.next]
+        return "\n".join(lines)
+
+    def _preview(self) -> str:
+        shown = [f"{file.path} would be {file.change}:\n{file.content or ''}".rstrip(":\n") for file in self.files]
+        return "\n\n".join([*shown, "Nothing was written."])
 
     def _outcome(self) -> str:
-        same = all(file.change == "unchanged" for file in self.files)
+        unchanged = all(file.change == "unchanged" for file in self.files)
         if self.removed:
-            return f"{self.client} {'was not' if same else 'is no longer'} connected in {self.workspace}."
+            verb = "was not" if unchanged else "is no longer"
+            return f"{self.client} {verb} connected in {self.workspace}."
+        verb = "was already" if unchanged else "is"
         where = f"{self.workspace}, with the team server at {self.url}" if self.url else self.workspace
-        return f"{self.client} {'was already' if same else 'is'} connected in {where}. Left for you to do:"
+        return f"{self.client} {verb} connected in {where}. Left for you to do:"
 
 
 @dataclass(frozen=True)
@@ -180,15 +201,30 @@ def connection_view(
     client: Client, workspace: str, changes: list[FileChange], *, removed: bool, written: bool
 ) -> ConnectionView:
     files = [_file_view(change, written) for change in changes]
-    contents = [change.before._replace(content=change.after) for change in changes]
-    steps = [] if removed else [*client.unloadable(contents), *client.steps, *_AFTERWARDS]
-    url = next((launch.url for launch in client.files[0].launches(contents[0].text)), None)
+    results = [change.result for change in changes]
+    steps = [] if removed else [*client.unloadable(results), *client.steps, *_AFTERWARDS]
+    launches = client.files[0].launches(results[0].text)  # the first file is the one that names the server
+    url = next((launch.url for launch in launches), None)
     return ConnectionView(client.name, workspace, removed, written, files, steps, url or None)
 
 
 def _file_view(change: FileChange, written: bool) -> FileView:
-    before, after = change.before, change.before._replace(content=change.after)
-    kind = "created" if before.content is None else "deleted" if after.content is None else "changed"
-    lines = difflib.unified_diff(before.text.splitlines(), after.text.splitlines(), n=0, lineterm="")
-    difference = [f"  {line}" for line in list(lines)[2:] if kind != "deleted" and not line.startswith("@@")]
-    return FileView(before.name, "unchanged" if before == after else kind, difference, None if written else after.text)
+    before, after = change.before, change.result
+    kind = _kind_of_change(before, after)
+    difference = [] if kind == "deleted" else _difference(before.text, after.text)
+    return FileView(before.name, kind, difference, content=None if written else after.text)
+
+
+def _kind_of_change(before: SavedFile, after: SavedFile) -> str:
+    if before == after:
+        return "unchanged"
+    if before.content is None:
+        return "created"
+    if after.content is None:
+        return "deleted"
+    return "changed"
+
+
+def _difference(before: str, after: str) -> list[str]:
+    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))
+    return [f"  {line}" for line in diff[2:] if not line.startswith("@@")]  # the first two lines would name the files

@@ -29,12 +29,15 @@ def command(
         raise SetpointError("--token-stdin is for a team server.", "Add --url, or leave it out.")
     if client is not None:
         chosen = [client_named(client)]
-    elif remove or not (found := clients_found(places.workspace)):
-        raise SetpointError(f"No client was named{'' if remove else ', and none was found'}.", f"Name one: {_NAMES}.")
-    elif as_json or not sys.stdin.isatty():
-        show(OfferView([each.name for each in found]), as_json)
-        return
+    elif remove:
+        raise SetpointError("No client was named.", f"Name one: {_NAMES}.")
     else:
+        found = clients_found(places.workspace)
+        if not found:
+            raise SetpointError("No client was named, and none was found.", f"Name one: {_NAMES}.")
+        if as_json or not sys.stdin.isatty():
+            show(OfferView([each.name for each in found]), as_json)
+            return
         chosen = [each for each in found if confirm(f"Connect {each.title}?", default=True)]
     token = None if dry_run or remove else _given_token(token_stdin)
     joining = None if url is None else Joining(url, token, _ask_token)
