@@ -20,7 +20,8 @@ async def hook_fault(client: Client, launch: Launch, workspace: Path) -> str | N
     """It is asked about an edit in the home, which it must deny whatever the gate's state."""
     target = f"{launch.home}/probe"
     payload = json.dumps({"cwd": str(workspace), **_edit_of(target, client)}).encode()
-    line, env = shlex.join(launch.hook(client.name)), get_default_environment()
+    line = shlex.join(launch.hook(client.name))
+    env = get_default_environment()
     try:
         with tempfile.TemporaryFile() as stdin, anyio.fail_after(HOOK_SECONDS):  # a pipe breaks if the hook dies first
             stdin.write(payload)
@@ -35,14 +36,6 @@ async def hook_fault(client: Client, launch: Launch, workspace: Path) -> str | N
     return None if denied else f"Asked about an edit in the home, it answered: {reply or 'nothing'}"
 
 
-def _edit_of(path: str, client: Client) -> dict[str, object]:
-    arguments = {"file_path": path, "content": "probe"}
-    if client.name == "opencode":
-        return {"input": {"tool": "write", "sessionID": CONVERSATION}, "output": {"args": arguments}}
-    call = {"tool_name": "Write", "tool_input": arguments}
-    return {"hook_event_name": client.events.tool, "session_id": CONVERSATION, **call}
-
-
 async def server_fault(launch: Launch, workspace: Path) -> str | None:
     program, *arguments = launch.serve()
     server = mcp.StdioServerParameters(command=program, args=arguments, cwd=workspace)
@@ -51,10 +44,18 @@ async def server_fault(launch: Launch, workspace: Path) -> str | None:
             with anyio.fail_after(HOOK_SECONDS):
                 async with mcp.Client(stdio_client(server, errors)) as session:
                     tools = [tool.name for tool in (await session.list_tools()).tools]
-        except Exception as error:  # the SDK's, in groups; the server's own last words say more
+        except Exception as error:  # the SDK's, in groups; the server's standard error says more
             errors.seek(0)
             return f"It did not answer. {_last_line(errors.read()) or repr(error)}"
     return None if "check_gate" in tools else "It does not offer check_gate."
+
+
+def _edit_of(path: str, client: Client) -> dict[str, object]:
+    arguments = {"file_path": path, "content": "probe"}
+    if client.name == "opencode":
+        return {"input": {"tool": "write", "sessionID": CONVERSATION}, "output": {"args": arguments}}
+    call = {"tool_name": "Write", "tool_input": arguments}
+    return {"hook_event_name": client.events.tool, "session_id": CONVERSATION, **call}
 
 
 def _last_line(text: str) -> str:

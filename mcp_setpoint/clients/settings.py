@@ -38,7 +38,9 @@ class Settings:
     def off_switches(self) -> Iterator[str]:
         for key, off in _OFF_SWITCHES.get(self._client, {}).items():
             found = self._values(*key)
-            for path, value in found if off == NAME else found[-1:]:  # lists add up; a flag is overridden
+            if off != NAME:  # lists of names add up, but a flag is overridden
+                found = found[-1:]
+            for path, value in found:
                 if value is off or (isinstance(value, list) and off in value):
                     yield f"{'.'.join(key)} in {path}"
 
@@ -72,22 +74,33 @@ class Settings:
         return None
 
     def _values(self, *key: str) -> list[tuple[Path, Any]]:
-        return [
-            (path, value) for path, data in self._layers.items() if (value := jsonc.value_at(data, key)) is not None
-        ]
+        """From each file that sets it, weakest first."""
+        found = []
+        for path, data in self._layers.items():
+            value = jsonc.value_at(data, key)
+            if value is not None:
+                found.append((path, value))
+        return found
 
     def _last(self, *key: str) -> Any:
-        return next((value for _, value in reversed(self._values(*key))), None)
+        values = [value for _, value in self._values(*key)]
+        return values[-1] if values else None
 
     def _all(self, *key: str) -> list[Any]:
-        return [item for _, value in self._values(*key) for item in (value if isinstance(value, list) else [value])]
+        items = []
+        for _, value in self._values(*key):
+            items += value if isinstance(value, list) else [value]
+        return items
 
 
 def _paths(client: str, workspace: Path) -> Iterator[Path]:
     own, shared = _FILES.get(client, ("", ()))
     if own:
-        folder = os.environ.get(FOLDER_VARIABLES.get(os.path.dirname(own), ""))
-        yield (Path(folder, Path(own).name) if folder else Path.home() / own).resolve()
+        variable = FOLDER_VARIABLES.get(os.path.dirname(own), "")
+        if folder := os.environ.get(variable):
+            yield Path(folder, Path(own).name).resolve()
+        else:
+            yield (Path.home() / own).resolve()
     yield from (workspace / name for name in shared)
 
 

@@ -5,6 +5,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from mcp_setpoint.clients import disk, probes
 from mcp_setpoint.clients.catalog import Client
@@ -17,38 +18,49 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.setup.finding import Finding
 
 
-def check_registration(client: Client, home: Home, workspace: Path) -> tuple[Finding | None, Launch | None]:
-    """No finding where it is not connected. A launch only if it is safe to run: the agent can write the files."""
+class Registration(NamedTuple):
+    finding: Finding | None = None  # None where the client is not connected
+    launch: Launch | None = None  # only if it is safe to run: the agent can write the files
+
+
+def check_registration(client: Client, home: Home, workspace: Path) -> Registration:
+    subject = f"{client.name} registration"
     launches, error = _launches(client, workspace)
-    team = " --url URL" if any(launch.url for launch in launches) else ""  # without it, connect leaves the team
-    subject, again = f"{client.name} registration", f"Run `mcp-setpoint connect {client.name}{team}`."
     if error:
-        return Finding(subject, "problem" if launches else "note", error.problem, error.remedy), None
+        return Registration(Finding(subject, "problem" if launches else "note", error.problem, error.remedy))
     if not launches:
-        return None, None
+        return Registration()
+
+    def problem(detail: str, remedy: str) -> Registration:
+        return Registration(Finding(subject, "problem", detail, remedy))
+
+    team = " --url URL" if any(launch.url for launch in launches) else ""  # without it, connect leaves the team
+    again = f"Run `mcp-setpoint connect {client.name}{team}`."
     for launch in launches:
         if not _is_this_python(launch.python):
             detail = f"It runs {launch.python}, not this installation's {sys.executable}, so it was not tried."
-            return Finding(subject, "problem", detail, again), None
+            return problem(detail, again)
         if launch.home != str(home.root):
             detail = f"It uses the home {launch.home}, not {home.root}, so it was not tried."
-            return Finding(
-                subject, "problem", detail, f"If that is the right one, give it as --home. Else: {again}"
-            ), None
+            return problem(detail, f"If that is the right one, give it as --home. Else: {again}")
+
+    launch = launches[-1]
     if stale := _stale_files(client, launch, workspace):
-        return Finding(subject, "problem", f"Something is missing or changed in {' and '.join(stale)}.", again), None
-    if remedy := " ".join(client.unloadable([disk.read(workspace, file) for file in client.files])):
-        return Finding(subject, "problem", f"{client.title} cannot read its own settings.", remedy), None
+        return problem(f"Something is missing or changed in {' and '.join(stale)}.", again)
+    contents = [disk.read(workspace, file) for file in client.files]
+    if remedy := " ".join(client.unloadable(contents)):
+        return problem(f"{client.title} cannot read its own settings.", remedy)
     if switch := next(Settings(client.name, workspace).off_switches(), None):
-        return Finding(subject, "problem", f"It is switched off by {switch}.", "Remove that setting."), None
-    return Finding(subject, "ok", "The server and the hooks are registered."), launch
+        return problem(f"It is switched off by {switch}.", "Remove that setting.")
+    return Registration(Finding(subject, "ok", "The server and the hooks are registered."), launch)
 
 
 async def check_hooks(client: Client, launch: Launch, home: Home, workspace: Path) -> Finding:
     subject = f"{client.name} hooks"
     if fault := await probes.hook_fault(client, launch, workspace):
         return Finding(subject, "problem", fault, "Mend that, or reinstall mcp-setpoint and connect again.")
-    if (fired := last_fired(home, workspace).get(client.name)) is None:
+    fired = last_fired(home, workspace).get(client.name)
+    if fired is None:
         detail = f"The command works, but there is no record that {client.title} has run it here."
         return Finding(subject, "note", detail, " ".join(client.steps))
     minutes = max(0, int(time.time() - fired.timestamp()) // 60)
@@ -75,7 +87,8 @@ def _launches(client: Client, workspace: Path) -> tuple[list[Launch], SetpointEr
     for file in client.files:
         saved = None
         try:
-            with disk.explaining_faults(saved := disk.read(workspace, file)):
+            saved = disk.read(workspace, file)
+            with disk.explaining_faults(saved):
                 launches |= file.launches(saved.text)
         except SetpointError as error:
             fault = error
@@ -93,7 +106,8 @@ def _stale_files(client: Client, launch: Launch, workspace: Path) -> list[str]:
             whole = file.connected(saved.text, launch) == saved.text
         except ValueError:
             whole = False
-        stale += [] if whole else [saved.name]
+        if not whole:
+            stale.append(saved.name)
     return stale
 
 

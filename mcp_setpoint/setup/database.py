@@ -24,9 +24,17 @@ from mcp_setpoint.owner.init import SECRETS
 from mcp_setpoint.owner.passphrase import Owner, has_owner
 
 
+@dataclass(frozen=True)
+class Moved:
+    to: str
+    head: str
+    rows: dict[str, int]
+
+
 async def require_no_other_ledger(home: Home, database: Database) -> None:
     """Or anyone could give the home a new owner, and a history with no misses."""
-    if (known := remembered(home)) and known != database:
+    known = remembered(home)
+    if known and known != database:
         raise SetpointError(
             f"{home.root} already keeps its ledger at {known.name}, under another URL.",
             f"If the address or the password has changed, edit {home.database}.",
@@ -57,19 +65,15 @@ async def join(ledger: Ledger, home: Home, _owner: Owner, database: Database) ->
         applied = await applied_snapshot(connection)
     assert applied, "an owner and a first policy are stored together"
     unedited = hashes(starters()).items() & applied["files"].items()
-    write_files(home.root, {name: starters()[name] for name, _ in unedited} | {home.secrets.name: SECRETS})
+    to_write = {name: starters()[name] for name, _ in unedited}
+    to_write[home.secrets.name] = SECRETS
+    write_files(home.root, to_write)
     remember(home, database)
     files = read_files(home.root)
-    if not (different := differing(hashes(files), applied["files"])):
+    different = differing(hashes(files), applied["files"])
+    if not different:
         write_snapshot(home, applied, files)
     return different
-
-
-@dataclass(frozen=True)
-class Moved:
-    to: str
-    head: str
-    rows: dict[str, int]
 
 
 def require_movable(home: Home) -> None:
@@ -100,8 +104,9 @@ async def move_ledger(ledger: Ledger, home: Home, _owner: Owner, database: Datab
 
 
 async def _require_sound(connection: AsyncConnection) -> None:
-    if fault := (await audit_ledger(connection, None)).fault:
-        problem = f"The ledger does not verify, so nothing was moved. {fault}"
+    audit = await audit_ledger(connection, None)
+    if audit.fault:
+        problem = f"The ledger does not verify, so nothing was moved. {audit.fault}"
         raise SetpointError(problem, "Restore it from a backup that passes `mcp-setpoint audit verify`.")
 
 

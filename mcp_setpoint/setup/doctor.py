@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.clients.catalog import CLIENTS, Client
-from mcp_setpoint.clients.launch import Launch
 from mcp_setpoint.clients.settings import Settings
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.places import Places
-from mcp_setpoint.setup.client_checks import check_hooks, check_registration, check_server, last_fired
+from mcp_setpoint.setup.client_checks import Registration, check_hooks, check_registration, check_server, last_fired
 from mcp_setpoint.setup.confinement_checks import check_confinement
 from mcp_setpoint.setup.finding import Finding
 from mcp_setpoint.setup.home_checks import (
@@ -32,20 +31,19 @@ _TO_SERVICE = (
     "as another user or on another machine, and use it with `connect --url`."
 )
 
-_LEVELS = {
-    "none": ("Nothing is known to stop the agent from writing the home.", "guardrail"),
+_MEANINGS = {
+    "none": "Nothing is known to stop the agent from writing the home.",
     "guardrail": (
         "Once the client runs them, hooks refuse edits to the home, and changes to it are noticed. "
-        "A determined process can get round both.",
-        "sandboxed",
+        "A determined process can get round both."
     ),
     "sandboxed": (
         "By the client's settings, the operating system keeps the agent's shell from writing the home. "
         "That does not bind other MCP servers, a command that you approve outside the sandbox, "
-        "or a client started with other flags.",
-        "service",
+        "or a client started with other flags."
     ),
 }
+_NEXT_LEVELS = {"none": "guardrail", "guardrail": "sandboxed", "sandboxed": "service"}
 
 
 class Trust(NamedTuple):
@@ -64,40 +62,61 @@ async def diagnose(places: Places) -> Diagnosis:
     try:
         home, workspace = places.home, places.workspace
     except SetpointError as error:
-        return _only([Finding("home", "problem", error.problem, error.remedy)])
+        return _unusable_home([Finding("home", "problem", error.problem, error.remedy)])
     of_home = check_home(home)
     if of_home.state == "problem":
-        return _only([of_home, *check_crashes(home)])
+        return _unusable_home([of_home, *check_crashes(home)])
+
     confinement = check_confinement(home, workspace)
-    registered = {client: check_registration(client, home, workspace) for client in CLIENTS}
-    urls = sorted({launch.url for _, launch in registered.values() if launch and launch.url})
-    teams = [await check_team(Team(home, url), workspace) for url in urls]  # first: it mends what the hooks read
-    of_clients, working = await _check_clients(registered, home, workspace)
+    registrations = {client: check_registration(client, home, workspace) for client in CLIENTS}
+    of_teams, teams = await _check_teams(registrations, home, workspace)  # first: it mends what the hooks read
+    of_clients, working = await _check_clients(registrations, home, workspace)
     of_policy = [await check_policy(home), *check_gaps(home), *check_applied_secrets(home), *await check_channels(home)]
-    of_owner = [of_home, *await check_owner(home), *of_policy, confinement]
-    findings = [*of_owner, *of_clients, *(finding for finding, _ in teams), *check_crashes(home)]
+    of_owner = await check_owner(home)
+
+    findings = [of_home, *of_owner, *of_policy, confinement, *of_clients, *of_teams, *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
-    return Diagnosis(findings, trust, last_fired(home, workspace), [of_team for _, of_team in teams])
+    return Diagnosis(findings, trust, last_fired(home, workspace), teams)
 
 
-def _only(of_home: list[Finding]) -> Diagnosis:
-    return Diagnosis(of_home, Trust("none", ["Mend the home first: nothing else was checked."]), {}, [])
+def _unusable_home(findings: list[Finding]) -> Diagnosis:
+    trust = Trust("none", ["Mend the home first: nothing else was checked."])
+    return Diagnosis(findings, trust, last_fired={}, teams=[])
+
+
+async def _check_teams(
+    registrations: dict[Client, Registration], home: Home, workspace: Path
+) -> tuple[list[Finding], list[TeamTrust]]:
+    urls = {launch.url for _, launch in registrations.values() if launch and launch.url}
+    findings = []
+    teams = []
+    for url in sorted(urls):
+        finding, trust = await check_team(Team(home, url), workspace)
+        findings.append(finding)
+        teams.append(trust)
+    return findings, teams
 
 
 async def _check_clients(
-    registered: dict[Client, tuple[Finding | None, Launch | None]], home: Home, workspace: Path
+    registrations: dict[Client, Registration], home: Home, workspace: Path
 ) -> tuple[list[Finding], dict[str, bool]]:
     """With, for each connected client, whether its hooks work."""
-    findings, working, to_serve = [], {}, None
-    for client, (registration, launch) in registered.items():
-        findings += [registration] if registration else []
+    findings = []
+    working = {}
+    last_launch = None
+    for client, (finding, launch) in registrations.items():
+        if finding is None:
+            continue
+        findings.append(finding)
         if launch:
-            findings.append(hooks := await check_hooks(client, launch, home, workspace))
-            working[client.name], to_serve = hooks.state != "problem", launch
-        elif registration and registration.state == "problem":
+            hooks = await check_hooks(client, launch, home, workspace)
+            findings.append(hooks)
+            working[client.name] = hooks.state != "problem"
+            last_launch = launch
+        elif finding.state == "problem":
             working[client.name] = False
-    if to_serve:
-        findings.append(await check_server(to_serve, workspace))
+    if last_launch:
+        findings.append(await check_server(last_launch, workspace))
     if not working:
         detail = f"No client is connected in {workspace}."
         findings.append(Finding("registration", "problem", detail, "Run `mcp-setpoint connect`."))
@@ -108,7 +127,10 @@ def _trust(working: dict[str, bool], confinement: Finding, home: Home, workspace
     """That of the weakest client, since all share the home."""
     if not working or not all(working.values()):
         return Trust("none", ["Connect a client, and mend the problems above."])
-    steps = [f"{name}: {step}" for name in working if (step := Settings(name, workspace).step_to_sandbox(home.root))]
+    steps = []
+    for name in working:
+        if step := Settings(name, workspace).step_to_sandbox(home.root):
+            steps.append(f"{name}: {step}")
     if confinement.state != "ok":
         steps.append("Confine the evals: see confinement, above.")
     return Trust("guardrail", steps) if steps else Trust("sandboxed", [_TO_SERVICE])
@@ -148,17 +170,28 @@ class DoctorView:
         lines = []
         for check in self.checks:
             lines.append(f"{check.state:7}  {check.name:{width}}  {check.detail}")
-            lines += [f"{'':{width + 11}}{check.remedy}"] if check.remedy else []
-        trust = [f"Trust level: {self.trust_level}. {self.trust}", f"To reach {self.next_level}:"]
-        teams = [f"\n{team.text()}" for team in self.teams]
-        return "\n".join([*lines, "", *trust, *(f"- {step}" for step in self.next), *teams])
+            if check.remedy:
+                lines.append(f"{'':7}  {'':{width}}  {check.remedy}")
+        lines += ["", f"Trust level: {self.trust_level}. {self.trust}", f"To reach {self.next_level}:"]
+        lines += [f"- {step}" for step in self.next]
+        lines += [f"\n{team.text()}" for team in self.teams]
+        return "\n".join(lines)
 
 
 def doctor_view(diagnosis: Diagnosis) -> DoctorView:
     checks = [
         CheckView(each.subject, each.state, one_line(each.detail, 600), each.remedy) for each in diagnosis.findings
     ]
-    level, steps = diagnosis.trust
-    ok = all(check.state != "problem" for check in checks)
+
     teams = [TeamView(one_line(team.url), team.level, one_line(team.grounds, 600)) for team in diagnosis.teams]
-    return DoctorView(ok, checks, diagnosis.last_fired, level, *_LEVELS[level], steps, teams)
+    level = diagnosis.trust.level
+    return DoctorView(
+        ok=all(check.state != "problem" for check in checks),
+        checks=checks,
+        last_fired=diagnosis.last_fired,
+        trust_level=level,
+        trust=_MEANINGS[level],
+        next_level=_NEXT_LEVELS[level],
+        next=diagnosis.trust.steps,
+        teams=teams,
+    )

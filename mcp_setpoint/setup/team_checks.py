@@ -2,6 +2,7 @@
 
 import os
 import socket
+import stat
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -51,13 +52,16 @@ def trust_in(url: str, seat: Seat, user: int) -> TeamTrust:
 
 
 def _within_reach(seat: Seat, user: int) -> str | None:
-    if user in (0, seat.user):
-        return f"It runs on this machine, and the agent runs as {'the same user' if user == seat.user else 'root'}."
+    if user == seat.user:
+        return "It runs on this machine, and the agent runs as the same user."
+    if user == 0:
+        return "It runs on this machine, and the agent runs as root."
     if any(os.access(seat.home, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)):
         return f"This user can get into its home, {seat.home}."
     for own in (Path(seat.home), Path(seat.code)):
-        for folder in filter(_can_change, (own, *own.parents)):
-            return f"This user can write {folder}, and so replace {own}."
+        for folder in (own, *own.parents):
+            if _can_change(folder):
+                return f"This user can write {folder}, and so replace {own}."
     return None
 
 
@@ -66,7 +70,7 @@ def _can_change(folder: Path) -> bool:
     if not os.access(folder, os.W_OK):
         return False
     status = folder.stat()
-    return not status.st_mode & 0o1000 or status.st_uid == os.geteuid()
+    return not status.st_mode & stat.S_ISVTX or status.st_uid == os.geteuid()
 
 
 async def _answers_anyone(team: Team, workspace: Path) -> bool:
