@@ -12,11 +12,10 @@ from mcp_setpoint.evals import locking, overview
 from mcp_setpoint.owner import audit, policy
 from mcp_setpoint.site import Site, at_site
 
-_MOVED_ON = "has changed since it was shown; nothing was done.", "Look again."
-
 
 async def approve(visit: Visit) -> str:
-    ids, note = [visit.text("id")], visit.text("note") or None
+    ids = [visit.text("id")]
+    note = visit.text("note") or None
     [cleared] = await oversight.approve(visit.ledger, visit.home, visit.session.owner, ids, note)
     return f"Approved {cleared.request.action_type}, {cleared.id}."
 
@@ -40,15 +39,18 @@ async def void(visit: Visit) -> str:
 async def settle(visit: Visit) -> str:
     if visit.text("as") not in ("taken", "failed"):
         raise SetpointError("Nothing was settled.", "Say whether it happened.")
-    taken, note = visit.text("as") == "taken", visit.text("note") or None
+    taken = visit.text("as") == "taken"
+    note = visit.text("note") or None
     settled = await oversight.settle(visit.ledger, visit.session.owner, visit.text("id"), taken=taken, note=note)
     return f"Settled {settled.id} as {settled.state}."
 
 
 async def promote(visit: Visit) -> str:
-    if (cap := visit.number("daily_cap")) is None:
+    cap = visit.number("daily_cap")
+    if cap is None:
         raise SetpointError("The daily cap is missing.", "Say how often it may act unattended in a day.")
-    owner, force = visit.session.owner, bool(visit.text("force"))
+    owner = visit.session.owner
+    force = bool(visit.text("force"))
     try:
         promoted = await promotion.promote(visit.ledger, visit.home, owner, visit.text("type"), cap, force=force)
     except promotion.UnreviewedError as error:
@@ -57,22 +59,20 @@ async def promote(visit: Visit) -> str:
 
 
 async def demote(visit: Visit) -> str:
-    return await _mode(visit, await promotion.demote(visit.ledger, visit.home, visit.session.owner, visit.text("type")))
+    name = await promotion.demote(visit.ledger, visit.home, visit.session.owner, visit.text("type"))
+    return await _mode(visit, name)
 
 
 async def reset(visit: Visit) -> str:
-    owner, name, note = visit.session.owner, visit.text("type"), visit.text("note")
-    return await _mode(visit, await oversight.reset(visit.ledger, visit.home, owner, name, note))
-
-
-async def _mode(visit: Visit, name: str) -> str:
-    return mode_sentence(await read_status(visit.ledger, visit.home, name))
+    name = await oversight.reset(visit.ledger, visit.home, visit.session.owner, visit.text("type"), visit.text("note"))
+    return await _mode(visit, name)
 
 
 async def accept(visit: Visit) -> str:
     def accept_as_shown(site: Site) -> None:
-        if locking.digest(amendments := locking.amendments(site)) != visit.text("digest"):
-            raise SetpointError(f"The suite {_MOVED_ON[0]}", _MOVED_ON[1])
+        amendments = locking.amendments(site)
+        if locking.digest(amendments) != visit.text("digest"):
+            raise _changed_since_shown("suite")
         locking.accept(site, amendments)
 
     await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
@@ -80,14 +80,16 @@ async def accept(visit: Visit) -> str:
 
 
 async def apply(visit: Visit) -> str:
-    if (comparison := await policy.compare_with_ledger(visit.ledger, visit.home)).digest != visit.text("digest"):
-        raise SetpointError(f"The policy {_MOVED_ON[0]}", _MOVED_ON[1])
+    comparison = await policy.compare_with_ledger(visit.ledger, visit.home)
+    if comparison.digest != visit.text("digest"):
+        raise _changed_since_shown("policy")
     digest = await policy.apply_policy(visit.ledger, visit.home, visit.session.owner, comparison)
     return f"Policy {digest[:12]} is in force."
 
 
 async def verify(visit: Visit) -> str:
-    if (found := await audit.verify_ledger(visit.ledger)).fault:
+    found = await audit.verify_ledger(visit.ledger)
+    if found.fault:
         raise SetpointError(f"The ledger does not verify. {found.fault}", "Restore it from a backup.")
     return f"All {found.events} events verify. The head is {found.head}."
 
@@ -95,3 +97,11 @@ async def verify(visit: Visit) -> str:
 ACTS = {
     act.__name__: act for act in (approve, reject, review, void, settle, promote, demote, reset, accept, apply, verify)
 }
+
+
+async def _mode(visit: Visit, name: str) -> str:
+    return mode_sentence(await read_status(visit.ledger, visit.home, name))
+
+
+def _changed_since_shown(what: str) -> SetpointError:
+    return SetpointError(f"The {what} has changed since it was shown; nothing was done.", "Look again.")

@@ -43,8 +43,11 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
 
 def build_console(home: Home, ledger: Callable[[], Awaitable[Ledger]], site: OwnSite) -> ASGIApp:
     console = _Console(home, ledger)
+    pages = []
+    for path, (template, gather) in PAGES.items():
+        pages.append(Route(path, partial(console.page, template, gather), name=template))
     signed_in = [
-        *(Route(path, partial(console.page, *page), name=page[0]) for path, page in PAGES.items()),
+        *pages,
         Route("/pulse", console.pulse),
         Route("/sign-out", console.sign_out, methods=["POST"]),
         Route("/do/{act}", console.act, methods=["POST"]),
@@ -61,10 +64,13 @@ def build_console(home: Home, ledger: Callable[[], Awaitable[Ledger]], site: Own
 
 class _Console:
     def __init__(self, home: Home, ledger: Callable[[], Awaitable[Ledger]]) -> None:
-        self._home, self._ledger, self._sessions = home, ledger, Sessions()
+        self._home = home
+        self._ledger = ledger
+        self._sessions = Sessions()
 
     async def sign_in(self, request: Request) -> Response:
-        form, ledger = await _form(request), await self._ledger()
+        form = await _form(request)
+        ledger = await self._ledger()
         try:
             owner = await sign_in(ledger, form.get("passphrase", ""))
         except SetpointError as error:
@@ -78,26 +84,32 @@ class _Console:
         return response
 
     async def sign_out(self, request: Request) -> Response:
-        self._sessions.end(session := (await self._visit(request)).session)
+        visit = await self._visit(request)
+        self._sessions.end(visit.session)
         response = RedirectResponse("/", 303)
-        response.delete_cookie(COOKIE, path=session.base)
+        response.delete_cookie(COOKIE, path=visit.session.base)
         return response
 
     async def page(self, template: str, gather: Callable[..., Awaitable[Page]], request: Request) -> Response:
         visit = await self._visit(request)
         request.state.session = visit.session
         beat = await pulse(visit.ledger)  # first, so that nothing can happen unnoticed in between
-        content = await gather(visit, **{name: value for name, value in request.path_params.items() if name != "key"})
-        message, visit.session.message = visit.session.message, None
+        parameters = {name: value for name, value in request.path_params.items() if name != "key"}
+        content = await gather(visit, **parameters)
+        message = visit.session.message
+        visit.session.message = None
         frame: Page = {"session": visit.session, "message": message, "pulse": beat, "now": visit.ledger.clock()}
         return render(template, here=_place(request), **frame, **content)
 
     async def pulse(self, request: Request) -> Response:
-        return JSONResponse((await pulse((await self._visit(request)).ledger))._asdict())
+        visit = await self._visit(request)
+        beat = await pulse(visit.ledger)
+        return JSONResponse(beat._asdict())
 
     async def act(self, request: Request) -> Response:
         visit = await self._visit(request)
-        if (act := ACTS.get(request.path_params["act"])) is None:
+        act = ACTS.get(request.path_params["act"])
+        if act is None:
             raise HTTPException(404)
         try:
             visit.session.message = "good", await act(visit)
@@ -110,16 +122,19 @@ class _Console:
         session = self._sessions.find(request.path_params["key"], request.cookies.get(COOKIE, ""), ledger.clock())
         if session is None or not await is_still_owner(ledger, session.owner):
             raise HTTPException(401)
-        fields = await _form(request) if request.method == "POST" else request.query_params
-        if request.method == "POST" and not is_same(fields.get("csrf", ""), session.csrf):
+        if request.method != "POST":
+            return Visit(ledger, self._home, session, request.query_params)
+        form = await _form(request)
+        if not is_same(form.get("csrf", ""), session.csrf):
             raise HTTPException(403, "That form is not from this session; nothing was changed. Reload the page.")
-        return Visit(ledger, self._home, session, fields)
+        return Visit(ledger, self._home, session, form)
 
 
 async def _form(request: Request) -> QueryParams:
     body = b""
     async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_FORM_BYTES:
+        body += chunk
+        if len(body) > MAX_FORM_BYTES:
             raise HTTPException(413, f"The form is over {MAX_FORM_BYTES} bytes; nothing was changed. Shorten the note.")
     return QueryParams(body)
 

@@ -25,16 +25,19 @@ class OwnSite:
     """Tells requests for this server from those that a web page elsewhere has a browser send."""
 
     def __init__(self, hosts: Collection[str], proxy_origins: Collection[str] = ()) -> None:
-        self._hosts, self._proxy_origins = {_name(host) for host in hosts}, proxy_origins
+        self._hosts = {_name(host) for host in hosts}
+        self._proxy_origins = proxy_origins
 
     def check(self, headers: Headers, method: str) -> None:
         """An Origin must match to the port: an agent's own server may be next door."""
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        host = headers.get("host", "").lower()
+        origin = headers.get("origin")
         if _name(host) not in self._hosts:
             remedy = "Use the address that it printed, or have the owner add the name with `serve --allow-host`."
             raise HTTPException(421, f"The server does not answer to this host name. {remedy}")
         is_foreign = origin not in (None, f"http://{host}", f"https://{host}", *self._proxy_origins)
-        if is_foreign or (method == "POST" and headers.get("sec-fetch-site") not in (None, "same-origin")):
+        is_cross_site_post = method == "POST" and headers.get("sec-fetch-site") not in (None, "same-origin")
+        if is_foreign or is_cross_site_post:
             raise HTTPException(403, "This request came from another site; nothing was changed.")
 
 

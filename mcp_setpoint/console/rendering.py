@@ -15,13 +15,20 @@ _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
 
 def _as_text(value: Any) -> Any:
-    return "" if value is None else inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if value is None:
+        return ""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return inert(value)
+    return value
 
 
 def _relative(moment: datetime, now: datetime) -> str:
-    seconds = (now - moment).total_seconds()
-    span = next((count(round(abs(seconds) / size), unit) for size, unit in _UNITS if abs(seconds) >= size), None)
-    return "just now" if span is None and seconds >= 0 else f"{span} ago" if seconds > 0 else f"in {span or 'seconds'}"
+    seconds_ago = (now - moment).total_seconds()
+    for size, unit in _UNITS:
+        if abs(seconds_ago) >= size:
+            span = count(round(abs(seconds_ago) / size), unit)
+            return f"{span} ago" if seconds_ago > 0 else f"in {span}"
+    return "just now" if seconds_ago >= 0 else "in seconds"
 
 
 _templates = Environment(

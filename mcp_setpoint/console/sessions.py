@@ -40,10 +40,6 @@ class Session:
         return f"/s/{self.key}"
 
 
-def is_same(given: str, secret: str) -> bool:
-    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
-
-
 class Sessions:
     def __init__(self) -> None:
         self._by_key: dict[str, Session] = {}
@@ -55,7 +51,9 @@ class Sessions:
 
     def find(self, key: str, cookie: str, now: datetime) -> Session | None:
         session = self._by_key.get(key)
-        return session if session and is_same(cookie, session.cookie) and now < session.began_at + LIFETIME else None
+        if session and is_same(cookie, session.cookie) and now < session.began_at + LIFETIME:
+            return session
+        return None
 
     def end(self, session: Session) -> None:
         self._by_key.pop(session.key, None)
@@ -72,8 +70,13 @@ class Visit:
         return self.fields.get(name, "").strip()
 
     def number(self, name: str) -> int | None:
-        if not (text := self.text(name)):
+        text = self.text(name)
+        if not text:
             return None
         if not (text.isascii() and text.isdigit() and len(text) < 12):
             raise SetpointError(f"The {name.replace('_', ' ')} {text[:20]!r} is not a whole number.", "Correct it.")
         return int(text)
+
+
+def is_same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())

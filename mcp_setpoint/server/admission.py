@@ -54,13 +54,15 @@ class Authenticator:
         self._by_agent: dict[str, Token] = {}
 
     async def token(self, authorization: str) -> Token:
-        scheme, _, token = authorization.partition(" ")
+        scheme, _, credential = authorization.partition(" ")
+        token = credential.strip() if scheme.lower() == "bearer" else ""
         try:
-            found = await self._check(token.strip() if scheme.lower() == "bearer" else "")
+            found = await self._check(token)
         except (SetpointError, OSError) as error:  # its words may name the database, and this caller is not yet known
             if self._last_fault != str(error):
                 logging.getLogger(__name__).warning("Tokens cannot be checked: %s", error)
-            self._last_fault, self._listed_at = str(error), -math.inf
+            self._last_fault = str(error)
+            self._listed_at = -math.inf
             raise HTTPException(503, _LEDGER_DOWN, {"Retry-After": "5"}) from error
         self._last_fault = ""
         return found
@@ -68,7 +70,8 @@ class Authenticator:
     async def _check(self, token: str) -> Token:
         wait = self._failures.wait()
         worth_asking = token and (not wait or await self._is_listed(token))
-        if worth_asking and (found := await self._find(token)):
+        found = await self._find(token) if worth_asking else None
+        if found:
             return found
         problem = "The token is unknown or revoked." if token else "The request has no token."
         if wait:
@@ -79,9 +82,11 @@ class Authenticator:
 
     async def _find(self, token: str) -> Token | None:
         """A token's access never changes, so that is read only once."""
-        ledger, hashed = await self._ledger(), hash_of(token)
-        if (agent := await agent_for(ledger, token)) is None:
+        ledger = await self._ledger()
+        agent = await agent_for(ledger, token)
+        if agent is None:
             return None
+        hashed = hash_of(token)
         known = self._by_agent.get(agent)
         if known and known.hash == hashed:
             return known
@@ -109,27 +114,32 @@ class Admission:
         capacity: Capacity,
         refused: Callable[[int], None],
     ) -> None:
-        self._sessions, self._site, self._authenticator = McpSessions(app), site, authenticator
-        self._per_minute, self._capacity, self._refused = per_minute, capacity, refused
+        self._sessions = McpSessions(app)
+        self._site = site
+        self._authenticator = authenticator
+        self._per_minute = per_minute
+        self._capacity = capacity
+        self._refused = refused
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(per_minute))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
             self._site.check(request.headers, request.method)
-            token = (
-                await self._authenticator.token(request.headers.get("authorization", ""))
-                if self._authenticator
-                else None
-            )
+            token = None
+            if self._authenticator:
+                token = await self._authenticator.token(request.headers.get("authorization", ""))
             agent = token.agent if token else LOCAL
-            self._count(agent)
+            self._check_rate(agent)
             _check_access(token, scope["path"])
-            with self._capacity.holding(agent, subscription=request.headers.get("mcp-method") == _SUBSCRIBE):
-                await self._serve(request, Filer(agent, _workspace(request), remote=True), token, send)
+            is_subscription = request.headers.get("mcp-method") == _SUBSCRIBE
+            with self._capacity.holding(agent, subscription=is_subscription):
+                filer = Filer(agent, _workspace(request), remote=True)
+                await self._serve(request, filer, token, send)
         except HTTPException as refusal:
             self._refused(refusal.status_code)
-            await _answer(refusal, scope["path"])(scope, receive, send)
+            response = _refusal_response(refusal, scope["path"])
+            await response(scope, receive, send)
         except ClientDisconnect:
             pass
 
@@ -146,7 +156,7 @@ class Admission:
             connected.cancel()
             HTTP_CALLER.reset(before)
 
-    def _count(self, agent: str) -> None:
+    def _check_rate(self, agent: str) -> None:
         if wait := self._allowances[agent].wait():
             problem = f"{agent} is over the limit of {self._per_minute} requests a minute; nothing was done."
             raise HTTPException(429, f"{problem} Try again in {wait} s.", {"Retry-After": str(wait)})
@@ -196,12 +206,14 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
-        return unread.pop() if unread else await receive()
+        if unread:
+            return unread.pop()
+        return await receive()
 
     return replay
 
 
-def _answer(refusal: HTTPException, path: str) -> Response:
+def _refusal_response(refusal: HTTPException, path: str) -> Response:
     """An MCP client shows the message of a JSON-RPC error, and may drop any other body."""
     if not path.startswith("/mcp"):
         return PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)

@@ -49,7 +49,8 @@ class Backend:
         """The ledger, once the due sensors that no other process has claimed have been read."""
         from mcp_setpoint.autonomy.grading import read_due_sensors
 
-        await read_due_sensors(ledger := await self.ledger(), self.places.home)
+        ledger = await self.ledger()
+        await read_due_sensors(ledger, self.places.home)
         return ledger
 
     async def waiting(self) -> "Waiting":

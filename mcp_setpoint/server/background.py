@@ -30,7 +30,8 @@ async def keep_steering(backend: Backend) -> None:
         from mcp_setpoint.fleet.frames import seconds_to_next, step
 
         ledger = await backend.ledger()
-        return seconds_to_next((await step(ledger, backend.places.home)).fleet, ledger.clock())
+        taken = await step(ledger, backend.places.home)
+        return seconds_to_next(taken.fleet, ledger.clock())
 
     await repeat(steer, "The fleet cannot be steered")
 
@@ -47,21 +48,24 @@ async def keep_notifying(backend: Backend) -> None:
     await repeat(notify, "Notifications cannot be sent")
 
 
+async def repeat(task: Callable[[], Awaitable[float]], warning: str) -> None:
+    """For as long as the server runs. The task returns how long to wait."""
+    pause = _POLL_SECONDS
+    last_fault = ""
+    while True:
+        await anyio.sleep(pause)
+        try:
+            pause = await task()
+            last_fault = ""
+        except Exception as error:  # whatever it is may pass, and the tools say so meanwhile
+            pause = _POLL_SECONDS
+            if repr(error) != last_fault:
+                last_fault = repr(error)
+                logging.getLogger(__name__).warning("%s: %s", warning, last_fault)
+
+
 def _may_notify(backend: Backend) -> bool:
     try:
         return may_have_channels(backend.places.home)
     except SetpointError:  # the home is misplaced, which every call will say
         return False
-
-
-async def repeat(task: Callable[[], Awaitable[float]], warning: str) -> None:
-    """For as long as the server runs. The task returns how long to wait."""
-    pause, last_fault = _POLL_SECONDS, ""
-    while True:
-        await anyio.sleep(pause)
-        try:
-            pause, last_fault = await task(), ""
-        except Exception as error:  # whatever it is may pass, and the tools say so meanwhile
-            pause = _POLL_SECONDS
-            if last_fault != (last_fault := repr(error)):
-                logging.getLogger(__name__).warning("%s: %s", warning, last_fault)

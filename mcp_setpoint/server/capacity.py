@@ -20,21 +20,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 REQUESTS_PER_TOKEN = 800  # its sessions' streams, its subscriptions and its waiting calls leave 200 for the rest
 SUBSCRIPTIONS_PER_TOKEN = 200
 REQUESTS_IN_ALL = 10_000
+SESSIONS_PER_TOKEN = 200
+SESSIONS_IN_ALL = 10_000
 _SPARE_FILES = 200  # for the ledger, actuators, the console and /health
 _FILES_WANTED = 16_384
 _RETRY = {"Retry-After": "5"}
-SESSIONS_PER_TOKEN = 200
-SESSIONS_IN_ALL = 10_000
 _HEADER = "mcp-session-id"
-
-
-def allow_more_files() -> None:
-    """Each connection is an open file, and many systems start a process with leave for only 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _FILES_WANTED if hard == resource.RLIM_INFINITY else min(hard, _FILES_WANTED)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        with suppress(ValueError, OSError):  # the capacity then follows the limit as it is
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 class Capacity:
@@ -52,9 +43,9 @@ class Capacity:
     def holding(self, agent: str, *, subscription: bool) -> Iterator[None]:
         """For as long as a request is open."""
         if subscription and self._subscriptions[agent] >= SUBSCRIPTIONS_PER_TOKEN:
-            raise at_limit(agent, f"{SUBSCRIPTIONS_PER_TOKEN} subscriptions")
+            raise _at_limit(agent, f"{SUBSCRIPTIONS_PER_TOKEN} subscriptions")
         if self._requests[agent] >= self._per_token:
-            raise at_limit(agent, f"{self._per_token} requests")
+            raise _at_limit(agent, f"{self._per_token} requests")
         if self.is_full():
             problem = f"This server has {self._in_all} requests open, and can take no more; nothing was done."
             raise HTTPException(503, f"{problem} Try again shortly.", _RETRY)
@@ -69,18 +60,6 @@ class Capacity:
         self._requests[agent] += change
         if subscription:
             self._subscriptions[agent] += change
-
-
-def at_limit(agent: str, what: str) -> HTTPException:
-    remedy = "Try again when one has ended, or have the owner give each client a token of its own."
-    return HTTPException(429, f"{agent} has {what} open, which is the limit; nothing was done. {remedy}", _RETRY)
-
-
-def _requests_in_all() -> int:
-    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if files == resource.RLIM_INFINITY:
-        return REQUESTS_IN_ALL
-    return min(REQUESTS_IN_ALL, max(files - _SPARE_FILES, files // 2))
 
 
 @dataclass
@@ -100,25 +79,28 @@ class McpSessions:
         self._by_agent: dict[str, dict[str, _McpSession]] = {}
 
     async def serve(self, agent: str, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, own = Headers(scope=scope), self._by_agent.setdefault(agent, {})
+        headers = Headers(scope=scope)
+        own = self._by_agent.setdefault(agent, {})
         version = headers.get("mcp-protocol-version")
         has_sessions = scope["path"] == "/mcp" and (version is None or version in HANDSHAKE_PROTOCOL_VERSIONS)
         if has_sessions and _HEADER not in headers:
             await self._open(agent, scope, receive, send)
-        elif has_sessions and (session := own.get(headers[_HEADER])):
-            await self._use(own, session, scope, receive, send)
+        elif has_sessions and headers[_HEADER] in own:
+            await self._use(own, own[headers[_HEADER]], scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
     async def _open(self, agent: str, scope: Scope, receive: Receive, send: Send) -> None:
         own = self._by_agent[agent]
         if len(own) >= SESSIONS_PER_TOKEN and _least_needed(own) is None:
-            raise at_limit(agent, f"{SESSIONS_PER_TOKEN} sessions with a call under way")
+            raise _at_limit(agent, f"{SESSIONS_PER_TOKEN} sessions with a call under way")
         opened = _McpSession("", scope["user"], calls=1)
 
         async def send_and_note(message: Message) -> None:
-            if _is_success(message) and (id := Headers(raw=message["headers"]).get(_HEADER)):
-                opened.id, own[id] = id, opened
+            id = Headers(raw=message["headers"]).get(_HEADER) if _is_success(message) else None
+            if id:
+                opened.id = id
+                own[id] = opened
                 await self._make_room(own)
             await send(message)
 
@@ -147,12 +129,16 @@ class McpSessions:
 
     async def _make_room(self, own: dict[str, _McpSession]) -> None:
         """When the replica as a whole has too many, the token that has the most gives one up."""
-        while len(own) > SESSIONS_PER_TOKEN and (session := _least_needed(own)):
+        while len(own) > SESSIONS_PER_TOKEN:
+            session = _least_needed(own)
+            if session is None:
+                break
             await self._close(own, session)
         while sum(map(len, self._by_agent.values())) > SESSIONS_IN_ALL:
             holders = [held for held in self._by_agent.values() if any(not each.calls for each in held.values())]
             largest = max(holders, key=len, default={})
-            if (session := _least_needed(largest)) is None:
+            session = _least_needed(largest)
+            if session is None:
                 return
             await self._close(largest, session)
 
@@ -169,6 +155,27 @@ class McpSessions:
         request = {"type": "http", "method": "DELETE", "path": "/mcp", "query_string": b"", "user": session.user}
         with anyio.CancelScope(shield=True):
             await self._app(request | {"headers": [(_HEADER.encode(), session.id.encode())]}, no_body, ignore)
+
+
+def allow_more_files() -> None:
+    """Each connection is an open file, and many systems start a process with leave for only 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _FILES_WANTED if hard == resource.RLIM_INFINITY else min(hard, _FILES_WANTED)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):  # the capacity then follows the limit as it is
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _at_limit(agent: str, what: str) -> HTTPException:
+    remedy = "Try again when one has ended, or have the owner give each client a token of its own."
+    return HTTPException(429, f"{agent} has {what} open, which is the limit; nothing was done. {remedy}", _RETRY)
+
+
+def _requests_in_all() -> int:
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return REQUESTS_IN_ALL
+    return min(REQUESTS_IN_ALL, max(files - _SPARE_FILES, files // 2))
 
 
 def _least_needed(held: dict[str, _McpSession]) -> _McpSession | None:

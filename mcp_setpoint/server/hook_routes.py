@@ -29,12 +29,16 @@ def hook_routes(backend: Backend) -> list[Route]:
 def _route(method: str, path: str, answer: Callable[[Request], Awaitable[BaseModel]]) -> Route:
     async def endpoint(request: Request) -> Response:
         try:
-            status, body = 200, await answer(request)
+            body = await answer(request)
         except ValidationError as error:
             remedy = 'Send JSON like {"needs": {"publish": {"command": "npm publish"}}, "call": "an id"}.'
-            status, body = 400, Refusal(problem=f"Bad request: {error.errors()[0]['msg']}.", remedy=remedy)
+            return _response(400, Refusal(problem=f"Bad request: {error.errors()[0]['msg']}.", remedy=remedy))
         except SetpointError as error:
-            status, body = 409, Refusal(problem=error.problem, remedy=error.remedy)
-        return JSONResponse(body.model_dump(mode="json"), status, {"Cache-Control": "no-store"})
+            return _response(409, Refusal(problem=error.problem, remedy=error.remedy))
+        return _response(200, body)
 
     return Route(path, endpoint, methods=[method])
+
+
+def _response(status: int, body: BaseModel) -> Response:
+    return JSONResponse(body.model_dump(mode="json"), status, {"Cache-Control": "no-store"})

@@ -23,7 +23,7 @@ async def listen(
     is_acting: Callable[[], bool] = bool,
     on_stop: Callable[[], object] = bool,
 ) -> None:
-    # Left on, a stop would cut the stream that is to carry an action's result.
+    # Left on, a stop would cut the stream that is to deliver an action's result.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     with address.listen() as listener:
         url = f"http://{address.url_host}:{listener.getsockname()[1]}"
@@ -38,7 +38,10 @@ class _Server(uvicorn.Server):
     ) -> None:
         config = uvicorn.Config(self._counted, interface="asgi3", ws="none", log_level="warning", server_header=False)
         super().__init__(config)
-        self._app, self._ready, self._is_acting, self._on_stop = app, ready, is_acting, on_stop
+        self._app = app
+        self._ready = ready
+        self._is_acting = is_acting
+        self._on_stop = on_stop
         self._requests = 0
 
     async def _counted(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -25,12 +25,12 @@ from mcp_setpoint.server.tools import Answering
 PATIENCE_SECONDS = 3.0
 _DOWN = {"status": "unavailable", "ledger": "unreachable"}
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-_OF_EACH_TYPE = {
-    "breaker_tripped": ("tripped", "1 while the type's breaker is tripped"),
-    "unknown_actions": ("unknown", "Actions that may or may not have happened"),
-    "overdue_grades": ("overdue", "Grades and regrades that are overdue"),
-    "cleared_today": ("used_today", "Unattended clearances that count against today's cap"),
-}
+_OF_EACH_TYPE = (  # the gauge's name, the standing's field, and what it means
+    ("breaker_tripped", "tripped", "1 while the type's breaker is tripped"),
+    ("unknown_actions", "unknown", "Actions that may or may not have happened"),
+    ("overdue_grades", "overdue", "Grades and regrades that are overdue"),
+    ("cleared_today", "used_today", "Unattended clearances that count against today's cap"),
+)
 
 
 class Health:
@@ -69,7 +69,9 @@ class Metrics:
         ProcessCollector(registry=own)
 
     async def measure(self, name: str, answer: Answering) -> Result:
-        tool, outcome, began = name if name in self._tools else "unknown", "cancelled", time.monotonic()
+        tool = name if name in self._tools else "unknown"
+        outcome = "cancelled"
+        began = time.monotonic()
         try:
             result = await answer()
             outcome = "error" if isinstance(result, CallToolResult) and result.is_error else "ok"
@@ -89,7 +91,8 @@ class Metrics:
         now = CollectorRegistry()
         up = Gauge("setpoint_ledger_up", "1 if the ledger could be read", registry=now)
         with suppress(SetpointError, OSError):
-            for gauge in _gauges(await read_vitals(await self._backend.ledger(), self._backend.places.home)):
+            vitals = await read_vitals(await self._backend.ledger(), self._backend.places.home)
+            for gauge in _gauges(vitals):
                 now.register(gauge)
             up.set(1)
         return Response(generate_latest(self._registry) + generate_latest(now), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -101,9 +104,10 @@ def _gauges(vitals: Vitals) -> Iterator[Gauge]:
         ("waiting_requests", vitals.waiting, "Requests that await the owner"),
         ("ledger_events", vitals.events, "The length of the ledger's chain"),
     ):
-        (gauge := Gauge(f"setpoint_{name}", meaning, registry=None)).set(value)
+        gauge = Gauge(f"setpoint_{name}", meaning, registry=None)
+        gauge.set(value)
         yield gauge
-    for name, (field, meaning) in _OF_EACH_TYPE.items():
+    for name, field, meaning in _OF_EACH_TYPE:
         gauge = Gauge(f"setpoint_{name}", meaning, ["action_type"], registry=None)
         for standing in vitals.standings:
             gauge.labels(standing.action_type).set(getattr(standing, field))

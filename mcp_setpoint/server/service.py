@@ -30,15 +30,22 @@ async def build_service(
     )
     routes.router.routes += [Route("/metrics", metrics.page), *hook_routes(backend)]
     authenticator = Authenticator(backend.ledger) if auth else None
-    site, capacity = address.site(), Capacity()
+    site = address.site()
+    capacity = Capacity()
     admitted = Admission(routes, site, authenticator, rate_limit, capacity, metrics.count_refusal)
-    by_first_part: dict[str, ASGIApp] = {"health": Health(backend, capacity), **dict.fromkeys(_FOR_AGENTS, admitted)}
+    health = Health(backend, capacity)
     console = build_console(backend.places.home, backend.ledger, site)
 
     async def service(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await routes(scope, receive, send)
+            return
+        first_part, _, _ = scope["path"][1:].partition("/")
+        if first_part == "health":
+            await health(scope, receive, send)
+        elif first_part in _FOR_AGENTS:
+            await admitted(scope, receive, send)
         else:
-            await by_first_part.get(scope["path"][1:].partition("/")[0], console)(scope, receive, send)
+            await console(scope, receive, send)
 
     return service

@@ -17,8 +17,13 @@ from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.background import keep_notifying, repeat
 
 FORWARDED = (
-    *("file_prediction", "take_action", "grade_prediction", "list_predictions", "get_autonomy_status"),
-    *("report_activity", "get_steering"),
+    "file_prediction",
+    "take_action",
+    "grade_prediction",
+    "list_predictions",
+    "get_autonomy_status",
+    "report_activity",
+    "get_steering",
 )
 REFRESH_SECONDS = 15.0
 _CALL_SECONDS = 50.0  # clients drop a call at 60. An action takes as long as its wait and its actuator do
@@ -57,7 +62,8 @@ class Member(Backend):
 
         from mcp_setpoint.clients.team_client import RefusedTokenError, client_for
 
-        team_client, acts = client_for(self._team, self.places.workspace), tool == "take_action"
+        team_client = client_for(self._team, self.places.workspace)
+        acts = tool == "take_action"
         try:
             async with team_client.opened(None if acts else _CALL_SECONDS) as http:
                 transport = streamable_http_client(team_client.team.url, http_client=http)

@@ -1,4 +1,4 @@
-"""What all tools share: strict arguments, errors that carry their remedy, and a result in two complete forms."""
+"""What all tools share: strict arguments, errors that name their remedy, and a result in two complete forms."""
 
 import json
 import logging
@@ -53,13 +53,17 @@ class StrictServer(MCPServer[Any]):
         self._lowlevel_server.add_request_handler("subscriptions/listen", SubscriptionsListenRequestParams, handler)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
-        answer, acts = partial(self._answer, name, arguments, context), name == "take_action"
+        answer = partial(self._answer, name, arguments, context)
+        acts = name == "take_action"
         caller = HTTP_CALLER.get(None)
+        connected = caller.connected if caller else None
         self.actions_under_way += acts
         try:
             # On revision 2025-11-25 the SDK lets a call run on after its client has hung up.
-            with caller.connected if caller and caller.connected else nullcontext():
-                return await (self.measure(name, answer) if self.measure else answer())
+            with connected or nullcontext():
+                if self.measure:
+                    return await self.measure(name, answer)
+                return await answer()
             return CallToolResult(content=[TextContent(text="The client has hung up.")], is_error=True)
         finally:
             self.actions_under_way -= acts
@@ -69,9 +73,12 @@ class StrictServer(MCPServer[Any]):
             check_arguments(arguments)
             await self._check_names(name, arguments)
             if name in self.forwarded:
-                return await self.forwarded[name](arguments, context.report_progress if context else None)
+                progress = context.report_progress if context else None
+                return await self.forwarded[name](arguments, progress)
             call = partial(super().call_tool, name, arguments, context)
-            return await (as_claimed(self.places, name, arguments, call) if name in CLAIMED_TOOLS else call())
+            if name in CLAIMED_TOOLS:
+                return await as_claimed(self.places, name, arguments, call)
+            return await call()
         except (SetpointError, ToolError) as error:
             message = inert(one_line(_explain(error), 1200))
             return CallToolResult(content=[TextContent(text=message)], is_error=True)
@@ -80,13 +87,12 @@ class StrictServer(MCPServer[Any]):
         known = {tool.name: tool.input_schema.get("properties", {}) for tool in await self.list_tools()}
         if name not in known:
             raise unknown("tool", name, known)
-        for argument in arguments.keys() - known[name].keys():
-            raise unknown(f"{name} argument", argument, known[name])
+        if unexpected := arguments.keys() - known[name].keys():
+            raise unknown(f"{name} argument", unexpected.pop(), known[name])
 
 
 def _explain(error: BaseException) -> str:
-    while (isinstance(error, ToolError) and error.__cause__) or isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__ or error
+    error = _root_cause(error)
     if isinstance(error, SetpointError | ToolError):
         return str(error)
     if isinstance(error, ValidationError):
@@ -96,3 +102,11 @@ def _explain(error: BaseException) -> str:
         return f"{error}. Tell the user: a path, a permission or the free space needs attention."
     log.error("A tool failed", exc_info=error)
     return f"The server failed with {type(error).__name__}. Tell the user; its standard error has the details."
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    if isinstance(error, BaseExceptionGroup):
+        return _root_cause(error.exceptions[0])
+    if isinstance(error, ToolError) and error.__cause__:
+        return _root_cause(error.__cause__)
+    return error

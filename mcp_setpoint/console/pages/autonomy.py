@@ -41,7 +41,8 @@ class Card(NamedTuple):
 
 
 async def inbox(visit: Visit) -> Page:
-    skip, since = visit.number("skip") or 0, visit.session.last_visit
+    skip = visit.number("skip") or 0
+    since = visit.session.last_visit
     waiting = await read_inbox(visit.ledger, visit.home, limit=INBOX_PAGE, skip=skip, since=since)
     blocks, changed = await to_thread.run_sync(
         lambda: (recent_blocks(visit.home)[:INBOX_PAGE], changed_evals(visit.home))
@@ -61,7 +62,8 @@ async def inbox(visit: Visit) -> Page:
 
 
 async def standings(visit: Visit) -> Page:
-    status, skip = await read_status(visit.ledger, visit.home, visit.text("type") or None), visit.number("skip") or 0
+    status = await read_status(visit.ledger, visit.home, visit.text("type") or None)
+    skip = visit.number("skip") or 0
     ranked = sorted(
         status.standings,
         key=lambda it: (not it.tripped, it.action_type not in status.policy.promoted, not it.record.marks),
@@ -73,27 +75,10 @@ async def standings(visit: Visit) -> Page:
     return {"cards": cards, "review": review, "skip": skip, "size": TYPES_A_PAGE, "total": len(ranked)}
 
 
-def _card(policy: Policy, standing: Standing) -> Card:
-    needs, record = policy.eligibility, standing.record
-    thresholds = [
-        Threshold("Decisions", len(record.decisions), needs.min_decisions),
-        Threshold("Approved", record.approval_rate or 0, needs.min_approval_rate, is_rate=True),
-        Threshold("Grades", len(record.counted), needs.min_grades),
-        Threshold("Hit rate", record.hit_rate or 0, needs.min_hit_rate, is_rate=True),
-        Threshold("Clean streak", min(record.approvals_in_a_row, record.clean_grades_in_a_row), needs.clean_streak),
-    ]
-    logarithm = log_evidence(*record.totals, needs.min_hit_rate)
-    share = min(max(logarithm / math.log(STRONG), 0), 1)
-    view = standing_view(policy, standing)
-    if share < 1:
-        evidence = f"weak: {math.floor(10 * math.exp(logarithm)) / 10} of {STRONG}"
-    else:
-        evidence = "strong" if view.eligible else "strong once eligible"
-    return Card(view, thresholds, evidence, share, list(record.marks[:40][::-1]))
-
-
 async def history(visit: Visit) -> Page:
-    state, action_type, cursor = (visit.text(name) or None for name in ("state", "type", "cursor"))
+    state = visit.text("state") or None
+    action_type = visit.text("type") or None
+    cursor = visit.text("cursor") or None
     found = await list_predictions(
         visit.ledger, visit.home, limit=HISTORY_PAGE + 1, state=state, action_type=action_type, cursor=cursor
     )
@@ -114,3 +99,23 @@ async def prediction(visit: Visit, id: str) -> Page:
         "moves": () if found.acting_in else LIFE[found.state],
         "events": (await recent_events(visit.ledger, subject=found.id)).events[::-1],
     }
+
+
+def _card(policy: Policy, standing: Standing) -> Card:
+    needs = policy.eligibility
+    record = standing.record
+    thresholds = [
+        Threshold("Decisions", len(record.decisions), needs.min_decisions),
+        Threshold("Approved", record.approval_rate or 0, needs.min_approval_rate, is_rate=True),
+        Threshold("Grades", len(record.counted), needs.min_grades),
+        Threshold("Hit rate", record.hit_rate or 0, needs.min_hit_rate, is_rate=True),
+        Threshold("Clean streak", min(record.approvals_in_a_row, record.clean_grades_in_a_row), needs.clean_streak),
+    ]
+    logarithm = log_evidence(*record.totals, needs.min_hit_rate)
+    share = min(max(logarithm / math.log(STRONG), 0), 1)
+    view = standing_view(policy, standing)
+    if share < 1:
+        evidence = f"weak: {math.floor(10 * math.exp(logarithm)) / 10} of {STRONG}"
+    else:
+        evidence = "strong" if view.eligible else "strong once eligible"
+    return Card(view, thresholds, evidence, share, list(record.marks[:40][::-1]))

@@ -10,11 +10,15 @@ PAGE = 20
 
 async def policy(visit: Visit) -> Page:
     in_force, kept = await read_policy(visit.ledger, visit.home)
-    files = {name: file.content.decode("utf-8-sig", "replace") for name, file in kept.items()}
+    files = {}
+    for name, file in kept.items():
+        if name.startswith("policies/"):
+            text = file.content.decode("utf-8-sig", "replace")
+            files[name] = "\n".join(text.splitlines())
     return {
         "policy": in_force,
         "comparison": await compare_with_ledger(visit.ledger, visit.home),
-        "files": {name: "\n".join(text.splitlines()) for name, text in files.items() if name.startswith("policies/")},
+        "files": files,
         "folder": visit.home.policies,
         "trail": await recent_events(visit.ledger, visit.number("before"), limit=PAGE),
         "before": visit.number("before"),
