@@ -24,6 +24,18 @@ class TrialReading:
     unapplied: str | None
 
 
+@dataclass(frozen=True)
+class ReadingView:
+    sensor: str
+    value: bool | int | float | str | None
+    shown: str | None  # the value, as a grade's evidence gives it
+    fault: str | None
+    unapplied: str | None
+
+    def text(self) -> str:
+        return self.shown or f"{self.sensor} gave no reading. {self.fault}"
+
+
 async def take_reading(ledger: Ledger, home: Home, name: str, written_arguments: str) -> TrialReading:
     async with ledger.reading() as connection:
         policy = await policy_in_force(connection, home)
@@ -38,6 +50,13 @@ async def take_reading(ledger: Ledger, home: Home, name: str, written_arguments:
     toolbelt = open_toolbelt(home, snapshot)
     reading = await read(toolbelt, sensor, arguments)
     return TrialReading(name, _masked(reading, toolbelt.secrets), policy.unapplied)
+
+
+def reading_view(trial: TrialReading) -> ReadingView:
+    reading = trial.reading
+    if reading.value is None:
+        return ReadingView(trial.sensor, None, None, reading.shown, trial.unapplied)
+    return ReadingView(trial.sensor, reading.value, reading.shown, None, trial.unapplied)
 
 
 def _no_such_sensor(home: Home, name: str, applied: list[str]) -> SetpointError:
@@ -79,22 +98,3 @@ def _masked(reading: Reading, secrets: Secrets) -> Reading:
     if reading.value is not None and reading.shown != json.dumps(reading.value):  # a number can be a secret too
         return Reading(reading.shown, reading.shown)
     return reading
-
-
-@dataclass(frozen=True)
-class ReadingView:
-    sensor: str
-    value: bool | int | float | str | None
-    shown: str | None  # the value, as a grade's evidence gives it
-    fault: str | None
-    unapplied: str | None
-
-    def text(self) -> str:
-        return self.shown or f"{self.sensor} gave no reading. {self.fault}"
-
-
-def reading_view(trial: TrialReading) -> ReadingView:
-    reading = trial.reading
-    if reading.value is None:
-        return ReadingView(trial.sensor, None, None, reading.shown, trial.unapplied)
-    return ReadingView(trial.sensor, reading.value, reading.shown, None, trial.unapplied)

@@ -29,26 +29,16 @@ FILED = "prediction.filed"
 GENESIS = "0" * 64
 
 
-def prediction_row(history: Iterable[Event]) -> Row:
-    """From one prediction's events, oldest first."""
-    row: Row = {}
-    for event in history:
-        was_at_fault = _at_fault(row)
-        row |= json.loads(event.body)
-        match event.kind.removeprefix("prediction."):
-            case "filed":
-                row["filed_seq"] = event.seq
-            case Move.APPROVE | Move.REJECT | Move.WITHDRAW:
-                row["decided_seq"] = event.seq
-            case Move.GRADE | Move.OVERTAKE:
-                row["graded_seq"] = event.seq
-        if _at_fault(row) != was_at_fault:
-            row["faulted_seq"] = None if was_at_fault else event.seq
-    return row
+@dataclass
+class Audit:
+    events: int = 0  # how many link up, from the first
+    head: str = GENESIS  # the hash of the last of those
+    expected_at: int | None = None  # the event whose hash the owner had noted
+    fault: str | None = None
 
 
-def _at_fault(row: Row) -> bool:
-    return row.get("state") == State.DISPUTED or (row.get("state"), row.get("grade")) == (State.GRADED, Grade.MISS)
+class _MismatchError(Exception):
+    pass
 
 
 @dataclass
@@ -62,7 +52,8 @@ class Replay:
     tallies: Rows = field(default_factory=dict)
 
     def follow(self, event: Event) -> None:
-        body, key = json.loads(event.body), (event.subject,)
+        body = json.loads(event.body)
+        key = (event.subject,)
         match event.kind.split("."):
             case ["policy", "applied"]:
                 self.in_force = event.subject
@@ -87,20 +78,11 @@ class Replay:
             sums["probability"] += prediction["probability"]
 
 
-@dataclass
-class Audit:
-    events: int = 0  # how many link up, from the first
-    head: str = GENESIS  # the hash of the last of those
-    expected_at: int | None = None  # the event whose hash the owner had noted
-    fault: str | None = None
-
-
-class _MismatchError(Exception):
-    pass
-
-
 async def audit_ledger(connection: AsyncConnection, expected: str | None) -> Audit:
-    audit, replay = Audit(expected_at=0 if expected and GENESIS.startswith(expected) else None), Replay()
+    audit = Audit()
+    if expected and GENESIS.startswith(expected):
+        audit.expected_at = 0
+    replay = Replay()
     try:
         await _check_chain(connection, audit, replay, expected)
         await _check_head(connection, audit, replay)
@@ -155,6 +137,28 @@ async def _replayed(connection: AsyncConnection, ids: list[str]) -> Rows:
     return {(id,): prediction_row(history) for id, history in histories.items()}
 
 
+def prediction_row(history: Iterable[Event]) -> Row:
+    """From one prediction's events, oldest first."""
+    row: Row = {}
+    for event in history:
+        was_at_fault = _at_fault(row)
+        row |= json.loads(event.body)
+        match event.kind.removeprefix("prediction."):
+            case "filed":
+                row["filed_seq"] = event.seq
+            case Move.APPROVE | Move.REJECT | Move.WITHDRAW:
+                row["decided_seq"] = event.seq
+            case Move.GRADE | Move.OVERTAKE:
+                row["graded_seq"] = event.seq
+        if _at_fault(row) != was_at_fault:
+            row["faulted_seq"] = None if was_at_fault else event.seq
+    return row
+
+
+def _at_fault(row: Row) -> bool:
+    return row.get("state") == State.DISPUTED or (row.get("state"), row.get("grade")) == (State.GRADED, Grade.MISS)
+
+
 async def _check_small_tables(connection: AsyncConnection, replay: Replay) -> None:
     _compare(tables.action_types, await _stored(connection, tables.action_types), replay.action_types)
     _compare(tables.policies, await _stored(connection, tables.policies), replay.policies)
@@ -186,7 +190,8 @@ def _compare(table: Table, stored: Rows, replayed: Rows) -> None:
         if key not in replayed:
             raise _MismatchError(f"{place} has no event behind it.")
         for column, found in stored[key].items():
-            if not _same(table, found, due := replayed[key].get(column)):
+            due = replayed[key].get(column)
+            if not _same(table, found, due):
                 raise _MismatchError(f"{place} has {column} {_text(found):.80}; the events give {_text(due):.80}.")
 
 

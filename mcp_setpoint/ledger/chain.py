@@ -17,32 +17,22 @@ from mcp_setpoint.ledger.tables import events, head
 
 VERSION = 1  # of an event's fields and bodies
 _HASHED = ("seq", "version", "at", "kind", "subject", "actor", "policy", "body")
-_ADD_EVENT, _MOVE_HEAD = insert(events), update(head)
+_ADD_EVENT = insert(events)
+_MOVE_HEAD = update(head)
 PAGE = 500
 
 
-def link(previous: str, event: Mapping[Any, Any]) -> str:
-    return hashlib.sha256(_as_text([previous, *(event[field] for field in _HASHED)]).encode()).hexdigest()
-
-
-def _as_text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_utc)
-
-
-def _utc(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds")
-
-
-async def chain_end(connection: AsyncConnection) -> tuple[int, str | None]:
-    """The number of events, and the digest of the policy in force."""
-    end = (await connection.execute(select(head.c.seq, head.c.policy))).one()
-    return end.seq, end.policy
-
-
-async def last_event_at(connection: AsyncConnection, kind: str, subject: str) -> datetime | None:
-    latest = select(events.c.at).filter_by(subject=subject, kind=kind).order_by(events.c.seq.desc())
-    at: datetime | None = await connection.scalar(latest.limit(1))
-    return at
+@dataclass(frozen=True)
+class Event:
+    seq: int
+    version: int
+    at: datetime
+    kind: str
+    subject: str
+    actor: str
+    policy: str | None
+    body: str  # JSON, as the very text that was hashed
+    hash: str
 
 
 @dataclass
@@ -58,23 +48,27 @@ class Writing:
     async def append(self, kind: str, subject: str, actor: str, body: Mapping[str, Any]) -> int:
         values = (self.seq + 1, VERSION, self.now, kind, subject, actor, self.policy, _as_text(body))
         event = dict(zip(_HASHED, values, strict=True))
-        self.seq, self.hash = self.seq + 1, link(self.hash, event)
+        self.hash = link(self.hash, event)
+        self.seq += 1
         await self.connection.execute(_ADD_EVENT, event | {"hash": self.hash})
         await self.connection.execute(_MOVE_HEAD, {"seq": self.seq, "hash": self.hash, "policy": self.policy})
         return self.seq
 
 
-@dataclass(frozen=True)
-class Event:
-    seq: int
-    version: int
-    at: datetime
-    kind: str
-    subject: str
-    actor: str
-    policy: str | None
-    body: str  # JSON, as the very text that was hashed
-    hash: str
+def link(previous: str, event: Mapping[Any, Any]) -> str:
+    return hashlib.sha256(_as_text([previous, *(event[field] for field in _HASHED)]).encode()).hexdigest()
+
+
+async def chain_end(connection: AsyncConnection) -> tuple[int, str | None]:
+    """The number of events, and the digest of the policy in force."""
+    end = (await connection.execute(select(head.c.seq, head.c.policy))).one()
+    return end.seq, end.policy
+
+
+async def last_event_at(connection: AsyncConnection, kind: str, subject: str) -> datetime | None:
+    latest = select(events.c.at).filter_by(subject=subject, kind=kind).order_by(events.c.seq.desc())
+    at: datetime | None = await connection.scalar(latest.limit(1))
+    return at
 
 
 async def oldest(connection: AsyncConnection, after: int | None) -> list[Event]:
@@ -99,3 +93,11 @@ async def in_order(connection: AsyncConnection) -> AsyncIterator[Event]:
         for event in page:
             yield event
         after = page[-1].seq
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_utc)
+
+
+def _utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")

@@ -25,8 +25,9 @@ def read_url(written: str, where: str = "--database") -> Database:
         "Write it like postgresql://USER:PASSWORD@HOST:5432/NAME, with any of @ / ? # [ ] in the user or the password "
         "percent-encoded (@ is %40).",
     )
+    written = written.strip().strip("'\"")
     try:
-        url = urlsplit(written := written.strip().strip("'\""))
+        url = urlsplit(written)
         query = dict(parse_qsl(url.query, strict_parsing=True))
         hosts = url.netloc.rpartition("@")[2]
         for host in hosts.split(","):

@@ -62,7 +62,8 @@ class Ledger:
         """Those in the queue share a failure to get at the store, or each would wait out its own time-out in turn."""
         on_arrival = self._last_failure
         async with self._turn:
-            if (failure := self._last_failure) and failure is not on_arrival:
+            failure = self._last_failure
+            if failure and failure is not on_arrival:
                 raise UnavailableError(failure.problem, failure.remedy)
             try:
                 yield
@@ -95,7 +96,13 @@ async def open_ledger(
     """The home's, migrated if it is behind. One is made only for a new home, or in a `database` that is given."""
     home.create()
     chosen = database or remembered(home)
-    create = database is not None if chosen else not home.snapshot.exists()
-    async with aclosing(Ledger(PostgreSQL(chosen) if chosen else SQLite(home, create=create), clock)) as ledger:
+    store: Store
+    if chosen:
+        create = database is not None
+        store = PostgreSQL(chosen)
+    else:
+        create = not home.snapshot.exists()
+        store = SQLite(home, create=create)
+    async with aclosing(Ledger(store, clock)) as ledger:
         await ledger.migrate(create=create)
         yield ledger

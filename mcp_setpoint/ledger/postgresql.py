@@ -80,7 +80,8 @@ class PostgreSQL:
             await connection.execute(_SET_UP.format(silence=SILENCE_SECONDS * 1000, lock=LOCK_SECONDS * 1000))
         except Exception as error:  # the socket's, TLS's, the driver's or the server's, with no common base
             raise self.unavailable(error) from error
-        if (encoding := connection.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
+        encoding = connection.get_settings().server_encoding
+        if encoding not in ("UTF8", "SQL_ASCII"):
             connection.terminate()
             raise SetpointError(f"{self.name} stores text as {encoding}.", "Create the database with ENCODING UTF8.")
         return connection

@@ -35,7 +35,8 @@ async def migrate(store: Store, *, create: bool) -> None:
 
 
 def _revision(connection: Connection, store: Store) -> str | None:
-    if not (tables := set(inspect(connection).get_table_names())):
+    tables = set(inspect(connection).get_table_names())
+    if not tables:
         return None
     if not tables >= {"alembic_version", "head"}:
         problem = f"{store.name} holds tables that are not a ledger's, such as {min(tables)}; it was left as it is."

@@ -26,7 +26,8 @@ async def call_address(
 
     `shown` stands for the address in messages, and `key` is for the Idempotency-Key header.
     """
-    body, shown = Capture(), shown or contact.address
+    body = Capture()
+    shown = shown or contact.address
     extra = {"Idempotency-Key": key} if key else {}
     try:
         url = PLACEHOLDER.sub(lambda found: quote(_filling(toolbelt, found, arguments), safe=""), contact.address)

@@ -3,7 +3,6 @@
 The agent's arguments reach it only as JSON on standard input.
 """
 
-import contextlib
 import json
 import os
 import signal
@@ -12,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,9 +45,10 @@ async def run_program(toolbelt: Toolbelt, contact: Contact, arguments: dict[str,
         toolbelt.require_ready(contact)
     except SetpointError as error:
         return Reply(False, str(error))
-    words, timeout = contact.run, contact.timeout
+    words = contact.run
+    timeout = contact.timeout
     environment = _environment(toolbelt, contact) | variables
-    async with contextlib.AsyncExitStack() as running:
+    async with AsyncExitStack() as running:
         try:
             hold_to_timeout = await running.enter_async_context(_watchdog(timeout))
             process = await running.enter_async_context(await _start(words, arguments, toolbelt.folder, environment))
@@ -61,8 +61,10 @@ async def run_program(toolbelt: Toolbelt, contact: Contact, arguments: dict[str,
         return Reply(None, f"{words[0]} was stopped after {timeout:g} s.", body, stderr, ran=True)
     if status < 0:
         return Reply(None, f"{words[0]} was ended by signal {-status}.", body, stderr, ran=True)
-    ending = f"{words[0]} exited with status {status}." if status else ""
-    return Reply(None if status == UNSURE else status == 0, ending, body, stderr, ran=True)
+    if status == 0:
+        return Reply(True, "", body, stderr, ran=True)
+    succeeded = None if status == UNSURE else False
+    return Reply(succeeded, f"{words[0]} exited with status {status}.", body, stderr, ran=True)
 
 
 def _environment(toolbelt: Toolbelt, contact: Contact) -> dict[str, str]:
@@ -84,17 +86,20 @@ async def _start(
 async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture, Capture]:
     assert process.stdout
     assert process.stderr
-    body, stderr, pause = Capture(), Capture(), 0.001
+    body = Capture()
+    stderr = Capture()
+    pause = 0.001
     async with anyio.create_task_group() as readers:
         readers.start_soon(partial(body.fill, process.stdout, drain=True))
         readers.start_soon(partial(stderr.fill, process.stderr, drain=True))
         try:
             with anyio.move_on_after(timeout):
                 while process.returncode is None:  # `wait` would also wait for a child that keeps the pipes
-                    await anyio.sleep(pause := min(pause * 1.5, 0.05))
+                    pause = min(pause * 1.5, 0.05)
+                    await anyio.sleep(pause)
         finally:
             status = process.returncode
-            with contextlib.suppress(ProcessLookupError, PermissionError):
+            with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
         readers.cancel_scope.deadline = anyio.current_time() + _LAST_OUTPUT_SECONDS
     return status, body, stderr
@@ -102,7 +107,10 @@ async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture,
 
 @asynccontextmanager
 async def _watchdog(timeout: float) -> AsyncIterator[Callable[[int], object]]:
-    """Yields the function to call with the program's process group, as soon as it has started."""
+    """A shell that enforces the time-out if this process dies first.
+
+    Yields the function to call with the program's process group, as soon as it has started.
+    """
     theirs, ours = os.pipe()
     try:
         process = await anyio.open_process(

@@ -37,6 +37,7 @@ _ODD_QUOTES = ("has a curly or unmatched quote around its value", "puts the valu
 _TWO_SETTINGS = ("seems to set two names", "gives each its own line, or puts the value in single quotes")
 _SWALLOWS = ("opens a quote that takes in the lines after it", "closes the quote where the value ends")
 _ESCAPED = ("has a backslash that would change the value", "writes the value exactly as it is, without quotes")
+
 FOR_EVERY_PROGRAM = "PATH"  # a line of secrets.env that needs no declaring
 _COMMENT_LINE = r"(?m)^[ \t]*(?:#|//).*"
 _COMMENT_BLOCK = r"(?ms)^[ \t]*/\*[\s*].*?\*/"
@@ -56,8 +57,26 @@ def read_values(file: Path) -> dict[str, str]:
             continue
         if binding.key in lines:
             raise _refusal(file, line, (f"sets the same name as line {lines[binding.key]}", "removes one of them"))
-        values[binding.key], lines[binding.key] = binding.value or "", line
+        values[binding.key] = binding.value or ""
+        lines[binding.key] = line
     return values
+
+
+def require_declared(contact: Contact, secrets: Mapping[str, str], files: Files) -> None:
+    names = [name for name, value in secrets.items() if value and name not in (*contact.secrets, FOR_EVERY_PROGRAM)]
+    if not names:
+        return
+    texts = [*map(_without_comments, _scripts(contact.run, files)), *contact.run]
+    undeclared = []
+    for name in sorted(names):
+        if any(_uses(text, name) for text in texts):
+            undeclared.append(name)
+    if undeclared:
+        line = f"secrets = {json.dumps([*contact.secrets, *undeclared])}"
+        raise SetpointError(
+            f"{contact.run[0]} is not started: it names {', '.join(undeclared)} without declaring it.",
+            f"The owner puts the line {line} in its table in actions.toml, and runs `mcp-setpoint policy apply`.",
+        )
 
 
 def _text_of(file: Path) -> str:
@@ -140,20 +159,6 @@ def _stands_by_itself(line: str) -> bool:
     if re.fullmatch(_END_OF_BASE64, line.strip()):
         return False
     return re.match(rf"\s*(?:#|(?:export\s+)?{NAME}\s*=)", line) is not None
-
-
-def require_declared(contact: Contact, secrets: Mapping[str, str], files: Files) -> None:
-    names = [name for name, value in secrets.items() if value and name not in (*contact.secrets, FOR_EVERY_PROGRAM)]
-    if not names:
-        return
-    texts = [*map(_without_comments, _scripts(contact.run, files)), *contact.run]
-    undeclared = sorted(name for name in names if any(_uses(text, name) for text in texts))
-    if undeclared:
-        line = f"secrets = {json.dumps([*contact.secrets, *undeclared])}"
-        raise SetpointError(
-            f"{contact.run[0]} is not started: it names {', '.join(undeclared)} without declaring it.",
-            f"The owner puts the line {line} in its table in actions.toml, and runs `mcp-setpoint policy apply`.",
-        )
 
 
 def _scripts(run: tuple[str, ...], files: Files) -> Iterator[str]:

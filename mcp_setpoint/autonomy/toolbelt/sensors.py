@@ -28,26 +28,13 @@ async def read(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) ->
     if sensor.prometheus:
         value, said = await _read_prometheus(toolbelt, sensor, arguments)
     elif sensor.run:
-        value, said = _pick(toolbelt, await run_program(toolbelt, sensor, arguments), sensor.path or "@")
+        reply = await run_program(toolbelt, sensor, arguments)
+        value, said = _pick(toolbelt, reply, sensor.path or "@")
     else:
-        value, said = _pick(toolbelt, await call_address(toolbelt, sensor, "GET", arguments), sensor.path or "@")
+        reply = await call_address(toolbelt, sensor, "GET", arguments)
+        value, said = _pick(toolbelt, reply, sensor.path or "@")
     masked = toolbelt.secrets.redact(said)  # first, or the cut could leave half a secret
     return Reading(value, " ".join(masked.split())[:MAX_SHOWN])
-
-
-async def _read_prometheus(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> tuple[Any, str]:
-    try:
-        reply = await ask(toolbelt, sensor, arguments)
-        if error := error_in(reply.body.text):
-            return None, error
-        if not reply.succeeded:
-            return None, _failure(toolbelt, reply)
-        if reply.body.too_long:
-            return None, f"The query's result is over {MAX_BYTES} bytes. {ONE_SERIES}"
-        number = number_in(reply.body.text)
-    except SetpointError as fault:
-        return None, str(fault)
-    return number, json.dumps(number)
 
 
 def _pick(toolbelt: Toolbelt, reply: Reply, path: str) -> tuple[Any, str]:
@@ -70,15 +57,32 @@ def _failure(toolbelt: Toolbelt, reply: Reply) -> str:
     return f"{reply.ending} {toolbelt.secrets.text_of(reply.stderr) or toolbelt.secrets.text_of(reply.body)}"
 
 
-async def ask(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reply:
+async def _read_prometheus(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> tuple[Any, str]:
+    try:
+        reply = await _query_prometheus(toolbelt, sensor, arguments)
+        if error := _prometheus_error(reply.body.text):
+            return None, error
+        if not reply.succeeded:
+            return None, _failure(toolbelt, reply)
+        if reply.body.too_long:
+            return None, f"The query's result is over {MAX_BYTES} bytes. {ONE_SERIES}"
+        number = _prometheus_number(reply.body.text)
+    except SetpointError as fault:
+        return None, str(fault)
+    return number, json.dumps(number)
+
+
+async def _query_prometheus(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) -> Reply:
     assert sensor.prometheus
     base, _, parameters = sensor.prometheus.partition("?")
     query = f"query={quote(sensor.query_for(arguments), safe='')}"
-    url = f"{base.rstrip('/')}/api/v1/query?{'&'.join(filter(None, (parameters, query)))}"
+    if parameters:
+        query = f"{parameters}&{query}"
+    url = f"{base.rstrip('/')}/api/v1/query?{query}"
     return await call_address(toolbelt, replace(sensor, url=url), "GET", arguments, shown=sensor.prometheus)
 
 
-def error_in(body: str) -> str | None:
+def _prometheus_error(body: str) -> str | None:
     """Prometheus's own words, if this is one of its errors."""
     try:
         reply = json.loads(body)
@@ -89,7 +93,7 @@ def error_in(body: str) -> str | None:
     return None
 
 
-def number_in(body: str) -> int | float:
+def _prometheus_number(body: str) -> int | float:
     try:
         reply = json.loads(body)
         _require_whole(reply)
