@@ -79,7 +79,8 @@ def build_app(only: str | None = None) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
-    for name in [only] if only in panels else panels:
+    wanted = [only] if only in panels else list(panels)
+    for name in wanted:
         module = importlib.import_module(f"mcp_setpoint.cli.commands.{name}")
         if hasattr(module, "SUBCOMMANDS"):
             group = typer.Typer(no_args_is_help=True, help=module.__doc__)

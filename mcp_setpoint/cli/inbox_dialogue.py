@@ -23,7 +23,9 @@ Choices = dict[str, Callable[[Owner], Awaitable[str]]]  # each act returns what 
 
 class InboxDialogue:
     def __init__(self, ledger: Ledger, home: Home, owner: Owner | None = None) -> None:
-        self._ledger, self._home, self._owner = ledger, home, owner
+        self._ledger = ledger
+        self._home = home
+        self._owner = owner
         self._skipped = 0
 
     async def run(self, inbox: InboxView) -> None:
@@ -51,12 +53,14 @@ class InboxDialogue:
     async def _requests(self, inbox: InboxView) -> None:
         for number, request in enumerate(inbox.pending, start=1):
             text = f"Request {number} of {len(inbox.pending)}\n{inbox.request_text(request)}"
-            approve, reject = partial(self._approve, request.id), partial(self._reject, request.id)
+            approve = partial(self._approve, request.id)
+            reject = partial(self._reject, request.id)
             await self._offer(text, {"approve": approve, "reject": reject})
 
     async def _unknown_actions(self, inbox: InboxView) -> None:
         for action in inbox.unknown:
-            taken, failed = (partial(self._settle, action.id, taken=taken) for taken in (True, False))
+            taken = partial(self._settle, action.id, taken=True)
+            failed = partial(self._settle, action.id, taken=False)
             await self._offer(f"Did this action happen?\n{action.facts()}", {"taken": taken, "failed": failed})
 
     async def _review(self, inbox: InboxView) -> None:
@@ -79,17 +83,21 @@ class InboxDialogue:
     async def _offer(self, text: str, choices: Choices) -> bool:
         """Whether the owner acted on it."""
         say(text)
-        while (word := _choose([*choices, "skip", "quit"])) in choices:
+        while True:
+            word = _choose([*choices, "skip", "quit"])
+            if word == "quit":
+                raise typer.Exit
+            if word == "skip":
+                self._skipped += 1
+                say("")
+                return False
             try:
-                say(f"{await choices[word](await self._signed_in())}\n")
+                owner = await self._signed_in()
+                outcome = await choices[word](owner)
+                say(f"{outcome}\n")
                 return True
             except SetpointError as error:
                 say(f"error: {error}", err=True)
-        if word == "quit":
-            raise typer.Exit
-        self._skipped += 1
-        say("")
-        return False
 
     async def _signed_in(self) -> Owner:
         self._owner = self._owner or await ask_owner(self._ledger, from_stdin=False)
@@ -104,7 +112,8 @@ class InboxDialogue:
         return "Rejected."
 
     async def _settle(self, id: str, owner: Owner, *, taken: bool) -> str:
-        return f"Settled as {(await oversight.settle(self._ledger, owner, id, taken=taken)).state}."
+        settled = await oversight.settle(self._ledger, owner, id, taken=taken)
+        return f"Settled as {settled.state}."
 
     async def _dispute(self, shown: list[str], owner: Owner) -> str:
         named = _ask("Which ids, or all? The others are confirmed").casefold().replace(",", " ").split()
@@ -135,8 +144,9 @@ def _choose(words: list[str]) -> str:
     question = ", ".join(f"[{word[0]}]{word[1:]}" for word in words)
     while True:
         answer = _ask(question, default="skip").casefold() or "skip"
-        if word := next((word for word in words if word.startswith(answer)), None):
-            return word
+        for word in words:
+            if word.startswith(answer):
+                return word
         say(f"Type one of: {', '.join(word[0] for word in words)}.")
 
 

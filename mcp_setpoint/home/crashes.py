@@ -43,8 +43,10 @@ def keep_traceback(home: Home, where: str, error: BaseException) -> None:
 
 def kept_crashes(home: Home) -> list[Crash]:
     """The latest first."""
+    if not os.path.isdir(home.crashes):
+        return []
     crashes = []
-    for file in home.crashes.glob("*.txt") if os.path.isdir(home.crashes) else ():
+    for file in home.crashes.glob("*.txt"):
         with contextlib.suppress(OSError, IndexError):  # another process may be clearing it away
             lines = file.read_text("utf-8", "replace").splitlines()
             crashes.append(Crash(file.stat().st_mtime, lines[0], lines[-1], file))

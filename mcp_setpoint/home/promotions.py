@@ -37,12 +37,16 @@ def with_promotion(files: Files, name: str, table: dict[str, Any] | None) -> Own
     except (ValueError, TypeError, AttributeError) as error:
         raise SetpointError(f"autonomy.toml cannot be read: {error}.", "`policy check` says where.") from error
     lines = _with_lost_comments(text.split("\n"), tomlkit.dumps(document).split("\n"))
-    return before._replace(content=("\r\n" if b"\r\n" in before.content else "\n").join(lines).encode())
+    line_end = "\r\n" if b"\r\n" in before.content else "\n"
+    return before._replace(content=line_end.join(lines).encode())
 
 
 def _with_lost_comments(old: list[str], new: list[str]) -> Iterator[str]:
     """tomlkit removes a table with its comments, and with those that lead up to the next table."""
     for _, old_start, old_end, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        comments = (line[line.index("#") :] for line in old[old_start:old_end] if "#" in line)
-        yield from (comment for comment in comments if not any(line.endswith(comment) for line in new[start:end]))
-        yield from new[start:end]
+        new_lines = new[start:end]
+        comments = [line[line.index("#") :] for line in old[old_start:old_end] if "#" in line]
+        for comment in comments:
+            if not any(line.endswith(comment) for line in new_lines):
+                yield comment
+        yield from new_lines

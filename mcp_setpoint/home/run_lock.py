@@ -30,7 +30,8 @@ def _try(file: BinaryIO, kind: int) -> bool:
 
 def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
     """The kernel frees it when its last holder dies. The wait is for a worker that is just leaving."""
-    file, deadline = _open_lock(home, workspace), time.monotonic() + 5
+    file = _open_lock(home, workspace)
+    deadline = time.monotonic() + 5
     while not _try(file, fcntl.LOCK_EX):
         if time.monotonic() > deadline:
             file.close()

@@ -89,8 +89,10 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         from mcp_setpoint.autonomy.status import require_visible
         from mcp_setpoint.autonomy.waiting import Wait
 
-        until, progress = anyio.current_time() + wait_seconds, _Progress(context, wait_seconds)
-        ledger, home = await backend.current(), backend.places.home
+        until = anyio.current_time() + wait_seconds
+        progress = _Progress(context, wait_seconds)
+        ledger = await backend.current()
+        home = backend.places.home
         await require_visible(ledger, id, backend.sees_only())
         if not wait_seconds:
             return reply(fitted_taken(await take_action(ledger, home, backend.filer(), id)))
@@ -103,7 +105,8 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
         from mcp_setpoint.autonomy.grading import grade_prediction
         from mcp_setpoint.autonomy.status import require_visible
 
-        ledger, home = await backend.current(), backend.places.home
+        ledger = await backend.current()
+        home = backend.places.home
         await require_visible(ledger, id, backend.sees_only())
         return reply(fitted_prediction(await grade_prediction(ledger, home, backend.agent(), id, grade, evidence)))
 
@@ -117,7 +120,8 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     ) -> Annotated[CallToolResult, PredictionsView]:
         from mcp_setpoint.autonomy.status import find_prediction, list_predictions
 
-        ledger, home = await backend.current(), backend.places.home
+        ledger = await backend.current()
+        home = backend.places.home
         agent = backend.sees_only()
         if id:
             return reply(fitted_page([await find_prediction(ledger, id, agent)]))
@@ -139,8 +143,10 @@ def add_autonomy_tools(server: StrictServer, backend: Backend) -> None:
     ) -> Annotated[CallToolResult, StatusView]:
         from mcp_setpoint.autonomy.status import read_own_status, read_status
 
-        ledger, home = await backend.current(), backend.places.home
-        if (own := backend.sees_only()) is None:
+        ledger = await backend.current()
+        home = backend.places.home
+        own = backend.sees_only()
+        if own is None:
             return reply(fitted_status(await read_status(ledger, home, action_type, agent)))
         if agent and agent != own:
             remedy = "Leave out agent, or ask the owner for a token made with `--access all`."

@@ -19,7 +19,8 @@ async def move(
     as_json: AsJson = False,
 ) -> None:
     """Copy the SQLite ledger to PostgreSQL, verify the copy, and switch the home to it."""
-    home, database = places.home, read_url(url)
+    home = places.home
+    database = read_url(url)
     require_movable(home)
     async with open_ledger(home) as ledger:
         moved = await move_ledger(ledger, home, await ask_owner(ledger, from_stdin), database)

@@ -32,8 +32,14 @@ async def command(
         shown = [view.id for view in waiting.grades]
         if shown and not from_stdin and (not ids or (confirm and dispute)):
             say(waiting.listing(), err=True)
-        confirmed, disputed = (shown if confirm else [], ids or shown) if dispute else (ids or shown, [])
-        decided = await review(ledger, places.home, await ask_owner(ledger, from_stdin), confirmed, disputed, note)
+        if dispute:
+            confirmed = shown if confirm else []
+            disputed = ids or shown
+        else:
+            confirmed = ids or shown
+            disputed = []
+        owner = await ask_owner(ledger, from_stdin)
+        decided = await review(ledger, places.home, owner, confirmed, disputed, note)
     show(reviewed_view(decided), as_json)
     if not ids and waiting.total > len(shown):
         say(f"{waiting.total - len(shown)} more await review: run it again.", err=True)

@@ -33,8 +33,8 @@ async def command(
         from mcp_setpoint.server.transports import serve_http, serve_stdio
 
     chosen = {name.strip().lower() for name in loops.split(",")}
-    for name in chosen.difference(LOOPS):
-        raise unknown("loop", name, LOOPS)
+    if unexpected := chosen.difference(LOOPS):
+        raise unknown("loop", unexpected.pop(), LOOPS)
     if http and url:
         raise SetpointError("--url is for the stdio server that `connect --url` registers.", "Leave out --http.")
     if http:

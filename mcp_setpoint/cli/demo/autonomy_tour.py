@@ -117,7 +117,11 @@ async def take(stage: Stage, cleared: Result, *, quiet: bool = False) -> None:
 
 async def await_grade(stage: Stage, taken: Result, grade: str) -> None:
     deadline = anyio.current_time() + _PATIENCE_SECONDS
-    while not (seen := (await stage.agent("list_predictions", quiet=True, id=taken["id"]))["predictions"][0])["grade"]:
+    while True:
+        listed = await stage.agent("list_predictions", quiet=True, id=taken["id"])
+        seen = listed["predictions"][0]
+        if seen["grade"]:
+            break
         expect(anyio.current_time() < deadline, f"{seen['id']} was not graded. {seen['sensor_fault'] or ''}")
         await anyio.sleep(0.1)
     line = f"sensor: {seen['arguments']['campaign']:<10} {seen['grade']:<4}  {seen['evidence']}"

@@ -26,7 +26,8 @@ def campaign_service() -> Iterator[tuple[str, str]]:
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as service:
         try:
             assert service.stdout
-            if not (listening := service.stdout.readline()):
+            listening = service.stdout.readline()
+            if not listening:
                 raise SetpointError("The example service did not start.", f"To see why, run it by hand in {folder}.")
             yield listening.split()[-1], key
         finally:

@@ -79,7 +79,8 @@ class Stage:
         self, *arguments: str, quiet: bool = False, headline: bool = False, refusal: str | None = None
     ) -> None:
         """With `refusal`, the command must fail, and in those words."""
-        command, given = [*_PROGRAM, *arguments, "--passphrase-stdin"], f"{self.passphrase}\n".encode()
+        command = [*_PROGRAM, *arguments, "--passphrase-stdin"]
+        given = f"{self.passphrase}\n".encode()
         done = await anyio.run_process(command, input=given, cwd=self.workspace, env=self.env, check=False)
         said = (done.stdout + done.stderr).decode()
         if not quiet:

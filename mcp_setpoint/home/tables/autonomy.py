@@ -14,7 +14,8 @@ from mcp_setpoint.rules.durations import spell_duration
 def _zone(name: str) -> str:
     if name.upper() == "UTC":
         return "UTC"
-    if name not in (zones := available_timezones()):
+    zones = available_timezones()
+    if name not in zones:
         raise ValueError(unknown("time zone", name, zones))
     return name
 
@@ -41,7 +42,8 @@ class EligibilityTable(Table):
     @model_validator(mode="after")
     def _within_window(self) -> Self:
         for key in ("min_decisions", "min_grades", "clean_streak"):
-            if (value := getattr(self, key)) > self.window:
+            value = getattr(self, key)
+            if value > self.window:
                 raise ValueError(f"{key} ({value}) cannot be met in a window of {self.window}. Lower it.")
         return self
 

@@ -26,8 +26,9 @@ def _pattern(pattern: str) -> str:
 
 def _distinct(channels: list[str]) -> list[str]:
     keys = [channel_key(name) for name in channels]
-    for name in (name for name, key in zip(channels, keys, strict=True) if not key or keys.count(key) > 1):
-        raise ValueError(f"{name!r} is empty or is listed twice. Remove it.")
+    for name, key in zip(channels, keys, strict=True):
+        if not key or keys.count(key) > 1:
+            raise ValueError(f"{name!r} is empty or is listed twice. Remove it.")
     return channels
 
 

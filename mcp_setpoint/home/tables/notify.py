@@ -15,19 +15,22 @@ _BY_NAME = 'Put a line CHAT_URL=... in secrets.env, and write secret = "CHAT_URL
 
 
 def _secret(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name := name.strip(), re.ASCII):
+    name = name.strip()
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f"This should be the name of a secret, not its value. {_BY_NAME}")
     return name
 
 
 def _kind(spelling: str) -> str:
-    if (kind := spelling.strip().casefold()) not in list(Kind):
+    kind = spelling.strip().casefold()
+    if kind not in list(Kind):
         raise ValueError(unknown("kind", spelling, map(str, Kind)))
     return kind
 
 
 def _console(address: str) -> str:
-    if not re.fullmatch(r"(?i)https?://[^\s/@?#][^\s@?#]*", address := address.strip()):
+    address = address.strip()
+    if not re.fullmatch(r"(?i)https?://[^\s/@?#][^\s@?#]*", address):
         raise ValueError("Give an address like https://setpoint.example.com, with no password or query in it.")
     return address.rstrip("/")
 
