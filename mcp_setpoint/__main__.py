@@ -13,7 +13,7 @@ def main() -> None:
             _exit_as_broken_hook(error)
         run_if_plain(sys.argv[2:])
     if sys.argv[1:2] == ["run"]:
-        from mcp_setpoint.evals.handover import start_ahead
+        from mcp_setpoint.evals.worker_process import start_ahead
 
         start_ahead()
 

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.handover import WorkerInput, WorkerProcess, next_worker
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
+from mcp_setpoint.evals.worker_process import WorkerInput, WorkerProcess, next_worker
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.rules.evals.run import Run, State, Terms

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.handover import WorkerInput, receive_input
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
 from mcp_setpoint.evals.runner.preparation import (
     confined_context,
@@ -26,6 +25,7 @@ from mcp_setpoint.evals.runner.schedule import RunEvent, run_all
 from mcp_setpoint.evals.runner.supervisors import RunContext
 from mcp_setpoint.evals.sensor import settle_watches
 from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.evals.worker_process import WorkerInput, receive_input
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.rules.evals.done import obstacles
