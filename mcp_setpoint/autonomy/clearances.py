@@ -73,7 +73,7 @@ async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Pred
                 return cleared
             if action.advisory:
                 return await _record_taken(writing, cleared, found)
-            belt = open_toolbelt(home, await applied_snapshot(writing.connection) or {})
+            toolbelt = open_toolbelt(home, await applied_snapshot(writing.connection) or {})
             started = await _record_start(writing, cleared, action, found)
 
     if stopped and stopped[0].state is State.PENDING:
@@ -81,7 +81,9 @@ async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Pred
     if stopped:  # raised only now, so that the withdrawal is committed
         raise _refusal(stopped[0])
     with anyio.CancelScope(shield=True):  # a client that gives up must not leave a known result unknown
-        ended = await _record_outcome(ledger, started, await act(belt, action, cleared.request.arguments, cleared.id))
+        ended = await _record_outcome(
+            ledger, started, await act(toolbelt, action, cleared.request.arguments, cleared.id)
+        )
     return ended  # noqa: RET504 (to mypy, a cancel scope may swallow a return)
 
 

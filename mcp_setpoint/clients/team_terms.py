@@ -24,7 +24,7 @@ class Steering(BaseModel):
     nudges: list[Nudge]
 
 
-class Seat(BaseModel):
+class ServerLocation(BaseModel):
     """Where the server runs, from which `doctor` tells whether the agent can get at it."""
 
     machine: str
@@ -39,7 +39,7 @@ class TeamPolicy(BaseModel):
     guards: TeamGuards
     fleet: bool
     steering: Steering | None
-    seat: Seat
+    seat: ServerLocation
 
 
 class Spending(BaseModel, extra="forbid"):

@@ -5,7 +5,7 @@ import socket
 
 from mcp_setpoint.autonomy.clearances import spend_clearances
 from mcp_setpoint.autonomy.in_force import policy_in_force
-from mcp_setpoint.clients.team_terms import Seat, Spending, Spent, Steering, TeamGuards, TeamPolicy
+from mcp_setpoint.clients.team_terms import ServerLocation, Spending, Spent, Steering, TeamGuards, TeamPolicy
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import declared_fleet
@@ -34,7 +34,7 @@ async def policy_for_hooks(ledger: Ledger, home: Home, agent: str) -> TeamPolicy
         guards=TeamGuards(**guards_in(snapshot["policy"]).as_written()),
         fleet=fleet is not None,
         steering=steering,
-        seat=Seat(machine=socket.gethostname(), user=os.geteuid(), home=str(home.root), code=str(PACKAGE)),
+        seat=ServerLocation(machine=socket.gethostname(), user=os.geteuid(), home=str(home.root), code=str(PACKAGE)),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from mcp_setpoint.clients.team_address import is_loopback
 from mcp_setpoint.clients.team_client import RefusedTokenError, TeamClient, client_for
-from mcp_setpoint.clients.team_terms import Seat
+from mcp_setpoint.clients.team_terms import ServerLocation
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.setup.finding import Finding
@@ -39,7 +39,7 @@ async def check_team(team: Team, workspace: Path) -> tuple[Finding, TeamTrust]:
     return finding, trust_in(team.url, policy.seat, os.geteuid())
 
 
-def trust_in(url: str, seat: Seat, user: int) -> TeamTrust:
+def trust_in(url: str, seat: ServerLocation, user: int) -> TeamTrust:
     if seat.machine != socket.gethostname():
         if is_loopback(url):
             return TeamTrust(url, None, "It is behind a tunnel or in a container, which this user may get into.")
@@ -51,7 +51,7 @@ def trust_in(url: str, seat: Seat, user: int) -> TeamTrust:
     return TeamTrust(url, "service", f"{grounds} {_COVERS}")
 
 
-def _within_reach(seat: Seat, user: int) -> str | None:
+def _within_reach(seat: ServerLocation, user: int) -> str | None:
     if user == seat.user:
         return "It runs on this machine, and the agent runs as the same user."
     if user == 0:

@@ -16,7 +16,7 @@ import pytest
 
 from mcp_setpoint.clients.catalog import CLIENTS
 from mcp_setpoint.clients.team_address import team_url
-from mcp_setpoint.clients.team_terms import Seat
+from mcp_setpoint.clients.team_terms import ServerLocation
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
@@ -348,7 +348,7 @@ def test_doctor_checks_the_token_and_calls_no_server_of_the_same_user_a_service(
 
 
 def test_a_service_is_named_only_where_the_home_is_out_of_reach(tmp_path):
-    here = Seat(machine=socket.gethostname(), user=os.geteuid() + 1, home=str(tmp_path), code=str(tmp_path))
+    here = ServerLocation(machine=socket.gethostname(), user=os.geteuid() + 1, home=str(tmp_path), code=str(tmp_path))
     away = here.model_copy(update={"machine": "elsewhere"})
     assert trust_in("https://a.invalid/mcp", away, 0).level == "service"
     assert "tunnel" in trust_in("http://localhost/mcp", away, 0).grounds
