@@ -23,7 +23,7 @@ WaitSeconds = Annotated[float, Field(ge=0, le=3600)]
 T = TypeVar("T")
 
 
-class ToolCall:
+class CodeToolCall:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.began = time.monotonic()

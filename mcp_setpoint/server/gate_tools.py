@@ -18,7 +18,7 @@ from mcp_setpoint.gate.notes import BlockedView, LessonsView, blocked_view, less
 from mcp_setpoint.gate.views import GateView, gate_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import Kind
-from mcp_setpoint.server.call import Text, ToolCall
+from mcp_setpoint.server.call import CodeToolCall, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import inert, some_of
@@ -41,11 +41,11 @@ REPORT_BLOCKED = (
 
 def add_gate_tools(server: StrictServer, places: Places) -> None:
     async def changed_evals(suite: str | None) -> list[locking.Amendment]:
-        return await ToolCall(places).do(lambda site: locking.amendments(site, suite)) if suite else []
+        return await CodeToolCall(places).do(lambda site: locking.amendments(site, suite)) if suite else []
 
     async def drafted(suite: str | None, plan: str | None, done_when: str | None) -> Draft | None:
         proposal = adoption.Proposal(None, suite or None, plan or None, done_when or None)
-        return await ToolCall(places).do(lambda site: adoption.draft_of(site, proposal))
+        return await CodeToolCall(places).do(lambda site: adoption.draft_of(site, proposal))
 
     def ask_the_user(
         context: Context,
@@ -69,17 +69,17 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
             proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None)
             return adoption.check_gate(site, proposal, draft if agreed(answer) else None)
 
-        return reply(gate_view(await ToolCall(places).do(check)))
+        return reply(gate_view(await CodeToolCall(places).do(check)))
 
     @server.tool(description=NOTE_LESSON, annotations=RECORDS)
     async def note_lesson(
         text: Text | None = None, solved: int | None = None
     ) -> Annotated[CallToolResult, LessonsView]:
-        return reply(lessons_view(await ToolCall(places).do(lambda site: notes.note_lesson(site, text, solved))))
+        return reply(lessons_view(await CodeToolCall(places).do(lambda site: notes.note_lesson(site, text, solved))))
 
     @server.tool(description=REPORT_BLOCKED, annotations=RECORDS)
     async def report_blocked(reason: Text) -> Annotated[CallToolResult, BlockedView]:
-        ended = await ToolCall(places).do(lambda site: notes.report_blocked(site, reason))
+        ended = await CodeToolCall(places).do(lambda site: notes.report_blocked(site, reason))
         return reply(blocked_view(ended.name if ended else None))
 
 

@@ -12,7 +12,7 @@ from mcp_setpoint.evals.logs import LogView, log_view
 from mcp_setpoint.evals.report import Report, short_report
 from mcp_setpoint.evals.starting import RunRequest, start_run
 from mcp_setpoint.places import Places
-from mcp_setpoint.server.call import Text, ToolCall, WaitSeconds
+from mcp_setpoint.server.call import CodeToolCall, Text, WaitSeconds
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
 from mcp_setpoint.site import Site
 
@@ -41,7 +41,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         failed_only: bool = False,
         wait_seconds: WaitSeconds = 45,
     ) -> Annotated[CallToolResult, Report]:
-        call = ToolCall(places)
+        call = CodeToolCall(places)
         request = RunRequest(suite, only or (), failed_only)
         run = await call.do(lambda site: start_run(site, request))
         return await call.report(run, wait_seconds, context)
@@ -50,7 +50,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
     async def get_report(
         context: Context, run_id: Text | None = None, wait_seconds: WaitSeconds = 45, path: Text | None = None
     ) -> Annotated[CallToolResult, Report]:
-        call = ToolCall(places)
+        call = CodeToolCall(places)
         if path and run_id:
             raise SetpointError("A report is of a run or of a path.", "Give only one of run_id and path.")
         if path:
@@ -61,7 +61,7 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
 
     @server.tool(description=CANCEL_RUN, annotations=RECORDS)
     async def cancel_run(context: Context, run_id: Text | None = None) -> Annotated[CallToolResult, Report]:
-        call = ToolCall(places)
+        call = CodeToolCall(places)
         run = await call.do(lambda site: results.cancel(site, run_id))
         return await call.report(run, _CANCEL_WAIT_SECONDS, context)
 
@@ -76,4 +76,4 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
             log = logs.find_log(site, eval, run_id)
             return log_view(log, logs.excerpt(log, line, search))
 
-        return reply(await ToolCall(places).do(read))
+        return reply(await CodeToolCall(places).do(read))
