@@ -81,9 +81,8 @@ async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Pred
     if stopped:  # raised only now, so that the withdrawal is committed
         raise _refusal(stopped[0])
     with anyio.CancelScope(shield=True):  # a client that gives up must not leave a known result unknown
-        ended = await _record_outcome(
-            ledger, started, await act(toolbelt, action, cleared.request.arguments, cleared.id)
-        )
+        outcome = await act(toolbelt, action, cleared.request.arguments, cleared.id)
+        ended = await _record_outcome(ledger, started, outcome)
     return ended  # noqa: RET504 (to mypy, a cancel scope may swallow a return)
 
 
@@ -147,7 +146,8 @@ async def _record_once(ledger: Ledger, started: Prediction, outcome: Outcome) ->
         if move in LIFE[current.state]:
             ended = current.moved(move, writing.now, output=outcome.output, taken_at=writing.now)
         else:  # the owner has settled it, and that stands
-            ended = current.moved(move := Move.REPORT, writing.now, output=outcome.output)
+            move = Move.REPORT
+            ended = current.moved(move, writing.now, output=outcome.output)
         if move is Move.FAIL:
             ended = replace(ended, may_have_acted=outcome.ran)
         return await record_ending(writing, move, current, ended, "actuator")

@@ -40,6 +40,7 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
         )
     watch = await to_thread.run_sync(watch_suite, home, Path(filer.workspace), suite) if suite else None
     await read_before_deciding(ledger, home, [type_name(filing.action_type or FORECAST)])
+
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         request = replace(admit(filing, policy, writing.now), watch=watch)
@@ -48,13 +49,17 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
         repeats = next((twin.id for twin in twins if twin.state is not State.PENDING), None)
         past = Past(repeats, await related.precedents(writing.connection, request))
         decision = decide(policy, standing, request, past, filer.agent)
-        if (waiting := _waiting(twins, filer)) and decision.state is not State.REFUSED:
-            if not (decision.state is State.CLEARED and may_pass(waiting.reasons)):
+
+        waiting = _waiting(twins, filer)
+        if waiting and decision.state is not State.REFUSED:
+            gives_way = decision.state is State.CLEARED and may_pass(waiting.reasons)
+            if not gives_way:
                 return waiting
-            await predictions.record_move(
-                writing, Move.LAPSE, waiting, waiting.moved(Move.LAPSE, writing.now), "policy"
-            )
-        prediction = filed(await predictions.new_id(writing), filer, request, decision, writing.now, policy.lapse)
+            lapsed = waiting.moved(Move.LAPSE, writing.now)
+            await predictions.record_move(writing, Move.LAPSE, waiting, lapsed, "policy")
+
+        id = await predictions.new_id(writing)
+        prediction = filed(id, filer, request, decision, writing.now, policy.lapse)
         await predictions.add(writing, prediction)
         return prediction
 
@@ -69,8 +74,10 @@ async def _suite_to_watch(ledger: Ledger, filing: Filing) -> str | None:
 
 
 def _waiting(twins: list[Prediction], filer: Filer) -> Prediction | None:
-    here = (twin for twin in twins if twin.filer == filer)
-    return next((twin for twin in here if twin.state in (State.PENDING, State.CLEARED)), None)
+    for twin in twins:
+        if twin.filer == filer and twin.state in (State.PENDING, State.CLEARED):
+            return twin
+    return None
 
 
 def read_check(written: dict[str, Any] | None) -> Check | None:

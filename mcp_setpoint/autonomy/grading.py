@@ -25,13 +25,13 @@ from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.rules.autonomy.grading import (
-    Finding,
-    finding_of,
+    JudgedReading,
+    judge_reading,
     next_reading,
     retry_after,
     self_graded,
     trips_on_judgement,
-    with_finding,
+    with_reading,
 )
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
@@ -79,12 +79,12 @@ class Sensors:
     home: Home
     snapshot: dict[str, Any]
 
-    async def measure(self, prediction: Prediction, at: datetime) -> Finding:
+    async def measure(self, prediction: Prediction, at: datetime) -> JudgedReading:
         check = prediction.request.check
         if check and check.sensor == EVALS:
             return await self._look_for_green_run(prediction, check.suite, at)
         reading = await self._read(prediction)
-        return finding_of(prediction, reading.value, reading.shown, at)
+        return judge_reading(prediction, reading.value, reading.shown, at)
 
     async def read_number(self, prediction: Prediction) -> Reading:
         reading = await self._read(prediction)
@@ -102,16 +102,16 @@ class Sensors:
         except SetpointError as error:
             return Reading(None, str(error))
 
-    async def _look_for_green_run(self, prediction: Prediction, suite: str | None, at: datetime) -> Finding:
+    async def _look_for_green_run(self, prediction: Prediction, suite: str | None, at: datetime) -> JudgedReading:
         assert prediction.due_at
         watch, due = prediction.request.watch, prediction.due_at.timestamp()
         try:
             run = await anyio.to_thread.run_sync(green_run, self.home, watch, due)
         except SetpointError as error:
-            return Finding(at, None, str(error))
+            return JudgedReading(at, None, str(error))
         if run:
-            return Finding(at, Grade.HIT, f"{suite}, as it was at filing, ran green in {run}.")
-        return Finding(at, Grade.MISS, f"{suite}, as it was at filing, did not run green in time.")
+            return JudgedReading(at, Grade.HIT, f"{suite}, as it was at filing, ran green in {run}.")
+        return JudgedReading(at, Grade.MISS, f"{suite}, as it was at filing, did not run green in time.")
 
 
 async def read_due_sensors(ledger: Ledger, home: Home) -> None:
@@ -158,9 +158,9 @@ async def _read_some(ledger: Ledger, home: Home) -> int:
             await readings.claim(writing, prediction.id, began + _claim_for(prediction, policy))
 
     async def read_one(prediction: Prediction) -> None:
-        finding = await sensors.measure(prediction, began)
+        judged = await sensors.measure(prediction, began)
         async with ledger.writing() as writing:
-            await record_finding(writing, await policy_in_force(writing.connection, home), prediction.id, finding)
+            await record_reading(writing, await policy_in_force(writing.connection, home), prediction.id, judged)
 
     async with anyio.create_task_group() as group:
         for prediction in claimed:
@@ -177,17 +177,19 @@ def _claim_for(prediction: Prediction, policy: Policy) -> timedelta:
     return min(longest, check.interval or longest)
 
 
-async def record_finding(writing: Writing, policy: Policy, id: str, finding: Finding, *, is_last: bool = False) -> None:
+async def record_reading(
+    writing: Writing, policy: Policy, id: str, judged: JudgedReading, *, is_last: bool = False
+) -> None:
     before = await predictions.find(writing.connection, id)
     if not before.awaits_reading:  # it was graded, overtaken or made void meanwhile
         return
     owed = await readings.owed(writing.connection, id)
-    if finding.grade is None:
+    if judged.grade is None:
         await readings.retry(writing, id, writing.now + retry_after(before, owed.failures), owed.failures + 1)
     else:
-        await readings.schedule(writing, id, max(owed.since, next_reading(before, finding.at)))
+        await readings.schedule(writing, id, max(owed.since, next_reading(before, judged.at)))
 
-    move, after = with_finding(before, finding, owed.since, writing.now, is_last=is_last)
+    move, after = with_reading(before, judged, owed.since, writing.now, is_last=is_last)
     if move is Move.GRADE:
         await record_judgement(writing, policy, before, after, "sensor")
     elif after != before:

@@ -6,14 +6,14 @@ from math import inf
 
 import anyio
 
-from mcp_setpoint.autonomy.grading import Sensors, record_finding
+from mcp_setpoint.autonomy.grading import Sensors, record_reading
 from mcp_setpoint.autonomy.toolbelt.sensors import Reading
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger import predictions, related
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.rules.autonomy.grading import Finding
+from mcp_setpoint.rules.autonomy.grading import JudgedReading
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
 from mcp_setpoint.rules.autonomy.prediction import Prediction
@@ -28,7 +28,7 @@ class ReadingsBefore:
     """By the id of the prediction that each is for."""
 
     baselines: dict[str, Reading] = field(default_factory=dict)
-    last: dict[str, Finding] = field(default_factory=dict)
+    last: dict[str, JudgedReading] = field(default_factory=dict)
 
 
 async def read_before_acting(
@@ -58,7 +58,7 @@ async def read_before_acting(
                 found.baselines[each.id] = Reading(None, _TOO_SLOW)
                 group.start_soon(read_baseline, each)
             for each in earlier.values():
-                found.last[each.id] = Finding(now, None, _TOO_SLOW)
+                found.last[each.id] = JudgedReading(now, None, _TOO_SLOW)
                 group.start_soon(read_last, each)
     return found
 
@@ -75,8 +75,8 @@ def _is_due(prediction: Prediction, now: datetime) -> bool:
 
 
 async def record_last_readings(writing: Writing, policy: Policy, found: ReadingsBefore) -> None:
-    for id, finding in found.last.items():
-        await record_finding(writing, policy, id, finding, is_last=True)
+    for id, judged in found.last.items():
+        await record_reading(writing, policy, id, judged, is_last=True)
 
 
 async def overtake(writing: Writing, later: Prediction) -> None:

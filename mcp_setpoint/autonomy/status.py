@@ -168,7 +168,7 @@ def _state(name: str | None) -> State | None:
     return State(canonical(name)) if name else None
 
 
-class Vitals(NamedTuple):
+class LedgerFigures(NamedTuple):
     policy_applied: bool
     events: int
     waiting: int  # requests
@@ -180,10 +180,10 @@ async def is_policy_applied(ledger: Ledger, home: Home) -> bool:
         return not (await policy_in_force(connection, home)).unapplied
 
 
-async def read_vitals(ledger: Ledger, home: Home) -> Vitals:
+async def read_figures(ledger: Ledger, home: Home) -> LedgerFigures:
     async with ledger.reading() as connection:
         policy, now = await policy_in_force(connection, home), ledger.clock()
-        return Vitals(
+        return LedgerFigures(
             policy_applied=not policy.unapplied,
             events=(await chain_end(connection))[0],
             waiting=await predictions.count_in(connection, State.PENDING, now),

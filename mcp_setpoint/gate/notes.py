@@ -8,7 +8,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.journal.notes import Block, Lesson
+from mcp_setpoint.journal.notes import BlockedReport, Lesson
 from mcp_setpoint.rules.gate.setpoint import Setpoint
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import one_line
@@ -56,7 +56,7 @@ def report_blocked(site: Site, reason: str) -> Setpoint | None:
     return setpoint
 
 
-def recent_blocks(home: Home) -> list[Block]:
+def recent_blocks(home: Home) -> list[BlockedReport]:
     """Of the last week, in every workspace. Adopting a setpoint again clears one."""
     if not home.journal.exists():
         return []

@@ -27,7 +27,9 @@ def why_not_call(caller: Caller, call: ToolCall) -> str | None:
                 site.remember(caller.recall(site))
     guards = _guards(caller.home, caller.url)
     line, why = _read(call, caller.home, caller.cwd)
-    if why := why or _why_not_change(caller, call, line, guards):
+    if why:
+        return why
+    if why := _why_not_change(caller, call, line, guards):
         return why
     needs = _needs(call, line, guards)
     if not needs:
@@ -118,7 +120,9 @@ def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
 
 def _may_write_unseen(call: ToolCall, line: "Line | None") -> bool:
     """What these write is found when the turn ends. An eval is a shell script like any other."""
-    return not line.only_reads if line else call.claimed_tool == "run_evals"
+    if line:
+        return not line.only_reads
+    return call.claimed_tool == "run_evals"
 
 
 def _is_plain_git(line: "Line | None", guards: Guards) -> bool:
@@ -127,7 +131,9 @@ def _is_plain_git(line: "Line | None", guards: Guards) -> bool:
     for command in line.commands if line else ():
         if command.names.get(0) in ("cd", "pushd"):
             return False
-        if any(map(command.matches, patterns)) and (command.names.get(0) != "git" or "-C" in command.words):
+        is_guarded = any(command.matches(pattern) for pattern in patterns)
+        is_git_here = command.names.get(0) == "git" and "-C" not in command.words
+        if is_guarded and not is_git_here:
             return False
     return True
 

@@ -58,10 +58,10 @@ def why_not_write(caller: Caller, line: Line, guards: Guards) -> str | None:
     with caller.site() as site:
         if line.writes and (why := _why_not_those_files(caller, site, line, guards)):
             return why
-        if any(sweep.command not in ("add", "commit") for sweep in line.sweeps):
-            from mcp_setpoint.guards.git_cleanups import why_sweeps_hooks
+        if any(change.command not in ("add", "commit") for change in line.git_changes):
+            from mcp_setpoint.guards.git_cleanups import why_removes_hooks
 
-            if why := why_sweeps_hooks(site.home, site.workspace, line.sweeps):
+            if why := why_removes_hooks(site.home, site.workspace, line.git_changes):
                 return why
         if gate_calls:
             site.leave_claim("gate", {})

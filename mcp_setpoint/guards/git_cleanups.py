@@ -14,7 +14,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.shell.expansion import UNKNOWN
-from mcp_setpoint.rules.shell.programs import Sweep
+from mcp_setpoint.rules.shell.programs import GitChange
 from mcp_setpoint.sandbox.limits import hook_settings
 from mcp_setpoint.workspace.files import entries, exists, is_folder, real_path, status_of
 
@@ -24,29 +24,29 @@ if TYPE_CHECKING:
 _OUR_NAMES = ("mcp_setpoint", "mcp-setpoint")
 
 
-def why_sweeps_hooks(home: Home, workspace: Path, sweeps: list[Sweep]) -> str | None:
+def why_removes_hooks(home: Home, workspace: Path, git_changes: list[GitChange]) -> str | None:
     staged: set[str] = set()  # by the line itself, after which a stash or a reset takes them too
     committed: set[str] = set()
-    for sweep in sweeps:
-        repository = _Repository(home, workspace, sweep.folder)
-        if sweep.command == "add":
-            staged |= repository.untracked(sweep) | repository.listed(sweep, "--cached")
-        elif sweep.command == "commit":
+    for change in git_changes:
+        repository = _Repository(home, workspace, change.folder)
+        if change.command == "add":
+            staged |= repository.untracked(change) | repository.listed(change, "--cached")
+        elif change.command == "commit":
             staged, committed = set(), committed | staged
-        elif sweep.command == "clean":
-            if lost := repository.cleaned(sweep) - staged - committed:
-                return _refusal(sweep, sorted(lost))
-        elif lost := (repository.untracked(sweep) | repository.reverted(sweep, staged)) - committed:
-            return _refusal(sweep, sorted(lost))
+        elif change.command == "clean":
+            if lost := repository.cleaned(change) - staged - committed:
+                return _refusal(change, sorted(lost))
+        elif lost := (repository.untracked(change) | repository.reverted(change, staged)) - committed:
+            return _refusal(change, sorted(lost))
     return None
 
 
-def _refusal(sweep: Sweep, lost: list[str]) -> str:
-    if sweep.command == "stash":
-        pathspecs = shlex.join([*sweep.pathspecs, *(f":(top,exclude){path}" for path in lost)])
+def _refusal(change: GitChange, lost: list[str]) -> str:
+    if change.command == "stash":
+        pathspecs = shlex.join([*change.pathspecs, *(f":(top,exclude){path}" for path in lost)])
         remedy = f"use `git stash push` and end it with: -- {pathspecs}"
-    elif sweep.command == "clean":  # a pathspec would not spare a file in a folder that is untracked as a whole
-        if sweep.untracked:
+    elif change.command == "clean":  # a pathspec would not spare a file in a folder that is untracked as a whole
+        if change.untracked:
             patterns = [f"/{path}" for path in lost]
         else:  # -X removes what is ignored
             patterns = [f"!/{name.rstrip('/')}" for path in lost for name in _with_folders(path)]
@@ -54,7 +54,7 @@ def _refusal(sweep: Sweep, lost: list[str]) -> str:
     else:
         remedy = "name the files to put back, with `git restore`."
     hooks = ", ".join(lost)
-    return f"`git {sweep.command}` would take mcp-setpoint's hooks away, with {hooks}. To spare them, {remedy}"
+    return f"`git {change.command}` would take mcp-setpoint's hooks away, with {hooks}. To spare them, {remedy}"
 
 
 def _with_folders(path: str) -> list[str]:
@@ -71,34 +71,34 @@ class _Repository:
         self._top = next(tops, None) if is_folder(self._folder) else None
         self._settings = set(_our_settings(self._top, workspace)) if self._top else set()
 
-    def untracked(self, sweep: Sweep) -> set[str]:
-        if not sweep.untracked:
+    def untracked(self, change: GitChange) -> set[str]:
+        if not change.untracked:
             return set()
-        return self.listed(sweep, "--others", *(() if sweep.ignored else ("--exclude-standard",)))
+        return self.listed(change, "--others", *(() if change.ignored else ("--exclude-standard",)))
 
-    def reverted(self, sweep: Sweep, staged: set[str]) -> set[str]:
+    def reverted(self, change: GitChange, staged: set[str]) -> set[str]:
         """Those that are tracked, and would go back to a form without us."""
-        tracked = self.listed(sweep, "--cached")
+        tracked = self.listed(change, "--cached")
         if staged:
-            newly = staged & self.listed(sweep, "--cached", "--others")
-            tracked = tracked | newly if sweep.back_to == "HEAD" else tracked - newly
+            newly = staged & self.listed(change, "--cached", "--others")
+            tracked = tracked | newly if change.back_to == "HEAD" else tracked - newly
         if not tracked:
             return set()
         names = [word for name in _OUR_NAMES for word in ("-e", name)]
-        form = "HEAD" if sweep.back_to == "HEAD" else "--cached"
+        form = "HEAD" if change.back_to == "HEAD" else "--cached"
         paths = [f":(top,literal){path}" for path in tracked]
         options = ("-z", "-l", "-F", "--full-name", "--no-textconv", "--no-color")
         kept = self._tree().git("-C", str(self._folder), "grep", *options, *names, form, "--", *paths) or []
         return tracked - {path.removeprefix("HEAD:") for path in kept}
 
-    def cleaned(self, sweep: Sweep) -> set[str]:
+    def cleaned(self, change: GitChange) -> set[str]:
         """By git's own dry run. It names each file or folder in a sentence, which may be in any language."""
-        options = [f"--exclude={pattern}" for pattern in sweep.excludes]
-        if sweep.ignored:
-            options.append("-x" if sweep.untracked else "-X")
-        if not sweep.spares_folders:
+        options = [f"--exclude={pattern}" for pattern in change.excludes]
+        if change.ignored:
+            options.append("-x" if change.untracked else "-X")
+        if not change.spares_folders:
             options.append("-d")
-        answer = self._answer(sweep, "-c", "core.quotePath=false", "clean", "--dry-run", *options)
+        answer = self._answer(change, "-c", "core.quotePath=false", "clean", "--dry-run", *options)
         sentences = " " + answer.replace("\n", " ").replace('"', " ") + " "
         lost = set()
         for path in self._settings:
@@ -107,20 +107,20 @@ class _Repository:
                 lost.add(path)
         return lost
 
-    def listed(self, sweep: Sweep, *options: str) -> set[str]:
-        return self._settings.intersection(self._answer(sweep, "ls-files", "-z", "--full-name", *options).split("\0"))
+    def listed(self, change: GitChange, *options: str) -> set[str]:
+        return self._settings.intersection(self._answer(change, "ls-files", "-z", "--full-name", *options).split("\0"))
 
-    def _answer(self, sweep: Sweep, *arguments: str) -> str:
-        """What git says of the sweep's pathspecs."""
-        pathspecs = [each for each in sweep.pathspecs if UNKNOWN not in each]
+    def _answer(self, change: GitChange, *arguments: str) -> str:
+        """What git says of the change's pathspecs."""
+        pathspecs = [each for each in change.pathspecs if UNKNOWN not in each]
         if not any(map(self._may_match, pathspecs)):
             return ""
-        if sweep.spares_folders:  # which it does only when it is given none
+        if change.spares_folders:  # which it does only when it is given none
             pathspecs = []
         answer = self._tree().line("-C", str(self._folder), *arguments, "--", *pathspecs)
         if answer is None:
             raise SetpointError(
-                f"git did not say whether `git {sweep.command}` would remove the hooks' settings.",
+                f"git did not say whether `git {change.command}` would remove the hooks' settings.",
                 "Check its paths, and that `git status` works there.",
             )
         return answer

@@ -25,11 +25,17 @@ _SECONDS_AFTER_FAILURE = 2
 
 def run_if_plain(arguments: list[str]) -> None:
     """A call as `connect` writes it is spared the command line's libraries. Any other is left to them."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    options = dict(zip(words[1::2], words[2::2], strict=False))
-    if len(words) % 2 and words[0] in CLIENTS and options.keys() <= {"--home", "--workspace", "--url"}:
-        home, workspace = (Path(options[key]) if key in options else None for key in ("--home", "--workspace"))
-        run(words[0], home, workspace, options.get("--url"))
+    words: list[str] = []
+    for argument in arguments:
+        words += argument.split("=", 1) if argument.startswith("--") else [argument]
+    if len(words) % 2 == 0:  # a client, and then pairs
+        return
+    client = words[0]
+    options = dict(zip(words[1::2], words[2::2], strict=True))
+    if client in CLIENTS and options.keys() <= {"--home", "--workspace", "--url"}:
+        home = Path(options["--home"]) if "--home" in options else None
+        workspace = Path(options["--workspace"]) if "--workspace" in options else None
+        run(client, home, workspace, options.get("--url"))
 
 
 def run(client: str, home: Path | None, workspace: Path | None, url: str | None) -> NoReturn:
@@ -109,7 +115,8 @@ def _respond(caller: "Caller", event: Event) -> Answer:
         from mcp_setpoint.guards.calls import why_not_call
         from mcp_setpoint.hooks.tool_calls import folder_of
 
-        return Answer(block=why_not_call(caller._replace(cwd=caller.cwd / folder_of(event.call)), event.call))
+        in_its_folder = caller._replace(cwd=caller.cwd / folder_of(event.call))
+        return Answer(block=why_not_call(in_its_folder, event.call))
     from mcp_setpoint.home.home import MisplacedHomeError
 
     try:

@@ -67,14 +67,18 @@ def is_harmless(call: ToolCall, home: Path | None, cwd: str | None, url: str | N
 
 def text_at(fields: Any, *keys: str) -> str | None:
     """The first of these that holds a string."""
-    return next((fields[key] for key in keys if isinstance(fields, dict) and isinstance(fields.get(key), str)), None)
+    if not isinstance(fields, dict):
+        return None
+    return next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
 
 
 def _texts_at(fields: dict[str, Any], *keys: str) -> list[str]:
     """All the strings at these keys, alone or in lists."""
     texts = []
-    for value in map(fields.get, keys):
-        texts += [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+    for key in keys:
+        value = fields.get(key)
+        values = value if isinstance(value, list) else [value]
+        texts += [each for each in values if isinstance(each, str)]
     return texts
 
 

@@ -12,7 +12,7 @@ class Lesson(NamedTuple):
     times: int
 
 
-class Block(NamedTuple):
+class BlockedReport(NamedTuple):
     id: int
     workspace: str
     setpoint: str | None
@@ -51,13 +51,13 @@ def clear_block(journal: Journal, workspace: Path, conversation: str) -> None:
     journal.query("DELETE FROM blocks WHERE workspace = ? AND conversation = ?", str(workspace), conversation)
 
 
-def blocks(journal: Journal, since: float) -> list[Block]:
+def blocks(journal: Journal, since: float) -> list[BlockedReport]:
     """Of every workspace, newest first."""
     query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE at > ? ORDER BY id DESC"
-    return [Block(*row) for row in journal.query(query, since)]
+    return [BlockedReport(*row) for row in journal.query(query, since)]
 
 
-def block_since(journal: Journal, workspace: Path, conversation: str, since: float) -> Block | None:
+def block_since(journal: Journal, workspace: Path, conversation: str, since: float) -> BlockedReport | None:
     query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE workspace = ? AND conversation = ? AND at > ?"
     rows = journal.query(query, str(workspace), conversation, since)
-    return Block(*rows[0]) if rows else None
+    return BlockedReport(*rows[0]) if rows else None

@@ -25,7 +25,7 @@ from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import notify_settings
-from mcp_setpoint.journal.notes import Block
+from mcp_setpoint.journal.notes import BlockedReport
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
@@ -62,7 +62,7 @@ async def deliver_news(ledger: Ledger, home: Home) -> None:
     if lacks_policy(home, snapshot or None):  # and so perhaps a new channel's secret, which another replica has
         secrets = await to_thread.run_sync(read_secrets, home)
         channels = tuple(channel for channel in channels if secrets.by_name.get(channel.secret))
-    blocks: list[Block] = []
+    blocks: list[BlockedReport] = []
     if any(Kind.BLOCKED in channel.kinds for channel in channels):
         blocks = await to_thread.run_sync(_blocks, home)
     async with anyio.create_task_group() as group:
@@ -84,7 +84,9 @@ def has_apprise() -> bool:
     return find_spec("apprise") is not None
 
 
-async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[Block]) -> None:
+async def _deliver(
+    ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[BlockedReport]
+) -> None:
     settings = notify_settings(snapshot)
     now = ledger.clock()
     async with ledger.reading() as connection:
@@ -108,7 +110,7 @@ async def _deliver(ledger: Ledger, home: Home, snapshot: dict[str, Any], channel
         await notifications.advance(writing, claimed, ended)
 
 
-def _blocks(home: Home) -> list[Block]:
+def _blocks(home: Home) -> list[BlockedReport]:
     try:
         return recent_blocks(home)
     except SetpointError:  # the code loop says so at every call, and the ledger's news must still go out
@@ -116,7 +118,12 @@ def _blocks(home: Home) -> list[Block]:
 
 
 async def _gather(
-    connection: AsyncConnection, channel: Channel, told: Progress, blocks: list[Block], since: datetime, now: datetime
+    connection: AsyncConnection,
+    channel: Channel,
+    told: Progress,
+    blocks: list[BlockedReport],
+    since: datetime,
+    now: datetime,
 ) -> tuple[list[Notice], Progress]:
     """The notices, and how far the channel will have been told once it has them."""
     end, _ = await chain_end(connection)

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from mcp_setpoint.autonomy.status import Vitals, is_policy_applied, read_vitals
+from mcp_setpoint.autonomy.status import LedgerFigures, is_policy_applied, read_figures
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.capacity import Capacity
@@ -91,24 +91,24 @@ class Metrics:
         now = CollectorRegistry()
         up = Gauge("setpoint_ledger_up", "1 if the ledger could be read", registry=now)
         with suppress(SetpointError, OSError):
-            vitals = await read_vitals(await self._backend.ledger(), self._backend.places.home)
-            for gauge in _gauges(vitals):
+            figures = await read_figures(await self._backend.ledger(), self._backend.places.home)
+            for gauge in _gauges(figures):
                 now.register(gauge)
             up.set(1)
         return Response(generate_latest(self._registry) + generate_latest(now), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _gauges(vitals: Vitals) -> Iterator[Gauge]:
+def _gauges(figures: LedgerFigures) -> Iterator[Gauge]:
     for name, value, meaning in (
-        ("policy_applied", vitals.policy_applied, "1 if this replica's files are the applied policy"),
-        ("waiting_requests", vitals.waiting, "Requests that await the owner"),
-        ("ledger_events", vitals.events, "The length of the ledger's chain"),
+        ("policy_applied", figures.policy_applied, "1 if this replica's files are the applied policy"),
+        ("waiting_requests", figures.waiting, "Requests that await the owner"),
+        ("ledger_events", figures.events, "The length of the ledger's chain"),
     ):
         gauge = Gauge(f"setpoint_{name}", meaning, registry=None)
         gauge.set(value)
         yield gauge
     for name, field, meaning in _OF_EACH_TYPE:
         gauge = Gauge(f"setpoint_{name}", meaning, ["action_type"], registry=None)
-        for standing in vitals.standings:
+        for standing in figures.standings:
             gauge.labels(standing.action_type).set(getattr(standing, field))
         yield gauge

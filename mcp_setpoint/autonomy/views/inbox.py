@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mcp_setpoint.autonomy.views.prediction import PredictionView, prediction_view, visible_json
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
-from mcp_setpoint.journal.notes import Block
+from mcp_setpoint.journal.notes import BlockedReport
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.status import Inbox, Review
@@ -155,7 +155,7 @@ def reviewed_view(decided: list[Prediction]) -> ReviewedView:
     return ReviewedView([it.id for it in decided if it.id not in (*disputed, *missed)], disputed, missed)
 
 
-def inbox_view(inbox: Inbox, blocks: Iterable[Block] = (), faults: Iterable[DeliveryFault] = ()) -> InboxView:
+def inbox_view(inbox: Inbox, blocks: Iterable[BlockedReport] = (), faults: Iterable[DeliveryFault] = ()) -> InboxView:
     status = inbox.status
     waiting = {prediction.request.action_type for prediction in inbox.pending}
     standings = [standing_view(status.policy, standing) for standing in status.standings]

@@ -58,7 +58,7 @@ def _require_better_allowed(prediction: Prediction, grade: Grade, now: datetime)
 
 
 @dataclass(frozen=True)
-class Finding:
+class JudgedReading:
     """One reading, held against the check."""
 
     at: datetime  # when the reading began
@@ -66,11 +66,11 @@ class Finding:
     said: str  # the evidence, or the fault
 
 
-def finding_of(prediction: Prediction, value: object, shown: str, at: datetime) -> Finding:
+def judge_reading(prediction: Prediction, value: object, shown: str, at: datetime) -> JudgedReading:
     """A reading must be of the kind that the check compares: "0.01" is no number, and true is not 1."""
     check, before = _check_of(prediction), prediction.baseline
     if value is None:
-        return Finding(at, None, shown)
+        return JudgedReading(at, None, shown)
     if before is None:
         limit, partial, spelt = check.value, check.partial, json.dumps(check.value)
     else:
@@ -79,12 +79,12 @@ def finding_of(prediction: Prediction, value: object, shown: str, at: datetime) 
 
     said = f"{check.sensor} read {shown}; the check is {check.op} {spelt}."
     if _kind(value) is not _kind(limit):
-        return Finding(at, None, f"{said} Those cannot be compared.")
+        return JudgedReading(at, None, f"{said} Those cannot be compared.")
     if _OPS[check.op](value, limit):
-        return Finding(at, Grade.HIT, said)
+        return JudgedReading(at, Grade.HIT, said)
     if partial is not None and _OPS[check.op](value, partial):
-        return Finding(at, Grade.PARTIAL, said)
-    return Finding(at, Grade.MISS, said)
+        return JudgedReading(at, Grade.PARTIAL, said)
+    return JudgedReading(at, Grade.MISS, said)
 
 
 def _times(factor: float | None, reading: float) -> float | None:
@@ -113,34 +113,34 @@ def retry_after(prediction: Prediction, failures: int) -> timedelta:
     return min(doubling, _check_of(prediction).interval or _LONGEST_RETRY, _LONGEST_RETRY)
 
 
-def with_finding(
-    prediction: Prediction, finding: Finding, owed_at: datetime, now: datetime, *, is_last: bool = False
+def with_reading(
+    prediction: Prediction, judged: JudgedReading, owed_at: datetime, now: datetime, *, is_last: bool = False
 ) -> tuple[Move, Prediction]:
     """What a reading does to a prediction, which may be nothing. `is_last`: another action is about to overtake it."""
-    if finding.grade is None:
-        doubt = prediction.doubt or f"A reading failed at {finding.at:%Y-%m-%dT%H:%M:%SZ}."
-        return Move.MISREAD, replace(prediction, sensor_fault=finding.said, doubt=doubt)
+    if judged.grade is None:
+        doubt = prediction.doubt or f"A reading failed at {judged.at:%Y-%m-%dT%H:%M:%SZ}."
+        return Move.MISREAD, replace(prediction, sensor_fault=judged.said, doubt=doubt)
 
     assert prediction.due_at
-    is_due = finding.at >= prediction.due_at
+    is_due = judged.at >= prediction.due_at
     read = replace(prediction, sensor_fault=None)
     if prediction.state is State.OVERTAKEN or not (is_due or is_last or _check_of(prediction).every):
         return Move.READ, read  # a retry, which shows only that the sensor works again
 
-    lateness = _lateness(prediction, finding.at - owed_at)
+    lateness = _lateness(prediction, judged.at - owed_at)
     read = replace(read, doubt=read.doubt or (lateness and f"A reading was {lateness}."))
-    if finding.grade is Grade.MISS and not (is_due or _check_of(prediction).every):
+    if judged.grade is Grade.MISS and not (is_due or _check_of(prediction).every):
         read = replace(read, doubt=read.doubt or "Another action cut its wait short, before its effect was due.")
-    if is_due or finding.grade is Grade.MISS:
-        return Move.GRADE, _graded(read, finding, lateness, now)
-    if finding.grade is Grade.PARTIAL and not is_last:
-        read = replace(read, worst_reading=read.worst_reading or _when(read, finding))
+    if is_due or judged.grade is Grade.MISS:
+        return Move.GRADE, _graded(read, judged, lateness, now)
+    if judged.grade is Grade.PARTIAL and not is_last:
+        read = replace(read, worst_reading=read.worst_reading or _when(read, judged))
     return Move.READ, read
 
 
-def _graded(prediction: Prediction, finding: Finding, lateness: str | None, now: datetime) -> Prediction:
-    assert finding.grade
-    grade, evidence = finding.grade, _when(prediction, finding)
+def _graded(prediction: Prediction, judged: JudgedReading, lateness: str | None, now: datetime) -> Prediction:
+    assert judged.grade
+    grade, evidence = judged.grade, _when(prediction, judged)
     if lateness:
         evidence += f" This reading was {lateness}."
     if grade is Grade.HIT and prediction.worst_reading:
@@ -161,10 +161,10 @@ def _why_reviewed(prediction: Prediction) -> str | None:
     return prediction.doubt
 
 
-def _when(prediction: Prediction, finding: Finding) -> str:
-    if prediction.taken_at and prediction.due_at and finding.at < prediction.due_at:
-        return f"{finding.said} That was {_roughly(finding.at - prediction.taken_at)} after the action."
-    return finding.said
+def _when(prediction: Prediction, judged: JudgedReading) -> str:
+    if prediction.taken_at and prediction.due_at and judged.at < prediction.due_at:
+        return f"{judged.said} That was {_roughly(judged.at - prediction.taken_at)} after the action."
+    return judged.said
 
 
 def _lateness(prediction: Prediction, delay: timedelta) -> str | None:

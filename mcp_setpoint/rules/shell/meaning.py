@@ -16,7 +16,7 @@ from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.shell import programs, syntax
 from mcp_setpoint.rules.shell.arguments import Command, Options, may_take_value, program_name
 from mcp_setpoint.rules.shell.expansion import UNKNOWN, Expander, Words
-from mcp_setpoint.rules.shell.programs import Sweep, Use, Write
+from mcp_setpoint.rules.shell.programs import GitChange, Use, Write
 from mcp_setpoint.rules.shell.syntax import Block, Budget, Function, Loop, Node, Redirect, Simple, Text, Word
 
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "ash"})
@@ -59,7 +59,7 @@ class Line:
         self.reads: list[Read] = []
         self.writes: list[Write] = []
         self.patches: list[Patch] = []
-        self.sweeps: list[Sweep] = []
+        self.git_changes: list[GitChange] = []
         self.own: list[Own] = []
         self.only_reads = True
 
@@ -456,8 +456,8 @@ class _Shell:
             source = write.named_after and self.path(write.named_after)
             if UNKNOWN not in (path := self.path(write.path)) + posixpath.basename(source) and write.path:
                 line.writes.append(write._replace(path=path, named_after=source))
-        if use.sweep and UNKNOWN not in self.folder:
-            line.sweeps.append(use.sweep._replace(folder=self.folder))
+        if use.git_change and UNKNOWN not in self.folder:
+            line.git_changes.append(use.git_change._replace(folder=self.folder))
         if use.own is not None:
             line.own.append(Own(use.own, self.guessing))
         self.may_evaluate(use.may_evaluate)

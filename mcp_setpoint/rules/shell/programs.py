@@ -22,7 +22,7 @@ class Write(NamedTuple):
     named_after: str = ""  # a file that is copied into the folder `path`
 
 
-class Sweep(NamedTuple):
+class GitChange(NamedTuple):
     """A git command that takes away whatever its pathspecs match, among some kinds of file."""
 
     command: str  # `add` and `commit` take nothing away, but change what a later one would
@@ -45,7 +45,7 @@ class Use(NamedTuple):
     may_run: Words = ()  # words that may hold a command anywhere
     may_evaluate: Words = ()  # texts that may be given to a shell
     folder: str = ""
-    sweep: Sweep | None = None
+    git_change: GitChange | None = None
     own: Words | None = None  # the arguments of `mcp-setpoint`, from its command's name on
 
 
@@ -522,16 +522,18 @@ def _git(program: str, arguments: Words, stdin: str) -> Use:
     is_configured = general.has("-c --config-env --exec-path -p --paginate") or options.has("--ext-diff --textconv")
     only_reads = command in _GIT_READERS and _is_plain(arguments) and not (writes or helpers or is_configured)
     reads = named_in([*rest, "."] if command == "grep" else rest)
-    return Use(only_reads, reads, writes, may_evaluate=(*texts, *helpers), folder=folder, sweep=_sweep(command, rest))
+    return Use(
+        only_reads, reads, writes, may_evaluate=(*texts, *helpers), folder=folder, git_change=_git_change(command, rest)
+    )
 
 
-def _sweep(command: str, arguments: Words) -> Sweep | None:
+def _git_change(command: str, arguments: Words) -> GitChange | None:
     options = Options(arguments, "-m --message -e --exclude -s --source -b -B --pathspec-from-file")
     paths = options.operands
     if command == "stash":
         return _stash(options, arguments)
     if command == "clean" and not options.has("-n --dry-run"):
-        return Sweep(
+        return GitChange(
             command,
             paths or (".",),
             untracked=not options.has("-X"),
@@ -540,19 +542,19 @@ def _sweep(command: str, arguments: Words) -> Sweep | None:
             excludes=options.values("-e --exclude"),
         )
     if command == "reset" and options.has("--hard"):
-        return Sweep(command, (":/",), back_to="HEAD")
+        return GitChange(command, (":/",), back_to="HEAD")
     if command in ("checkout", "switch") and options.has("-f --force --discard-changes") and "--" not in arguments:
-        return Sweep(command, (":/",), back_to="HEAD")
+        return GitChange(command, (":/",), back_to="HEAD")
     if command == "checkout" and paths and not options.has("-b -B"):
-        return Sweep(command, paths, back_to="HEAD" if "HEAD" in paths else "index")
+        return GitChange(command, paths, back_to="HEAD" if "HEAD" in paths else "index")
     if command == "restore" and (options.has("-W --worktree") or not options.has("-S --staged")):
-        return Sweep(command, paths, back_to="HEAD" if options.has("-s --source -S --staged") else "index")
+        return GitChange(command, paths, back_to="HEAD" if options.has("-s --source -S --staged") else "index")
     if command == "add" and (paths or options.has("-A --all")) and not options.has("-u --update -n --dry-run"):
-        return Sweep(command, paths or (":/",), untracked=True, ignored=options.has("-f --force"))
-    return Sweep(command, ()) if command == "commit" else None
+        return GitChange(command, paths or (":/",), untracked=True, ignored=options.has("-f --force"))
+    return GitChange(command, ()) if command == "commit" else None
 
 
-def _stash(options: Options, arguments: Words) -> Sweep | None:
+def _stash(options: Options, arguments: Words) -> GitChange | None:
     is_bare = not arguments or arguments[0].startswith("-")
     if not is_bare and arguments[0] not in ("push", "save"):
         return None
@@ -560,7 +562,7 @@ def _stash(options: Options, arguments: Words) -> Sweep | None:
     if not paths or arguments[0] == "save":  # which takes a message, and no paths
         paths = (":/",)
     untracked, ignored = options.has("-u --include-untracked -a --all"), options.has("-a --all")
-    return Sweep("stash", paths, untracked, ignored, back_to="index" if options.has("-k --keep-index") else "HEAD")
+    return GitChange("stash", paths, untracked, ignored, back_to="index" if options.has("-k --keep-index") else "HEAD")
 
 
 # mcp-setpoint
