@@ -12,7 +12,7 @@ from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_chan
 from mcp_setpoint.journal import locks, notes, runs, setpoints
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import in_suite
-from mcp_setpoint.rules.gate.adoption import Facts, decide, digest_of, how_to_confirm, is_small_change
+from mcp_setpoint.rules.gate.adoption import Facts, decide, depends_on_green, digest_of, how_to_confirm, is_small_change
 from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
 from mcp_setpoint.rules.gate.orders import without_opening
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
@@ -112,6 +112,8 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
         return proposed
 
     facts = _gather(survey, proposed, conversation)
+    if proposed.kind is Kind.SUITE and depends_on_green(proposed, facts):
+        facts = facts._replace(is_green=_is_green(survey, proposed.name))
     decision = decide(proposed, facts)
     if decision.adopted:
         return decision.setpoint
@@ -129,7 +131,7 @@ def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation) -> F
         if facts.current and facts.current.is_same(proposed):
             facts = facts._replace(changed_since_done=bool(lock and lock.ended and locking.changes_to(survey, lock)))
         else:
-            facts = facts._replace(is_green=_is_green(survey, proposed.name), was_adopted=lock is not None)
+            facts = facts._replace(was_adopted=lock is not None)
     else:
         return facts
 

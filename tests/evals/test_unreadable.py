@@ -70,3 +70,22 @@ def test_paths_are_resolved_as_the_standard_library_resolves_them(tmp_path):
     names = ("a", "near", "far", "up", "loose", "file", "..", ".", "", "absent")
     paths = [f"{tmp_path}/{first}/{second}/{third}" for first in names for second in names for third in names]
     assert list(map(real_path, paths)) == list(map(os.path.realpath, paths))
+
+
+def test_a_file_that_is_no_part_of_a_suite_does_not_stop_the_user_adopting_it(chat, monkeypatch):
+    put(chat.root, "data/rows", "")
+    chat.calls("run_evals", suite="shop")
+    failing_on(monkeypatch, "stat", "data/rows")
+    chat.says("Go on with shop")
+    assert chat.calls("check_gate", suite="shop")["open"]
+
+
+@pytest.mark.parametrize("gate_is_off", [True, False])
+def test_an_edit_is_measured_only_while_the_gate_is_on(chat, monkeypatch, gate_is_off):
+    put(chat.root, "app.py", "")
+    if gate_is_off:
+        chat.says("setpoint: off")
+    chat.says("Fix the typo")
+    chat.calls("check_gate", done_when="Fix the typo")
+    failing_on(monkeypatch, "open", "app.py")
+    assert bool(chat.writes("app.py")) != gate_is_off

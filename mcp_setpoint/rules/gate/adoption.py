@@ -45,7 +45,7 @@ class Facts(NamedTuple):
     files: Mapping[str, str] = {}  # each one's digest
     written_in_this_turn: bool = False
     last_written_in: WritingTurn | None = None  # of the agent's earlier turns
-    is_green: bool = False  # on the code as it is now
+    is_green: bool = False  # on the code as it is now. Needed only if `depends_on_green`
     was_adopted: bool = False  # it has, or has had, a lock
     changed_since_done: bool = False
 
@@ -53,7 +53,7 @@ class Facts(NamedTuple):
 class Decision(NamedTuple):
     setpoint: Setpoint  # as proposed, with whose word it rests on
     adopted: bool  # or else it is a draft
-    reasons: tuple[Reason, ...]  # every doubt, and then any ground for adopting it all the same
+    reasons: tuple[Reason, ...]  # the doubts, and then any ground for adopting it all the same
 
 
 def decide(proposed: Setpoint, facts: Facts) -> Decision:
@@ -71,6 +71,12 @@ def decide(proposed: Setpoint, facts: Facts) -> Decision:
     if facts.policy.drafts == "allow":
         return Decision(proposed, True, (*doubts, Reason(Rule.DRAFTS_ALLOWED, "the policy allows drafts")))
     return Decision(proposed, False, doubts)
+
+
+def depends_on_green(proposed: Setpoint, facts: Facts) -> bool:
+    """Learning whether a suite is green takes a look at the whole workspace, so that is done only where it matters."""
+    if_green = decide(proposed, facts._replace(is_green=True))
+    return if_green.reasons[0].rule is Rule.GREEN_ALREADY
 
 
 def _doubts(proposed: Setpoint, facts: Facts) -> Iterator[Reason]:

@@ -28,7 +28,7 @@ class Facts(NamedTuple):
     conversation: Conversation
     setpoint: Setpoint | None
     paths: tuple[str, ...]  # from the workspace
-    lines: int = 0  # of code that it changes. Only a small change needs these two
+    lines: int = 0  # of code that it changes. These two are needed only if `depends_on_size`
     call: str | None = None  # as `call_mark` gives it
 
     @property
@@ -63,6 +63,11 @@ def decide(facts: Facts) -> Decision:
     if not policy.is_small(len(grown.files), grown.lines):
         return Decision(only_warns, Rule.OUTGROWN)
     return Decision(True, Rule.SMALL_ENOUGH)
+
+
+def depends_on_size(facts: Facts) -> bool:
+    """Counting an edit's lines takes reading its file, so that is done only where it matters."""
+    return decide(facts._replace(call=None)).rule in (Rule.SMALL_ENOUGH, Rule.OUTGROWN)
 
 
 def remembered(facts: Facts, decision: Decision) -> Conversation:

@@ -26,7 +26,7 @@ class Facts(NamedTuple):
     conversation: Conversation
     setpoint: Setpoint | None
     blocked: bool = False
-    done: bool = False  # the suite is. Only `depends_on_suite` needs these two
+    done: bool = False  # the suite is. These two are needed only if `depends_on_suite`
     passing: int = 0  # of its evals
 
 
