@@ -1,14 +1,14 @@
-"""Where a hook's conversation works."""
+"""Where a hook's conversation works. A call that only reads needs no journal, so all that goes with one loads late."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.gate.conversation import Conversation, Turn
 
 if TYPE_CHECKING:
     from mcp_setpoint.home.team import Team
+    from mcp_setpoint.rules.gate.conversation import Conversation
     from mcp_setpoint.site import Site
 
 _PATIENCE = 2.0  # seconds, for a locked journal
@@ -35,7 +35,7 @@ class Caller(NamedTuple):
 
     def site(self, *, may_move: bool = False) -> "Site":
         """A conversation stays in the workspace where the user spoke, wherever the agent's `cd` has taken it."""
-        from mcp_setpoint.journal import conversations  # a call that only reads needs no journal
+        from mcp_setpoint.journal import conversations
         from mcp_setpoint.site import Site
 
         site = Site(self.places.home, self.places.root, self.conversation, patience=_PATIENCE)
@@ -46,7 +46,9 @@ class Caller(NamedTuple):
             site.workspace = self.places.workspace
         return site
 
-    def recall(self, site: "Site") -> Conversation:
+    def recall(self, site: "Site") -> "Conversation":
+        from mcp_setpoint.rules.gate.conversation import Conversation, Turn
+
         return site.recall() or Conversation(self.client, turn=Turn(began_at=site.now()))
 
     def note_client(self, site: "Site", *, runs_command: bool = False) -> None:

@@ -1,7 +1,6 @@
 """Before an edit in the workspace: gather what the gate's rule needs, and remember what it decides."""
 
 import os
-import zlib
 
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.journal import setpoints
@@ -34,6 +33,8 @@ def _lines_in(site: Site, edits: list[Edit]) -> int:
 
 
 def _mark_of(call: ToolCall, edits: list[Edit]) -> str | None:
+    import zlib  # only a small change needs it
+
     if not call.id:
         return None
     changes = [(os.path.basename(edit.path), edit.old, edit.new) for edit in edits]

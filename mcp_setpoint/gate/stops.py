@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import hook_entries
-from mcp_setpoint.journal import notes, runs, setpoints
+from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.rules.gate.conversation import Conversation, Untold
 from mcp_setpoint.rules.gate.setpoint import Setpoint
 from mcp_setpoint.rules.gate.stops import Decision, Facts, decide, depends_on_suite, remembered
@@ -76,6 +76,7 @@ def _check_hooks(site: Site, conversation: Conversation) -> tuple[Conversation, 
 def _assess_last_run(site: Site, suite: str) -> tuple[Assessment | None, str]:
     """Or the fault that prevents it. Were that raised, a typo in any suite.toml would be a way out."""
     from mcp_setpoint.evals.results import assess_run, find_run
+    from mcp_setpoint.journal import runs
 
     try:
         if run := runs.latest_of(site.journal, site.workspace, suite):
@@ -86,5 +87,7 @@ def _assess_last_run(site: Site, suite: str) -> tuple[Assessment | None, str]:
 
 
 def _passing(site: Site, suite: str) -> int:
+    from mcp_setpoint.journal import runs
+
     outcomes = runs.last_outcomes(site.journal, site.workspace)
     return sum(passed for path, passed in outcomes.items() if is_under(path, suite))
