@@ -9,7 +9,7 @@ from pathlib import Path
 from timing import command, medians, print_ratios
 
 PROGRAM = [sys.executable, "-E", "-P", "-m", "mcp_setpoint"]
-ROUNDS = 60
+ROUNDS = 130
 CALLS = {
     "read": {"tool_name": "Read", "tool_input": {"file_path": "a.py"}},
     "edit": {"tool_name": "Edit", "tool_input": {"file_path": "a.py", "old_string": "a", "new_string": "b"}},
