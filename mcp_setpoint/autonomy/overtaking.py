@@ -129,24 +129,30 @@ async def record_ending(writing: Writing, move: Move, before: Prediction, after:
 
 async def _resume_those_overtaken_by(writing: Writing, failed: Prediction) -> None:
     """They are measured after all, so that failing on purpose hides no miss. Nor does it hide another action."""
-    for earlier in await related.overtaken_by(writing.connection, failed.id):
-        others = [each for each in await related.acted_since_start(writing.connection, failed.id) if each != earlier]
-        if failed.may_have_acted:
-            others.append(failed)
-        touching = [each for each in others if overlap(earlier.request, each.request) is not Overlap.NONE]
-        overtaking = [each for each in touching if _overtakes(earlier, each)]
-        if overtaking:
-            await predictions.record_move(writing, Move.DOUBT, earlier, _marked(earlier, overtaking[0]), _ACTOR)
-            continue
-        resumed = replace(earlier, overtaken_by=None, evidence=None)
-        if touching and not earlier.doubt:
-            resumed = replace(resumed, doubt=_may_have_touched(touching[0]))
-        if earlier.state is State.OVERTAKEN:
-            await predictions.record_move(
-                writing, Move.RESUME, earlier, resumed.moved(Move.RESUME, writing.now), _ACTOR
-            )
-        else:
-            await predictions.record_move(writing, Move.DOUBT, earlier, resumed, _ACTOR)
+    overtaken = await related.overtaken_by(writing.connection, failed.id)
+    if not overtaken:
+        return
+    acted = await related.acted_since_start(writing.connection, failed.id)
+    if failed.may_have_acted:
+        acted.append(failed)
+    for earlier in overtaken:
+        others = [each for each in acted if each.id != earlier.id]
+        move, after = _resumed(earlier, others, writing.now)
+        await predictions.record_move(writing, move, earlier, after, _ACTOR)
+
+
+def _resumed(earlier: Prediction, others: list[Prediction], now: datetime) -> tuple[Move, Prediction]:
+    """It stays overtaken if one of the other actions has overtaken it too."""
+    touching = [each for each in others if overlap(earlier.request, each.request) is not Overlap.NONE]
+    for other in touching:
+        if _overtakes(earlier, other):
+            return Move.DOUBT, _marked(earlier, other)
+    resumed = replace(earlier, overtaken_by=None, evidence=None)
+    if touching and not earlier.doubt:
+        resumed = replace(resumed, doubt=_may_have_touched(touching[0]))
+    if earlier.state is State.OVERTAKEN:
+        return Move.RESUME, resumed.moved(Move.RESUME, now)
+    return Move.DOUBT, resumed
 
 
 def _overtakes(earlier: Prediction, later: Prediction) -> bool:
