@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.results import Assessment, find_run
-from mcp_setpoint.evals.runner import log_files
-from mcp_setpoint.evals.runner.bounded_log import Masks
-from mcp_setpoint.evals.runner.environment import secrets_to_mask
 from mcp_setpoint.journal import runs
 from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.rules.evals.suite import natural, resolve_eval
 from mcp_setpoint.rules.secrets import names_a_secret
+from mcp_setpoint.runner import log_files
+from mcp_setpoint.runner.bounded_log import Masks
+from mcp_setpoint.runner.environment import secrets_to_mask
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
 from mcp_setpoint.view import fit

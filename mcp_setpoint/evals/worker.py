@@ -13,16 +13,7 @@ from pathlib import Path
 
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
-from mcp_setpoint.evals.runner.preparation import (
-    confined_context,
-    granted_paths,
-    limits_for,
-    scratch_folder,
-    unconfined_context,
-)
-from mcp_setpoint.evals.runner.protection import ChangeDetector, ForbiddenChanges, find_guarded
-from mcp_setpoint.evals.runner.schedule import RunEvent, run_all
-from mcp_setpoint.evals.runner.supervisors import RunContext
+from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.sensor import settle_watches
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.evals.worker_process import WorkerInput, receive_input
@@ -31,6 +22,15 @@ from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.rules.evals.done import obstacles
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
+from mcp_setpoint.runner.preparation import (
+    confined_context,
+    granted_paths,
+    limits_for,
+    scratch_folder,
+    unconfined_context,
+)
+from mcp_setpoint.runner.protection import ChangeDetector, ForbiddenChanges, find_guarded
+from mcp_setpoint.runner.supervisors import RunContext
 from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.sandbox.mechanism import OFF

@@ -6,13 +6,13 @@ import socket
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.runner.preparation import confined_context, granted_paths, limits_for, scratch_folder
-from mcp_setpoint.evals.runner.protection import find_guarded
-from mcp_setpoint.evals.runner.supervisors import Job, run_one
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
 from mcp_setpoint.package import own_python
 from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.runner.preparation import confined_context, granted_paths, limits_for, scratch_folder
+from mcp_setpoint.runner.protection import find_guarded
+from mcp_setpoint.runner.supervisors import Job, run_one
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.setup.finding import Finding
 from mcp_setpoint.workspace.git import Tree

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.evals.runner.bounded_log import Masks
 from mcp_setpoint.rules.secrets import holds_a_secret, is_secret, may_be_shown, to_mask, without_logins
+from mcp_setpoint.runner.bounded_log import Masks
 
 SECRET_NAMES = """AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN GITHUB_TOKEN GH_PAT OPENAI_API_KEY
 MYSQL_PWD DB_PASS npm_config__authToken NODE_AUTH_TOKEN SSH_AUTH_SOCK STRIPE_SK SLACK_WEBHOOK_URL TF_VAR_db_password

@@ -4,8 +4,8 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.evals.logs import excerpt, find_log, log_view
-from mcp_setpoint.evals.runner.log_files import numbered_lines
 from mcp_setpoint.places import Places
+from mcp_setpoint.runner.log_files import numbered_lines
 from mcp_setpoint.site import Site
 
 

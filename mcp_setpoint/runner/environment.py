@@ -7,12 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 from string import Template
 
-from mcp_setpoint.evals.runner.caches import cache_variables, in_workspace
-from mcp_setpoint.evals.runner.stand_ins import StandIns
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules import secrets
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.rules.evals.settings import SuiteConfig
+from mcp_setpoint.runner.caches import cache_variables, in_workspace
+from mcp_setpoint.runner.stand_ins import StandIns
 from mcp_setpoint.sandbox.credentials import is_proxy_variable
 from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.workspace.files import read_text
@@ -31,7 +31,7 @@ def for_evals(workspace: Path, tmp: str) -> dict[str, str]:
         "TMPDIR": tmp,
         "SETPOINT_HELPERS": str(PACKAGE / "helpers.sh"),
         "SETPOINT_PYTHON": sys.executable,
-        "SETPOINT_EXPLAIN": str(PACKAGE / "evals" / "runner" / "explain_failure.sh"),
+        "SETPOINT_EXPLAIN": str(PACKAGE / "runner" / "explain_failure.sh"),
     }
 
 

@@ -149,7 +149,7 @@ def test_doctor_says_what_it_tried(places, confine, mechanism, scratch_user):
 
 def test_doctor_finds_a_mechanism_that_does_not_hold(places, confine, mechanism, monkeypatch):
     confine(mechanism)
-    monkeypatch.setattr("mcp_setpoint.evals.runner.preparation.build_confinement", lambda *_: Confinement())
+    monkeypatch.setattr("mcp_setpoint.runner.preparation.build_confinement", lambda *_: Confinement())
     found = check_confinement(places.home, places.workspace)
     assert (found.state, "It could write the home" in found.detail) == ("problem", True)
 

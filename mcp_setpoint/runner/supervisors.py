@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from mcp_setpoint.evals.runner.bounded_log import append_to_log
 from mcp_setpoint.package import own_python
+from mcp_setpoint.runner.bounded_log import append_to_log
 from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Confinement
 from mcp_setpoint.sandbox.sockets import SocketRules
@@ -159,7 +159,7 @@ class _SupervisorProcess:
             "ruleset": context.confinement.ruleset,
         }
         self.process = subprocess.Popen(
-            [*context.confinement.around_supervisor, *own_python("mcp_setpoint.evals.runner.supervisor", "-S")],
+            [*context.confinement.around_supervisor, *own_python("mcp_setpoint.runner.supervisor", "-S")],
             bufsize=0,
             env=_own_variables(),
             cwd=context.workspace,

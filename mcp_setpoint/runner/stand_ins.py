@@ -16,9 +16,9 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from mcp_setpoint.evals.runner.caches import in_workspace
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.secrets import may_be_shown, without_logins
+from mcp_setpoint.runner.caches import in_workspace
 from mcp_setpoint.sandbox.limits import Limits, is_within, real
 from mcp_setpoint.workspace.git import Setting, read_settings
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from mcp_setpoint.evals.runner.bounded_log import REFUSALS
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, read_result_line
+from mcp_setpoint.runner.bounded_log import REFUSALS
 
 SERVICES = "services"  # the folder of their logs
 _LONGEST_LINE = 1 << 14

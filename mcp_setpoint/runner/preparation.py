@@ -9,11 +9,11 @@ from pathlib import Path
 
 import platformdirs
 
-from mcp_setpoint.evals.runner import environment
-from mcp_setpoint.evals.runner.protection import Guarded, git_folders, is_worktree
-from mcp_setpoint.evals.runner.supervisors import RunContext, StopPipe
 from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.runner import environment
+from mcp_setpoint.runner.protection import Guarded, git_folders, is_worktree
+from mcp_setpoint.runner.supervisors import RunContext, StopPipe
 from mcp_setpoint.sandbox import credentials
 from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within, real

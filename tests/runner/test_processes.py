@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_setpoint.evals.runner.bounded_log import HEAD, TAIL
+from mcp_setpoint.runner.bounded_log import HEAD, TAIL
 from tests.doors import PROGRAM
 from tests.suites import Sleeper, causes, eventually, make_suite, put, verdicts
 

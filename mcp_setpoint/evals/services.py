@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcp_setpoint.evals.runner import log_files
-from mcp_setpoint.evals.runner.environment import expand
-from mcp_setpoint.evals.runner.supervisors import Job, RunContext, StopPipe, SupervisorPool, run_one
 from mcp_setpoint.rules.evals.settings import Service
 from mcp_setpoint.rules.secrets import is_this_machine
+from mcp_setpoint.runner import log_files
+from mcp_setpoint.runner.environment import expand
+from mcp_setpoint.runner.supervisors import Job, RunContext, StopPipe, SupervisorPool, run_one
 from mcp_setpoint.sandbox.hints import Need
 from mcp_setpoint.sandbox.limits import Limits
 

@@ -8,10 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from mcp_setpoint.evals.runner import log_files, services
-from mcp_setpoint.evals.runner.bounded_log import append_to_log
-from mcp_setpoint.evals.runner.environment import suite_environment
-from mcp_setpoint.evals.runner.supervisors import Job, JobExit, RunContext, SupervisorPool
+from mcp_setpoint.evals import services
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
@@ -19,13 +16,17 @@ from mcp_setpoint.rules.evals.script import interpreter, start_fault
 from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.secrets import to_mask
+from mcp_setpoint.runner import log_files
+from mcp_setpoint.runner.bounded_log import append_to_log
+from mcp_setpoint.runner.environment import suite_environment
+from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, SupervisorPool
 from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.workspace.files import read_bytes, read_text
 
 # An eval as it starts, and its result as it ends. The runner formats nothing.
 RunEvent = Eval | Result
-_BEFORE_EVAL = str(PACKAGE / "evals" / "runner" / "before_eval.sh")
-_BEFORE_OLD_BASH = str(PACKAGE / "evals" / "runner" / "before_old_bash.sh")
+_BEFORE_EVAL = str(PACKAGE / "runner" / "before_eval.sh")
+_BEFORE_OLD_BASH = str(PACKAGE / "runner" / "before_old_bash.sh")
 _CHECKS = ("assert", "poll", "json_get", "fail")
 _which = functools.cache(shutil.which)
 

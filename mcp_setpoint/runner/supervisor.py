@@ -13,7 +13,7 @@ import sys
 import time
 from typing import Any
 
-from mcp_setpoint.evals.runner.bounded_log import REFUSALS, BoundedLog, Masks, open_log
+from mcp_setpoint.runner.bounded_log import REFUSALS, BoundedLog, Masks, open_log
 from mcp_setpoint.sandbox import kernel
 from mcp_setpoint.sandbox.descendants import descendants, group_lives, signal_all
 from mcp_setpoint.sandbox.spawning import ConfinedThread, spawn
