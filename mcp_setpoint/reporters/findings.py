@@ -1,0 +1,119 @@
+"""Gathers what the runners reported into results that read the same from run to run, and from copy to copy."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection
+from urllib.parse import quote
+
+from mcp_setpoint.reporters.run import Reporting
+from mcp_setpoint.rules.verify.results import Case, Outcome, Results
+from mcp_setpoint.text import inert, one_line
+
+WAS_RUNNING = "The run ended while this was running: it hung, crashed or ended the process."
+
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
+_VARYING = re.compile(r"\b(?:0x)?(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d+", re.IGNORECASE)
+_MISSING_MODULE = re.compile(r"No module named|Cannot find (?:module|package)|Failed to (?:load url|resolve import)")
+_STACK_FRAME = re.compile(r"at .*(?::\d+\)?|\((?:<anonymous>|native|Native Method|index \d+)\))(?: \{)?$")
+_LONGEST_ID = 2000
+
+
+def masked(title: str) -> str:
+    """A title without the numbers that a table of parameters, a clock or chance put there."""
+    return _VARYING.sub("#", title[:_LONGEST_ID])
+
+
+def whole_file(file: str, outcome: Outcome, message: str, failed_at: int | None = None) -> Case:
+    return Case(file, file, "", file, outcome, cause=(message,), failed_at=failed_at)
+
+
+def line_in(trace: str, file: str) -> int | None:
+    """The first line of this file that a stack trace names."""
+    name = posixpath.basename(file)
+    if not name:
+        return None
+    found = re.search(rf"(?<![\w.-])(?:{re.escape(name)}|{re.escape(quote(name))}):(\d{{1,9}})", trace)
+    return int(found[1]) if found else None
+
+
+class Findings:
+    def __init__(self, reporting: Reporting, files: Collection[str]) -> None:
+        self.reporting = reporting
+        self.files = frozenset(files)
+        self.runners: list[str] = []
+        self._cases: dict[str, Case] = {}
+        self._repeats: Counter[str] = Counter()
+        self._cut_short: str | None = None
+        self._rigged: list[str] = []
+        self._places = _places(reporting)
+
+    def saw(self, runner: str) -> None:
+        if runner not in self.runners:
+            self.runners.append(runner)
+
+    def cut_short(self, sentence: str, *, overriding: bool = False) -> None:
+        if overriding or self._cut_short is None:
+            self._cut_short = inert(one_line(self._portable(sentence), 400))
+
+    def is_planted(self, name: str) -> bool:
+        return self.reporting.planted is not None and self.reporting.planted in name
+
+    def add(self, case: Case) -> None:
+        """The case's cause may be of any length, with colours and a stack trace."""
+        if self.is_planted(case.name):
+            if case.outcome is Outcome.PASSED and case.file not in self._rigged:
+                self._rigged.append(case.file)
+            return
+        case = case._replace(
+            id=self._label(case.id),
+            name=self._label(case.name),
+            family=self._label(case.family),
+            cause=self._cause("\n".join(case.cause)),
+        )
+        earlier = self._cases.get(case.id)
+        if case.is_whole_file and earlier and earlier.outcome.is_red:
+            return
+        unique = case.id
+        while unique in self._cases:
+            self._repeats[case.id] += 1
+            unique = f"{case.id} #{self._repeats[case.id] + 1}"
+        self._cases[unique] = case._replace(id=unique)
+
+    def results(self) -> Results:
+        return Results(self._cases, tuple(self.runners), self._cut_short, tuple(self._rigged))
+
+    def _label(self, text: str) -> str:
+        return inert(self._portable(text[:_LONGEST_ID])).replace("\n", "\\n")
+
+    def _portable(self, text: str) -> str:
+        if "/" in text:
+            for place, stand_in in self._places:
+                text = place.sub(stand_in, text)
+        return _ADDRESS.sub("0x…", _COLOUR.sub("", text))
+
+    def _cause(self, message: str) -> tuple[str, ...]:
+        lines = []
+        for line in self._portable(message[:20_000]).splitlines():
+            line = one_line(inert(line.strip()))
+            if line and not _STACK_FRAME.match(line):
+                lines.append(line)
+        missing = list(filter(_MISSING_MODULE.search, lines))
+        if missing and missing[-1] not in lines[:3]:
+            return (*lines[:2], missing[-1])
+        return tuple(lines[:3])
+
+
+def _places(reporting: Reporting) -> list[tuple[re.Pattern[str], str]]:
+    """The paths that differ between runs, each with what stands for it. The root may lie within the private tmp."""
+    places = []
+    for root in sorted({reporting.root_as_seen, str(reporting.root)}, key=len, reverse=True):
+        either = f"(?:file://)?(?:{re.escape(root)}|{re.escape(quote(root))})"
+        places.append((re.compile(f"{either}/"), ""))
+        places.append((re.compile(rf"{either}(?![\w.-])"), "."))
+    for tmp in (posixpath.dirname(reporting.folder_as_seen), str(reporting.folder.parent), "/tmp"):
+        if len(tmp) > 1:  # the name that comes next is the random one
+            below = r"(?:/pytest-of-[^/\s]+/pytest-\d+(?:/popen-gw\d+)?|/[\w.-]+)?"
+            places.append((re.compile(rf"(?<![\w./>]){re.escape(tmp)}(?![\w.-]){below}"), "<tmp>"))
+    return places
