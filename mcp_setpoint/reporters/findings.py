@@ -73,7 +73,9 @@ class Findings:
             cause=self._cause("\n".join(case.cause)),
         )
         earlier = self._cases.get(case.id)
-        if case.is_whole_file and earlier and earlier.outcome.is_red:
+        if case.is_whole_file and earlier:
+            if not earlier.outcome.is_red:
+                self._cases[case.id] = case
             return
         unique = case.id
         while unique in self._cases:

@@ -39,15 +39,18 @@ def write_settings(reporting: Reporting) -> None:
 def shim(reporting: Reporting, env: dict[str, str], program: str, script: str, **variables: str) -> None:
     """Stand in for a program on PATH. A missing one stays missing, since scripts ask `command -v`."""
     path = env.get("PATH", os.defpath)
-    if not shutil.which(program, path=path):
+    is_on_path = shutil.which(program, path=path) is not None
+    if not is_on_path and not (reporting.root / "node_modules/.bin" / program).exists():
         return
     shims = f"{reporting.folder_as_seen}/bin/{program}"
     variables.update(program=program, shims=shims, folder=reporting.folder_as_seen)
     variables["measuring"] = "yes" if reporting.measuring else ""
+    variables["selecting"] = "yes" if reporting.only else ""
     lines = ["#!/bin/sh"]
     for name, value in variables.items():
         lines.append(f"setpoint_{name}={shlex.quote(value)}")
     for part in ("shim.sh", script):
         lines.append((INJECTED / part).read_text(encoding="utf-8"))
     write(reporting, f"bin/{program}/{program}", "\n".join(lines)).chmod(0o755)
-    env["PATH"] = f"{shims}:{path}"
+    if is_on_path:  # if not, the preload puts it there for a package's scripts
+        env["PATH"] = f"{shims}:{path}"

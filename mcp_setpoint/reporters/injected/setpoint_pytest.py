@@ -162,6 +162,9 @@ class Reporter:
         yield
         if self.choice:
             items[:] = filter(self.choice.takes, items)
+        first = {Path(self.root, file) for file in SETTINGS["first"]}
+        if first:
+            items.sort(key=lambda item: item.path not in first)
 
     def pytest_collection_finish(self, session: Any) -> None:
         self.has_collected = True
