@@ -212,7 +212,7 @@ class _Run:
         return definitions
 
     def _build_error(self, culprit: str) -> str:
-        """Before Go 1.24 it is on stderr, under a heading for the package at fault, which may be one that is imported."""
+        """Before Go 1.24 it is on stderr, under a heading for the package at fault, perhaps an imported one."""
         if culprit in self.build_output:
             return "".join(self.build_output[culprit])
         heading = re.search(rf"^# {re.escape(culprit)}(?:_test)?(?: .*)?$", self.errors, re.MULTILINE)

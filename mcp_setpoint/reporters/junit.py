@@ -164,7 +164,7 @@ class _Sources:
         for end, word in enumerate(words, 1):
             for file in self.by_stem.get(word, []):
                 parts = [*file.split("/")[:-1], word]
-                matching = len(os.path.commonprefix([parts[::-1], words[:end][::-1]]))
+                matching = _in_common(parts[::-1], words[:end][::-1])
                 score = (matching, _nearness(file, report))
                 if file.endswith(_SOURCES) and score >= best_score:
                     best, best_score = file, score
@@ -185,7 +185,14 @@ def _stem(file: str) -> str:
 
 def _nearness(file: str, report: str) -> int:
     """In a build of several modules, a report lies in the module of its tests."""
-    return len(os.path.commonprefix([file.split("/"), report.split("/")]))
+    return _in_common(file.split("/"), report.split("/"))
+
+
+def _in_common(one: list[str], other: list[str]) -> int:
+    shared = 0
+    while shared < min(len(one), len(other)) and one[shared] == other[shared]:
+        shared += 1
+    return shared
 
 
 def _read_suite(findings: Findings, sources: _Sources, suite: "Element", report: str, path: str) -> None:

@@ -100,11 +100,12 @@ def test_a_selection_runs_alone_and_a_patched_assertion_is_noticed(project, runn
 @pytest.mark.parametrize("runner", ["jest", "vitest"])
 def test_observing_keeps_the_projects_reporters_and_status(project, runner):
     set_up(project, runner, {"a": FAILS})
+    own = '{ onInit: () => console.log("our own") }'
     project.write(
         {
             "own.cjs": 'module.exports = class { onRunComplete() { console.log("our own"); } };',
             "jest.config.js": 'module.exports = { reporters: ["./own.cjs"] };',
-            "vitest.config.js": 'export default { test: { reporters: ["tap", { onInit: () => console.log("our own") }] } };',
+            "vitest.config.js": 'export default { test: { reporters: ["tap", ' + own + "] } };",
         }
     )
     results = project.observe(f"node_modules/.bin/{COMMANDS[runner]}")

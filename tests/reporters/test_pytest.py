@@ -13,7 +13,7 @@ def test_wrong(tmp_path):
     assert 1 + 1 == 3, f"in {tmp_path}"
 
 class TestTotal:
-    @pytest.mark.parametrize("n", [2, __file__])
+    @pytest.mark.parametrize("n", [2, 3], ids=["2", __file__])
     def test_sum(self, n): pass
 
 @pytest.mark.skip(reason="not today")

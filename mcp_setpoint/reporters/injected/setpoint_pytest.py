@@ -3,6 +3,8 @@
 It runs in the project's Python, which may be 3.8 with pytest 7, and knows nothing of the package that it came from.
 """
 
+# ruff: noqa: PT009, PT027 - the planted test tries unittest's assertions
+
 from __future__ import annotations
 
 import json
