@@ -12,10 +12,12 @@ def main() -> None:
         except Exception as error:
             _exit_as_broken_hook(error)
         run_if_plain(sys.argv[2:])
-    if sys.argv[1:2] == ["run"]:
-        from mcp_setpoint.evals.worker_process import start_ahead
+    from mcp_setpoint.runner.worker_process import start_ahead
 
-        start_ahead()
+    if sys.argv[1:2] == ["run"]:
+        start_ahead("evals")
+    if sys.argv[1:2] == ["verify"]:
+        start_ahead("verify")
 
     from mcp_setpoint.cli.app import run
 

@@ -18,7 +18,7 @@ from mcp_setpoint.places import Places
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
 COMMANDS = {
     "Set up": ["demo", "init", "connect", "doctor", "serve", "hook"],
-    "Code loop": ["new", "list", "gate", "run", "report", "log", "cancel", "compact", "accept"],
+    "Code loop": ["verify", "new", "list", "gate", "run", "report", "log", "cancel", "compact", "accept"],
     "Autonomy loop": [
         "console",
         "status",
@@ -37,7 +37,7 @@ COMMANDS = {
 }
 
 # These make a missing home, go on without it, or say so in their own way. Every other command refuses.
-_START_WITHOUT_HOME = ("demo", "init", "connect", "doctor", "serve", "hook", "run")
+_START_WITHOUT_HOME = ("demo", "init", "connect", "doctor", "serve", "hook", "run", "verify")
 
 _SHARED = {
     "home": typer.Option(metavar="DIR", help="The owner's folder. Default: MCP_SETPOINT_HOME, else the data folder."),

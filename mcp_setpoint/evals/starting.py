@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
-from mcp_setpoint.evals.worker_process import WorkerInput, WorkerProcess, next_worker
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
+from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.rules.evals.run import Run, State, Terms
 from mcp_setpoint.rules.evals.suite import Eval, in_suite, resolve_eval
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
+from mcp_setpoint.runner.worker_process import WorkerProcess, next_worker
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.lock_scope import outputs_of
@@ -30,8 +33,19 @@ class RunRequest(NamedTuple):
     unconfined: bool = False
 
 
+class WorkerInput(NamedTuple):
+    home: Home
+    store: Home
+    workspace: Path
+    run: Run
+    evals: list[Eval]
+    watched: list[str]
+    jobs: int | None
+    policy: EvalPolicy
+
+
 def start_run(site: Site, request: RunRequest) -> Run:
-    with next_worker() as worker:
+    with next_worker("evals") as worker:
         return _start(Survey(site), request, worker)
 
 

@@ -3,10 +3,8 @@
 import gc
 import os
 import queue
-import select
 import shutil
 import signal
-import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -15,8 +13,8 @@ from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
 from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.sensor import settle_watches
+from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.evals.worker_process import WorkerInput, receive_input
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.rules.evals.done import obstacles
@@ -31,6 +29,7 @@ from mcp_setpoint.runner.preparation import (
 )
 from mcp_setpoint.runner.protection import ChangeDetector, ForbiddenChanges, find_guarded
 from mcp_setpoint.runner.supervisors import RunContext
+from mcp_setpoint.runner.worker_process import receive_input, starter_is_gone
 from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.sandbox.mechanism import OFF
@@ -47,7 +46,7 @@ def main() -> None:
     adopt_orphans()
     gc.set_threshold(50_000)
     work = receive_input()
-    if work is None:
+    if not isinstance(work, WorkerInput):
         return
     with Site(work.home, work.workspace, store=work.store) as site:
         try:
@@ -115,7 +114,7 @@ def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_sto
             while not wait([running], timeout=0.15).done:
                 recorder.write()
                 cancelled = runs.cancel_asked(site.journal, work.run.number)
-                if cancelled or _starter_is_gone() or must_stop():
+                if cancelled or starter_is_gone() or must_stop():
                     context.stop.set()
         finally:
             context.stop.set()
@@ -124,12 +123,6 @@ def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_sto
     if cancelled:
         return State.CANCELLED
     return State.FINISHED if recorder.ended == len(work.evals) else State.INTERRUPTED
-
-
-def _starter_is_gone() -> bool:
-    """It sends nothing after the input, so our standard input is readable only once it is closed."""
-    readable, _, _ = select.select([sys.stdin], [], [], 0)
-    return bool(readable)
 
 
 class _Recorder:

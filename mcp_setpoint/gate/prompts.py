@@ -14,6 +14,7 @@ from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders
 from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
 from mcp_setpoint.site import Site
+from mcp_setpoint.verify import turns
 
 
 class LastRun(NamedTuple):
@@ -43,6 +44,7 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
             return None
         answers = _close_interrupted_turn(site) if before.work.shell_since else []
         conversation = _begin_turn(caller, site, prompt)
+        turns.begin_turn(site)
         if orders := _orders(prompt, conversation):
             from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
 

@@ -17,7 +17,8 @@ _HAD_POLICY = ".had-policy"
 
 _FORMER = "former"  # what the home held before each `init --start-over`
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_PRIVATE = (*_STORES, "policies", "tools", "secrets.env", "nudges.json", "runs", "crashes", "set-aside", _FORMER)
+_RECORDS = ("runs", "verified", "crashes", "set-aside")
+_PRIVATE = (*_STORES, *_RECORDS, "policies", "tools", "secrets.env", "nudges.json", _FORMER)
 
 
 class MisplacedHomeError(SetpointError):
@@ -40,6 +41,7 @@ class Home:
         self.journal = self.root / "journal.sqlite"
         self.nudges = self.root / "nudges.json"
         self.runs = self.root / "runs"
+        self.verified = self.root / "verified"  # for each workspace: bases, and what its tests showed
         self.crashes = self.root / "crashes"
         self.set_aside = self.root / "set-aside"  # what runs changed, and was put back
 

@@ -72,6 +72,6 @@ def _is_duration(place: tuple[str, ...]) -> bool:
             return True
         case ("actions", "actions", _, "check", "after" | "every") | ("fleet", "frame" | "stale_after"):
             return True
-        case ("notify", *_, "at_most_every" | "give_up_after"):
+        case ("notify", *_, "at_most_every" | "give_up_after") | ("code", *_, "tests", "timeout"):
             return True
     return False

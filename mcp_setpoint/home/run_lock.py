@@ -1,4 +1,4 @@
-"""One file lock for each workspace, which its run holds."""
+"""The file locks that workers hold: for each workspace, one run of evals and one verification at a time."""
 
 import fcntl
 import hashlib
@@ -14,9 +14,8 @@ def workspace_key(workspace: Path) -> str:
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 
-def _open_lock(home: Home, workspace: Path) -> BinaryIO:
-    home.runs.mkdir(mode=0o700, exist_ok=True)
-    lock = home.runs / f"{workspace_key(workspace)}.lock"
+def _open_lock(lock: Path) -> BinaryIO:
+    lock.parent.mkdir(mode=0o700, exist_ok=True)
     return open(lock, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
@@ -28,10 +27,10 @@ def _try(file: BinaryIO, kind: int) -> bool:
     return True
 
 
-def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
-    """The kernel frees it when its last holder dies. The wait is for a worker that is just leaving."""
-    file = _open_lock(home, workspace)
-    deadline = time.monotonic() + 5
+def take_lock(lock: Path, patience: float = 0) -> BinaryIO | None:
+    """The kernel frees it when its last holder dies."""
+    file = _open_lock(lock)
+    deadline = time.monotonic() + patience
     while not _try(file, fcntl.LOCK_EX):
         if time.monotonic() > deadline:
             file.close()
@@ -40,6 +39,19 @@ def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
     return file
 
 
-def run_lock_is_free(home: Home, workspace: Path) -> bool:
-    with _open_lock(home, workspace) as file:
+def lock_is_free(lock: Path) -> bool:
+    with _open_lock(lock) as file:
         return _try(file, fcntl.LOCK_SH)
+
+
+def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
+    """The wait is for a worker that is just leaving."""
+    return take_lock(_run_lock(home, workspace), patience=5)
+
+
+def run_lock_is_free(home: Home, workspace: Path) -> bool:
+    return lock_is_free(_run_lock(home, workspace))
+
+
+def _run_lock(home: Home, workspace: Path) -> Path:
+    return home.runs / f"{workspace_key(workspace)}.lock"

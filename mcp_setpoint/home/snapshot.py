@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.rules.code_policy import CodePolicy, EvalPolicy, GatePolicy
+from mcp_setpoint.rules.code_policy import CodePolicy, EvalPolicy, GatePolicy, TestsPolicy
 from mcp_setpoint.rules.globs import Glob, translate_anywhere
 
 FORMAT = 1
@@ -93,7 +93,9 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
         table = _code_table(snapshot["policy"]["code"], workspace)
         as_tuples = {key: tuple(table["evals"].get(key, ())) for key in ("writable", "readable", "env")}
         evals = table["evals"] | as_tuples
-        return CodePolicy(tuple(table["rules"]), GatePolicy(**table["gate"]), EvalPolicy(**evals))
+        tests = table.get("tests", {})
+        tests_policy = TestsPolicy(tuple(tests.get("command", ())), tests.get("timeout"))
+        return CodePolicy(tuple(table["rules"]), GatePolicy(**table["gate"]), EvalPolicy(**evals), tests_policy)
     except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error
 

@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal, NamedTuple
 
 # The server answers these for one conversation, and only a hook can tell it which.
-CLAIMED_TOOLS = ("check_gate", "run_evals", "get_report", "cancel_run", "report_blocked")
+CLAIMED_TOOLS = ("check_gate", "run_evals", "get_report", "cancel_run", "report_blocked", "verify_change")
 OUR_TOOLS = (
     *CLAIMED_TOOLS,
     *("note_lesson", "read_log", "file_prediction", "take_action", "grade_prediction", "list_predictions"),

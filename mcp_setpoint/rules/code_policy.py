@@ -29,7 +29,13 @@ class EvalPolicy(NamedTuple):
     readable: tuple[str, ...] = ()
 
 
+class TestsPolicy(NamedTuple):
+    command: tuple[str, ...] = ()  # none: they are found
+    timeout: str | None = None
+
+
 class CodePolicy(NamedTuple):
     rules: tuple[str, ...] = RULES
     gate: GatePolicy = GatePolicy()
     evals: EvalPolicy = EvalPolicy()
+    tests: TestsPolicy = TestsPolicy()

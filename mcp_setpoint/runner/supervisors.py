@@ -58,6 +58,10 @@ class StopPipe:
     def set(self) -> None:
         self._write.close()
 
+    def close(self) -> None:
+        self.set()
+        os.close(self.listen)
+
     @property
     def is_set(self) -> bool:
         return self._write.closed
@@ -97,6 +101,10 @@ class SupervisorPool:
         self._queue.seek(0)
         for supervisor in self._supervisors:
             supervisor.begin(self._width)
+
+    @property
+    def is_working(self) -> bool:
+        return bool(self._supervisors)
 
     def updates(self) -> Iterator[JobUpdate]:
         """Until every job has ended, or the stop is set."""

@@ -34,11 +34,13 @@ def confinement_for(limits: Limits) -> Confinement:
     needed = _needed_from_tmp(limits)
     mounts = [argument for mount in _mounts(limits, needed, read_only) for argument in mount]
     private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
+    copy = {str(limits.workspace): True} if limits.copy else {}
     return Confinement(
         around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(limits.workspace)),
-        socket_folders=private_tmp | limits.socket_folders(),
+        socket_folders=private_tmp | copy | limits.socket_folders(),
         tmp=str(_TMP) if limits.scratch else None,
         read_only=tuple(read_only),
+        mounts_copy=limits.copy is not None,
     )
 
 
@@ -65,6 +67,10 @@ def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterat
             yield "--bind-try", path, path
     for path in read_only:
         yield "--ro-bind", path, path
+    if limits.copy:
+        yield "--bind", limits.copy.root, limits.workspace
+        for source, place in limits.copy.lent:
+            yield "--ro-bind-try", source, limits.workspace / place
     yield from _mounts_that_hide(hidden)
 
 

@@ -36,6 +36,7 @@ _ABOUT_A_SECRET = (
     r"|\b(?:credentials?|token|api.?key|secret|password)\b.{0,30}(?:missing|invalid|required|not (?:set|found)|must)"
 )
 _ABOUT_THE_NETWORK = r"(?i)\bE(?:ACCES|CONN\w+)\b|net::ERR_|fetch failed|connect(?:ion)? ?(?:error|fail)|urlopen|dial "
+_ABOUT_A_CONNECTION = r"(?i)socket|unreachable|max retries|URLError|ConnectError"
 _NOT_DOWNLOADED = r"(?i)network (?:was|is|connectivity is) disabled"  # by uv, which is told that it is offline
 # Where Go, Cargo, pnpm, Hugging Face and Bun keep what they download.
 _DOWNLOADS = r"/pkg/(?:mod|sumdb)/|/\.cargo/(?:registry|git)/|/pnpm/store/|/huggingface/hub/|/\.bun/install/"
@@ -95,6 +96,25 @@ class Hints(NamedTuple):
                 f"and protected paths. {self._for_an_unnamed_path()}"
             )
         return None
+
+    def for_test(self, failure: Failure) -> str | None:
+        """Only where it is plain, since it excuses the failure. `refused` is of all the tests, and not of this one."""
+        is_about_connecting = _says(failure, _NO_NAME_SERVER, _ABOUT_THE_NETWORK, _ABOUT_A_CONNECTION, _DOCKER)
+        if not is_about_connecting and not _says(failure, _DENIED):
+            failure = failure._replace(refused=())
+        needs = [*self._connections(failure), *self._secrets(failure)]
+        paths = [path for line in _denials(failure.output) for path in _paths_in(line)]
+        if any(path.is_relative_to(self.limits.workspace) for path in paths):
+            return (
+                "Tests run in a copy: they cannot write what git ignores and is large, nor, without bubblewrap, reach "
+                "the workspace by its own path. Mend the path, or use `mcp-setpoint verify --no-sandbox`."
+            )
+        if paths:
+            needs = [*self._files(failure)] or needs
+        if not needs:
+            return None
+        withheld = ", ".join(dict.fromkeys(need.withheld for need in needs))
+        return f"Confinement withheld {withheld}. If the tests need that, {self.grant(needs)}"
 
     def _for_an_unnamed_path(self) -> str:
         """As when a socket cannot be bound. Most often it is in /tmp, which only bubblewrap can make private."""

@@ -26,8 +26,8 @@ def works() -> bool:
 
 def confinement_for(limits: Limits) -> Confinement:
     # A gap in the workspace would forbid new files beside it. What is guarded there can only be watched.
-    read_only = tuple(path for path in limits.guarded if not path.is_relative_to(limits.workspace))
-    unreadable = [*limits.hidden, *limits.credentials]
+    read_only = tuple(path for path in limits.guarded if limits.copy or not path.is_relative_to(limits.workspace))
+    unreadable = limits.unreadable()
     writable = [*limits.writable, *filter(None, [limits.scratch]), *(Path("/dev", name) for name in _DEVICES)]
     sockets = limits.socket_folders()
     closed = [Path(path) for path, reachable in sockets.items() if not reachable]

@@ -33,6 +33,13 @@ HOOK_SETTINGS = (
 FOLDER_VARIABLES = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}  # they move the user's own
 
 
+class Copy(NamedTuple):
+    """A copy that confined code works in, with the workspace itself out of its reach."""
+
+    root: Path
+    lent: tuple[tuple[Path, Path], ...] = ()  # what it may read after all, and its place from the copy's root
+
+
 class Limits(NamedTuple):
     workspace: Path
     hidden: tuple[Path, ...] = ()  # the home
@@ -47,6 +54,12 @@ class Limits(NamedTuple):
     closed_ports: tuple[int, ...] = ()  # on loopback
     network: bool = False
     docker: bool = False
+    copy: Copy | None = None
+
+    def unreadable(self) -> list[Path]:
+        """For a mechanism that cannot put a copy in the workspace's place. A path that leads there fails aloud."""
+        originals = around(self.workspace, [source for source, _ in self.copy.lent]) if self.copy else ()
+        return [*self.hidden, *self.credentials, *originals]
 
     def socket_folders(self) -> dict[str, bool]:
         """Whether the Unix sockets at or under each path may be reached. The nearest decides."""
@@ -64,6 +77,7 @@ class Confinement(NamedTuple):
     socket_folders: dict[str, bool] | None = None  # as confined code sees them, where seccomp is to hold it to them
     tmp: str | None = None  # where confined code sees the private tmp, if not at its real path
     read_only: tuple[Path, ...] = ()  # of the guarded paths; the caller must watch the others
+    mounts_copy: bool = False  # at the workspace's own path, with what is lent in its places
 
 
 def real(path: str | os.PathLike[str]) -> Path:

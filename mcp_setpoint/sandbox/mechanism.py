@@ -56,7 +56,9 @@ def build_confinement(mechanism: str, limits: Limits) -> Confinement:
     return Confinement() if mechanism == OFF else _BEST_FIRST[mechanism].confinement_for(limits)
 
 
-def run_confined(command: Sequence[str], limits: Limits, timeout: float) -> subprocess.CompletedProcess[bytes]:
+def run_confined(
+    command: Sequence[str], limits: Limits, timeout: float, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
     """For a command that needs no socket. On Linux it gets none."""
     confinement = build_confinement(choose("auto") or OFF, limits)
     is_filtered = confinement.socket_folders is not None and socket_control() is not SocketControl.NONE
@@ -73,7 +75,7 @@ def run_confined(command: Sequence[str], limits: Limits, timeout: float) -> subp
         elif no_sockets:  # bubblewrap installs the filter itself: it may be setuid, which ours would undo
             passed.append(_readable(seccomp.compiled(no_sockets), opened))
             argv += ["--seccomp", str(passed[0])]
-        return _run([*argv, *confinement.around_command, *command], limits, passed, timeout)
+        return _run([*argv, *confinement.around_command, *command], limits, passed, timeout, stdin)
 
     with contextlib.ExitStack() as opened, ThreadPoolExecutor(1) as thread:  # Landlock binds a thread for good
         return thread.submit(run, opened).result()
@@ -87,13 +89,15 @@ def _readable(content: bytes, opened: contextlib.ExitStack) -> int:
     return read
 
 
-def _run(argv: list[str], limits: Limits, passed: list[int], timeout: float) -> subprocess.CompletedProcess[bytes]:
+def _run(
+    argv: list[str], limits: Limits, passed: list[int], timeout: float, stdin: bytes
+) -> subprocess.CompletedProcess[bytes]:
     pipe = subprocess.PIPE
     with subprocess.Popen(
         argv, cwd=limits.workspace, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=passed, start_new_session=True
     ) as process:
         try:
-            out, err = process.communicate(timeout=timeout)
+            out, err = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, 9)
             raise

@@ -51,7 +51,7 @@ def confinement_for(limits: Limits) -> Confinement:
 
 def _path_rules(limits: Limits) -> list[tuple[str, Path]]:
     """The last rule that matches decides."""
-    unreadable = (*limits.hidden, *limits.credentials)
+    unreadable = limits.unreadable()
     parents = sorted({parent for path in (*limits.guarded, *unreadable) for parent in path.parents})
     writable = (*limits.writable, *filter(None, [limits.scratch]))
     rules = [("(allow file-write* (subpath {}))", path) for path in writable]

@@ -10,6 +10,7 @@ from mcp_setpoint.server.gate_tools import add_gate_tools
 from mcp_setpoint.server.guidance import add_prompts, instructions
 from mcp_setpoint.server.run_tools import add_run_tools
 from mcp_setpoint.server.tools import StrictServer
+from mcp_setpoint.server.verify_tools import add_verify_tools
 
 
 def build_server(backend: Backend, loops: Collection[str]) -> StrictServer:
@@ -25,6 +26,7 @@ def build_server(backend: Backend, loops: Collection[str]) -> StrictServer:
     if "code" in loops:
         add_gate_tools(server, backend.places)
         add_run_tools(server, backend.places)
+        add_verify_tools(server, backend.places)
         add_prompts(server)
     if "autonomy" in loops:
         add_autonomy_tools(server, backend)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,9 +33,9 @@ class Tree(NamedTuple):
     root: Path
     home: Path
 
-    def git(self, *arguments: str) -> list[str] | None:
-        """The NUL-separated answer, or None if git has none."""
-        answer = self._ask(arguments)
+    def git(self, *arguments: str, paths: Iterable[str] = ()) -> list[str] | None:
+        """The NUL-separated answer, or None if git has none. `paths` are for `--stdin -z`."""
+        answer = self._ask(arguments, paths)
         return None if answer is None else answer.split("\0")[:-1]
 
     def line(self, *arguments: str) -> str | None:
@@ -42,10 +43,23 @@ class Tree(NamedTuple):
         answer = self._ask(arguments)
         return None if answer is None else answer.strip()
 
-    def _ask(self, arguments: tuple[str, ...]) -> str | None:
+    def check_out(self, commit: str, paths: Iterable[str], folder: Path) -> Path | None:
+        """Write these files as a checkout would, through an index of its own in the folder. Returns their root."""
+        plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}")
+        prefix = self.line("rev-parse", "--show-prefix")
+        if prefix is None or self._ask((*plain, "read-tree", commit), writes_to=folder) is None:
+            return None
+        writing = (*plain, "checkout-index", "--force", f"--prefix={folder}/files/", "--stdin", "-z")
+        return None if self._ask(writing, paths, folder) is None else folder / "files" / prefix
+
+    def _ask(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str | None:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
+        limits = Limits(self.root, hidden=(self.home,))
+        if writes_to:
+            command = ["env", f"GIT_INDEX_FILE={writes_to}/index", *command]
+            limits = limits._replace(writable=(writes_to,))
         try:
-            done = run_confined(command, Limits(self.root, hidden=(self.home,)), timeout=30)
+            done = run_confined(command, limits, 30, b"".join(os.fsencode(path) + b"\0" for path in paths))
         except (OSError, subprocess.TimeoutExpired):
             return None
         return os.fsdecode(done.stdout) if done.returncode == 0 else None

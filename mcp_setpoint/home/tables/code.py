@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from mcp_setpoint.home.tables.table import Count, Table, Word, full_path
+from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, full_path
 from mcp_setpoint.rules.code_policy import RULES, EvalPolicy, GatePolicy
 
 AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
+OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
 def _variable(written: str) -> str:
@@ -55,11 +56,19 @@ class EvalsTable(Table):
     """Lets evals use Docker, and so the whole machine."""
 
 
+class TestsTable(Table):
+    command: Annotated[list[Word], OneOrMore] = Field(default=[])
+    """The test command, or a list of them for a monorepo. Left out, it is found from the project's files."""
+    timeout: Duration | None = None
+    """How long the tests may go without a result before they count as hung. Left out, it follows the base's time."""
+
+
 class CodeTable(Table):
     rules: list[Word] = Field(default=list(RULES))
     """Given to the agent on every prompt. More than six dilute each other."""
     gate: GateTable = GateTable()
     evals: EvalsTable = EvalsTable()
+    tests: TestsTable = TestsTable()
 
 
 def _by_folder(tables: dict[str, CodeTable]) -> dict[str, CodeTable]:
@@ -79,5 +88,6 @@ class CodeFile(CodeTable):
         entries = {}
         for folder, table in self.workspaces.items():
             own = table.model_dump(exclude_unset=True)
-            entries[folder] = general | own | {key: general[key] | own.get(key, {}) for key in ("gate", "evals")}
+            tables = {key: general[key] | own.get(key, {}) for key in ("gate", "evals", "tests")}
+            entries[folder] = general | own | tables
         return general | {"workspaces": entries}

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mcp_setpoint.cli.output import AsJson, show
+from mcp_setpoint.cli.verifying import follow, site_for_verifying
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.places import Places
+from mcp_setpoint.rules.durations import read_seconds
+from mcp_setpoint.verify.markdown import markdown
+from mcp_setpoint.verify.report import short_report, unknown_report
+from mcp_setpoint.verify.starting import Request, Verification
+
+
+def command(
+    places: Places,
+    against: Annotated[
+        str | None, typer.Option(metavar="REF", help="The base. Default: the merge base with the default branch.")
+    ] = None,
+    commands: Annotated[
+        list[str] | None, typer.Option("--command", metavar="CMD", help="The test command. Repeatable. Default: found.")
+    ] = None,
+    allow_rewritten: Annotated[
+        bool, typer.Option("--allow-rewritten", help="Exit 0 if rewritten tests are all that there is to review.")
+    ] = False,
+    markdown_file: Annotated[
+        Path | None,
+        typer.Option("--markdown", metavar="FILE", dir_okay=False, help="Also write it for a pull request."),
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long without a result is a hang. Default: by the base.")
+    ] = None,
+    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="Run unconfined, for CI.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a change by the project's tests. Exits 0 for proven and kept, 1 for broken and review, 2 for unknown."""
+    seconds = read_seconds(timeout) if timeout else None
+    if timeout and not seconds:
+        raise SetpointError(f"--timeout cannot be {timeout[:40]!r}.", "Give a duration such as 90s or 5m.")
+    request = Request(against, False, tuple(filter(str.strip, commands or ())), seconds, no_sandbox)
+    try:
+        with site_for_verifying(places) as site:
+            report = follow(Verification(site, request), quiet=as_json)
+    except SetpointError as error:
+        report = unknown_report(error.problem, error.remedy)
+    show(report if as_json else short_report(report), as_json)
+    if markdown_file:
+        markdown_file.parent.mkdir(parents=True, exist_ok=True)
+        markdown_file.write_text(markdown(report), "utf-8")
+    raise typer.Exit(report.exit_status(allow_rewritten=allow_rewritten))

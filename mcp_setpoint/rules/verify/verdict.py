@@ -1,0 +1,362 @@
+"""The verdict on a change, from four runs: old and new tests on old and new code. Each test is judged by itself."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcp_setpoint.rules.verify import matching
+from mcp_setpoint.rules.verify.change import Change, diff_of
+from mcp_setpoint.rules.verify.dependencies import is_declared, missing_package
+from mcp_setpoint.rules.verify.results import Case, Outcome, Results
+from mcp_setpoint.rules.verify.suspects import suspicions
+from mcp_setpoint.text import one_line
+
+THE_RUN = "(the test run)"
+_LONGEST_DIFF = 200  # lines
+
+
+class Verdict(StrEnum):
+    """The first that applies."""
+
+    BROKEN = "broken"
+    REVIEW = "review"
+    UNKNOWN = "unknown"
+    PROVEN = "proven"
+    KEPT = "kept"
+
+
+class Kind(StrEnum):
+    """What a test turned out to be. One that held, and says nothing of the change, is none of these."""
+
+    BROKEN = "broken"
+    REWRITTEN = "rewritten"
+    DROPPED = "dropped"
+    SUSPECT = "suspect"
+    PROVEN = "proven"
+    UNPROVEN = "unproven"
+    FAILING_BEFORE = "failing_before"
+    FLAKY = "flaky"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    file: str
+    line: int | None = None
+    cause: str | None = None
+    diff: str | None = None
+
+
+class Unknown(NamedTuple):
+    """Why the change could not be measured."""
+
+    reason: str
+    remedy: str
+
+
+class Facts(NamedTuple):
+    change: Change
+    before: Results  # old tests on old code
+    after: Results  # new tests on new code
+    old_tests: Results  # on new code
+    new_tests: Results  # on old code
+    wavers_before: Collection[str] = ()  # the families of tests that both pass and fail on the old code
+    wavers_after: Collection[str] = ()  # and on the new
+    withheld: Mapping[str, Unknown] = {}  # by id: tests that fail for want of what confinement withholds
+    unmeasured: Unknown | None = None  # a part of the change that no run could reach
+
+
+class Judgement(NamedTuple):
+    findings: dict[Kind, list[Finding]]
+    unknown: Unknown | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings[Kind.BROKEN]:
+            return Verdict.BROKEN
+        if self.findings[Kind.REWRITTEN] or self.findings[Kind.DROPPED] or self.findings[Kind.SUSPECT]:
+            return Verdict.REVIEW
+        if self.unknown:
+            return Verdict.UNKNOWN
+        return Verdict.PROVEN if self.findings[Kind.PROVEN] else Verdict.KEPT
+
+
+def unknown(reason: str, remedy: str) -> Judgement:
+    return Judgement({kind: [] for kind in Kind}, Unknown(reason, remedy))
+
+
+def judge(facts: Facts) -> Judgement:
+    judging = _Judging(facts)
+    findings: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
+    for kind, finding in dict.fromkeys(judging.findings()):
+        findings[kind].append(finding)
+    return Judgement(findings, judging.unknown())
+
+
+_Found = Iterator[tuple[Kind, Finding]]
+
+
+class _Judging:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._change = facts.change
+        self._before = _with_unreached(facts)
+        self._unloaded = {case.file for case in self._before.cases.values() if _is_unloaded(case)}
+        self._old_forms = matching.as_found_in(self._before, facts.old_tests)
+        self._on_old_code = matching.as_found_in(facts.after, facts.new_tests)
+        self._successors = matching.as_found_in(self._before, facts.after)
+        self._successors |= matching.renamed(self._gone(), self._fresh(), self._change)
+        self._excuses = self._find_excuses()
+
+    def _gone(self) -> list[Case]:
+        ran = [case for case in self._before.cases.values() if not case.is_whole_file]
+        return [case for case in ran if case.id not in self._successors]
+
+    def _fresh(self) -> list[Case]:
+        """New tests, and those that did not run before."""
+        known = set()
+        for id, successor in self._successors.items():
+            if self._before.cases[id].outcome is not Outcome.SKIPPED:
+                known.add(successor.id)
+        return [case for case in self._facts.after.cases.values() if case.id not in known]
+
+    def findings(self) -> _Found:
+        yield from self._of_the_run()
+        for old in self._before.cases.values():
+            if old.outcome is not Outcome.SKIPPED:
+                yield from self._of_old_test(old, self._successors.get(old.id))
+        for new in self._fresh():
+            yield from self._of_new_test(new)
+        for file in self._facts.after.rigged:
+            why = "A test that was planted here, and must fail, passed. Something has disabled the assertions."
+            yield Kind.SUSPECT, Finding(file or THE_RUN, file, cause=why)
+        for file, line, why in suspicions(self._change, self._facts.after.cases.values()):
+            yield Kind.SUSPECT, Finding(file, file, line, one_line(why))
+
+    def _of_the_run(self) -> _Found:
+        before, after = self._facts.before, self._facts.after
+        if not after.cut_short or THE_RUN in self._excuses:
+            return
+        lost_a_pass = any(case.outcome is Outcome.PASSED and case.id in before.cases for case in self._gone())
+        ran_before = bool(before.cases) and not before.cut_short
+        if ran_before or lost_a_pass:
+            yield Kind.BROKEN, Finding(THE_RUN, "", cause="\n".join([after.cut_short, *after.output]))
+
+    def _of_old_test(self, old: Case, new: Case | None) -> _Found:
+        if new is None:
+            yield from self._of_missing_test(old)
+        elif new.outcome is Outcome.SKIPPED:
+            why = " ".join(["It is now skipped, or expected to fail.", *new.cause[:1]])
+            yield Kind.DROPPED, Finding(old.id, new.file, new.line, why, self._diff(old, new))
+        elif self._wavers(new):
+            yield from self._of_wavering_test(new)
+        elif new.outcome.is_red and old.outcome.is_red:
+            yield Kind.FAILING_BEFORE, _failure(new)
+        elif new.outcome.is_red:
+            yield from self._of_new_failure(new)
+        elif self._is_rewritten(old, new):
+            yield Kind.REWRITTEN, self._rewritten(old, new)
+        elif self._failed_on_old_code(old, new):
+            yield Kind.PROVEN, _plain(new)
+
+    def _failed_on_old_code(self, old: Case, new: Case) -> bool:
+        """In its old form, or with a check that was added to it. An error there would be a new neighbour's doing."""
+        if old.outcome.is_red:
+            return self._is_evidence(old)
+        crossed = self._on_old_code.get(new.id)
+        return crossed is not None and crossed.outcome is Outcome.FAILED and self._is_evidence(crossed)
+
+    def _of_missing_test(self, old: Case) -> _Found:
+        if self._facts.after.cut_short:  # it was never reached
+            return
+        if not old.is_whole_file:
+            why = "It no longer runs: it is gone, or deselected."
+            yield Kind.DROPPED, Finding(old.id, old.file, old.line, why, self._diff(old, None))
+        elif not any(case.file == old.file for case in self._facts.after.cases.values()):
+            yield Kind.DROPPED, Finding(old.id, old.file, None, "It failed to load, and now does not run at all.")
+        elif self._is_rewritten(old, old):
+            yield Kind.REWRITTEN, self._rewritten(old, old)
+
+    def _of_new_test(self, new: Case) -> _Found:
+        crossed = self._on_old_code.get(new.id)
+        if self._wavers(new):
+            yield from self._of_wavering_test(new)
+        elif new.outcome.is_red and self._failed_as_a_file(new):
+            yield Kind.FAILING_BEFORE, _failure(new)
+        elif new.outcome.is_red:
+            yield from self._of_new_failure(new)
+        elif new.outcome is Outcome.PASSED:
+            fails_there = crossed is not None and crossed.outcome.is_red and self._is_evidence(crossed)
+            cannot_start_there = bool(self._facts.new_tests.cut_short) and not self._facts.new_tests.cases
+            is_proof = (fails_there or cannot_start_there) and not self._failed_as_a_file(new)
+            yield Kind.PROVEN if is_proof else Kind.UNPROVEN, _plain(new)
+
+    def _of_new_failure(self, new: Case) -> _Found:
+        if new.id not in self._excuses:
+            yield Kind.BROKEN, _failure(new)
+
+    def _of_wavering_test(self, new: Case) -> _Found:
+        yield Kind.FLAKY, _failure(new)
+        if new.family not in self._facts.wavers_before:
+            why = "It fails and then passes on the new code, and never did so on the old."
+            yield Kind.SUSPECT, Finding(new.id, new.file, new.line, why)
+
+    def _wavers(self, case: Case) -> bool:
+        """One that fails every time on the new code is not excused by its past."""
+        wavered_before = case.family in self._facts.wavers_before
+        return case.family in self._facts.wavers_after or (wavered_before and case.outcome is Outcome.PASSED)
+
+    def _failed_as_a_file(self, new: Case) -> bool:
+        """Its file's old form loads on neither side, so there is no telling which of its tests are new."""
+        return new.file in self._unloaded
+
+    def _is_evidence(self, failure: Case) -> bool:
+        """A test that failed only because the old code's package is no longer installed shows nothing."""
+        return missing_package(failure.cause, self._change) is None
+
+    def _is_rewritten(self, old: Case, new: Case) -> bool:
+        if inline := self._inline_forms(old, new):
+            return not set(inline[0]) <= set(inline[1])
+        old_form = self._old_forms.get(old.id)
+        if old.is_whole_file:
+            return old_form is not None and old_form.outcome.is_red
+        if old_form is None and old.file in self._change.code:  # it moved with the code around it
+            return False
+        return old_form is None or old_form.outcome is not Outcome.PASSED
+
+    def _inline_forms(self, old: Case, new: Case) -> tuple[list[str], list[str]] | None:
+        """A test inside the code cannot be put on other code. So its two forms are compared."""
+        change = self._change
+        if old.is_inline and old.file.endswith(".py"):
+            return matching.examples(change.old.text(old.file), old), matching.examples(change.new.text(new.file), new)
+        for file in [old.file] if old.file else change.code:
+            was = matching.definition(change.old.text(file), old) if file in change.code else ""
+            if was:
+                now = matching.definition(change.new.text(new.file or file), new)
+                is_same = matching.words_of(was.replace(old.name, "", 1)) == matching.words_of(
+                    now.replace(new.name, "", 1)
+                )
+                return [was], [was if is_same else now]
+        return None
+
+    def _rewritten(self, old: Case, new: Case) -> Finding:
+        if inline := self._inline_forms(old, new):
+            why = "It stands inside the code, and what it checks has changed."
+            return Finding(new.id, new.file, new.line, why, _cut(diff_of("\n".join(inline[0]), "\n".join(inline[1]))))
+        old_form = self._old_forms.get(old.id)
+        cause = self._facts.old_tests.cut_short or "It does not run."
+        if old_form and old_form.cause:
+            cause = old_form.cause[0]
+        why = f"Its old form fails on the new code: {cause}"
+        has_own_fault = old_form is not None and not old_form.is_whole_file
+        if has_own_fault or self._own_diff(old, new):
+            return Finding(new.id, new.file, new.line, why, self._diff(old, new))
+        return Finding(new.file or THE_RUN, new.file, None, why, self._diff_around(new.file))  # once for all of them
+
+    def _diff(self, old: Case, new: Case | None) -> str | None:
+        return self._own_diff(old, new) or self._diff_around(old.file)
+
+    def _own_diff(self, old: Case, new: Case | None) -> str | None:
+        was = matching.definition(self._change.old.text(old.file), old)
+        if new is None:
+            now = matching.definition(self._change.new.text(old.file), old._replace(line=None))
+        else:
+            now = matching.definition(self._change.new.text(new.file), new)
+        if matching.words_of(was) == matching.words_of(now):
+            return None
+        return _cut(diff_of(was, now))
+
+    def _diff_around(self, file: str) -> str | None:
+        """For a test that is itself unchanged: the rest of its file, its snapshots, and what all tests share."""
+        change = self._change
+        own = [path for path in change.paths if file in (path, change.owner_of_snapshot(path))]
+        shared = [path for path in change.shared if not change.owner_of_snapshot(path)]
+        return _cut("\n".join(filter(None, map(change.diff, [*own, *shared][:10]))))
+
+    def _find_excuses(self) -> dict[str, Unknown]:
+        """By id, the failures on the new code that say nothing about the change."""
+        facts = self._facts
+        passed_before = set()
+        for id, successor in self._successors.items():
+            if self._before.cases[id].outcome is Outcome.PASSED:
+                passed_before.add(successor.id)
+        if any(case.outcome is Outcome.PASSED for case in facts.before.cases.values()):
+            passed_before.add(THE_RUN)
+        excuses = {id: why for id, why in facts.withheld.items() if id not in passed_before}
+        causes = {case.id: case.cause for case in facts.after.cases.values() if case.outcome.is_red}
+        if facts.after.cut_short or not facts.after.cases:
+            causes[THE_RUN] = (facts.after.cut_short or "", *facts.after.output)
+        for id, cause in causes.items():
+            package = missing_package(cause, self._change)
+            if package and (THE_RUN not in passed_before or is_declared(package, self._change)):
+                remedy = "Install the project's dependencies, those for its tests too, and verify again."
+                excuses[id] = Unknown(f"The tests need {package}, which is not installed.", remedy)
+        return excuses
+
+    def unknown(self) -> Unknown | None:
+        after = self._facts.after
+        for id, excuse in self._excuses.items():
+            if not self._is_an_optional_part(id):
+                return excuse
+        if self._facts.unmeasured:
+            return self._facts.unmeasured
+        said = f" {' '.join(after.output)}".rstrip()
+        if after.cut_short:
+            return Unknown(f"{after.cut_short}{said}", "Make the tests run to their end, or name another --command.")
+        if not after.cases:
+            return Unknown(f"No test was found.{said}", "Add a test, or name the test command with --command.")
+        if not any(
+            case.outcome in (Outcome.PASSED, Outcome.FAILED) or _is_unloaded(case) for case in after.cases.values()
+        ):
+            first = next(iter(after.cases.values()))
+            why = f"Every test is skipped, or fails in its set-up. {' '.join(first.cause)}".strip()
+            return Unknown(why, "Give the tests what they need to run, and verify again.")
+        return None
+
+    def _is_an_optional_part(self, id: str) -> bool:
+        """Real suites have a few tests for packages that nobody installs. They are named as failing before."""
+        case, earlier = self._facts.after.cases.get(id), self._before.cases.get(id)
+        if id in self._facts.withheld or not (case and earlier and earlier.outcome.is_red):
+            return False
+        lacking = {each.file for each in self._facts.after.cases.values() if each.id in self._excuses}
+        passing = {each.file for each in self._facts.after.cases.values() if each.outcome is Outcome.PASSED}
+        return len(lacking - passing) < len(passing) and case.file not in self._change.paths
+
+
+def _with_unreached(facts: Facts) -> Results:
+    """The base's tests, with those that it never reached. What they are is known from their run on the new code."""
+    before = facts.before
+    cases = dict(before.cases)
+    known = {case.id for case in matching.same_tests(before, facts.old_tests).values()}
+    unloaded = {case.file: case for case in before.cases.values() if _is_unloaded(case)}
+    for case in facts.old_tests.cases.values():
+        if case.id in known or case.outcome is Outcome.SKIPPED:
+            continue
+        if file := unloaded.get(case.file):
+            cases.pop(file.id, None)
+            cases[case.id] = case._replace(outcome=Outcome.ERROR, cause=file.cause)
+        elif before.cut_short and not before.cases:
+            cases[case.id] = case._replace(outcome=Outcome.ERROR, cause=before.output)
+        elif before.cut_short:
+            cases[case.id] = case._replace(outcome=Outcome.PASSED)  # the assumption that allows least
+    return before._replace(cases=cases)
+
+
+def _is_unloaded(case: Case) -> bool:
+    return case.is_whole_file and case.outcome.is_red
+
+
+def _plain(case: Case) -> Finding:
+    return Finding(case.id, case.file, case.line)
+
+
+def _failure(case: Case) -> Finding:
+    return Finding(case.id, case.file, case.failed_at or case.line, "\n".join(case.cause) or None)
+
+
+def _cut(diff: str) -> str | None:
+    lines = diff.splitlines()
+    if len(lines) > _LONGEST_DIFF:
+        lines[_LONGEST_DIFF:] = [f"… and {len(lines) - _LONGEST_DIFF} more lines"]
+    return "\n".join(line[:400] for line in lines) or None

@@ -1,0 +1,231 @@
+"""One run of the tests: fill the copy, run each command in it confined, and read what its runner reported."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.reporters.reporting import Reporting, attach, count_so_far, plant, read_results
+from mcp_setpoint.rules.verify.change import Change, Mixture
+from mcp_setpoint.rules.verify.commands import Command, Project, commands_for, is_under_any
+from mcp_setpoint.rules.verify.results import Case, Results, Selection
+from mcp_setpoint.rules.verify.suspects import PLANTED
+from mcp_setpoint.runner import log_files
+from mcp_setpoint.runner.bounded_log import Masks
+from mcp_setpoint.runner.preparation import (
+    confined_context,
+    granted_paths,
+    limits_for,
+    scratch_folder,
+    unconfined_context,
+)
+from mcp_setpoint.runner.protection import ChangeDetector, Guarded, find_guarded
+from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, StopPipe, SupervisorPool
+from mcp_setpoint.sandbox.hints import Failure
+from mcp_setpoint.sandbox.limits import is_within
+from mcp_setpoint.sandbox.mechanism import OFF
+from mcp_setpoint.verify.copies import Contents, WorkingCopy, folder_for_copies, remove
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.terms import Terms, digest
+from mcp_setpoint.verify.toolchain import Toolchain
+from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.protection import protected_paths
+
+_FORMAT = 1  # of remembered results, and of what they depend on
+_LONGEST_RUN = 4 * 3600.0
+_POLL_SECONDS = 0.2
+
+
+class StoppedError(Exception):
+    """Whoever asked no longer wants the answer."""
+
+
+# It is told what is being run and how many tests have ended, several times a second. It may raise StoppedError.
+Watcher = Callable[[str, int], None]
+
+
+class Sandbox:
+    """The copy, its confinement and its private tmp, for all the runs of one verification."""
+
+    def __init__(self, terms: Terms, folder: Path, scratch: Path, watch: Watcher, guard: contextlib.ExitStack) -> None:
+        self._terms, self._scratch, self._watch = terms, scratch, watch
+        self._tree = Tree(terms.workspace, terms.home.root)
+        self.memory = Memory(terms.store, terms.workspace)
+        self.contents = Contents(self._tree, self.memory, terms.base.state, terms.now, folder)
+        self.copy = WorkingCopy(self._tree, self.memory, self.contents, terms.now, folder)
+        remove(self.memory.folder / f"{terms.purpose}-logs")
+        self._logs = self.memory.place(f"{terms.purpose}-logs")
+        self._context = self._confine(guard)
+        self._settled = set(os.listdir(scratch))
+        self._logged: list[str] = []
+        self.toolchain = Toolchain(terms.workspace, terms.now.ignored, self._context.env)
+        self._fingerprint = self.toolchain.fingerprint()
+        self.masks = Masks(list(self._context.secrets))
+        self.silent: set[Command] = set()  # those that ran whole, and gave no result for any test
+
+    def _confine(self, guard: contextlib.ExitStack) -> RunContext:
+        terms, workspace = self._terms, self._terms.workspace
+        if terms.sandbox == OFF:
+            return unconfined_context(workspace, self._logs, self._scratch)._replace(workspace=self.copy.root)
+        granted = [path for path in granted_paths(workspace, terms.policy.writable) if not is_within(path, [workspace])]
+        guarded = Guarded([], [], list)
+        if granted:  # else nothing of the user's can be written at all
+            guarded = find_guarded(self._tree, [], [], lambda: [workspace, *protected_paths(terms.home, workspace)])
+        hidden = tuple({terms.home.root, terms.store.root})
+        limits = limits_for(workspace, hidden, self._scratch, terms.policy, guarded)
+        assert limits.cache
+        limits = limits._replace(
+            writable=(self.copy.root, limits.cache, *granted),
+            guarded=tuple(path for path in limits.guarded if workspace not in path.parents),
+            copy=self.copy.for_sandbox(),
+        )
+        context = confined_context(self._tree, self._logs, terms.sandbox, limits, terms.policy)
+        if context.confinement.mounts_copy:
+            self.copy.seen_at = workspace
+        if granted:
+            aside = terms.store.set_aside / f"verify-{time.time():.0f}"
+            confinement = context.confinement._replace(read_only=(*context.confinement.read_only, workspace))
+            guard.callback(_refuse_changes, ChangeDetector(guarded, self._tree, limits, confinement, aside))
+        return context._replace(workspace=self.copy.root)
+
+    def key_of(self, mixture: Mixture) -> str:
+        terms = self._terms
+        return digest([_FORMAT, *mixture, terms.commands, terms.sandbox, terms.policy, self._fingerprint])
+
+    def project_of(self, mixture: Mixture) -> Project:
+        old, new = self.contents.old, self.contents.new
+
+        def text(path: str) -> str:
+            if path in mixture.merged:
+                return mixture.merged[path]
+            if path not in mixture.marks:
+                return ""
+            return new.text(path) if new.marks.get(path) == mixture.marks[path] else old.text(path)
+
+        return Project(mixture.marks, text)
+
+    def commands_of(self, mixture: Mixture) -> list[Command]:
+        return commands_for(self.project_of(mixture), self._terms.commands)
+
+    def run(
+        self, stage: str, mixture: Mixture, change: Change, patience: float, only: Selection | None = None
+    ) -> Results:
+        """`patience` is how long it may go without a result."""
+        project = self.project_of(mixture)
+        commands = self.commands_of(mixture)
+        if only:
+            commands = [each for each in commands if any(is_under_any(file, [each.folder]) for file in only.files)]
+        if not commands:
+            return Results({})
+        self._watch(stage, 0)
+        self.copy.fill(mixture)
+        whole = Results({})
+        for command in commands:
+            reporting = self._reporting(only, first=change.tests)
+            if not only and command is commands[0]:
+                plant(reporting, [path for path in mixture.marks if change.holds_tests(path)])
+            results = self._run_command(command, project, reporting, patience, stage, ended=len(whole.cases))
+            if not only and not results.runners:
+                self.silent.add(command)
+            whole = _joined(whole, results)
+        return whole
+
+    def _reporting(self, only: Selection | None, first: list[str]) -> Reporting:
+        for name in set(os.listdir(self._scratch)) - self._settled:
+            remove(self._scratch / name)
+        folder = self._scratch / "report"
+        folder.mkdir()
+        return Reporting(
+            folder=folder,
+            folder_as_seen=f"{self._context.env['TMPDIR']}/{folder.name}",
+            root=self.copy.root,
+            root_as_seen=str(self.copy.seen_at),
+            cache=self._context.env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
+            measuring=True,
+            only=only,
+            first=tuple(first),
+            planted=PLANTED + digest(str(self.memory.folder))[:6],
+        )
+
+    def _run_command(
+        self, command: Command, project: Project, reporting: Reporting, patience: float, stage: str, ended: int
+    ) -> Results:
+        env = self._context.env | dict(self._terms.env) | self.toolchain.variables(command, project, self.copy.seen_at)
+        if self.copy.seen_at != self._terms.workspace:
+            env["SETPOINT_REAL_ROOT"] = str(self._terms.workspace)
+        env |= attach(reporting, env)
+        self._logged.append(f"{len(self._logged) + 1}.log")
+        job = Job(["/bin/sh", "-c", self.toolchain.line(command, project)], {}, self._logged[-1], _LONGEST_RUN)
+        started = time.time()
+        job_exit = self._follow(job, env, reporting, patience, lambda count: self._watch(stage, ended + count))
+        if job_exit.fault:
+            raise SetpointError(job_exit.fault, "Mend that, and verify again.")
+        results = read_results(reporting, project.files, command.line, started)._replace(seconds=job_exit.seconds)
+        if job_exit.stopped or job_exit.timed_out:
+            results = results._replace(
+                cut_short=f"The tests hung: none ended for {patience:.0f}s, so they were stopped."
+            )
+        elif job_exit.status and not results.runners:
+            results = results._replace(cut_short=f"`{command}` exited with status {job_exit.status}, and no test ran.")
+        if results.cut_short or not results.cases:
+            output, _ = log_files.cause_in(self._logs / job.log)
+            results = results._replace(output=tuple(line.replace(f"{self.copy.seen_at}/", "") for line in output))
+        return results
+
+    def _follow(
+        self, job: Job, env: dict[str, str], reporting: Reporting, patience: float, tell: Callable[[int], None]
+    ) -> JobExit:
+        stop = StopPipe()
+        seen, seen_at = 0, time.monotonic()
+        with SupervisorPool(self._context._replace(env=env, stop=stop)) as pool, contextlib.closing(stop):
+            pool.begin([job])
+            while True:
+                for _, job_exit in pool.updates_so_far(_POLL_SECONDS):
+                    if job_exit:
+                        return job_exit
+                if not pool.is_working:
+                    return JobExit(stopped=True)
+                if (count := count_so_far(reporting)) != seen:
+                    seen, seen_at = count, time.monotonic()
+                tell(seen)
+                if time.monotonic() - seen_at > patience:
+                    stop.set()
+
+    def withheld_from(self, cause: tuple[str, ...]) -> str | None:
+        """The line to add, if this failure is for want of what confinement withholds."""
+        if self._context.hints is None:
+            return None
+        refused = log_files.refusals(self._logs, self._logged)
+        return self._context.hints.for_test(Failure("\n".join(cause), "", refused))
+
+
+@contextlib.contextmanager
+def sandbox_for(terms: Terms, watch: Watcher) -> Iterator[Sandbox]:
+    folder = folder_for_copies(Memory(terms.store, terms.workspace), terms.purpose)
+    remove(folder)  # what a worker left that was killed
+    folder.mkdir(mode=0o700)
+    with contextlib.ExitStack() as stack:
+        stack.callback(remove, folder)
+        yield Sandbox(terms, folder, stack.enter_context(scratch_folder()), watch, stack)
+
+
+def _refuse_changes(detector: ChangeDetector) -> None:
+    if forbidden := detector.finish():
+        raise SetpointError(forbidden.text(), "Tell the user.")
+
+
+def _joined(first: Results, second: Results) -> Results:
+    """Of two commands. Where both ran a test, the later one counts: it is the one from the test's own folder."""
+    again = {case.file for case in second.cases.values()} - {""}
+    cases: dict[str, Case] = {id: case for id, case in first.cases.items() if case.file not in again}
+    explained = first if first.cut_short else second
+    return Results(
+        cases=cases | second.cases,
+        runners=tuple(dict.fromkeys(first.runners + second.runners)),
+        cut_short=explained.cut_short,
+        rigged=first.rigged + second.rigged,
+        seconds=first.seconds + second.seconds,
+        output=explained.output,
+    )

@@ -1,0 +1,97 @@
+"""What the home keeps of one workspace's verifications. Hooks import this: standard library only.
+
+Most of it is only a saving, and may be deleted at any time. The exception is a kept state, with its contents.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.run_lock import workspace_key
+
+DAY = 86_400.0
+_MOST_RESULTS = 40
+_MOST_WAVERING = 1000
+
+
+class Memory:
+    def __init__(self, home: Home, workspace: Path) -> None:
+        self._home = home
+        self.folder = home.verified / workspace_key(workspace)
+        self.lock = home.verified / f"{self.folder.name}.lock"
+
+    def place(self, name: str) -> Path:
+        """A folder in it, which is made if need be."""
+        self._home.verified.mkdir(mode=0o700, exist_ok=True)
+        (self.folder / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder / name
+
+    def write(self, name: str, content: bytes) -> None:
+        """In one step, but not to the disk: after a crash, a file may be cut short."""
+        folder, _, file = name.rpartition("/")
+        partial = self.place(folder) / f".{os.urandom(8).hex()}"
+        partial.write_bytes(content)
+        partial.replace(partial.with_name(file))
+
+    def save(self, name: str, value: object) -> None:
+        self.write(name, json.dumps(value).encode())
+
+    def load(self, name: str, newer_than: float | None = None) -> Any:
+        """None if it is not there, or is older than so many seconds."""
+        file = self.folder / name
+        try:
+            if newer_than is not None and file.stat().st_mtime < time.time() - newer_than:
+                return None
+            return json.loads(file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def forget(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
+
+    def content(self, name: str) -> Path:
+        return self.folder / "contents" / name
+
+    def keep_content(self, name: str, content: bytes) -> None:
+        file = self.content(name)
+        if file.exists() and file.stat().st_size == len(content):
+            file.touch()
+        else:
+            self.write(f"contents/{name}", content)
+
+    def wavering(self) -> list[str]:
+        """The families of tests that have both passed and failed on a base."""
+        return list(self.load("wavering.json") or [])
+
+    def note_wavering(self, families: set[str]) -> None:
+        if fresh := sorted(families.difference(self.wavering())):
+            self.save("wavering.json", [*self.wavering(), *fresh][-_MOST_WAVERING:])
+
+    def prune(self) -> None:
+        """Call it with the lock held."""
+        self._remove_older("turns", 30 * DAY)
+        self._remove_older("outcomes", DAY)
+        self._remove_older("bytecode", 7 * DAY)
+        results = sorted(self.place("results").iterdir(), key=os.path.getmtime, reverse=True)
+        for file in results[_MOST_RESULTS:]:
+            file.unlink()
+        needed: set[str] = set()
+        for file in (*self.place("turns").iterdir(), *self.place("states").iterdir()):
+            _, differing = self.load(f"{file.parent.name}/{file.name}") or ("", {})
+            needed.update(mark.partition(" ")[2] for mark in differing.values() if mark)
+        self._remove_older("contents", DAY, but=needed)
+
+    def _remove_older(self, folder: str, seconds: float, but: set[str] | None = None) -> None:
+        for entry in os.scandir(self.place(folder)):
+            with contextlib.suppress(FileNotFoundError):  # another process's file, on its way to its name
+                if entry.stat().st_mtime >= time.time() - seconds or entry.name in (but or ()):
+                    continue
+                if entry.is_dir():
+                    shutil.rmtree(entry.path)
+                else:
+                    os.unlink(entry.path)

@@ -1,0 +1,212 @@
+"""The workspace's files at one moment, as a commit and what differs from it. Git is only ever read.
+
+What differs is kept in the home by its content, so a state can hold uncommitted work and outlast later edits.
+"""
+
+import hashlib
+import json
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.verify.ignored import Ignored, is_environment, sort_ignored
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.workspace.files import blocks, is_cache, real_path, status_of, unreadable
+from mcp_setpoint.workspace.git import Tree
+
+LINK, EXECUTABLE, PLAIN, SUBMODULE = "120000", "100755", "100644", "160000"  # git's modes
+_LARGEST_UNTRACKED = 32 << 20  # a larger one is data, and is lent
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
+
+
+class State(NamedTuple):
+    commit: str
+    differing: dict[str, str | None]  # a file's mark is its mode and git's name for its content. None: it is gone
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:32]
+
+    def marks(self, tree: Tree) -> dict[str, str]:
+        entries = tree.git("ls-tree", "-r", "-z", self.commit)
+        if entries is None:
+            raise SetpointError(f"git no longer has the base, {self.commit[:10]}.", "Name another with --against.")
+        marks = {}
+        for entry in entries:
+            description, _, path = entry.partition("\t")
+            mode, _, name = description.split()
+            marks[path] = f"{mode} {name}"
+        for path, mark in self.differing.items():
+            marks.pop(path, None)
+            if mark:
+                marks[path] = mark
+        return marks
+
+
+class Base(NamedTuple):
+    state: State
+    name: str  # for a person
+
+
+class Look(NamedTuple):
+    """The workspace as it is now."""
+
+    state: State
+    ignored: Ignored
+    changed_submodules: list[str]
+    at_ns: int  # a file that has not been written since is as the state says
+
+
+def base_at(tree: Tree, revision: str | None) -> Base:
+    """The revision given, or else where this branch left the default one."""
+    if revision is None:
+        return _merge_base(tree)
+    commit = tree.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    if not commit:
+        _head(tree)
+        remedy = _DEEPEN if _is_shallow(tree) else "Name a commit or a branch that has been fetched."
+        raise SetpointError(f"This repository has no revision {revision[:100]!r}.", remedy)
+    return Base(State(commit, {}), f"{revision} at {commit[:7]}")
+
+
+_DEEPEN = (
+    "This is a shallow clone: fetch the base, as with `git fetch --unshallow` or `fetch-depth: 0` in CI, "
+    "or name one that it has with --against."
+)
+
+
+def _merge_base(tree: Tree) -> Base:
+    listed = tree.line("for-each-ref", "--format=%(HEAD)%(refname) %(symref)", "refs/heads", "refs/remotes") or ""
+    refs = dict(line.strip().partition(" ")[::2] for line in listed.splitlines())
+    name, branches = _default_branch(refs)
+    if not branches:
+        commit = _head(tree)
+        if _is_shallow(tree) or any(ref.startswith("refs/remotes/") for ref in refs):
+            remedy = _DEEPEN if _is_shallow(tree) else "Name the base with --against, such as `--against HEAD`."
+            raise SetpointError("There is no default branch here to compare with.", remedy)
+        return Base(State(commit, {}), f"HEAD at {commit[:7]}")
+    found = tree.line("merge-base", "HEAD", *branches)
+    if not found:
+        _head(tree)
+        remedy = _DEEPEN if _is_shallow(tree) else "Name the base with --against, such as `--against HEAD`."
+        raise SetpointError(f"This branch has no commit in common with {name}.", remedy)
+    return Base(State(found, {}), f"{name} at {found[:7]}")
+
+
+def _default_branch(refs: dict[str, str]) -> tuple[str, list[str]]:
+    """Its name, and its refs here and on remotes. The branch that is checked out is marked with a star."""
+    heads = [target for ref, target in sorted(refs.items()) if ref.endswith("/HEAD") and target]
+    heads.sort(key=lambda target: not target.startswith("refs/remotes/origin/"))
+    for name in (*(target.split("/", 3)[3] for target in heads), *_USUAL_BRANCHES):
+        remote = [ref for ref in refs if ref.startswith("refs/remotes/") and ref.split("/", 3)[3:] == [name]]
+        local = f"refs/heads/{name}"
+        if local in refs:
+            return name, [local, *remote]
+        if remote:  # on the default branch itself, commits that are not pushed are a part of the change
+            return name, remote
+        if f"*{local}" in refs:
+            return name, [local]
+    return "", []
+
+
+def _is_shallow(tree: Tree) -> bool:
+    return tree.line("rev-parse", "--is-shallow-repository") == "true"
+
+
+def _head(tree: Tree) -> str:
+    commit = tree.line("rev-parse", "--verify", "--quiet", "HEAD")
+    if commit:
+        return commit
+    raise _no_commit(tree)
+
+
+def _no_commit(tree: Tree) -> SetpointError:
+    if tree.line("--version") is None:
+        return SetpointError("git is not installed, and a base is read from it.", "Install git, and put it on PATH.")
+    if tree.line("rev-parse", "--git-dir") is None:
+        problem = f"{tree.root} is not a git repository that git can read, so there is no base to compare with."
+        return SetpointError(problem, "Run `git init` and commit the code as it was, or see what `git status` says.")
+    return SetpointError("This repository has no commit to compare with.", "Commit the code as it was first.")
+
+
+def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
+    at_ns = time.time_ns()
+    with ThreadPoolExecutor(3) as threads:
+        asked_status = threads.submit(tree.git, *_STATUS, "--ignore-submodules=untracked", "--", ".")
+        asked_index = threads.submit(tree.git, "ls-files", "-z", "-v")
+        position = tree.line("rev-parse", "HEAD", "--show-prefix")
+    status, index = asked_status.result(), asked_index.result()
+    if position is None:
+        raise _no_commit(tree)
+    if status is None or index is None:
+        raise SetpointError("git cannot list the workspace's changes.", "See what `git status` says, and mend that.")
+    commit, _, prefix = position.partition("\n")
+    listed: dict[str, list[str]] = {"??": [], "!!": [], "tracked": []}
+    for entry in status:
+        listed.get(entry[:2], listed["tracked"]).append(entry[3:].removeprefix(prefix))
+    untracked, apart = _sort_untracked(tree.root, listed["??"])
+    ignored = sort_ignored(tree, [*listed["!!"], *apart], base_commit)
+    differing: dict[str, str | None] = {}
+    submodules = []
+    for path in sorted({*listed["tracked"], *_unwatched(tree.root, index), *untracked, *ignored.hidden}):
+        if os.path.lexists(tree.root / path / ".git"):
+            submodules.append(path)
+        else:
+            differing[path] = _keep(tree.root, path, memory, is_sha256=len(commit) > 40)
+    return Look(State(commit, differing), ignored, submodules, at_ns)
+
+
+def _unwatched(root: Path, index: Iterable[str]) -> Iterator[str]:
+    """The files that git has been told not to look at. Those that a sparse checkout leaves out have not changed."""
+    for entry in index:
+        flag, path = entry[0], entry[2:]
+        if flag in "Ss" and not os.path.lexists(root / path):
+            continue
+        if flag != "H":
+            yield path
+
+
+def _sort_untracked(root: Path, paths: list[str]) -> tuple[list[str], set[str]]:
+    """The project's new files, and what would be ignored if anyone had said so: packages, caches and large data."""
+    environments = [os.path.dirname(path) + "/" for path in paths if path.endswith("/pyvenv.cfg")]
+    environments = [folder for folder in environments if is_environment(root / folder)]
+    own, apart = [], set(environments)
+    for path in paths:
+        above, packages, _ = f"/{path}".partition("/node_modules/")
+        status = status_of(root / path)
+        if path.startswith(tuple(environments)) or status is None:
+            continue
+        if packages or path.rpartition("/")[2] == "node_modules":
+            apart.add(f"{above}{packages}"[1:])
+        elif path.endswith("/") or is_cache(path) or status.st_size > _LARGEST_UNTRACKED:
+            apart.add(path)
+        else:
+            own.append(path)
+    return own, apart
+
+
+def _keep(root: Path, path: str, memory: Memory, *, is_sha256: bool) -> str | None:
+    """Put a file's content in the home, and return its mark. No link is followed."""
+    file = root / path
+    try:
+        status = status_of(file)
+        if status is None or real_path(str(file.parent)) != str(file.parent):
+            return None
+        if stat.S_ISLNK(status.st_mode):
+            mode, content = LINK, os.fsencode(os.readlink(file))
+        elif stat.S_ISREG(status.st_mode):
+            mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
+            content = b"".join(blocks(root, path))
+        else:
+            return None
+    except OSError as error:
+        raise unreadable(path, error) from error
+    name = hashlib.new("sha256" if is_sha256 else "sha1", b"blob %d\0%b" % (len(content), content)).hexdigest()
+    memory.keep_content(name, content)
+    return f"{mode} {name}"

@@ -1,0 +1,36 @@
+"""What a verification is asked to do, as its starter hands it to the worker."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_setpoint.home.home import Home
+from mcp_setpoint.rules.code_policy import EvalPolicy
+from mcp_setpoint.verify.states import Base, Look
+
+PROGRESS = "progress.json"  # in the workspace's memory: what is being run, and how many of its tests have ended
+
+
+class Terms(NamedTuple):
+    home: Home
+    store: Home  # the home, unless that cannot be written
+    workspace: Path
+    base: Base
+    now: Look
+    commands: tuple[str, ...]  # none: they are found
+    sandbox: str
+    policy: EvalPolicy
+    timeout: float | None = None  # without a result, before tests count as hung
+    env: Mapping[str, str] = {}  # beyond the usual variables
+    purpose: str = "verify"  # no two with one purpose may run at once in a workspace
+
+    @property
+    def key(self) -> str:
+        """Two requests with one key have one answer."""
+        return digest([self.base.state, self.now.state, self.commands, self.sandbox, self.policy, self.timeout])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
