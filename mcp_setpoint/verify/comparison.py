@@ -71,6 +71,8 @@ class _Comparison:
         self._before = self._remembered(self._old, DAY) or self._measure_base()
         self._after = self._measure_change()
         self._learn_test_files()
+        if not self._base_is_fresh and self._may_be_the_machines_doing():
+            self._before = self._measure_base()
         self._confirm_failures()
         self._confirm_mended()
         old_tests, new_tests = self._old_tests_on_new_code(), self._new_tests_on_old_code()
@@ -132,11 +134,23 @@ class _Comparison:
 
     def _learn_test_files(self) -> None:
         """A project may call them anything. A file that holds code as well stays code."""
+        if not self._can_select():  # JUnit's names may as well be those of the code
+            return
         old, new = self._change.old, self._change.new
         cases = (*self._before.cases.values(), *self._after.cases.values())
         files = {case.file for case in cases if not case.is_inline and not case.is_whole_file}
         files = {file for file in files if not file.endswith(".rs") and "import.meta.vitest" not in new.text(file)}
         self._change = Change(old, new, self._terms.commands, files)
+
+    def _may_be_the_machines_doing(self) -> bool:
+        """A database that has gone down since the base was measured stops a run, or has its tests skipped."""
+        now = matching.as_found_in(self._before, self._after)
+        for case in self._before.cases.values():
+            successor = now.get(case.id)
+            has_stopped = successor is None or successor.is_whole_file or successor.outcome is Outcome.SKIPPED
+            if _passed(case) and has_stopped and case.file not in self._change.paths:
+                return True
+        return False
 
     def _again(self, stage: str, mixture: Mixture, first: Results, cases: Collection[Case]) -> dict[str, Case]:
         """How these tests of an earlier run end when they are run by themselves."""

@@ -197,8 +197,9 @@ class Sandbox:
         """The line to add, if this failure is for want of what confinement withholds."""
         if self._context.hints is None:
             return None
+        output = "\n".join(cause).replace("<tmp>", self._context.env["TMPDIR"])  # as the reporters shorten it
         refused = log_files.refusals(self._logs, self._logged)
-        return self._context.hints.for_test(Failure("\n".join(cause), "", refused))
+        return self._context.hints.for_test(Failure(output, "", refused))
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path
 from mcp_setpoint.rules.verify.change import SOURCE, is_test_file
 from mcp_setpoint.rules.verify.commands import PYTEST, Command, Project, is_under_any, plain_line, scripts_of
 from mcp_setpoint.verify.ignored import Ignored, is_environment
-from mcp_setpoint.workspace.files import read_text, status_of
+from mcp_setpoint.workspace.files import entries, read_text, status_of
 
 # A client may start the server with next to no PATH. These come after whatever it has.
 _USUAL_PROGRAMS = (
@@ -26,6 +26,7 @@ _ENVIRONMENTS = (
     *("~/.local/share/virtualenvs/*", "~/.local/share/hatch/env/virtual/*/*/*"),
 )
 _SITE_PACKAGES = "lib/python*/site-packages"
+_RECORDS_OF_INSTALLS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _SWAYS_TESTS = r"PYTEST_|PYTHON(?!DONTWRITE)|NODE_|GO[A-Z]|CGO_|DJANGO_|CI$|TZ$"
 _NATIVE_SOURCE = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
 _NATIVE_BUILT = (".so", ".pyd", ".node", ".dylib")
@@ -69,12 +70,13 @@ class Toolchain:
 
     def fingerprint(self) -> str:
         """It changes when a package is installed or removed, or anything else that sways tests from outside git."""
-        workspace = self._workspace
-        watched = [workspace / path for path in self._ignored.lent]
-        watched += [workspace / path for path in self._ignored.copied if re.search(rf"\.env|\.so$|{SOURCE}", path)]
-        for folder in {*watched, *filter(None, [self._python_for("")])}:
-            watched += folder.glob(_SITE_PACKAGES)
-        stamps = {str(path): status.st_mtime_ns for path in watched if (status := status_of(path))}
+        lent = [self._workspace / path for path in self._ignored.lent]
+        pythons = [*lent, *filter(None, [self._python_for("")])]
+        watched = [self._workspace / path for path in self._ignored.copied if re.search(rf"\.env|\.so$|{SOURCE}", path)]
+        watched += [folder / name for folder in lent for name in _RECORDS_OF_INSTALLS]
+        stamps: dict[str, object] = {str(path): status.st_mtime_ns for path in watched if (status := status_of(path))}
+        for folder in (*lent, *(found for each in pythons for found in each.glob(_SITE_PACKAGES))):
+            stamps[str(folder)] = sorted(entry.name for entry in entries(folder) if not entry.name.startswith((".", "__p")))
         for name in ("python3", "pytest", "node", "bun", "go"):
             if program := shutil.which(name, path=os.pathsep.join(self._path)):
                 stamps[os.path.realpath(program)] = os.stat(program).st_mtime_ns

@@ -194,7 +194,7 @@ def plain_line(line: str, scripts: Mapping[str, str]) -> str:
 def _steps(line: str, scripts: Mapping[str, str], depth: int) -> list[str]:
     unquoted = re.sub(r""""(?:\\.|[^"\\])*"|'[^']*'""", "", line)
     if not depth or re.search(r"""[(){`"']|\|\||\b(?:if|for|while|case)\b""", unquoted):
-        return [line]
+        return [line] if line else []
     steps = []
     for step in filter(None, map(str.strip, re.findall(_STEP, line))):
         if re.match(_CHECKS_ONLY, step):

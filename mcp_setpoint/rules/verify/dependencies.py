@@ -14,6 +14,9 @@ _MISSING = (
     r"([\w.-]+\.\w+/[\w./-]+)@v[\w.+-]+: (?:Get |module lookup|missing go\.sum|mkdir|open )",
     r"(?:sh: (?:\d+: |line \d+: )?|env: '?|make: )([\w./-]+)'?: (?:(?:[Cc]ommand )?not found|No such file)",
 )
+_NOT_BUILT = (
+    r"(?:Cannot find|Failed to (?:load|resolve)) .*(?:/(?:dist|build|out)\b|entry for package)|No module named .*\._"
+)
 _MANIFEST = (
     r"(?:^|/)(?:package\.json|pyproject\.toml|setup\.(?:py|cfg)|Pipfile|go\.mod|[\w/-]*requirements[\w/-]*\.txt)$"
 )
@@ -27,6 +30,10 @@ def missing_package(cause: Iterable[str], change: Change) -> str | None:
         if found and not _is_the_projects(found[1], change):
             return found[1]
     return None
+
+
+def lacks_a_build(cause: Iterable[str]) -> bool:
+    return re.search(_NOT_BUILT, "\n".join(cause)) is not None
 
 
 def is_declared(package: str, change: Change) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.rules.verify import matching
 from mcp_setpoint.rules.verify.change import Change, diff_of
-from mcp_setpoint.rules.verify.dependencies import is_declared, missing_package
+from mcp_setpoint.rules.verify.dependencies import is_declared, lacks_a_build, missing_package
 from mcp_setpoint.rules.verify.results import Case, Outcome, Results
 from mcp_setpoint.rules.verify.suspects import suspicions
 from mcp_setpoint.text import one_line
@@ -306,12 +306,10 @@ class _Judging:
             return Unknown(f"{after.cut_short}{said}", "Make the tests run to their end, or name another --command.")
         if not after.cases:
             return Unknown(f"No test was found.{said}", "Add a test, or name the test command with --command.")
-        if not any(
-            case.outcome in (Outcome.PASSED, Outcome.FAILED) or _is_unloaded(case) for case in after.cases.values()
-        ):
+        if not any(map(_was_put_to_the_test, after.cases.values())):
             first = next(iter(after.cases.values()))
-            why = f"Every test is skipped, or fails in its set-up. {' '.join(first.cause)}".strip()
-            return Unknown(why, "Give the tests what they need to run, and verify again.")
+            why = f"Every test is skipped, or fails before it starts. {' '.join(first.cause)}".strip()
+            return Unknown(why, "Build or start what the tests need, or name a --command that does, and verify again.")
         return None
 
     def _is_an_optional_part(self, id: str) -> bool:
@@ -341,6 +339,13 @@ def _with_unreached(facts: Facts) -> Results:
         elif before.cut_short:
             cases[case.id] = case._replace(outcome=Outcome.PASSED)  # the assumption that allows least
     return before._replace(cases=cases)
+
+
+def _was_put_to_the_test(case: Case) -> bool:
+    """A file that imports a function which is not written yet speaks of the code. One that lacks a build does not."""
+    if _is_unloaded(case):
+        return not lacks_a_build(case.cause)
+    return case.outcome in (Outcome.PASSED, Outcome.FAILED)
 
 
 def _is_unloaded(case: Case) -> bool:
