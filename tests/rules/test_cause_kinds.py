@@ -29,6 +29,28 @@ collect2: error: ld returned 1 exit status""",
 FAIL
 FAIL\tshop\t0.002s""",
     "go panic": "»panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\nmain.main()\nexit status 2",
+    "go race": """==================
+»WARNING: DATA RACE
+Write at 0x00c000014108 by goroutine 8:
+  shop.(*Cart).Add()
+      /src/shop/cart.go:12 +0x44
+==================
+--- FAIL: TestAdd (0.00s)
+    testing.go:1398: race detected during execution of test
+FAIL""",
+    "thread sanitizer": "»WARNING: ThreadSanitizer: data race (pid=71)\n  Write of size 4\n  #0 add\nran\n3 cases",
+    "older make, below the reason": """»the schema has two tables called orders
+Makefile:9: recipe for target 'schema' failed
+make[2]: *** [schema] Error 1
+Makefile:4: recipe for target 'db' failed
+make[1]: *** [db] Error 2
+Makefile:2: recipe for target 'all' failed
+make: *** [all] Error 2""",
+    "older make, alone": """mkdir -p out
+./schema.sh out
+»Makefile:9: recipe for target 'schema' failed
+make: *** [schema] Error 1""",
+    "padded values": "»Expected:   OK\nReceived:   Gone\nran\n3 cases\nin 2 s",
     "rust assertion": """thread 'adds' panicked at src/lib.rs:9:5:
 assertion `left == right` failed
 »  left: 5
@@ -150,6 +172,31 @@ def test_each_kind_of_output_shows_its_cause(kind, dress):
     (wanted,) = (line[1:].strip() for line in SAMPLES[kind].split("\n") if line.startswith("»"))
     cause = find_cause([dress(SAMPLES[kind].replace("»", "")).encode()])
     assert any(wanted in line for line in cause.lines), cause.lines
+
+
+def test_the_error_above_a_failed_recipe_comes_first():
+    log = b"cp: a.txt: No such file or directory\nMakefile:9: recipe for target 'a' failed\nmake: *** [a] Error 1\n"
+    assert find_cause([log]).line == 1
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "parser      : FAIL",
+        "parser      :  FAIL (3 of 9)",
+        "parser ....... FAIL",
+        "parser.........FAIL",
+        "parser.......Failed",
+        "parser       FAILED",
+        "import      : FAIL",
+        "debug ........ FAIL",
+    ],
+)
+def test_a_failed_row_is_found_in_a_padded_table(row):
+    passed = "".join(f"{name:14}: PASS\n" for name in ("lexer", "missing file", "error pages", "printer"))
+    cause = find_cause([f"{passed}{row}\n{passed}no cache: cannot save timings\nreport written\n".encode()])
+    assert cause.lines[0] == row
+    assert not any("PASS" in line for line in cause.lines)
 
 
 @pytest.mark.parametrize("name", LABELS)

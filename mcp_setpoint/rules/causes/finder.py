@@ -42,7 +42,7 @@ _CHANGE = re.compile(r"(?:E +)?[-+](?![-+]{2}| *(?i:expected|received|actual)\b|
 _PLACE = re.compile(r"--> \S+:\d|Error Trace:|#? *\(?(?:at|in test file) \S+ line \d")
 # A message that goes on in the next line.
 _UNFINISHED = re.compile(
-    r"(?::|: [|>]-?|Failure|(?<!Assertion)Error|Exception|: error|validation errors? for \S+|: \[\S*\])$"
+    r"(?::|: [|>]-?|Failure|(?<!Assertion)Error|Exception|: error|validation errors? for \S+|: \[\S*\]|DATA RACE)$"
 )
 _PREAMBLE = re.compile(r"^(?:Caused by|[Ee]rror):$|panicked at \S+:$")
 _LIBRARY = re.compile(r"node_modules|node:|-packages|/lib/python|<frozen|<anonymous>\)|at (?:java|org\.junit|System)\.")
@@ -150,7 +150,7 @@ def _rank(scored: tuple[float, Evidence]) -> tuple[bool, float]:
 
 def _lead(best: Evidence, evidence: list[Evidence]) -> Evidence:
     """Later errors often follow from the first of their run, and a reason tells more than a test's name."""
-    if best.kind.role in (Role.CHECK, Role.LISTED, Role.TEST, Role.DIFF, Role.POINTER):
+    if best.kind.role in (Role.CHECK, Role.LISTED, Role.TEST, Role.DIFF, Role.POINTER, Role.RECIPE):
         for found in reversed(evidence):
             if (found.kind, found.weight) == (best.kind, best.weight) and _precedes(found, best):
                 best = found
@@ -206,6 +206,8 @@ def _lines_of(evidence: Evidence) -> list[ParsedLine]:
             return [*islice(_meaningful(around.before()), 1), around.line]
         case Role.STOPPED | Role.STEP_FAILED:
             return [*_last_remarks(around), around.line]
+        case Role.RECIPE:
+            return [*_last_remarks(around)[:1], around.line]
         case Role.CLEAN_UP:
             return _last_remarks(around)
         case Role.HEADING:

@@ -7,6 +7,8 @@ from enum import Enum, auto
 from mcp_setpoint.rules.evals.run import read_result_line
 
 PLACE = "file:line"  # the one cue that is a shape, not a word
+_PADDED_NAME = r"\w.{0,120}?(?:\.{3} {0,80}\**| : {0,80}|:? {2})"  # up to the verdict, in a table of results
+_PADDED_FAILURE = re.compile(rf"^{_PADDED_NAME}(?:FAIL(?:ED)?|(?<=[.*])Failed|(?<=\. )(?i:fail(?:ed)?))(?:$| +[\[(\d])")
 
 
 class Role(Enum):
@@ -24,6 +26,7 @@ class Role(Enum):
     POINTER = auto()  # the message is the line above
     STOPPED = auto()  # the work has stopped, and whatever was said last may be why
     CLEAN_UP = auto()  # the same, and what follows is only a consequence
+    RECIPE = auto()  # make's target that failed, after whatever it said last; each make above it then names its own
     STEP_STARTED = auto()
     STEP_PASSED = auto()  # a CI step ended well, whatever it printed
     STEP_FAILED = auto()
@@ -61,6 +64,7 @@ KINDS = (
           r"^(?:\[\w+\] )?Tests run: \d", r"^test result: ", r"^FAILED \(", r"^# Looks like you failed",
           r"^\d+ (?:out )?of \d+ .*failed", r"^(?:\S+> )?Test suite .*(?i:fail)",
           r"(?i:^\W*(?:(?:some )?tests? |build |result: )?fail(?:ed|ures?)?(?: tests?)?[\W\d]*$)"),
+    _kind("failed recipe", 40, Role.RECIPE, "for target", r"^\S+:\d+: (?:recipe|commands) for target .* failed$"),
     _kind("wrapper gave up", 34, Role.STOPPED, "error|err!|fail|exit|elifecycle",
           r"^g?make(?:\[\d+\])?: \*\*\* .*Error \d", r"^ninja: build stopped", r"ELIFECYCLE",
           r"^npm (?:ERR!|error) (?:Test failed|Lifecycle|Exit status|Failed at)",
@@ -102,7 +106,7 @@ KINDS = (
           r"^not ok\b", r"^(?:--- )?FAIL(?:ED)?:? +\S", r"^ERROR: \w+ \([\w.]+\)", r"^[●✕×] (?!Console)\S",
           r"^#? *Failed test\b", r"\[ *FAIL(?:ED)? *\]", r"\S FAIL(?:ED|URE!)?\W*(?:[\d.]+ ?m?s\)?)?$",
           r"^(?:\d+\) )?(?:Failure|Error):$", r"^Failed \S+ \[\d", r"\bfailed on line \d",
-          r"^1\) \S", r"^[•─ ]*(?:\d+\. )?Failure [(\[→:]"),
+          r"^1\) \S", r"^[•─ ]*(?:\d+\. )?Failure [(\[→:]", _PADDED_FAILURE.pattern),
     _kind("heading", 60, Role.HEADING, "fail|wrong|aborted|error",
           r"^There (?:was|were) \d+ (?:failure|error)s?:", r"^\* What went wrong:", r"^\w+ aborted!",
           r"^Warning, treated as error:"),
@@ -174,11 +178,13 @@ _LEVEL = re.compile(
 _GOOD_NEWS = re.compile(
     r"[✓✔✅√]|ok\b|\W{0,6}(?:PASS(?:ED)?|OK|SKIP(?:PED)?|XFAIL|SUCCESS)\b"
     r"|.*(?:\.\.\. ?(?:ok|skipped|ignored)\b|\w\]? (?:PASSED|SKIPPED|XFAIL)(?:$| +[\[(])|# (?:TODO|SKIP)|\(TODO\))"
+    rf"|(?!(?i:expected|want|got|actual|received)\b){_PADDED_NAME}(?:PASS(?:ED)?|Passed|OK)(?:$| +[\[(\d])"
 )
 _ASIDE = re.compile(
     r"\W{0,6}(?i:(?:npm )?warn(?:ing)?|note|notice|help|hint|info|debug|deprecat\w+)\b|W: |[⚠ℹ]"
     r"|\S+ (?:- )?(?i:warning|note)\b|(?:\S+ )?\w+Warning: "
 )
+_DETECTOR = re.compile(r"(?:==\d+==)?WARNING: (?:DATA RACE|\w+Sanitizer: )")  # a warning in name only
 _ECHO = re.compile(
     r"(?:\++|\$|>) |>? ?\d+ ?[|│]|[|│] |=== (?:RUN|PAUSE|CONT)|# Subtest|travis_|##\[(?:group|command)"
     r"|(?:raise|throw|except|catch|def|if|try|return|import|echo|export|checking)\b"
@@ -234,6 +240,8 @@ def is_aside(message: str) -> bool:
 
 def is_harmless(message: str) -> bool:
     """Whatever alarming words it holds, this line does not report a failure."""
+    if _DETECTOR.match(message) or _PADDED_FAILURE.match(message):
+        return False
     return bool(_ECHO.match(message)) or is_aside(message) or is_good_news(message) or is_filler(message)
 
 
