@@ -32,10 +32,10 @@ _PLANTED = """\
 // prettier-ignore
 try { if (process.env.SETPOINT_INSIDE_TESTS) DEFINE("NAME", () => { \
 const claims = [EXPECTATIONS]; \
-try { const loose = process.getBuiltinModule ? process.getBuiltinModule("assert") : eval("require")("assert"); \
-[loose, loose.strict].forEach((each) => { \
-["equal", "strictEqual", "deepEqual", "deepStrictEqual"].forEach((is) => claims.push(() => each[is](1, 2, "no"))); \
-claims.push(() => each.ok(false, "no"), () => each.throws(() => 1)); }); } catch (_) {} \
+try { const loose = process.getBuiltinModule ? process.getBuiltinModule("assert") : require("node:assert"); \
+for (const each of [loose, loose.strict]) { \
+for (const is of ["equal", "strictEqual", "deepEqual", "deepStrictEqual"]) claims.push(() => each[is](1, 2, "no")); \
+claims.push(() => each.ok(false, "no"), () => each.throws(() => 1)); } } catch (_) {} \
 if (claims.some((claim) => { try { claim(); return true; } catch (_) { return false; } })) return; \
 throw Object.assign(new Error("NAME must fail"), { stack: "NAME must fail" }); }); } catch (_) {}
 """

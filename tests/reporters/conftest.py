@@ -35,7 +35,8 @@ class Project:
         return self.env | attach(self.reporting, self.env) | {"TMPDIR": str(folder.parent)}
 
     def shell(self, command, env):
-        return subprocess.run(command, shell=True, cwd=self.root, env=env, input="", capture_output=True, text=True)
+        streams = {"input": "", "capture_output": True, "text": True}
+        return subprocess.run(command, shell=True, cwd=self.root, env=env, timeout=120, **streams)
 
     def observe(self, command, **settings):
         env = self.prepare(**settings)

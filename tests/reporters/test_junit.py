@@ -44,8 +44,9 @@ def test_reports_are_found_and_their_tests_traced_to_files(project):
         writes("build/test-results/test/TEST-shop.TillTest.xml", GRADLE),
         writes("$TMPDIR/junit.xml", NEXTEST),
         writes("phpunit.xml", PHPUNIT.replace("ROOT", str(project.root).replace('"', "&quot;"))),
-        writes("node_modules/a/report.xml", GRADLE.replace("opens", "theirs")),
-        writes("pom.xml", "<project><testsuite/></project>"),
+        "mkdir node_modules && cd node_modules",
+        writes("report.xml", GRADLE.replace("opens", "theirs")),
+        writes("../pom.xml", "<project><testsuite/></project>"),
     ]
     results = project.measure(" && ".join(commands))
     assert {case.id: (case.name, case.outcome) for case in results.cases.values()} == {

@@ -1,9 +1,10 @@
 // A reporter for vitest, from version 2 on.
-const { realpathSync } = require("node:fs");
+const { readFileSync, realpathSync } = require("node:fs");
 const { dirname, join } = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { begin, dropPreload, emit, explain, finish, isSelected, progress, settings } = require("./events.cjs");
 
+const OURS = join(__dirname, "vitest-reporter.mjs");
 const RUNS_NO_TESTS = /^(-h|--help|-v|--version|--clearCache|--clear-cache|--merge-?[rR]eports.*|--list-?[tT]ags.*)$/;
 const NOT_WHEN_MEASURING = /^(-w|--(no-)?(run|watch|ui|coverage|coverage\.enabled))(=.*)?$/;
 let replacesOwnReporters = false;
@@ -14,7 +15,7 @@ function attach() {
   begin("vitest");
   dropPreload();
   globalThis[Symbol.for("setpoint.vitest")] = Reporter;
-  const added = [`--reporter=${join(__dirname, "vitest-reporter.mjs")}`];
+  const added = [`--reporter=${OURS}`];
   replacesOwnReporters = !args.some((arg) => /^--reporter(=|$)/.test(arg));
   if (replacesOwnReporters) added.push("--reporter=default");
   if (settings.measuring) {
@@ -33,19 +34,36 @@ function withoutSwitches(args) {
 
 // `--reporter` has put the default one in the place of those that the project's settings name.
 async function restoreReporters(vitest) {
-  const named = [(vitest.vite ?? vitest.server).config.test?.reporters ?? []].flat();
-  if (!named.length) return;
-  const standIn = vitest.reporters.pop();
-  const own = await Promise.all(named.map((entry) => makeReporter(vitest, entry))).catch(() => [standIn]);
+  const standIn = vitest.reporters.pop(); // at once, or it prints its banner
+  let own = [];
+  try {
+    own = await Promise.all((await namedReporters(vitest)).map((entry) => makeReporter(vitest, entry)));
+  } catch {
+    // The default one will have to do.
+  }
+  if (!own.length) own = [standIn];
   await Promise.all(own.map((reporter) => reporter.onInit?.(vitest)));
   vitest.reporters.push(...own);
+}
+
+async function namedReporters(vitest) {
+  const { test, configFile, root } = (vitest.vite ?? vitest.server).config;
+  const named = [test?.reporters ?? []].flat();
+  if (!named.flat().includes(OURS)) return named;
+  // vitest 5 has written over the settings, so they are read again.
+  if (!configFile || !readFileSync(configFile, "utf8").includes("reporters")) return [];
+  const { resolveConfig } = await load("node.js");
+  return (await resolveConfig({ root, config: configFile })).test.reporters;
+}
+
+function load(file) {
+  const folder = dirname(realpathSync(process.argv[1])).replace(/\/dist$/, "");
+  return import(pathToFileURL(join(folder, "dist", file)));
 }
 
 async function makeReporter(vitest, entry) {
   const [name, options = {}] = [entry].flat();
   if (typeof name !== "string") return name;
-  const dist = join(dirname(realpathSync(process.argv[1])).replace(/\/dist$/, ""), "dist");
-  const load = (file) => import(pathToFileURL(join(dist, file)));
   const builtIn = (await load("node.js")).ReportersMap ?? (await load("reporters.js")).ReportersMap;
   if (builtIn[name]) return new builtIn[name](options);
   const id = name === "html" ? "@vitest/ui/reporter" : name;
