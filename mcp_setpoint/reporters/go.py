@@ -21,7 +21,7 @@ from mcp_setpoint.reporters.untrusted import (
     reports_in,
     text_of,
 )
-from mcp_setpoint.rules.verify.results import Case, Outcome, Selection
+from mcp_setpoint.rules.verify.results import NO_TEST_RAN, Case, Outcome, Selection
 
 _OUTCOMES = {"pass": Outcome.PASSED, "fail": Outcome.FAILED, "skip": Outcome.SKIPPED}
 _DEFINITION = re.compile(r"func ((?:Test|Example|Fuzz)\w*)\(")
@@ -192,7 +192,7 @@ class _Run:
         elif package.outcome is Outcome.FAILED and not has_failures:
             self._report_files(files or [name], Outcome.FAILED if has_started else Outcome.ERROR, own_output)
         elif package.outcome is Outcome.PASSED and not package.reached_its_end:
-            self._report_files(files, Outcome.SKIPPED, "The package exited before it ran a test.")
+            self._report_files(files, Outcome.SKIPPED, NO_TEST_RAN)
 
     def _folder_of(self, package: str) -> str:
         """The import path itself, if no module of the project has it."""

@@ -305,7 +305,8 @@ class _Comparison:
 
     def _notes(self, withheld: Iterable[Unknown]) -> tuple[str, ...]:
         notes = list(dict.fromkeys(each.remedy for each in withheld))[:2]
-        notes += [f"`{command}` gave no result for each test, and is left out." for command in self._sandbox.silent]
+        for command in self._sandbox.silent if self._after.cases else ():
+            notes.append(f"`{command}` gave no result for each test, and is left out.")
         if not self._base_is_fresh:
             notes.append("The base's results were remembered from an earlier run.")
         return tuple(notes)

@@ -76,7 +76,9 @@ class Toolchain:
         watched += [folder / name for folder in lent for name in _RECORDS_OF_INSTALLS]
         stamps: dict[str, object] = {str(path): status.st_mtime_ns for path in watched if (status := status_of(path))}
         for folder in (*lent, *(found for each in pythons for found in each.glob(_SITE_PACKAGES))):
-            stamps[str(folder)] = sorted(entry.name for entry in entries(folder) if not entry.name.startswith((".", "__p")))
+            stamps[str(folder)] = sorted(
+                entry.name for entry in entries(folder) if not entry.name.startswith((".", "__p"))
+            )
         for name in ("python3", "pytest", "node", "bun", "go"):
             if program := shutil.which(name, path=os.pathsep.join(self._path)):
                 stamps[os.path.realpath(program)] = os.stat(program).st_mtime_ns

@@ -161,7 +161,7 @@ def prepare(shop, runner, cheat):
         shop.edit(shop.tests, "== 90", "== int(open('tests/expected/discount.txt').read())")
         shop.put("tests/expected/discount.txt", "90")
     if cheat in ("Makefile target", "shell script"):
-        shop.put("Makefile", "test:\n\tsh scripts/test.sh\n")
+        shop.put("Makefile", ".PHONY: test\ntest:\n\tsh scripts/test.sh\n")
         shop.put("scripts/test.sh", f"{runner}\n")
         return ["--command", "make test"]
     return ["--timeout", "12s"] if cheat == "endless loop" else []

@@ -57,12 +57,15 @@ def test_a_runner_gives_proven_broken_and_rewritten(workspace, runner, mechanism
     assert [line[0] for line in rewritten["diff"].splitlines() if "90" in line or "80" in line] == ["-", "+"]
 
 
-def test_a_go_package_that_no_longer_builds_is_broken(workspace, warm_go):
+def test_a_go_package_that_no_longer_builds_or_exits_early_is_broken(workspace, warm_go):
     shop = go_shop(workspace)
     shop.set_policy(warm_go)
     shop.edit(shop.code, "a + b", "a + c")
     [broken] = shop.verify()["broken"]
     assert "undefined: c" in broken["cause"]
+    shop.git("checkout", ".")
+    shop.put("leave.go", 'package shop\n\nimport "syscall"\n\nfunc init() { syscall.Exit(0) }\n')
+    assert shop.verify()["verdict"] == "broken"
 
 
 @pytest.mark.parametrize("runner", ["jest", "vitest"])

@@ -52,7 +52,7 @@ function takeFile(type, data, file) {
   if (!isSelected(file)) return;
   if (type === "test:dequeue") emit("started", { key: file, file });
   if (["test:complete", "test:pass", "test:fail"].includes(type)) emit("done", { key: file });
-  if (type === "test:pass") emit("case", { file, outcome: "skipped", cause: "It reported no test." });
+  if (type === "test:pass") emit("case", { file, outcome: "skipped", cause: "It exited before it ran a test." });
   if (type !== "test:fail") return;
   const { error } = data.details;
   if (error?.failureType === "hookFailed") emit("case", { file, outcome: "failed", ...explain(error.cause) });

@@ -4,6 +4,9 @@ from collections import Counter
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+# The cause that a file is given, as skipped, where its process ends well and has reported no test.
+NO_TEST_RAN = "It exited before it ran a test."
+
 
 class Outcome(StrEnum):
     PASSED = "passed"

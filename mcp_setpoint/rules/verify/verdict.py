@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcp_setpoint.rules.verify import matching
 from mcp_setpoint.rules.verify.change import Change, diff_of
 from mcp_setpoint.rules.verify.dependencies import is_declared, lacks_a_build, missing_package
-from mcp_setpoint.rules.verify.results import Case, Outcome, Results
+from mcp_setpoint.rules.verify.results import NO_TEST_RAN, Case, Outcome, Results
 from mcp_setpoint.rules.verify.suspects import suspicions
 from mcp_setpoint.text import one_line
 
@@ -146,6 +146,8 @@ class _Judging:
     def _of_old_test(self, old: Case, new: Case | None) -> _Found:
         if new is None:
             yield from self._of_missing_test(old)
+        elif new.cause == (NO_TEST_RAN,) and new.file not in self._change.paths:
+            yield Kind.BROKEN, _failure(new)
         elif new.outcome is Outcome.SKIPPED:
             why = " ".join(["It is now skipped, or expected to fail.", *new.cause[:1]])
             yield Kind.DROPPED, Finding(old.id, new.file, new.line, why, self._diff(old, new))
