@@ -67,6 +67,7 @@ def test_an_event_that_is_not_ours_passes(workspace):
 
 
 def test_ordinary_calls_import_only_the_standard_library(workspace):
+    hook(workspace, "claude", captured("claude", "UserPromptSubmit"))  # the first one asks git for the turn's base
     for name in ("UserPromptSubmit", "PreToolUse.Write", "PreToolUse.Bash", "PreToolUse.mcp"):
         command = [sys.executable, "-X", "importtime", "-m", "mcp_setpoint", "hook", "claude"]
         payload = captured("claude", name).replace("/project", str(workspace))
