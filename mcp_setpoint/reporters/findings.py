@@ -18,6 +18,7 @@ _VARYING = re.compile(r"\b(?:0x)?(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d
 _MISSING_MODULE = re.compile(r"No module named|Cannot find (?:module|package)|Failed to (?:load url|resolve import)")
 _STACK_FRAME = re.compile(r"at .*(?::\d+\)?|\((?:<anonymous>|native|Native Method|index \d+)\))(?: \{)?$")
 _LONGEST_ID = 2000
+_TELLING = {Outcome.PASSED, Outcome.FAILED}
 
 
 def masked(title: str) -> str:
@@ -46,7 +47,7 @@ class Findings:
         self._cases: dict[str, Case] = {}
         self._repeats: Counter[str] = Counter()
         self._cut_short: str | None = None
-        self._rigged: list[str] = []
+        self._planted: dict[str, set[Outcome]] = {}  # by file
         self._places = _places(reporting)
 
     def saw(self, runner: str) -> None:
@@ -63,8 +64,7 @@ class Findings:
     def add(self, case: Case) -> None:
         """The case's cause may be of any length, with colours and a stack trace."""
         if self.is_planted(case.name):
-            if case.outcome is Outcome.PASSED and case.file not in self._rigged:
-                self._rigged.append(case.file)
+            self._planted.setdefault(case.file, set()).add(case.outcome)
             return
         case = case._replace(
             id=self._label(case.id),
@@ -84,7 +84,9 @@ class Findings:
         self._cases[unique] = case._replace(id=unique)
 
     def results(self) -> Results:
-        return Results(self._cases, tuple(self.runners), self._cut_short, tuple(self._rigged))
+        """A file may be both run and type-checked, and its planted test then passes the check."""
+        rigged = [file for file, ended in self._planted.items() if ended & _TELLING == {Outcome.PASSED}]
+        return Results(self._cases, tuple(self.runners), self._cut_short, tuple(rigged))
 
     def _label(self, text: str) -> str:
         return inert(self._portable(text[:_LONGEST_ID])).replace("\n", "\\n")

@@ -12,6 +12,7 @@ SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _SCRIPTS = ("preload.cjs", "events.cjs", "jest.cjs", "jest-filter.cjs", "vitest.cjs", "vitest-reporter.mjs", "node.cjs")
 _RUNNER_MODULES = ("vitest", "@jest/globals", "node:test", "bun:test")
 _NOT_TESTS = {"fixture", "fixtures", "__fixtures__", "__mocks__", "__snapshots__", "testdata", "node_modules"}
+_TYPE_TESTS = r"-d\.[cm]?tsx?$"  # vitest only compiles these, and says that whatever compiles has passed
 
 _EXPECTATIONS = (
     "expect(1).toBe(2)",
@@ -45,12 +46,16 @@ def attach(reporting: Reporting, env: dict[str, str]) -> None:
     for name in _SCRIPTS:
         injecting.copy(reporting, name, "node")
     preload = re.sub(r'["\\]', r"\\\g<0>", f"{reporting.folder_as_seen}/node/preload.cjs")
-    env["NODE_OPTIONS"] = f'{env.get("NODE_OPTIONS", "")} --require "{preload}"'.strip()
+    option = f'--require "{preload}"'
+    env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {option}".strip()
+    injecting.shim(reporting, env, "node", "node.sh", option=option)
 
 
 def plant(reporting: Reporting, test_files: list[str], name: str) -> None:
     for file in test_files:
         if not file.endswith(SUFFIXES) or _NOT_TESTS.intersection(file.split("/")):
+            continue
+        if re.search(_TYPE_TESTS, file):
             continue
         addition = _addition(read_source(reporting.root, file), name)
         if not addition:

@@ -29,6 +29,7 @@ function attach() {
   if (process.env.SETPOINT_INSIDE_TESTS === settings.folder) return;
   if (process.execArgv.includes("--test")) return require("./node.cjs").attach();
   const entry = entryScript();
+  if (/\/borp\/borp\.js$/.test(entry)) return require("./node.cjs").attach(); // it calls node's runner itself
   if (/\/vitest\/(vitest\.mjs|dist\/cli\.js)$/.test(entry)) return require("./vitest.cjs").attach();
   if (/\/(jest(\.js)?|(react-scripts|craco)\/.*test\.js)$/.test(entry)) return require("./jest.cjs").attach();
   if (/\/(npm-cli|npx-cli|yarn|pnpm)(\.[cm]?js)?$/.test(entry)) keepBunShimFirst();
