@@ -24,6 +24,10 @@ _REASONS = {
     Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
 }
 _RESTORE = "Restore the changed evals. If a change is right, say why and ask the user to run `mcp-setpoint accept`."
+_RESTORE_TESTS = (
+    "Restore these tests, and mend the code instead. "
+    "If a change to them is right, say why and ask the user to run `mcp-setpoint accept`."
+)
 _UPSTREAM = "Keep these changes: they came from upstream. Ask the user to run `mcp-setpoint accept`."
 _PARTLY_UPSTREAM = "Keep the changes marked upstream, undo the others, and ask the user to run `mcp-setpoint accept`."
 _STEPS = {
@@ -91,6 +95,8 @@ def _when_red(assessment: Assessment) -> str:
         return "Nothing passed. Make the evals run."
     if not assessment.run:
         return "Start with the first cause; its log has the lines around it."
+    if any(result.tests and result.tests.review for result in assessment.results):
+        return _RESTORE_TESTS
     if assessment.trend in WARNINGS:
         return WARNINGS[assessment.trend]
     return "Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more."

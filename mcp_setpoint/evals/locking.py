@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from mcp_setpoint.evals import bases
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.rules.evals import lock as rules
@@ -35,7 +36,7 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
     site = survey.site
     held = locks.by_suite(site.journal, site.workspace).get(suite)
     if held is None or held.ended:
-        lock = _shelved_for_here(survey, suite) or lock_here(survey, suite)
+        lock = _shelved_for_here(survey, suite) or _new_lock(survey, suite, held, by_user=by_user)
     elif _belongs_here(survey, held):
         lock = _followed(survey, held)
     elif _is_conversations_setpoint(site, suite) and not by_user:
@@ -47,6 +48,14 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
         locks.save(site.journal, site.workspace, lock)
     locks.unshelve(site.journal, site.workspace, lock)
     return lock
+
+
+def _new_lock(survey: Survey, suite: str, ended: Lock | None, *, by_user: bool) -> Lock:
+    """An agent cannot move the base of its own setpoint by naming it again."""
+    lock = lock_here(survey, suite)
+    if ended and ended.base and not by_user and _is_conversations_setpoint(survey.site, suite):
+        return lock._replace(base=ended.base, accepted=ended.accepted)
+    return bases.with_base(survey, lock)
 
 
 def lock_here(survey: Survey, suite: str) -> Lock:
@@ -103,6 +112,16 @@ def counts(survey: Survey, lock: Lock, ran: Collection[str] | None = None) -> bo
     """
     is_concerned = ran is None or any(is_under(path, lock.suite) for path in ran)
     return (is_concerned and lock.suite in survey.site.adopted_suites()) or _belongs_here(survey, lock)
+
+
+def judging_tests(survey: Survey, ran: Collection[str] | None = None) -> list[Lock]:
+    """The locks whose bases count. One that has ended still does while its suite is a setpoint."""
+    site = survey.site
+    found = []
+    for lock in locks.by_suite(site.journal, site.workspace).values():
+        if (not lock.ended or lock.suite in site.adopted_suites()) and counts(survey, lock, ran):
+            found.append(lock)
+    return found
 
 
 def all_changes(survey: Survey, ran: Collection[str] | None = None) -> list[Change]:
@@ -169,17 +188,21 @@ def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
     survey = Survey(site)
     named = survey.suite(suite) if suite else None
     found = []
-    for lock in locks.live(site.journal, site.workspace):
-        if named not in (None, lock.suite) or not counts(survey, lock):
+    for lock in judging_tests(survey):
+        if named not in (None, lock.suite):
             continue
-        if changes := named_changes(survey, lock):
-            found.append(Amendment(changes, _renewed(survey, lock)))
+        to_files = [] if lock.ended else named_changes(survey, lock)
+        to_tests, amended = bases.awaiting_review(site, lock)
+        if to_files:
+            amended = _renewed(survey, amended)
+        if to_files or to_tests:
+            found.append(Amendment([*to_files, *to_tests], amended))
     return found
 
 
 def digest(proposed: Iterable[Amendment]) -> str:
     """Ties the user's answer to the content that they were asked about."""
-    contents = [sorted(each.lock.files.items()) for each in proposed]
+    contents = [(sorted(each.lock.files.items()), each.lock.accepted) for each in proposed]
     return hashlib.sha256(repr(contents).encode()).hexdigest()
 
 
@@ -205,12 +228,20 @@ def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
 def _successor(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
     """The evals of this branch are locked as they are, unless they could be an edit that dodges an earlier lock."""
     if not changes_to(survey, held):  # what the agent wrote stays marked
-        return held._replace(origin=checkout.origin_here(survey.tree))
+        return _with_base_here(survey, held._replace(origin=checkout.origin_here(survey.tree)), held, by_user=by_user)
     new = lock_here(survey, held.suite)
     earlier = [held, *locks.shelved(survey.site.journal, survey.site.workspace, held.suite)]
     if by_user or all(_gives_way_to(survey, old, new) for old in earlier):
-        return new
+        return _with_base_here(survey, new, held, by_user=by_user)
     return held
+
+
+def _with_base_here(survey: Survey, new: Lock, held: Lock, *, by_user: bool) -> Lock:
+    """An agent could have brought its changes along. So its base is this branch as the earlier lock found it."""
+    new = new._replace(base=None, accepted=None)
+    if by_user or not held.origin or not new.origin or checkout.is_another_worktree(held.origin, survey.tree.root):
+        return bases.with_base(survey, new)
+    return new._replace(base=held.origin.branches.get(new.origin.branch) or held.base_of(held.suite))
 
 
 def _gives_way_to(survey: Survey, old: Lock, new: Lock) -> bool:
@@ -250,6 +281,9 @@ def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str]
 
 
 def _renewed(survey: Survey, old: Lock) -> Lock:
-    """New evals are not among the changes that the user is shown, so they stay the agent's work."""
-    new = lock_here(survey, old.suite)
+    """New evals are not among the changes that the user is shown, so they stay the agent's work.
+
+    Nor are tests that no run has compared yet, so the base stays where it is.
+    """
+    new = lock_here(survey, old.suite)._replace(base=old.base_of(old.suite), accepted=old.accepted)
     return new._replace(authored=[path for path in new.locked if path not in old.users_evals])

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
 from mcp_setpoint.evals.advice import next_step, why_not_done
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.history import Trend
-from mcp_setpoint.rules.evals.run import Result, State, Verdict
+from mcp_setpoint.rules.evals.run import Result, State, Tests, Verdict
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
 
@@ -35,6 +35,36 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class TestTotals:
+    """The first four are of the eval's own run. The others are against the base of its suite."""
+
+    tests: int
+    passed: int
+    failed: int
+    skipped: int
+    broken: int
+    rewritten: int
+    dropped: int
+    suspect: int
+
+
+@dataclass(frozen=True)
+class TestView:
+    kind: str
+    id: str
+    file: str
+    line: int | None
+    cause: str | None
+    diff: str | None
+
+
+@dataclass(frozen=True)
+class TestsView:
+    totals: TestTotals
+    attention: list[TestView]
+
+
+@dataclass(frozen=True)
 class EvalView:
     name: str
     verdict: Verdict
@@ -44,6 +74,7 @@ class EvalView:
     line: int | None
     group: int | None  # evals with one cause share a number
     group_size: int
+    tests: TestsView | None = None  # if it wraps a test command
 
 
 @dataclass(frozen=True)
@@ -79,6 +110,7 @@ class Report:
     next: str
     evals: list[EvalView]
     omitted: dict[str, int]  # for each list that was shortened, by how much
+    tests: TestTotals | None = None  # of all the evals that wrap a test command
 
     def text(self) -> str:
         return "\n".join(_screen(self))
@@ -125,6 +157,10 @@ def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> R
     def named(field: str, paths: Sequence[str]) -> list[str]:
         return shorten(field, [names.get(path, path) for path in paths])
 
+    shown = shorten("evals", evals, most)
+    if most is not None:
+        shown = [_with_fewer_tests(view, min(most // 6, _NAMES_LISTED)) for view in shown]
+    wrapped = [result.tests for result in assessment.results if result.tests]
     return Report(
         run_id=run.id if run else None,
         suite=run.suite if run else None,
@@ -148,9 +184,36 @@ def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> R
         seconds=None if assessment.seconds is None else round(assessment.seconds, 2),
         notes=_notes(assessment),
         next=next_step(assessment),
-        evals=shorten("evals", evals, most),
+        evals=shown,
         omitted=omitted,
+        tests=_test_totals(wrapped) if wrapped else None,
     )
+
+
+def _test_totals(wrapped: Sequence[Tests]) -> TestTotals:
+    counts: Counter[str] = Counter()
+    for tests in wrapped:
+        counts.update(each.kind for each in tests.attention if each.kind != "failed")
+        counts.update(passed=tests.passed, failed=tests.failed, skipped=tests.skipped)
+    counts["tests"] = counts["passed"] + counts["failed"] + counts["skipped"]
+    return TestTotals(**{field.name: counts[field.name] for field in fields(TestTotals)})
+
+
+def _tests_view(tests: Tests | None) -> TestsView | None:
+    if tests is None:
+        return None
+    return TestsView(_test_totals([tests]), [TestView(*each) for each in tests.attention])
+
+
+def _with_fewer_tests(view: EvalView, most: int) -> EvalView:
+    """The totals still count them all, and the eval's log has the diffs."""
+    if view.tests is None:
+        return view
+    attention = []
+    for test in view.tests.attention[:most]:
+        cause = test.cause and one_line(test.cause)
+        attention.append(replace(test, id=one_line(test.id), file=one_line(test.file), cause=cause, diff=None))
+    return replace(view, tests=TestsView(view.tests.totals, attention))
 
 
 def _totals(total: int, counts: Counter[Verdict]) -> Totals:
@@ -189,7 +252,10 @@ def _eval_views(results: Sequence[Result]) -> list[EvalView]:
         group = numbers[key] if key else None
         size = sizes[key] if key else 1
         cause = list(result.cause)
-        views.append(EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size))
+        tests = _tests_view(result.tests)
+        views.append(
+            EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size, tests)
+        )
     return views
 
 
@@ -246,6 +312,14 @@ def _counts(report: Report) -> str:
     return ", ".join(counts)
 
 
+def _test_counts(totals: TestTotals) -> str:
+    counts = [f"{totals.passed}/{totals.tests} passed"]
+    for what in ("failed", "skipped", "broken", "rewritten", "dropped", "suspect"):
+        if number := getattr(totals, what):
+            counts.append(f"{number} {what}")
+    return ", ".join(counts)
+
+
 def _summary(report: Report) -> Iterator[str]:
     def listed(label: str, field: str, names: list[str]) -> Iterator[str]:
         total = len(names) + report.omitted.get(field, 0)
@@ -256,6 +330,8 @@ def _summary(report: Report) -> Iterator[str]:
         vector = "".join(map(str, report.vector[:100]))
         more = "…" if report.totals.total > len(vector) else ""
         yield f"Vector: {vector}{more}"
+    if report.tests:
+        yield f"Tests: {_test_counts(report.tests)}"
     for why in report.not_done_because:
         yield f"Not done: {why}"
     yield from listed("Running", "running", report.running)
@@ -302,4 +378,18 @@ def _group_lines(group: list[EvalView]) -> list[str]:
             heading += where
         else:
             heading += f" ({first.seconds:.1f}s{where})"
-    return [heading, *(f"    {line}" for line in first.cause)]
+    return [heading, *(f"    {line}" for line in (*first.cause, *_further_tests(first)))]
+
+
+def _further_tests(view: EvalView) -> list[str]:
+    """Those that its cause had no room for."""
+    if view.tests is None:
+        return []
+    totals = view.tests.totals
+    in_all = totals.failed + totals.broken + totals.rewritten + totals.dropped + totals.suspect
+    cause = "\n".join(view.cause)
+    further = [test.id for test in view.tests.attention if one_line(test.id, 120) not in cause]
+    if not further:
+        return []
+    named = len(view.tests.attention) - len(further)
+    return [f"Also: {some_of(further, in_all - named, most=3)}"]

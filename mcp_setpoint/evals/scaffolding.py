@@ -1,5 +1,6 @@
 """New evals: stubs that fail until they are written, or a wrapper around an existing test command."""
 
+import functools
 import json
 import posixpath
 import re
@@ -14,8 +15,10 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.suite import resolve_suite, suites_holding
+from mcp_setpoint.rules.evals.wrapping import reaches_readable_runner
 from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under, literal, matcher
+from mcp_setpoint.rules.verify.commands import Project
 from mcp_setpoint.workspace.discovery import is_passed_over
 from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
@@ -30,6 +33,7 @@ _STUB = """\
 fail "this eval has not been written yet"
 """
 _README = "# {name}\n\n{purpose}\n\n**Timeout**: {timeout}s · **Isolation**: destructive\n"
+_BY_TESTS = "\n**Judged by**: tests\n"
 _TESTS = (
     "tests/**",
     "test/**",
@@ -59,7 +63,10 @@ def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | No
         raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
     workspace = survey.site.workspace
     suite = _folder(survey, posixpath.normpath(name))
-    globs = _tests_behind(command, survey.listed) if command else []
+    globs = []
+    if command and not _can_be_compared(survey, command):
+        globs = _tests_behind(command, survey.listed)
+        command = _script_guard(workspace, command) + command
     files = _write_evals(workspace, suite, evals, command)
     if globs:
         _add_to_lock(workspace, _folder_of_settings(Survey(survey.site), suite), globs)
@@ -71,6 +78,13 @@ def _folder(survey: Survey, name: str) -> str:
     if any(f"/{suite}".endswith(f"/{name}") for suite in suites):
         return resolve_suite(name, suites)
     return name if evals_root(name) else f"setpoint-evals/{name}"
+
+
+def _can_be_compared(survey: Survey, command: str) -> bool:
+    """That takes a result for each test, and a commit. Tests that cannot be compared are locked instead."""
+    project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
+    has_commit = bool(survey.tree.line("rev-parse", "--verify", "--quiet", "HEAD"))
+    return has_commit and reaches_readable_runner(command, project)
 
 
 def _tests_behind(command: str, files: Collection[str]) -> list[str]:
@@ -97,7 +111,7 @@ def _write_evals(workspace: Path, suite: str, names: Sequence[str], command: str
     if taken:
         raise SetpointError(f"{suite}/{taken[0]} exists already; nothing was written.", "Choose another name.")
     if command:
-        body = f"{_script_guard(workspace, command)}{command}\n"
+        body = f"{command}\n"
         purpose = "The project's own tests pass."
         timeout = 900
     else:
@@ -110,6 +124,8 @@ def _write_evals(workspace: Path, suite: str, names: Sequence[str], command: str
         (folder / "test.sh").write_text(_OPENING + body, "utf-8")
         (folder / "test.sh").chmod(0o755)
         readme = _README.format(name=name, purpose=purpose, timeout=timeout)
+        if command and not script.gives_no_results(command):
+            readme += _BY_TESTS
         (folder / "README.md").write_text(readme, "utf-8")
         made += [f"{suite}/{name}/test.sh", f"{suite}/{name}/README.md"]
     return made

@@ -6,9 +6,10 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from mcp_setpoint.evals import services
+from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
@@ -25,18 +26,19 @@ from mcp_setpoint.workspace.files import read_bytes, read_text
 
 # An eval as it starts, and its result as it ends. The runner formats nothing.
 RunEvent = Eval | Result
+_Emit = Callable[[RunEvent], None]
 _BEFORE_EVAL = str(PACKAGE / "runner" / "before_eval.sh")
 _BEFORE_OLD_BASH = str(PACKAGE / "runner" / "before_old_bash.sh")
 _CHECKS = ("assert", "poll", "json_get", "fail")
 _which = functools.cache(shutil.which)
 
 
-def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, emit: Callable[[RunEvent], None]) -> None:
+def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, wrapped: WrappedTests, emit: _Emit) -> None:
     for config in dict.fromkeys(each.config for each in evals):
         if context.stop.is_set:
             return
         members = [each for each in evals if each.config == config]
-        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, emit)
+        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, wrapped, emit)
 
 
 def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
@@ -47,7 +49,7 @@ def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
 
 
 def _run_suite(
-    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, emit: Callable[[RunEvent], None]
+    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit
 ) -> None:
     parallel = [each for each in evals if each.parallel]
     serial = [each for each in evals if not each.parallel]
@@ -55,8 +57,8 @@ def _run_suite(
         with contextlib.ExitStack() as stack:
             for service in config.services:
                 stack.enter_context(services.running(service, context))
-            _run_together(parallel, context, jobs, emit)
-            _run_together(serial, context, 1, emit)
+            _run_together(parallel, context, jobs, wrapped, emit)
+            _run_together(serial, context, 1, wrapped, emit)
     except services.ServiceError as error:
         found, line = log_files.cause_in(error.log)
         cause = (str(error)[:240], *found[:2])
@@ -66,29 +68,45 @@ def _run_suite(
             emit(result._replace(hint=hint))
 
 
-def _run_together(evals: list[Eval], context: RunContext, jobs: int, emit: Callable[[RunEvent], None]) -> None:
+def _run_together(evals: list[Eval], context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit) -> None:
+    """Tests are compared with their base once the others have ended, since that runs them again."""
     if not evals or context.stop.is_set:
         return
+    to_compare = []
+    for each, job_exit in _exits(evals, context, jobs, wrapped, emit):
+        result = wrapped.judged(_result_of(each, job_exit, context))
+        if wrapped.awaits_comparison(result):
+            to_compare.append((each, result, job_exit))
+        else:
+            emit(_logged(result, job_exit))
+    for each, result, job_exit in to_compare:
+        if compared := wrapped.compared(result, each, context):
+            emit(_logged(compared, job_exit))
+
+
+def _exits(
+    evals: list[Eval], context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit
+) -> Iterator[tuple[Eval, JobExit]]:
     with SupervisorPool(context, min(jobs, len(evals))) as pool:
         queued_evals = []
         queued_jobs = []
         for each in evals:
-            job = _job_for(each, context)
+            job = _job_for(each, context, wrapped)
             if isinstance(job, Job):
                 queued_evals.append(each)
                 queued_jobs.append(job)
             else:
-                emit(_result_of(each, JobExit(fault=job), context))
+                yield each, JobExit(fault=job)
         pool.begin(queued_jobs)
         for index, job_exit in pool.updates():
             each = queued_evals[index]
             if job_exit is None:
                 emit(each)
             elif not job_exit.stopped:
-                emit(_result_of(each, job_exit, context))
+                yield each, job_exit
 
 
-def _job_for(each: Eval, context: RunContext) -> Job | str:
+def _job_for(each: Eval, context: RunContext, wrapped: WrappedTests) -> Job | str:
     """The job, or why there cannot be one."""
     script = read_bytes(context.workspace, each.script)
     if script is None:
@@ -109,6 +127,7 @@ def _job_for(each: Eval, context: RunContext) -> Job | str:
     if program.endswith("/bash") and "BASH_ENV" not in context.env:
         is_old_bash = sys.platform == "darwin" and program == "/bin/bash"
         env["BASH_ENV"] = _BEFORE_OLD_BASH if is_old_bash else _BEFORE_EVAL
+    env |= wrapped.observe(each, script.decode(errors="replace"), context)
     argv = [program, *flags, f"{context.workspace}/{each.script}"]
     return Job(argv, env, log_files.log_name(each.name), each.timeout)
 
@@ -126,7 +145,6 @@ def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
             result = _explained(result, each, job_exit, context)
         elif job_exit.last_line:
             result = _unless_misspelt(result)
-    _finish_log(result, job_exit)
     return result
 
 
@@ -181,10 +199,24 @@ def _unless_misspelt(passed: Result) -> Result:
     return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
 
 
-def _finish_log(result: Result, job_exit: JobExit) -> None:
+def _logged(result: Result, job_exit: JobExit) -> Result:
     """End the log with its verdict, so that `compact` can read it anywhere."""
     lines = [f"error: {job_exit.fault}"] if job_exit.fault else []
+    if job_exit.status == 0 and result.verdict is Verdict.FAIL:
+        lines += _what_tests_showed(result)
     if job_exit.leaked:
         lines.append(f"[{job_exit.leaked} background process(es) outlived the eval and were stopped]")
     lines.append(f"{result.verdict}:{job_exit.seconds:.2f}\n")
     append_to_log(result.log, "\n".join(lines).encode(errors="replace"))
+    return result
+
+
+def _what_tests_showed(result: Result) -> list[str]:
+    """The runner's own output says that all is well."""
+    if not result.tests:
+        return []
+    lines = [f"error: {line}" for line in result.cause]
+    for each in result.tests.attention:
+        if each.diff:
+            lines += [f"{each.kind} {each.id}", each.diff]
+    return lines

@@ -121,7 +121,7 @@ def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunReq
         evals={each.path: each.name for each in evals},
         outputs=outputs_of(evals),
         strict=request.strict,
-        against=[list(change) for change in changes],
+        against=[[change.path, change.what] for change in changes],
         unconfined_by=_who_lifts_confinement(survey.site, request),
     )
 

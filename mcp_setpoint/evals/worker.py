@@ -15,6 +15,7 @@ from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.sensor import settle_watches
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, runs, setpoints, watches
 from mcp_setpoint.rules.evals.done import obstacles
@@ -65,7 +66,7 @@ def _run_to_end(site: Site, work: WorkerInput) -> None:
     with scratch_folder() as scratch:
         if run.sandbox == OFF:
             context = unconfined_context(site.workspace, site.store.run_folder(run.number), scratch)
-            state = _run_and_record(site, work, context, must_stop=lambda: False)
+            state = _run_and_record(site, work, context, scratch, must_stop=lambda: False)
             forbidden = None
         else:
             state, forbidden = _run_confined(site, work, scratch)
@@ -96,19 +97,22 @@ def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, 
     aside = site.store.set_aside / f"{run.id}-{run.started_at:.0f}"
     detector = ChangeDetector(guarded, tree, limits, context.confinement, aside)
     try:
-        state = _run_and_record(site, work, context, must_stop=detector.settings_have_changed)
+        state = _run_and_record(site, work, context, scratch, must_stop=detector.settings_have_changed)
     finally:
         end_descendants()  # what an eval orphaned by killing its supervisor
         forbidden = detector.finish()
     return state, forbidden
 
 
-def _run_and_record(site: Site, work: WorkerInput, context: RunContext, must_stop: Callable[[], bool]) -> State:
+def _run_and_record(
+    site: Site, work: WorkerInput, context: RunContext, scratch: Path, must_stop: Callable[[], bool]
+) -> State:
     recorder = _Recorder(site, work.run.number)
+    wrapped = WrappedTests(work, scratch)
     cancelled = False
     signal.signal(signal.SIGTERM, lambda *_: context.stop.set())
     with ThreadPoolExecutor(2) as threads:
-        running = threads.submit(run_all, work.evals, context, work.jobs, recorder.events.put)
+        running = threads.submit(run_all, work.evals, context, work.jobs, wrapped, recorder.events.put)
         try:
             _prune(site, threads)
             while not wait([running], timeout=0.15).done:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import bases, locking
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
@@ -260,7 +260,7 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
     site, gate = survey.site, Gate(setpoint)
     if setpoint.kind is Kind.SUITE:
         lock = locking.ensure_lock(survey, setpoint.name, by_user=by_user)
-        loose = unlocked_tests(site.workspace, in_suite(survey.evals, lock.suite), lock.files, survey.listed)
+        loose = unlocked_tests(site.workspace, bases.not_compared(survey, lock), lock.files, survey.listed)
         gate = gate._replace(
             unlocked_tests=loose,
             agents_evals=locking.agents_evals(survey, lock),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import WINDOW, PastRun
-from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Verdict
+from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Tests, Verdict, tests_from
 from mcp_setpoint.rules.globs import is_under
 
 _RUN = (
@@ -84,9 +84,11 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for path, name, verdict, seconds, log, cause, line, hint, leaked in results:
+    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests in results:
         row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
         journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
+        if tests:
+            journal.query("INSERT INTO tests VALUES (?, ?, ?)", number, path, json.dumps(tests))
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
 
 
@@ -121,11 +123,29 @@ def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
         *(number, skip),
     )
     logs = _logs(journal, number)
+    tests = _tests(journal, number) if rows else {}
     found = []
     for path, name, verdict, seconds, log, stored_cause, line, hint, leaked in rows:
         cause = () if stored_cause == "[]" else tuple(json.loads(stored_cause))  # most have none to parse
-        found.append(Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked))
+        found.append(
+            Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked, tests.get(path))
+        )
     return found
+
+
+def _tests(journal: Journal, number: int) -> dict[str, Tests]:
+    rows = journal.query("SELECT path, body FROM tests WHERE run = ?", number)
+    return {path: tests_from(json.loads(body)) for path, body in rows}
+
+
+def last_tests(journal: Journal, workspace: Path, suite: str) -> dict[str, Tests]:
+    """By eval, from the last run in which each of the suite's gave results for its tests."""
+    rows = journal.query(
+        "SELECT path, body, max(run) FROM tests JOIN runs ON run = id"
+        " WHERE workspace = ? AND instr(path, ? || '/') = 1 GROUP BY path",
+        *(str(workspace), suite),
+    )
+    return {path: tests_from(json.loads(body)) for path, body, _ in rows}
 
 
 def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = WINDOW) -> list[PastRun]:
@@ -135,7 +155,10 @@ def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = W
         *(str(workspace), upto, limit),
     )
     outcomes = "SELECT path, verdict = 'PASS' FROM results WHERE run = ? AND verdict NOT IN ('SKIP', 'XFAIL')"
-    return [PastRun(code, dict(journal.query(outcomes, number))) for number, code in reversed(runs)]
+    found = []
+    for number, code in reversed(runs):
+        found.append(PastRun(code, dict(journal.query(outcomes, number)), _tests(journal, number)))
+    return found
 
 
 def columns(journal: Journal, workspace: Path, before: int | None, limit: int) -> list[Column]:

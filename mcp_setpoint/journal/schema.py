@@ -107,5 +107,11 @@ MIGRATIONS = (
         conversation TEXT PRIMARY KEY,
         body TEXT NOT NULL
     );
+    CREATE TABLE tests (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        path TEXT NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (run, path)
+    );
     """,
 )

@@ -13,8 +13,9 @@ from mcp_setpoint.gate.notes import AcceptedView
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.passphrase import has_owner
 from mcp_setpoint.places import Places
+from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import one_line
+from mcp_setpoint.text import inert, one_line
 
 
 async def command(
@@ -23,15 +24,21 @@ async def command(
     from_stdin: FromStdin = False,
     as_json: AsJson = False,
 ) -> None:
-    """Accept changes to locked evals."""
+    """Accept changes to locked evals, and to the tests that they wrap."""
     with Site(places.home, places.workspace) as site:
         proposed = amendments(site, suite)
         changes = [change for amendment in proposed for change in amendment.changes]
         if changes:
-            say("\n".join(f"{change.what:<8} {one_line(change.path)}" for change in changes), err=True)
+            say("\n".join(map(_shown, changes)), err=True)
             await _confirm(site, from_stdin)
             accept(site, proposed)
     show(AcceptedView([change.path for change in changes]), as_json)
+
+
+def _shown(change: Change) -> str:
+    lines = [f"{change.what:<8} {one_line(change.path)}"]
+    lines += [f"    {inert(line)}" for line in change.detail.splitlines()]
+    return "\n".join(lines)
 
 
 async def _confirm(site: Site, from_stdin: bool) -> None:

@@ -14,7 +14,7 @@ def command(
     suite: Annotated[str, typer.Argument(help="An existing suite, or a new one under setpoint-evals/.")],
     names: Annotated[list[str], typer.Argument(metavar="NAME...", help="One for each eval.")],
     wrapped: Annotated[
-        str | None, typer.Option("--command", metavar="CMD", help="Wrap this test command, and lock its tests.")
+        str | None, typer.Option("--command", metavar="CMD", help="Wrap this test command, and judge each test.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -4,12 +4,19 @@ from collections.abc import Container, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from mcp_setpoint.rules.evals.run import Tests
+
 WINDOW = 10
 
 
 class PastRun(NamedTuple):
     code: str  # the digest of the workspace
     passed: Mapping[str, bool]  # by eval; skips and expected failures say nothing and are left out
+    tests: Mapping[str, Tests] = {}  # of the evals that wrap a test command
+
+
+# The evals that are red after an attempt, each with its tests if it gave any.
+_Attempt = dict[str, Tests | None]
 
 
 class Flake(NamedTuple):
@@ -38,7 +45,7 @@ def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:
     for run in runs:
         outcomes = {path: passed for path, passed in run.passed.items() if path in evals}
         if outcomes:
-            found.append(PastRun(run.code, outcomes))
+            found.append(PastRun(run.code, outcomes, run.tests))
     return found
 
 
@@ -74,7 +81,8 @@ def flakes(runs: Sequence[PastRun]) -> list[Flake]:
 
 def trend(runs: Sequence[PastRun]) -> Trend | None:
     """The watchdog: where the last attempts are heading. Runs on the same code are one attempt."""
-    attempts = _failing_by_attempt(runs)
+    by_eval = _failing_by_attempt(runs)
+    attempts = [_failures_in(attempt) for attempt in by_eval]
     if len(attempts) < 2:
         return None
     *_, before, now = attempts
@@ -84,11 +92,38 @@ def trend(runs: Sequence[PastRun]) -> Trend | None:
         return Trend.STALLED
     if now != before and now in attempts[-6:-2]:  # back to what failed a few attempts ago
         return Trend.OSCILLATING
-    broken = [path for path in now - before if any(run.passed.get(path) for run in runs)]  # a new eval broke nothing
-    fixed = before - now
-    if len(broken) > len(fixed):
+    *_, evals_before, evals_now = by_eval
+    newly_red = evals_now.keys() - evals_before.keys()
+    broken = [path for path in newly_red if any(run.passed.get(path) for run in runs)]  # a new eval broke nothing
+    fixed = evals_before.keys() - evals_now.keys()
+    gained = len(fixed) - len(broken) + _tests_gained(evals_before, evals_now)
+    if gained < 0:
         return Trend.REGRESSING
-    return Trend.CONVERGING if len(now) < len(before) else None
+    has_new_failures = len(newly_red) > len(broken)
+    if len(evals_now) < len(evals_before) or (gained > 0 and not has_new_failures):
+        return Trend.CONVERGING
+    return None
+
+
+def _failures_in(attempt: _Attempt) -> set[tuple[str, str]]:
+    """Each failing test with its eval. An eval that names none is one failure."""
+    failures: set[tuple[str, str]] = set()
+    for path, tests in attempt.items():
+        if tests and tests.failing:
+            failures.update((path, id) for id in tests.failing)
+        else:
+            failures.add((path, ""))
+    return failures
+
+
+def _tests_gained(before: _Attempt, now: _Attempt) -> int:
+    """Within the evals that stayed red. Passes are counted, since a file that does not load is only one failure."""
+    gained = 0
+    for path, tests in now.items():
+        earlier = before.get(path)
+        if tests and earlier and tests.failed and set(tests.failing) != set(earlier.failing):
+            gained += tests.passed - earlier.passed
+    return gained
 
 
 def _last_with(path: str, runs: Sequence[PastRun]) -> PastRun | None:
@@ -102,16 +137,16 @@ def _failed_in(run: PastRun) -> set[str]:
     return {path for path, passed in run.passed.items() if not passed}
 
 
-def _failing_by_attempt(runs: Sequence[PastRun]) -> list[set[str]]:
+def _failing_by_attempt(runs: Sequence[PastRun]) -> list[_Attempt]:
     """A partial run leaves the other evals as they were. Going green starts the count afresh."""
-    attempts: list[set[str]] = []
-    failing: set[str] = set()
+    attempts: list[_Attempt] = []
+    failing: _Attempt = {}
     last_code = None
     for run in runs:
         if not failing:
             attempts = attempts[-1:]
-        not_run = failing - run.passed.keys()
-        failing = not_run | _failed_in(run)
+        not_run = {path: tests for path, tests in failing.items() if path not in run.passed}
+        failing = not_run | {path: run.tests.get(path) for path in _failed_in(run)}
         if run.code == last_code:
             attempts[-1] = failing
         else:

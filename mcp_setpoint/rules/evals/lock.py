@@ -30,6 +30,14 @@ class Lock(NamedTuple):
     ended: bool = False
     translated: list[Glob] | None = None  # the globs, for hooks; release 0.1.0 stored neither this nor the origin
     origin: Origin | None = None
+    base: str | None = None  # for wrapped tests: the name of the workspace's state at adoption, or a commit
+    accepted: dict[str, str] | None = None  # by eval: a later state, whose changes to its tests the user accepted
+
+    def base_of(self, eval_path: str) -> str | None:
+        """What the eval's tests are compared with: a state that is kept, or else a commit."""
+        if self.accepted and eval_path in self.accepted:
+            return self.accepted[eval_path]
+        return self.base or (self.origin and self.origin.commit) or None
 
     @property
     def users_evals(self) -> set[str]:
@@ -53,6 +61,7 @@ def lock_from(stored: dict[str, Any]) -> Lock:
 class Change(NamedTuple):
     path: str
     what: str  # edited, deleted or added, with "upstream" after it if it came with a pull
+    detail: str = ""  # of a test, whose id is then the path, and which is rewritten, dropped or suspect
 
     @property
     def is_upstream(self) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 _RESULT_LINE = re.compile(r"(PASS|FAIL|TIMEOUT|SKIP|XFAIL|UPASS|ERROR):(\d{1,9}(?:\.\d+)?)s?")
 
@@ -29,6 +29,43 @@ _BEST_TO_WORST = (Verdict.PASS, Verdict.SKIP, Verdict.FAIL, Verdict.TIMEOUT)
 _WHEN_EXPECTED_TO_FAIL = {Verdict.FAIL: Verdict.XFAIL, Verdict.PASS: Verdict.UPASS}
 
 
+class Attention(NamedTuple):
+    """A test that keeps its eval from passing."""
+
+    kind: str  # failed; or, against the base, broken, rewritten, dropped or suspect
+    id: str
+    file: str
+    line: int | None = None
+    cause: str | None = None
+    diff: str | None = None
+
+
+class Review(NamedTuple):
+    """The user's yes to the tests that need attention would move the eval's base from one state to the other."""
+
+    base: str
+    state: str
+
+
+class Tests(NamedTuple):
+    """Of an eval that wraps a test command."""
+
+    passed: int
+    failed: int
+    skipped: int
+    attention: tuple[Attention, ...] = ()
+    failing: tuple[str, ...] = ()  # the ids of all that need attention, where that list holds only the first
+    review: Review | None = None
+
+
+def tests_from(stored: list[Any]) -> Tests:
+    """JSON gives tuples back as lists."""
+    tests = Tests(*stored)
+    attention = tuple(Attention(*each) for each in tests.attention)
+    review = tests.review and Review(*tests.review)
+    return tests._replace(attention=attention, failing=tuple(tests.failing), review=review)
+
+
 class Result(NamedTuple):
     path: str
     name: str
@@ -39,6 +76,7 @@ class Result(NamedTuple):
     line: int | None = None
     hint: str | None = None
     leaked: int = 0
+    tests: Tests | None = None
 
 
 class State(StrEnum):

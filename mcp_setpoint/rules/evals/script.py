@@ -1,10 +1,11 @@
-"""What the text of an eval's script tells: how to start it, what it sources, and whether it is only a stub."""
+"""What the text of an eval's script tells: how to start it, what it sources, and whether it is a stub or runs tests."""
 
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from mcp_setpoint.rules.evals.lock import is_test_file
+from mcp_setpoint.rules.evals.settings import Metadata
 
 _SOURCE = re.compile(r"(?:^|[;&|({]|\b(?:then|do|else)\b)[ \t]*(?:source|\.)[ \t]+(?=(.{1,500}))", re.MULTILINE)
 _EXPANSION = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|`[^`]*`")
@@ -12,7 +13,16 @@ _SAYS = r"""(?:[^;&|`$<>()"']|"[^"`$]*"|'[^']*'|>&2)*"""
 _IDLE = re.compile(rf"""#.*|set [-+\w ]+|(?:source|\.) "?\$\{{?SETPOINT_HELPERS\}}?"?|(?:echo|printf)\b{_SAYS}|""")
 _GIVES_UP = re.compile(rf"(?:echo\b{_SAYS};\s*)?(?:exit (?!0|77\b)\d+|false|fail\b{_SAYS})")
 _TEST_PATH = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|e2e)(?:/|$)")
-_TEST_RUNNER = re.compile(r"\b(pytest|jest|vitest|mocha|rspec|(?:npm|pnpm|yarn|go|cargo|make)(?: run)? test)\b")
+_READABLE = (
+    r"(?:py\.?test|jest|vitest|node(?: +-\S+)* +--test|(?:bun|go|react-scripts) +test)(?![\w./-])"
+    r"|(?:mvnw?|gradlew?)(?: +\S+)*? +(?:\S*:)?(?:test|verify|check)\b"
+)
+_MAY_START_ONE = r"(?:npm|pnpm|yarn|bun|make|just)(?: +(?:run|-\S+))* +test\b|(?:tox|nox|cargo nextest)(?![\w./-])"
+_UNREADABLE = r"(?:mocha|rspec|unittest|cargo +test)\b"
+# Runners that give a result for each test; and those, with the commands that often stand for one.
+READABLE_RUNNER = re.compile(rf"\b(?:{_READABLE})")
+TEST_COMMAND = re.compile(rf"\b(?:{_READABLE}|{_MAY_START_ONE})")
+_HINTS = ("test", "jest", "mvn", "gradle", "tox", "nox")  # a script with none of these needs no closer look
 UNKNOWN_PART = "\0"
 
 
@@ -43,7 +53,7 @@ def is_stub(text: str) -> bool:
 
 def sourced(text: str) -> Iterator[str]:
     """The paths that the script sources. A part that only running it would tell is UNKNOWN_PART."""
-    code = _without_comments(text)
+    code = without_comments(text)
     for found in _SOURCE.finditer(code):
         if "SETPOINT_HELPERS" not in found[1].partition(" ")[0]:
             yield from _spellings(found[1], code, depth=3)
@@ -68,13 +78,28 @@ def _spellings(rest_of_line: str, code: str, depth: int) -> Iterator[str]:
 
 def test_paths(text: str) -> set[str]:
     """The words that look like paths to tests."""
-    words = (re.sub(r"^(\$\{?\w+\}?|\.)/", "", w) for w in re.findall(r"[\w${}./-]+", _without_comments(text)))
+    words = (re.sub(r"^(\$\{?\w+\}?|\.)/", "", w) for w in re.findall(r"[\w${}./-]+", without_comments(text)))
     return {word.rstrip("/") for word in words if _TEST_PATH.search(word) or is_test_file(word)}
 
 
 def runs_tests(text: str) -> bool:
-    return _TEST_RUNNER.search(_without_comments(text)) is not None
+    code = without_comments(text)
+    return bool(TEST_COMMAND.search(code) or re.search(rf"\b{_UNREADABLE}", code))
 
 
-def _without_comments(text: str) -> str:
+def gives_no_results(text: str) -> bool:
+    """It names a runner whose results cannot be read, and no other."""
+    return runs_tests(text) and not TEST_COMMAND.search(without_comments(text))
+
+
+def wraps_tests(text: str, metadata: Metadata) -> bool:
+    """Whether the eval is to be judged test by test."""
+    if metadata.expected_fail:
+        return False
+    if metadata.by_tests is not None:
+        return metadata.by_tests
+    return any(hint in text for hint in _HINTS) and TEST_COMMAND.search(without_comments(text)) is not None
+
+
+def without_comments(text: str) -> str:
     return re.sub(r"(?m)^[ \t]*#.*$", "", text)

@@ -15,7 +15,7 @@ from mcp_setpoint.rules.durations import read_seconds
 from mcp_setpoint.rules.globs import literal
 
 _KEY = re.compile(r"(?:\*\*|__)([A-Za-z][A-Za-z -]{0,30}?) ?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])")
-_PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional):", re.IGNORECASE)
+_PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional|judged by):", re.IGNORECASE)
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 _PARALLEL = re.compile("parallel[- _]safe")
 _EXPECTED_FAIL = re.compile("expected[- _]fail")
@@ -31,6 +31,7 @@ class Metadata(NamedTuple):
     expected_fail: bool = False
     optional: bool = False
     fault: str | None = None
+    by_tests: bool | None = None  # None leaves it to what the script runs
 
 
 class Service(NamedTuple):
@@ -66,12 +67,16 @@ def read_metadata(text: str) -> Metadata:
     parallel = None
     if "isolation" in values:
         parallel = bool(_PARALLEL.match(values["isolation"]))
+    by_tests = None
+    if values.get("judged by", "").startswith(("tests", "exit status")):
+        by_tests = values["judged by"].startswith("tests")
     return Metadata(
         timeout=timeout,
         parallel=parallel,
         expected_fail=bool(_EXPECTED_FAIL.match(values.get("expected outcome", ""))),
         optional=bool(_YES.match(values.get("optional", ""))),
         fault=fault,
+        by_tests=by_tests,
     )
 
 

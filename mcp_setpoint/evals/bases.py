@@ -1,0 +1,103 @@
+"""The base of a lock: the workspace as its suite was adopted, against which wrapped tests are judged.
+
+A lock holds only the name of a state. The state is in the home, beside those of verifications.
+"""
+
+import functools
+import time
+from typing import TYPE_CHECKING
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.journal import locks, runs
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.script import wraps_tests
+from mcp_setpoint.rules.evals.suite import Eval, in_suite
+from mcp_setpoint.site import Site
+from mcp_setpoint.verify.memory import DAY, Memory
+from mcp_setpoint.workspace.files import read_text
+
+if TYPE_CHECKING:  # most suites wrap no tests, and are not to wait for these imports
+    from mcp_setpoint.verify.states import State
+
+_KEPT = "suite-"
+_UNUSED_SECONDS = 30 * DAY
+
+
+def with_base(survey: Survey, lock: Lock) -> Lock:
+    """A stub may yet be made to wrap tests."""
+    site = survey.site
+    evals = in_suite(survey.evals, lock.suite)
+    wraps = any(wraps_tests(read_text(site.workspace, each.script), each.metadata) for each in evals)
+    if not wraps and not lock.stubs:
+        return lock
+    from mcp_setpoint.verify.states import look
+
+    memory = Memory(site.store, site.workspace)
+    try:
+        state = look(survey.tree, memory).state
+    except SetpointError:  # there is no commit, or each run meets the same fault and explains it
+        return lock
+    _forget_unused(site, memory)
+    keep(memory, state)
+    return lock._replace(base=name_of(state))
+
+
+def not_compared(survey: Survey, lock: Lock) -> list[Eval]:
+    """The suite's evals whose tests, if they run any, have nothing but the lock to protect them."""
+    evals = in_suite(survey.evals, lock.suite)
+    if lock.base is None:
+        return evals
+    from mcp_setpoint.rules.evals.wrapping import reaches_readable_runner
+    from mcp_setpoint.rules.verify.commands import Project
+
+    project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
+    found = []
+    for each in evals:
+        script = project.text(each.script)
+        if not (wraps_tests(script, each.metadata) and reaches_readable_runner(script, project)):
+            found.append(each)
+    return found
+
+
+def name_of(state: "State") -> str:
+    return _KEPT + state.id
+
+
+def keep(memory: Memory, state: "State") -> None:
+    memory.save(f"states/{name_of(state)}", state)
+
+
+def state_named(memory: Memory, name: str) -> "State":
+    from mcp_setpoint.verify.states import State
+
+    if not name.startswith(_KEPT):
+        return State(name, {})
+    stored = memory.load(f"states/{name}")
+    if not stored:
+        raise SetpointError("The home has lost the workspace's state at adoption.", "Tell the user.")
+    return State(*stored)
+
+
+def awaiting_review(site: Site, lock: Lock) -> tuple[list[Change], Lock]:
+    """The tests that each eval's last run left to the user, and the lock with its base moved to what that run saw."""
+    changes: list[Change] = []
+    accepted = dict(lock.accepted or {})
+    for path, tests in runs.last_tests(site.journal, site.workspace, lock.suite).items():
+        if tests.review and tests.review.base == lock.base_of(path):
+            accepted[path] = tests.review.state
+            for each in tests.attention:
+                changes.append(Change(each.id, each.kind, "\n".join(filter(None, [each.cause, each.diff]))))
+    if not changes:
+        return [], lock
+    return list(dict.fromkeys(changes)), lock._replace(accepted=accepted)
+
+
+def _forget_unused(site: Site, memory: Memory) -> None:
+    used: set[str | None] = set()
+    for suite, current in locks.by_suite(site.journal, site.workspace).items():
+        for lock in (current, *locks.shelved(site.journal, site.workspace, suite)):
+            used.update([lock.base, *(lock.accepted or {}).values()])
+    for file in memory.place("states").glob(f"{_KEPT}*"):
+        if file.name not in used and file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+            file.unlink(missing_ok=True)
