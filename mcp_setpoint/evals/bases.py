@@ -48,14 +48,14 @@ def not_compared(survey: Survey, lock: Lock) -> list[Eval]:
     evals = in_suite(survey.evals, lock.suite)
     if lock.base is None:
         return evals
-    from mcp_setpoint.rules.evals.wrapping import reaches_readable_runner
+    from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
     from mcp_setpoint.rules.verify.commands import Project
 
     project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
     found = []
     for each in evals:
         script = project.text(each.script)
-        if not (wraps_tests(script, each.metadata) and reaches_readable_runner(script, project)):
+        if not (wraps_tests(script, each.metadata) and is_judged_by_tests(script, project)):
             found.append(each)
     return found
 

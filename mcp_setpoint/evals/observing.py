@@ -10,12 +10,13 @@ from mcp_setpoint.reporters.reporting import Reporting, attach, read_results
 from mcp_setpoint.rules.evals import per_test
 from mcp_setpoint.rules.evals.run import Result
 from mcp_setpoint.rules.evals.wrapping import allows_failure
-from mcp_setpoint.rules.verify.results import Results
+from mcp_setpoint.rules.verify.results import Outcome, Results
 from mcp_setpoint.runner.bounded_log import Masks
 from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.runner.supervisors import RunContext
 
 _PYTEST_STARTERS = ("pytest", "python", "python3", "coverage", "uv", "poetry")
+_READ_WITHIN = 2.0  # seconds of an eval's end. An older JUnit report is another eval's
 
 
 class Observer:
@@ -48,7 +49,8 @@ class Observer:
 
     def judged(self, result: Result) -> Result | None:
         """None if the script meant its runner to fail. Its exit status is then all that counts."""
-        results = per_test.of_the_workspace(read_results(self._reporting, self._files, self._script, self._made_at))
+        started = max(self._made_at, time.time() - (result.seconds or 0) - _READ_WITHIN)
+        results = per_test.of_the_workspace(read_results(self._reporting, self._files, self._script, started))
         if per_test.runner_failed(results) and allows_failure(self._script):
             return None
         return per_test.with_results(result, masked(results, self._mask))
@@ -56,7 +58,8 @@ class Observer:
 
 def masked(results: Results, mask: Callable[[str], str]) -> Results:
     """A reporter passes on a test's name and its message as they are."""
-    cases = {}
+    cases = dict(results.cases)
     for id, case in results.cases.items():
-        cases[id] = case._replace(id=mask(case.id), cause=tuple(map(mask, case.cause))) if case.cause else case
+        if case.outcome is not Outcome.PASSED:  # those that passed are only counted
+            cases[id] = case._replace(id=mask(case.id), cause=tuple(map(mask, case.cause)))
     return results._replace(cases=cases, cut_short=results.cut_short and mask(results.cut_short))

@@ -15,7 +15,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.suite import resolve_suite, suites_holding
-from mcp_setpoint.rules.evals.wrapping import reaches_readable_runner
+from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
 from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.rules.verify.commands import Project
@@ -84,7 +84,7 @@ def _can_be_compared(survey: Survey, command: str) -> bool:
     """That takes a result for each test, and a commit. Tests that cannot be compared are locked instead."""
     project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
     has_commit = bool(survey.tree.line("rev-parse", "--verify", "--quiet", "HEAD"))
-    return has_commit and reaches_readable_runner(command, project)
+    return has_commit and is_judged_by_tests(command, project)
 
 
 def _tests_behind(command: str, files: Collection[str]) -> list[str]:

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.suites import causes, make_suite, put
+from tests.suites import causes, commit, make_suite, put
 
 
 def test_new_evals_fail_until_written(cli):
@@ -10,7 +10,7 @@ def test_new_evals_fail_until_written(cli):
     assert list(causes(cli("run", "checkout", "--json").json).values()) == ["✗ this eval has not been written yet"] * 2
 
 
-def test_a_wrapped_pytest_command_locks_its_tests(cli, workspace):
+def test_with_no_commit_to_compare_with_a_wrapped_command_locks_its_tests(cli, workspace):
     put(workspace, "tests/test_sum.py", "def test_sum():\n    assert 1 + 1 == 3\n")
     make_suite(workspace, {"old": "true"}, config="# kept\ntimeout = 9\n")
     cli("new", "shop", "unit", "--command", f"{sys.executable} -m pytest -q -p no:cacheprovider -p no:hypothesispytest")
@@ -22,12 +22,25 @@ def test_a_wrapped_pytest_command_locks_its_tests(cli, workspace):
     assert (report["green"], report["changed_evals"]) == (True, ["conftest.py", "tests/test_sum.py"])
 
 
-def test_a_wrapped_package_script_cannot_be_swapped(cli, workspace):
-    put(workspace, "package.json", '{"scripts": {"test": "jest --ci"}}')
+@pytest.mark.parametrize(
+    ("command", "is_locked"),
+    [("pytest", False), ("make test", False), ("./check.sh", False), ("make other", True), ("cargo test", True)],
+)
+def test_only_tests_that_give_no_results_are_locked(cli, workspace, command, is_locked):
+    put(workspace, "tests/test_sum.py", "")
+    put(workspace, "Makefile", "test: unit\n\nunit:\n\tpython -m pytest\n\nother:\n\tcargo test\n")
+    put(workspace, "check.sh", "make test")
+    commit(workspace)
+    assert bool(cli("new", "shop", "unit", "--command", command, "--json").json["locked"]) == is_locked
+
+
+def test_a_package_script_whose_runner_gives_no_results_cannot_be_swapped(cli, workspace):
+    put(workspace, "package.json", '{"scripts": {"test": "mocha --bail"}}')
     put(workspace, "src/sum.test.js", "")
+    commit(workspace)
     assert "**/*.test.*" in cli("new", "web", "unit", "--command", "npm test", "--json").json["locked"]
     put(workspace, "package.json", '{"scripts": {"test": "true"}}')
-    assert "expected jest --ci, got true" in causes(cli("run", "--json").json)["unit"]
+    assert "expected mocha --bail, got true" in causes(cli("run", "--json").json)["unit"]
 
 
 @pytest.mark.parametrize(

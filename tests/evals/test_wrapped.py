@@ -161,7 +161,7 @@ def test_a_script_that_means_its_runner_to_fail_keeps_its_exit_status(shop):
     shop.break_discount()
     evals = {
         "negated": "! pytest -q",
-        "elsewhere": 'cd "$TMPDIR"\necho "def test_a(): assert 0" >test_a.py\npytest -q >out\ngrep -q "1 failed" out',
+        "elsewhere": 'cd "$TMPDIR"\necho "def test_a(): assert 0" >test_a.py\npytest test_a.py >out\ngrep 1.failed out',
         "unread": "make() { true; }\nmake test",
         "told": ("pytest -q; true", "**Judged by**: exit status"),
     }

@@ -36,7 +36,7 @@ def shop(workspace, scratch_user, tmp_path):
 
 def changes(places, workspace=None):
     with Site(places.home, workspace or places.workspace) as site:
-        return [tuple(change) for change in locking.all_changes(Survey(site))]
+        return [(change.path, change.what) for change in locking.all_changes(Survey(site))]
 
 
 def denies(places, workspace=None):

@@ -19,6 +19,11 @@ def package_scripts_in(text: str) -> list[str]:
     return re.findall(_PACKAGE_SCRIPT, text)
 
 
+def is_judged_by_tests(script: str, project: Project) -> bool:
+    """If not, only a lock protects its tests."""
+    return reaches_readable_runner(script, project) and not allows_failure(script)
+
+
 def reaches_readable_runner(command: str, project: Project) -> bool:
     """Whether results for each test can be expected, going by the scripts and the make targets behind the command."""
     steps = [without_comments(command)]
