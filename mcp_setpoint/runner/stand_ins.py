@@ -110,7 +110,7 @@ class StandIns:
         for file in files:
             stand_in = str(self._write(f"yarn/{file.name}", _lines_of(file, kinds[file.name])))
             instead |= {str(file): stand_in, str(real(file.parent) / file.name): stand_in}
-        preload = f"--require {_quoted(str(PACKAGE / 'evals' / 'runner' / 'stand_ins.cjs'))}"
+        preload = f"--require {_quoted(str(PACKAGE / 'runner' / 'stand_ins.cjs'))}"
         return {"SETPOINT_STAND_INS": json.dumps(instead), "NODE_OPTIONS": self._with("NODE_OPTIONS", preload)}
 
     def _python(self) -> dict[str, str]:
