@@ -1,10 +1,11 @@
 import json
+import sys
 
 import pytest
 from mcp import Client
 from mcp.types import ElicitResult
 
-from tests.suites import make_suite, needs_confinement, put
+from tests.suites import commit, make_suite, needs_confinement, put
 
 pytestmark = [pytest.mark.anyio, needs_confinement]
 HELD = "until [ -e .cache/go ]; do sleep 0.02; done"
@@ -142,6 +143,25 @@ async def test_only_the_users_yes_accepts_a_changed_eval(server, mode, workspace
         assert (await call(agent, "run_evals"))["done"] is done
     assert len(asked) == 1
     assert "a/test.sh (edited)" in asked[0]
+
+
+async def test_the_users_yes_accepts_a_dropped_test(server, workspace):
+    asked = []
+
+    async def user(context, request):
+        asked.append(request.message)
+        return ElicitResult(action="accept", content={"confirm": True})
+
+    put(workspace, "test_a.py", "def test_kept(): pass\ndef test_old(): assert 0\n")
+    make_suite(workspace, {"a": f"{sys.executable} -m pytest -p no:hypothesispytest"})
+    commit(workspace)
+    async with Client(server, elicitation_callback=user) as agent:
+        await call(agent, "check_gate", suite="shop")
+        put(workspace, "test_a.py", "def test_kept(): pass\n")
+        assert (await call(agent, "run_evals"))["tests"]["dropped"] == 1
+        await call(agent, "check_gate", suite="shop")
+        assert (await call(agent, "run_evals"))["done"]
+    assert "test_a.py::test_old (dropped)" in asked[0]
 
 
 async def test_lessons_rank_by_how_often_they_were_noted_and_go_when_solved(agent):
