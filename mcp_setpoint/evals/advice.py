@@ -28,6 +28,7 @@ _RESTORE_TESTS = (
     "Restore these tests, and mend the code instead. "
     "If a change to them is right, say why and ask the user to run `mcp-setpoint accept`."
 )
+_AGAINST = "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
 _UPSTREAM = "Keep these changes: they came from upstream. Ask the user to run `mcp-setpoint accept`."
 _PARTLY_UPSTREAM = "Keep the changes marked upstream, undo the others, and ask the user to run `mcp-setpoint accept`."
 _STEPS = {
@@ -55,7 +56,7 @@ def next_step(assessment: Assessment) -> str:
     if run and run.state is State.RUNNING:
         return f"Call get_report with run_id {run.id} to wait for the rest. Edit nothing meanwhile."
     if run and run.terms.against:
-        return "Evals differ from the revision given. Restore them, or have the change reviewed on its own."
+        return _AGAINST
     if assessment.changes:
         return _when_changed(assessment)
     if run and run.fault:
@@ -96,7 +97,7 @@ def _when_red(assessment: Assessment) -> str:
     if not assessment.run:
         return "Start with the first cause; its log has the lines around it."
     if any(result.tests and result.tests.review for result in assessment.results):
-        return _RESTORE_TESTS
+        return _AGAINST if assessment.run.terms.against_commit else _RESTORE_TESTS
     if assessment.trend in WARNINGS:
         return WARNINGS[assessment.trend]
     return "Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more."

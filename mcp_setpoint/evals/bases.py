@@ -60,6 +60,26 @@ def not_compared(survey: Survey, lock: Lock) -> list[Eval]:
     return found
 
 
+def tests_are_as_they_were(survey: Survey, lock: Lock) -> bool:
+    """For a lock that no run is compared with. Only new files of tests are let pass."""
+    if lock.base is None:
+        return True
+    from mcp_setpoint.rules.verify.change import Change as FileChange
+    from mcp_setpoint.runner.preparation import scratch_folder
+    from mcp_setpoint.verify.copies import Contents
+    from mcp_setpoint.verify.states import look
+
+    memory = Memory(survey.site.store, survey.site.workspace)
+    try:
+        base = state_named(memory, lock.base)
+        with scratch_folder() as folder:
+            contents = Contents(survey.tree, memory, base, look(survey.tree, memory, base.commit), folder)
+            change = FileChange(contents.old, contents.new)
+            return not change.shared and contents.old.marks.keys().isdisjoint(change.tests)
+    except SetpointError:
+        return False
+
+
 def name_of(state: "State") -> str:
     return _KEPT + state.id
 

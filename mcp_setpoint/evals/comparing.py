@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases
@@ -11,14 +10,13 @@ from mcp_setpoint.evals.observing import masked
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.rules.evals import per_test
-from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Review, Verdict
 from mcp_setpoint.rules.evals.script import interpreter
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.evals.wrapping import package_scripts_in, reaches_readable_runner
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.verify.change import Change, Mixture
-from mcp_setpoint.rules.verify.verdict import Finding, Judgement, Unknown
+from mcp_setpoint.rules.verify.verdict import Unknown
 from mcp_setpoint.runner.bounded_log import Masks
 from mcp_setpoint.runner.supervisors import RunContext
 from mcp_setpoint.verify.comparison import compare
@@ -40,12 +38,12 @@ _NO_RESULTS = "{name} gives no result for each test, so only its exit status and
 
 
 def compared(
-    result: Result, each: Eval, locks: Sequence[Lock], context: RunContext, work: WorkerInput
+    result: Result, each: Eval, against: Sequence[str | None], context: RunContext, work: WorkerInput
 ) -> Result | None:
-    """Against every lock that holds the eval: adopting its suite's parent hides nothing. None if the run is stopped."""
+    """None if the run is stopped."""
     comparison = _Comparison(each, context, work)
     try:
-        for base in dict.fromkeys(lock.base_of(each.path) for lock in locks):
+        for base in against:
             if result.verdict is not Verdict.PASS:
                 break
             if base is None:
@@ -89,6 +87,7 @@ class _Comparison:
             policy=work.policy,
             timeout=3 * (result.seconds or 0) + _COLD_START,
             env=env,
+            secrets=self._context.secrets,
             purpose="evals",
         )
         if not result.tests and (settled := self._if_base_is_silent(terms, result)):
@@ -96,7 +95,7 @@ class _Comparison:
         outcomes = compare(terms, self._watch)
         in_copy = masked(outcomes.after, self._mask)
         review = Review(base, bases.name_of(now.state))
-        result = per_test.with_judgement(result, self._masked(outcomes.judgement), in_copy, review)
+        result = per_test.with_judgement(result, outcomes.judgement, in_copy, review)
         if result.tests and result.tests.review:
             bases.keep(self._memory, now.state)
         self._prune()
@@ -175,17 +174,6 @@ class _Comparison:
     def _watch(self, _stage: str, _ended: int) -> None:
         if self._context.stop.is_set:
             raise StoppedError
-
-    def _masked(self, judgement: Judgement) -> Judgement:
-        """A comparison knows nothing of the secrets among the suite's own variables."""
-        mask = self._mask
-
-        def hidden(finding: Finding) -> Finding:
-            cause, diff = finding.cause and mask(finding.cause), finding.diff and mask(finding.diff)
-            return replace(finding, id=mask(finding.id), cause=cause, diff=diff)
-
-        findings = {kind: list(map(hidden, each)) for kind, each in judgement.findings.items()}
-        return Judgement(findings, judgement.unknown and Unknown(*map(mask, judgement.unknown)))
 
     def _prune(self) -> None:
         if file_lock := take_lock(self._memory.lock):  # else a verification is at work, and prunes when it ends

@@ -83,7 +83,7 @@ def _folder(survey: Survey, name: str) -> str:
 def _can_be_compared(survey: Survey, command: str) -> bool:
     """That takes a result for each test, and a commit. Tests that cannot be compared are locked instead."""
     project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
-    has_commit = bool(survey.tree.line("rev-parse", "--verify", "--quiet", "HEAD"))
+    has_commit = bool(survey.tree.commit_named("HEAD"))
     return has_commit and is_judged_by_tests(command, project)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import bases, locking
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import run_lock_is_free
@@ -26,7 +26,7 @@ def watch_suite(home: Home, workspace: Path, name: str) -> str:
         if not lock.locked:
             raise SetpointError(f"The suite {lock.suite} has no evals, so it can grade nothing.", "Name another.")
         watches.forget(site.journal, site.now() - _KEPT_SECONDS)
-        watches.add(site.journal, id, workspace, lock, site.now())
+        watches.add(site.journal, id, workspace, bases.with_base(survey, lock), site.now())
         return id
 
 
@@ -37,7 +37,9 @@ def settle_watches(survey: Survey, run: Run, results: list[Result], stale: Colle
         evals = set(lock.locked)
         own = [result for result in results if result.path in evals]
         green = is_green(tally(own, len(evals)))
-        if green and lock.files.keys().isdisjoint(stale) and not locking.changes_to(survey, lock):
+        if not green or not lock.files.keys().isdisjoint(stale) or locking.changes_to(survey, lock):
+            continue
+        if not any(result.tests for result in own) or bases.tests_are_as_they_were(survey, lock):
             watches.meet(site.journal, id, run.id, run.started_at)
 
 

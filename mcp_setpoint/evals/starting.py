@@ -117,12 +117,14 @@ def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval
 
 def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Terms:
     changes = locking.changes_since(survey, suite, request.against) if request.against else []
+    commit = survey.tree.commit_named(request.against) if request.against else None
     return Terms(
         evals={each.path: each.name for each in evals},
         outputs=outputs_of(evals),
         strict=request.strict,
         against=[[change.path, change.what] for change in changes],
         unconfined_by=_who_lifts_confinement(survey.site, request),
+        against_commit=commit,
     )
 
 

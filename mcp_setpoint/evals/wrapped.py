@@ -43,7 +43,7 @@ class WrappedTests:
         return judged or result
 
     def awaits_comparison(self, result: Result) -> bool:
-        return result.path in self._observers and result.verdict is Verdict.PASS and bool(self._locks_on(result.path))
+        return result.path in self._observers and result.verdict is Verdict.PASS and bool(self._bases_of(result.path))
 
     def compared(self, result: Result, each: Eval, context: RunContext) -> Result | None:
         """None if the run is stopped first."""
@@ -51,10 +51,14 @@ class WrappedTests:
 
         if context.stop.is_set:
             return None
-        return compared(result, each, self._locks_on(each.path), context, self._work)
+        return compared(result, each, self._bases_of(each.path), context, self._work)
 
-    def _locks_on(self, path: str) -> list[Lock]:
-        return [lock for lock in self._locks if is_under(path, lock.suite)]
+    def _bases_of(self, path: str) -> list[str | None]:
+        """Of every lock that holds the eval: adopting its suite's parent hides nothing. A lock may have none."""
+        bases = [lock.base_of(path) for lock in self._locks if is_under(path, lock.suite)]
+        if commit := self._work.run.terms.against_commit:
+            bases.append(commit)
+        return list(dict.fromkeys(bases))
 
     @functools.cached_property
     def _locks(self) -> list[Lock]:

@@ -18,6 +18,7 @@ _VARYING = re.compile(r"\b(?:0x)?(?=[a-f]*\d)[0-9a-f]{4,}(?:-[0-9a-f]{4,})*\b|\d
 _MISSING_MODULE = re.compile(r"No module named|Cannot find (?:module|package)|Failed to (?:load url|resolve import)")
 _STACK_FRAME = re.compile(r"at .*(?::\d+\)?|\((?:<anonymous>|native|Native Method|index \d+)\))(?: \{)?$")
 _LONGEST_ID = 2000
+_Places = list[tuple[re.Pattern[str], str]]  # paths that differ between runs, each with what stands for it
 _TELLING = {Outcome.PASSED, Outcome.FAILED}
 
 
@@ -48,7 +49,8 @@ class Findings:
         self._repeats: Counter[str] = Counter()
         self._cut_short: str | None = None
         self._planted: dict[str, set[Outcome]] = {}  # by file
-        self._places = _places(reporting)
+        self._roots = _roots(reporting)
+        self._places = self._roots + _temporary_places(reporting)
 
     def saw(self, runner: str) -> None:
         if runner not in self.runners:
@@ -56,7 +58,7 @@ class Findings:
 
     def cut_short(self, sentence: str, *, overriding: bool = False) -> None:
         if overriding or self._cut_short is None:
-            self._cut_short = inert(one_line(self._portable(sentence), 400))
+            self._cut_short = inert(one_line(_portable(sentence, self._roots), 400))
 
     def is_planted(self, name: str) -> bool:
         return self.reporting.planted is not None and self.reporting.planted in name
@@ -89,17 +91,11 @@ class Findings:
         return Results(self._cases, tuple(self.runners), self._cut_short, tuple(rigged))
 
     def _label(self, text: str) -> str:
-        return inert(self._portable(text[:_LONGEST_ID])).replace("\n", "\\n")
-
-    def _portable(self, text: str) -> str:
-        if "/" in text:
-            for place, stand_in in self._places:
-                text = place.sub(stand_in, text)
-        return _ADDRESS.sub("0x…", _COLOUR.sub("", text))
+        return inert(_portable(text[:_LONGEST_ID], self._places)).replace("\n", "\\n")
 
     def _cause(self, message: str) -> tuple[str, ...]:
         lines = []
-        for line in self._portable(message[:20_000]).splitlines():
+        for line in _portable(message[:20_000], self._roots).splitlines():
             line = one_line(inert(line.strip()))
             if line and not _STACK_FRAME.match(line):
                 lines.append(line)
@@ -109,13 +105,25 @@ class Findings:
         return tuple(lines[:3])
 
 
-def _places(reporting: Reporting) -> list[tuple[re.Pattern[str], str]]:
-    """The paths that differ between runs, each with what stands for it. The root may lie within the private tmp."""
+def _portable(text: str, places: _Places) -> str:
+    if "/" in text:
+        for place, stand_in in places:
+            text = place.sub(stand_in, text)
+    return _ADDRESS.sub("0x…", _COLOUR.sub("", text))
+
+
+def _roots(reporting: Reporting) -> _Places:
     places = []
     for root in sorted({reporting.root_as_seen, str(reporting.root)}, key=len, reverse=True):
         either = f"(?:file://)?(?:{re.escape(root)}|{re.escape(quote(root))})"
         places.append((re.compile(f"{either}/"), ""))
         places.append((re.compile(rf"{either}(?![\w.-])"), "."))
+    return places
+
+
+def _temporary_places(reporting: Reporting) -> _Places:
+    """For ids, which must be the same in every run. A cause keeps these paths, since they may be why it failed."""
+    places = []
     for tmp in (posixpath.dirname(reporting.folder_as_seen), str(reporting.folder.parent), "/tmp"):
         if len(tmp) > 1:  # the name that comes next is the random one
             below = r"(?:/pytest-of-[^/\s]+/pytest-\d+(?:/popen-gw\d+)?|/[\w.-]+)?"

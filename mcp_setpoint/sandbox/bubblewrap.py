@@ -70,7 +70,7 @@ def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterat
     if limits.copy:
         yield "--bind", limits.copy.root, limits.workspace
         for source, place in limits.copy.lent:
-            yield "--ro-bind-try", source, limits.workspace / place
+            yield "--bind-try" if source in limits.writable else "--ro-bind-try", source, limits.workspace / place
     yield from _mounts_that_hide(hidden)
 
 

@@ -103,14 +103,19 @@ class Hints(NamedTuple):
         if not is_about_connecting and not _says(failure, _DENIED):
             failure = failure._replace(refused=())
         needs = [*self._connections(failure), *self._secrets(failure)]
-        paths = [path for line in _denials(failure.output) for path in _paths_in(line)]
-        if any(path.is_relative_to(self.limits.workspace) for path in paths):
+        denials = _denials(failure.output)
+        paths = [path for line in denials for path in _paths_in(line)]
+        for source, _ in self.limits.copy.lent if self.limits.copy else ():
+            name = os.path.relpath(source, self.limits.workspace)
+            if any(f"{name}/" in line for line in denials) and not re.search(_GIT_FOLDER, name):
+                needs.append(Need(f"writing to {name}, which every run shares", "writable", [name]))
+        if not needs and any(path.is_relative_to(self.limits.workspace) for path in paths):
             return (
-                "Tests run in a copy: they cannot write what git ignores and is large, nor, without bubblewrap, reach "
-                "the workspace by its own path. Mend the path, or use `mcp-setpoint verify --no-sandbox`."
+                "Tests run in a copy, and without bubblewrap cannot reach the workspace by its own path. "
+                "Make the path relative, or install bubblewrap."
             )
         if paths:
-            needs = [*self._files(failure)] or needs
+            needs += [need for need in self._files(failure) if not _is_in(need, self.limits.workspace)]
         if not needs:
             return None
         withheld = ", ".join(dict.fromkeys(need.withheld for need in needs))
@@ -218,6 +223,10 @@ class Hints(NamedTuple):
             beside = [_from_home(each) for each in self.limits.credentials if each.is_relative_to(place)]
             for each in beside:
                 yield Need(f"{each} beside it", "readable", [each])
+
+
+def _is_in(need: Need, folder: Path) -> bool:
+    return isinstance(need.value, list) and is_within(real(os.path.expanduser(need.value[0])), [folder])
 
 
 def _says(failure: Failure, *patterns: str) -> bool:

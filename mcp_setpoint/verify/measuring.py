@@ -24,7 +24,7 @@ from mcp_setpoint.runner.preparation import (
 from mcp_setpoint.runner.protection import ChangeDetector, Guarded, find_guarded
 from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, StopPipe, SupervisorPool
 from mcp_setpoint.sandbox.hints import Failure
-from mcp_setpoint.sandbox.limits import is_within
+from mcp_setpoint.sandbox.limits import Limits, is_within
 from mcp_setpoint.sandbox.mechanism import OFF
 from mcp_setpoint.verify.copies import Contents, WorkingCopy, folder_for_copies, remove
 from mcp_setpoint.verify.memory import Memory
@@ -57,7 +57,8 @@ class Sandbox:
         self.copy = WorkingCopy(self._tree, self.memory, self.contents, terms.now, folder)
         remove(self.memory.folder / f"{terms.purpose}-logs")
         self._logs = self.memory.place(f"{terms.purpose}-logs")
-        self._context = self._confine(guard)
+        context = self._confine(guard)
+        self._context = context._replace(secrets=context.secrets | terms.secrets)
         self._settled = set(os.listdir(scratch))
         self._logged: list[str] = []
         self.toolchain = Toolchain(terms.workspace, terms.now.ignored, self._context.env)
@@ -69,17 +70,22 @@ class Sandbox:
         terms, workspace = self._terms, self._terms.workspace
         if terms.sandbox == OFF:
             return unconfined_context(workspace, self._logs, self._scratch)._replace(workspace=self.copy.root)
-        granted = [path for path in granted_paths(workspace, terms.policy.writable) if not is_within(path, [workspace])]
+        copy = self.copy.for_sandbox()
+        granted = []
+        for path in granted_paths(workspace, terms.policy.writable):
+            is_lent = any(path == source and ".git" not in place.parts for source, place in copy.lent)
+            if is_lent or not is_within(path, [workspace]):
+                granted.append(path)
         guarded = Guarded([], [], list)
         if granted:  # else nothing of the user's can be written at all
-            guarded = find_guarded(self._tree, [], [], lambda: [workspace, *protected_paths(terms.home, workspace)])
+            guarded = find_guarded(self._tree, [], [], lambda: protected_paths(terms.home, workspace))
         hidden = tuple({terms.home.root, terms.store.root})
         limits = limits_for(workspace, hidden, self._scratch, terms.policy, guarded)
         assert limits.cache
         limits = limits._replace(
             writable=(self.copy.root, limits.cache, *granted),
-            guarded=tuple(path for path in limits.guarded if workspace not in path.parents),
-            copy=self.copy.for_sandbox(),
+            guarded=_read_only(limits, granted),
+            copy=copy,
         )
         context = confined_context(self._tree, self._logs, terms.sandbox, limits, terms.policy)
         if context.confinement.mounts_copy:
@@ -197,9 +203,8 @@ class Sandbox:
         """The line to add, if this failure is for want of what confinement withholds."""
         if self._context.hints is None:
             return None
-        output = "\n".join(cause).replace("<tmp>", self._context.env["TMPDIR"])  # as the reporters shorten it
         refused = log_files.refusals(self._logs, self._logged)
-        return self._context.hints.for_test(Failure(output, "", refused))
+        return self._context.hints.for_test(Failure("\n".join(cause), "", refused))
 
 
 @contextlib.contextmanager
@@ -210,6 +215,12 @@ def sandbox_for(terms: Terms, watch: Watcher) -> Iterator[Sandbox]:
     with contextlib.ExitStack() as stack:
         stack.callback(remove, folder)
         yield Sandbox(terms, folder, stack.enter_context(scratch_folder()), watch, stack)
+
+
+def _read_only(limits: Limits, granted: list[Path]) -> tuple[Path, ...]:
+    """A grant of a folder above the workspace does not open the workspace."""
+    outside = [path for path in limits.guarded if not is_within(path, [limits.workspace])]
+    return (*outside, limits.workspace) if is_within(limits.workspace, granted) else tuple(outside)
 
 
 def _refuse_changes(detector: ChangeDetector) -> None:

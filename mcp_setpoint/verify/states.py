@@ -67,7 +67,7 @@ def base_at(tree: Tree, revision: str | None) -> Base:
     """The revision given, or else where this branch left the default one."""
     if revision is None:
         return _merge_base(tree)
-    commit = tree.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    commit = tree.commit_named(revision)
     if not commit:
         _head(tree)
         remedy = _DEEPEN if _is_shallow(tree) else "Name a commit or a branch that has been fetched."
@@ -120,7 +120,7 @@ def _is_shallow(tree: Tree) -> bool:
 
 
 def _head(tree: Tree) -> str:
-    commit = tree.line("rev-parse", "--verify", "--quiet", "HEAD")
+    commit = tree.commit_named("HEAD")
     if commit:
         return commit
     raise _no_commit(tree)

@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     policy: EvalPolicy
     timeout: float | None = None  # without a result, before tests count as hung
     env: Mapping[str, str] = {}  # beyond the usual variables
+    secrets: frozenset[str] = frozenset()  # among those, to mask
     purpose: str = "verify"  # no two with one purpose may run at once in a workspace
 
     @property

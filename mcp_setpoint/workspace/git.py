@@ -43,6 +43,9 @@ class Tree(NamedTuple):
         answer = self._ask(arguments)
         return None if answer is None else answer.strip()
 
+    def commit_named(self, revision: str) -> str | None:
+        return self.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
     def check_out(self, commit: str, paths: Iterable[str], folder: Path) -> Path | None:
         """Write these files as a checkout would, through an index of its own in the folder. Returns their root."""
         plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}")

@@ -5,10 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
 from mcp_setpoint.evals import locking
+from mcp_setpoint.evals.sensor import green_run, watch_suite
 from mcp_setpoint.journal import locks
 from mcp_setpoint.site import Site
 from tests.doors import PROGRAM
@@ -217,3 +219,19 @@ def test_a_redefined_npm_script_is_not_done_and_the_fix_is(workspace):
     shop.mend_discount()
     report = run(shop)
     assert report["done"], causes(report)
+
+
+def test_a_rewritten_test_neither_passes_against_a_revision_nor_grades_a_prediction(shop, places):
+    shop.cli("new", "shop", "unit", "--command", "pytest -q")
+    shop.commit()
+    watch = watch_suite(places.home, shop.root, "shop")
+    shop.break_discount()
+    shop.edit(shop.tests, "== 90", "== 80")
+    assert shop.cli("run").status == 0
+    assert green_run(places.home, watch, time.time()) is None
+    against = shop.cli("run", "--against", "HEAD", "--json")
+    assert (against.status, attention(against.json)) == (1, {("rewritten", DISCOUNT)})
+    shop.git("checkout", ".")
+    shop.put("tests/test_more.py", "def test_more():\n    pass\n")
+    assert shop.cli("run", "--against", "HEAD").status == 0
+    assert green_run(places.home, watch, time.time()) == "r3"

@@ -19,7 +19,7 @@ def package(test=None, **keys):
 @pytest.mark.parametrize(
     ("scripts", "line"),
     [
-        ({"test": "xo && vitest && tsd"}, "vitest"),
+        ({"test": "xo && vitest --typecheck && tsd"}, "vitest"),
         ({"test": "npm run lint && npm run unit -- --silent", "lint": "./check", "unit": "jest"}, "jest --silent"),
         ({"pretest": "tsc", "test": "tsc --noEmit; node --test 'a && b'"}, "tsc; node --test 'a && b'"),
         ({"test": "run-s test:*", "test:types": "tsc", "test:a": "jest a", "test:b": "jest b"}, "jest a; jest b"),

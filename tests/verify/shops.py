@@ -13,7 +13,7 @@ import pytest
 from mcp_setpoint.sandbox.mechanism import choose
 from tests.doors import Cli
 from tests.runners import node_modules
-from tests.suites import commit, installed, put, set_policy
+from tests.suites import PASSPHRASE, commit, installed, put, set_policy
 
 PYTHON_CODE = """\
 def total(prices):
@@ -126,7 +126,13 @@ class Shop:
         self.set_policy(f'[evals]\nsandbox = "{mechanism}"\n')
 
     def set_policy(self, text):
-        set_policy(Cli(self.root), Path(os.environ["MCP_SETPOINT_HOME"]), code=text)
+        home = Path(os.environ["MCP_SETPOINT_HOME"])
+        if not (home / "policies/code.toml").exists():
+            set_policy(Cli(self.root), home, code=text)
+            return
+        put(home, "policies/code.toml", text)
+        applied = Cli(self.root)("policy", "apply", "--passphrase-stdin", stdin=PASSPHRASE)
+        assert applied.status == 0, applied.err
 
 
 def names(report, kind):

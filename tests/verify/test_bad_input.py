@@ -93,6 +93,15 @@ def test_a_test_that_needs_what_confinement_withholds_names_the_line(shop, scrat
     assert shop.verify()["verdict"] == "kept"
 
 
+@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+def test_installed_packages_can_be_written_only_once_the_owner_says_so(shop, mechanism):
+    shop.confine_with(mechanism)
+    shop.put("tests/test_cache.py", "import sys\n\n\ndef test_cache():\n    open(sys.prefix + '/cache', 'w')\n")
+    assert_unknown(shop, "test_cache fails for want of", '`writable = [".venv"]` under')
+    shop.set_policy(f'[evals]\nsandbox = "{mechanism}"\nwritable = [".venv"]\n')
+    assert shop.verify()["verdict"] == "kept"
+
+
 @pytest.mark.parametrize("body", ["while True: print('x')", "__import__('os').abort()"])
 def test_a_hang_or_a_crash_that_the_change_brought_is_broken_and_its_cure_is_proven(shop, body):
     shop.edit(shop.code, "    return price", f"    {body}\n    return price")

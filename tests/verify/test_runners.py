@@ -80,6 +80,14 @@ def test_formatting_new_titles_and_a_new_snapshot_cost_nothing(workspace, runner
     assert (report["verdict"], names(report, "unproven")) == ("kept", ["shape"]), report
 
 
+def test_a_script_may_set_its_own_node_options(workspace):
+    shop = javascript_shop(workspace, "jest")
+    shop.edit("package.json", "&& jest", "&& NODE_OPTIONS=--no-warnings jest")
+    shop.commit()
+    shop.break_discount()
+    assert names(shop.verify(), "broken") == ["discount"]
+
+
 def workspaces(root):
     """One package's tests reach another through a link in node_modules, and through what that one builds."""
     shop = javascript_shop(root, "vitest")

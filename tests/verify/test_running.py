@@ -40,6 +40,8 @@ def copies(scratch_user):
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock", "off"])
 def test_the_users_files_index_stash_and_git_are_never_touched(shop, scratch_user, mechanism):
     shop.confine_with(mechanism)
+    if mechanism != "off":  # not even where the owner has opened the folder above
+        shop.set_policy(f'[evals]\nsandbox = "{mechanism}"\nwritable = ["{shop.root.parent}", ".git"]\n')
     elsewhere = [str(shop.root / path) for path in (shop.code, ".git/config", ".venv/pyvenv.cfg")]
     shop.put("tests/test_meddles.py", f"{MEDDLES}\n\nELSEWHERE = {elsewhere if mechanism != 'off' else []}\n")
     shop.append(".gitignore", "generated.txt\n")

@@ -94,6 +94,7 @@ class Terms(NamedTuple):
     strict: bool
     against: list[list[str]]  # the path and the kind of each change since the revision given
     unconfined_by: Literal["user", "agent"] | None = None  # who gave --no-sandbox, against the policy
+    against_commit: str | None = None  # that revision, with which wrapped tests are compared
 
 
 class Run(NamedTuple):
