@@ -318,6 +318,7 @@ def main() -> None:
     verdicts, agreed = Counter[str](), Counter[str]()
     suite_seconds, verify_seconds = [], []
     with clone.restored(), tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "home").mkdir()  # so that one commit's results are the next one's base
         verify = [*shlex.split(options.program), "verify", "--home", f"{scratch}/home", "--json"]
         for commit, parent in commits:
             runs = [plain_runs.run(tests=tests, code=code) for tests in (parent, commit) for code in (parent, commit)]

@@ -66,7 +66,7 @@ def tests_are_as_they_were(survey: Survey, lock: Lock) -> bool:
         return True
     from mcp_setpoint.rules.verify.change import Change as FileChange
     from mcp_setpoint.runner.preparation import scratch_folder
-    from mcp_setpoint.verify.copies import Contents
+    from mcp_setpoint.verify.contents import Contents
     from mcp_setpoint.verify.states import look
 
     memory = Memory(survey.site.store, survey.site.workspace)

@@ -14,7 +14,6 @@ from mcp_setpoint.reporters.untrusted import (
     MOST_BYTES,
     UnreadableError,
     json_lines,
-    open_below,
     read_report,
     read_source,
     read_start,
@@ -22,6 +21,7 @@ from mcp_setpoint.reporters.untrusted import (
     text_of,
 )
 from mcp_setpoint.rules.verify.results import NO_TEST_RAN, Case, Outcome, Selection
+from mcp_setpoint.workspace.files import open_below
 
 _OUTCOMES = {"pass": Outcome.PASSED, "fail": Outcome.FAILED, "skip": Outcome.SKIPPED}
 _DEFINITION = re.compile(r"func ((?:Test|Example|Fuzz)\w*)\(")
@@ -65,10 +65,12 @@ def _pattern(only: Selection | None, planted: str | None) -> str:
 
 
 def plant(reporting: Reporting, test_files: list[str], name: str) -> None:
-    for file in test_files:
-        if not file.endswith("_test.go") or {"testdata", "vendor"}.intersection(file.split("/")):
+    """Not beside a TestMain, which may make checks of its own only after tests that all passed, as goleak does."""
+    sources = {file: read_source(reporting.root, file) for file in test_files if file.endswith("_test.go")}
+    with_main = {posixpath.dirname(file) for file, source in sources.items() if "func TestMain(" in source}
+    for file, source in sources.items():
+        if posixpath.dirname(file) in with_main or {"testdata", "vendor"}.intersection(file.split("/")):
             continue
-        source = read_source(reporting.root, file)
         package = re.search(r"^package (\w+)", source, re.MULTILINE)
         if not package or re.search(r"^//(?:go:| \+)build ", source, re.MULTILINE):
             continue  # under a build constraint, it may not be of the package that is built

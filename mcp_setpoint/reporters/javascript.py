@@ -6,7 +6,8 @@ import re
 
 from mcp_setpoint.reporters import injecting
 from mcp_setpoint.reporters.run import Reporting
-from mcp_setpoint.reporters.untrusted import open_below, read_source
+from mcp_setpoint.reporters.untrusted import read_source
+from mcp_setpoint.workspace.files import open_below
 
 SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _SCRIPTS = ("preload.cjs", "events.cjs", "jest.cjs", "jest-filter.cjs", "vitest.cjs", "vitest-reporter.mjs", "node.cjs")

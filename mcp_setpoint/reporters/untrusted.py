@@ -2,10 +2,11 @@
 
 import json
 import os
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from mcp_setpoint.workspace.files import open_below
 
 MOST_BYTES = 128 * 2**20
 MOST_FILES = 2000
@@ -13,26 +14,6 @@ MOST_FILES = 2000
 
 class UnreadableError(Exception):
     """A report that cannot be believed. The message says what is wrong with it."""
-
-
-def open_below(top: Path, relative: str, flags: int) -> int:
-    """A descriptor of a regular file, reached through no link. Raises OSError for anything else."""
-    *folders, name = relative.split("/")
-    if ".." in folders:
-        raise OSError(f"{relative} leads outside")
-    at = os.open(top, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        for folder in folders:
-            inner = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
-            os.close(at)
-            at = inner
-        descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=at)
-    finally:
-        os.close(at)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(f"{relative} is not a regular file")
-    return descriptor
 
 
 def read_start(top: Path, relative: str, size: int = 4 * 2**20) -> bytes:

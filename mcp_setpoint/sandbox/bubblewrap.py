@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_setpoint.package import PACKAGE
-from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within
+from mcp_setpoint.sandbox.limits import Confinement, Copy, Limits, is_within
 
 _TMP = Path("/tmp")
 _MOST_MOUNTS = 300  # each makes the next one slower; guarded paths past these are watched instead
@@ -34,14 +34,20 @@ def confinement_for(limits: Limits) -> Confinement:
     needed = _needed_from_tmp(limits)
     mounts = [argument for mount in _mounts(limits, needed, read_only) for argument in mount]
     private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
-    copy = {str(limits.workspace): True} if limits.copy else {}
+    copy = {str(limits.workspace): True} if _mounted_copy(limits) else {}
+    start = limits.copy.root if limits.copy and not _mounted_copy(limits) else limits.workspace
     return Confinement(
-        around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(limits.workspace)),
+        around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(start)),
         socket_folders=private_tmp | copy | limits.socket_folders(),
         tmp=str(_TMP) if limits.scratch else None,
         read_only=tuple(read_only),
-        mounts_copy=limits.copy is not None,
+        mounts_copy=_mounted_copy(limits) is not None,
     )
+
+
+def _mounted_copy(limits: Limits) -> Copy | None:
+    """A copy cannot take the place of a workspace in which something is to be written."""
+    return None if any(limits.workspace in path.parents for path in limits.writable) else limits.copy
 
 
 def _with_their_folders(limits: Limits) -> list[Path]:
@@ -67,10 +73,10 @@ def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterat
             yield "--bind-try", path, path
     for path in read_only:
         yield "--ro-bind", path, path
-    if limits.copy:
-        yield "--bind", limits.copy.root, limits.workspace
-        for source, place in limits.copy.lent:
-            yield "--bind-try" if source in limits.writable else "--ro-bind-try", source, limits.workspace / place
+    if copy := _mounted_copy(limits):
+        # Only whole: a folder inside it could be swapped for a link to what is hidden, and a mount would follow that.
+        yield "--ro-bind", limits.workspace, copy.aside
+        yield "--bind", copy.root, limits.workspace
     yield from _mounts_that_hide(hidden)
 
 

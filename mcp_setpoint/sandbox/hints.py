@@ -105,7 +105,7 @@ class Hints(NamedTuple):
         needs = [*self._connections(failure), *self._secrets(failure)]
         denials = _denials(failure.output)
         paths = [path for line in denials for path in _paths_in(line)]
-        for source, _ in self.limits.copy.lent if self.limits.copy else ():
+        for source in self.limits.copy.lent if self.limits.copy else ():
             name = os.path.relpath(source, self.limits.workspace)
             if any(f"{name}/" in line for line in denials) and not re.search(_GIT_FOLDER, name):
                 needs.append(Need(f"writing to {name}, which every run shares", "writable", [name]))

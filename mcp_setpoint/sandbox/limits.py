@@ -37,7 +37,8 @@ class Copy(NamedTuple):
     """A copy that confined code works in, with the workspace itself out of its reach."""
 
     root: Path
-    lent: tuple[tuple[Path, Path], ...] = ()  # what it may read after all, and its place from the copy's root
+    lent: tuple[Path, ...]  # what it may read of the workspace after all, through links
+    aside: Path  # an empty folder, where a mechanism that mounts the copy in the workspace's place shows the workspace
 
 
 class Limits(NamedTuple):
@@ -58,7 +59,7 @@ class Limits(NamedTuple):
 
     def unreadable(self) -> list[Path]:
         """For a mechanism that cannot put a copy in the workspace's place. A path that leads there fails aloud."""
-        originals = around(self.workspace, [source for source, _ in self.copy.lent]) if self.copy else ()
+        originals = around(self.workspace, self.copy.lent) if self.copy else ()
         return [*self.hidden, *self.credentials, *originals]
 
     def socket_folders(self) -> dict[str, bool]:
@@ -77,7 +78,7 @@ class Confinement(NamedTuple):
     socket_folders: dict[str, bool] | None = None  # as confined code sees them, where seccomp is to hold it to them
     tmp: str | None = None  # where confined code sees the private tmp, if not at its real path
     read_only: tuple[Path, ...] = ()  # of the guarded paths; the caller must watch the others
-    mounts_copy: bool = False  # at the workspace's own path, with what is lent in its places
+    mounts_copy: bool = False  # at the workspace's own path
 
 
 def real(path: str | os.PathLike[str]) -> Path:

@@ -60,8 +60,8 @@ class _Comparison:
         self._old, self._new = Mixture(old.marks), Mixture(new.marks)
         self._change = Change(old, new, terms.commands)
         self._before = self._after = Results({})
-        self._wavers_before = set(sandbox.memory.wavering())
-        self._wavers_after: set[str] = set()
+        self._wavers_on_base = set(sandbox.memory.wavering())
+        self._wavered: set[str] = set()
         self._base_is_fresh = False
 
     def outcomes(self) -> Outcomes:
@@ -76,15 +76,15 @@ class _Comparison:
         self._confirm_failures()
         self._confirm_mended()
         old_tests, new_tests = self._old_tests_on_new_code(), self._new_tests_on_old_code()
-        self._sandbox.memory.note_wavering(self._wavers_before)
+        self._sandbox.memory.note_wavering(self._wavers_on_base)
         facts = Facts(
             change=self._change,
             before=self._before,
             after=self._after,
             old_tests=old_tests,
             new_tests=new_tests,
-            wavers_before=self._wavers_before,
-            wavers_after=self._wavers_after,
+            wavers_on_base=self._wavers_on_base,
+            wavered=self._wavered,
             withheld=self._withheld(),
             unmeasured=self._unmeasured(),
         )
@@ -186,25 +186,27 @@ class _Comparison:
         self._before = self._measure_base()
         for id, second in matching.same_tests(first, self._before).items() if was_fresh else ():
             if _passed(second) != _passed(first.cases[id]):
-                self._wavers_before.add(second.family)
+                self._wavers_on_base.add(second.family)
+                if _passed(matching.same_tests(first, self._after).get(id)):
+                    self._wavered.add(second.family)
 
     def _explain_wavering(self, cases: list[Case], earlier: dict[str, Case]) -> None:
         """They failed among the others and passed alone. If that repeats, it is the others' doing and no chance."""
-        self._wavers_before.update(
+        self._wavers_on_base.update(
             case.family for case in cases if case.id in earlier and earlier[case.id].outcome.is_red
         )
         for _ in range(_RERUNS_ON_BASE):
             old_forms = [
-                earlier[each.id] for each in cases if each.id in earlier and each.family not in self._wavers_before
+                earlier[each.id] for each in cases if each.id in earlier and each.family not in self._wavers_on_base
             ]
             if old_forms:
                 again = self._again(_BASE, self._old, self._before, old_forms)
-                self._wavers_before.update(case.family for case in _failing(again.values()))
-        doubtful = [case for case in cases if case.family not in self._wavers_before]
-        self._wavers_after.update(case.family for case in cases if case not in doubtful)
+                self._wavers_on_base.update(case.family for case in _failing(again.values()))
+        doubtful = [case for case in cases if case.family not in self._wavers_on_base]
+        self._wavered.update(case.family for case in cases if case not in doubtful)
         if doubtful:
             second = matching.same_tests(self._after, self._run(f"{_CHANGE}, again", self._new))
-            self._wavers_after.update(case.family for case in doubtful if _passed(second.get(case.id)))
+            self._wavered.update(case.family for case in doubtful if _passed(second.get(case.id)))
 
     def _confirm_mended(self) -> None:
         """A test that failed on the base by chance proves nothing by passing now."""

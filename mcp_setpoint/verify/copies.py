@@ -1,33 +1,28 @@
 """The copy in which tests run. It is filled anew for each run, so that none leaves anything to the next."""
 
 import contextlib
-import functools
 import glob
 import hashlib
 import os
 import posixpath
 import shutil
+import stat
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 import platformdirs
 
-from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.run_lock import workspace_key
-from mcp_setpoint.rules.verify.change import Mixture, Snapshot
+from mcp_setpoint.rules.verify.change import Mixture
 from mcp_setpoint.runner.protection import git_folders
 from mcp_setpoint.sandbox.limits import Copy, real
+from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import EXECUTABLE, LINK, SUBMODULE, Look, State
-from mcp_setpoint.workspace.files import entries, read_bytes, status_of
+from mcp_setpoint.verify.states import EXECUTABLE, LINK, SUBMODULE, Look
+from mcp_setpoint.workspace.files import entries, open_below
 from mcp_setpoint.workspace.git import Tree
 
-_CLOCK_TICK_NS = 50_000_000
-_LARGEST_TEXT = 2 << 20
-_LENT_PACKAGES = ".lent/node_modules"  # Node looks for a package's own dependencies in a folder of that name
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW
-_OF_GIT = ("HEAD", "config", "index", "packed-refs", "shallow", "refs")
+_LARGEST_BYTECODE = 64 << 20
 
 
 def folder_for_copies(memory: Memory, purpose: str) -> Path:
@@ -55,75 +50,24 @@ def remove(path: Path) -> None:
         path.rmdir()
 
 
-class Contents:
-    """Where the content behind each mark is: in the home, still in the workspace, or else in git."""
-
-    def __init__(self, tree: Tree, memory: Memory, base: State, now: Look, folder: Path) -> None:
-        self._tree, self._memory, self._now, self._folder = tree, memory, now, folder
-        self._states = (base, now.state)
-        self._old_marks, self._new_marks = base.marks(tree), now.state.marks(tree)
-        self._from_git: dict[tuple[str, str], Path] = {}
-        self.old = Snapshot(self._old_marks, functools.cache(functools.partial(self._text, self._old_marks)))
-        self.new = Snapshot(self._new_marks, functools.cache(functools.partial(self._text, self._new_marks)))
-
-    def source(self, path: str, mark: str) -> Path:
-        """A link, or a file. That of a kept link holds where it leads."""
-        found = self._at_hand(path, mark)
-        if found is None:
-            self._check_out(mark == self._old_marks.get(path))
-            found = self._from_git.get((path, mark))
-        if found is None or not os.path.lexists(found):
-            problem = f"The base's form of {path} is no longer kept, or git cannot write it."
-            raise SetpointError(problem, "Fetch it, or name another base with --against.")
-        return found
-
-    def _at_hand(self, path: str, mark: str) -> Path | None:
-        if any(state.differing.get(path) == mark for state in self._states):
-            return self._memory.content(mark.partition(" ")[2])
-        if (path, mark) in self._from_git:
-            return self._from_git[path, mark]
-        status = status_of(f"{self._tree.root}/{path}") if self._new_marks.get(path) == mark else None
-        if status and status.st_ctime_ns < self._now.at_ns - _CLOCK_TICK_NS:
-            return self._tree.root / path
-        return None
-
-    def _check_out(self, is_old: bool) -> None:
-        """All that is not at hand of one side, at once."""
-        state, marks = (self._states[0], self._old_marks) if is_old else (self._states[1], self._new_marks)
-        files = [path for path, mark in marks.items() if not mark.startswith(SUBMODULE)]
-        wanted = [path for path in files if self._at_hand(path, marks[path]) is None]
-        root = self._tree.check_out(state.commit, wanted, Path(tempfile.mkdtemp(prefix="git-", dir=self._folder)))
-        if root:
-            self._from_git |= {(path, marks[path]): root / path for path in wanted}
-
-    def _text(self, marks: Mapping[str, str], path: str) -> str:
-        mark = marks.get(path)
-        if mark is None or mark.startswith((LINK, SUBMODULE)):
-            return ""
-        source = self.source(path, mark)
-        content = read_bytes(source.parent, source.name) or b""
-        if len(content) > _LARGEST_TEXT or b"\0" in content[:8000]:
-            return f"(binary or large: {mark[7:17]})"
-        return content.decode("utf-8-sig", errors="replace")
-
-
 class WorkingCopy:
     def __init__(self, tree: Tree, memory: Memory, contents: Contents, now: Look, folder: Path) -> None:
         self._workspace, self._memory, self._contents, self._ignored = tree.root, memory, contents, now.ignored
         self.root = folder / "copy" / tree.root.name
+        self._aside = folder / "workspace"
         self.root.mkdir(parents=True)
-        self.seen_at = self.root  # unless the sandbox mounts it in the workspace's place
+        self._aside.mkdir()
+        # Where the tests see the copy, and the workspace. A sandbox may mount the one in the other's place.
+        self.seen_at, self.lends_from = self.root, tree.root
         submodules = [path for path, mark in contents.new.marks.items() if mark.startswith(SUBMODULE)]
-        self._git = git_folders(tree.root / ".git") if os.path.exists(tree.root / ".git") else []
-        self._packages = [path for path in now.ignored.lent if posixpath.basename(path) == "node_modules"]
-        lent = {Path(path): tree.root / path for path in (*now.ignored.lent, *submodules) if path not in self._packages}
-        lent |= {Path(path, _LENT_PACKAGES): tree.root / path for path in self._packages}
-        lent |= {Path(".git/lent-objects"): folder / "objects" for folder in self._git[-1:]}
-        self._links = {place: source for place, source in lent.items() if os.path.islink(source)}
-        self._lent = {place: source for place, source in lent.items() if place not in self._links}
+        self._lent = [*now.ignored.lent, *submodules]
+        git = git_folders(tree.root / ".git") if os.path.exists(tree.root / ".git") else []
+        self._objects = git[-1] / "objects" if git else None
+        self._git_files = _git_files(tree, git, now.state.commit) if git else {}
 
     def for_sandbox(self) -> Copy:
-        return Copy(self.root, tuple((source, place) for place, source in self._lent.items()))
+        lent = [self._workspace / path for path in self._lent]
+        return Copy(self.root, (*lent, *filter(None, [self._objects])), self._aside)
 
     def fill(self, mixture: Mixture) -> None:
         """Links come last, and every folder before them, so that nothing is ever written through one."""
@@ -131,102 +75,118 @@ class WorkingCopy:
             remove(Path(entry.path))
         files = {path: mark for path, mark in mixture.marks.items() if not mark.startswith(SUBMODULE)}
         copied = [path for path in self._ignored.copied if path not in files]
-        places = map(str, (*self._lent, *self._links))
-        for folder in sorted({posixpath.dirname(path) for path in (*files, *copied, *mixture.merged, *places)}):
+        for folder in sorted({posixpath.dirname(path) for path in (*files, *copied, *mixture.merged, *self._lent)}):
             os.makedirs(self.root / folder, exist_ok=True)
-        links = {self.root / place: os.path.realpath(source) for place, source in self._links.items()}
+        links = {}
         for path, mark in files.items():
             if mark.startswith(LINK):
-                links[self.root / path] = _target_of(self._contents.source(path, mark))
+                links[path] = self._contents.target(path, mark)
             elif not os.path.isdir(self.root / path):  # which it can be on the other side
                 self._write(path, mark)
         for path, text in mixture.merged.items():
             (self.root / path).write_text(text, "utf-8", errors="replace")
-        links |= self._copy_ignored(copied)
-        if self.seen_at == self.root:
-            links |= {self.root / place: str(source) for place, source in self._lent.items()}
-        self._copy_git()
-        for path in self._packages:
-            links |= _packages_one_by_one(self._workspace / path, self.root / path, Path(_LENT_PACKAGES))
-        for link, target in links.items():
+        for path in copied:
+            links |= self._copy_ignored(path)
+        for path in self._lent:
+            links |= self._lend(path)
+        self._write_git()
+        for path, target in links.items():
             with contextlib.suppress(FileExistsError):
-                os.symlink(target, link)
+                os.symlink(target, self.root / path)
 
     def _write(self, path: str, mark: str) -> None:
         file = self.root / path
-        shutil.copyfile(self._contents.source(path, mark), file)
+        with self._contents.open(path, mark) as source, open(file, "wb") as copy:
+            shutil.copyfileobj(source, copy)
         if mark.startswith(EXECUTABLE):
             file.chmod(0o755)
         if path.endswith(".py"):  # byte code is trusted by its source's time, so that is made to stand for the content
             moment = 1_000_000_000 + int(mark[-7:], 16)
             os.utime(file, (moment, moment))
-            if os.path.isdir(kept := self._bytecode_of(path, mark)):
-                shutil.copytree(kept, file.parent / "__pycache__", copy_function=shutil.copyfile, dirs_exist_ok=True)
+            for kept in entries(self._bytecode_of(path, mark)):
+                (file.parent / "__pycache__").mkdir(exist_ok=True)
+                shutil.copyfile(kept.path, file.parent / "__pycache__" / kept.name)
 
-    def _copy_ignored(self, paths: list[str]) -> dict[Path, str]:
-        """With their times, so that a build takes them for older than the code. Returns the links among them."""
-        links = {}
-        for path in paths:
-            source = self._workspace / path
-            with contextlib.suppress(FileNotFoundError, PermissionError, IsADirectoryError):
-                if source.is_symlink():
-                    links[self.root / path] = os.readlink(source)
-                else:
-                    shutil.copy2(source, self.root / path)
+    def _copy_ignored(self, path: str) -> dict[str, str]:
+        """With its time, so that a build takes it for older than the code. For a link, returns the one to make."""
+        with contextlib.suppress(OSError):  # it has gone since, or is another user's
+            if os.path.islink(self._workspace / path):
+                return {path: os.readlink(self._workspace / path)}
+            with open(open_below(self._workspace, path), "rb") as source, open(self.root / path, "wb") as copy:
+                shutil.copyfileobj(source, copy)
+                status = os.fstat(source.fileno())
+            os.chmod(self.root / path, stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
+            os.utime(self.root / path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        return {}
+
+    def _lend(self, path: str) -> dict[str, str]:
+        """Returns the links to make."""
+        if os.path.islink(self._workspace / path):
+            return {path: self._as_seen(real(self._workspace / path))}
+        if posixpath.basename(path) == "node_modules":
+            return self._packages_one_by_one(path)
+        return {path: str(self.lends_from / path)}
+
+    def _packages_one_by_one(self, folder: str) -> dict[str, str]:
+        """For a node_modules of the copy's own, which tools can write their caches to.
+
+        A package that is itself a link is one of the project's, or leads into pnpm's store. It keeps its target, which
+        is relative, and so leads to the copy's code.
+        """
+        (self.root / folder).mkdir(exist_ok=True)
+        links: dict[str, str] = {}
+        for entry in entries(self._workspace / folder):
+            path = f"{folder}/{entry.name}"
+            if entry.is_symlink() or folder.endswith("/.bin"):  # pnpm's programs are scripts that go by their own place
+                links |= self._copy_ignored(path)
+            elif entry.name == ".bin" or entry.name.startswith("@"):
+                links |= self._packages_one_by_one(path)
+            elif not entry.name.startswith((".cache", ".vite", ".tmp")):
+                links[path] = str(self.lends_from / path)
         return links
 
-    def _copy_git(self) -> None:
+    def _as_seen(self, path: Path) -> str:
+        if path.is_relative_to(self._workspace):
+            return str(self.lends_from / path.relative_to(self._workspace))
+        return str(path)
+
+    def _write_git(self) -> None:
         """Tests may ask git for a version, or even commit. Their repository borrows the real one's objects."""
-        if not self._git:
+        if self._objects is None:
             return
-        own = self.root / ".git"
-        (own / "objects/info").mkdir(parents=True)
-        (own / "objects/info/alternates").write_text("../lent-objects\n")
-        for folder in reversed(self._git):  # a worktree's own come last
-            for source in (*(folder / name for name in _OF_GIT), *folder.glob("sharedindex.*")):
-                with contextlib.suppress(OSError):  # git may be at work
-                    if source.is_dir():
-                        shutil.copytree(source, own / source.name, symlinks=True, dirs_exist_ok=True)
-                    else:
-                        shutil.copyfile(source, own / source.name, follow_symlinks=False)
-        with contextlib.suppress(OSError), open(os.open(own / "config", _APPEND), "w") as config:
-            config.write("\n[core]\n\tbare = false\n\tworktree = ..\n")
+        for folder in ("objects/info", "refs"):
+            (self.root / ".git" / folder).mkdir(parents=True)
+        alternates = {"objects/info/alternates": os.fsencode(self._as_seen(self._objects) + "\n")}
+        for name, content in (self._git_files | alternates).items():
+            (self.root / ".git" / name).write_bytes(content)
 
     def keep_bytecode(self, mixture: Mixture) -> None:
         """Compiling and rewriting the tests can take as long as running them. Call this only for a run of the base."""
         for path, mark in mixture.marks.items():
             if not path.endswith(".py"):
                 continue
-            cache = (self.root / path).parent / "__pycache__"
+            cache = posixpath.join(posixpath.dirname(path), "__pycache__")
             kept = self._bytecode_of(path, mark)
-            for name in glob.glob(f"{glob.escape(Path(path).stem)}.*.pyc", root_dir=cache):
-                if not (kept / name).exists() and real(cache) == cache and (content := read_bytes(cache, name)):
-                    self._memory.write(f"bytecode/{kept.name}/{name}", content)
+            for name in glob.glob(f"{glob.escape(Path(path).stem)}.*.pyc", root_dir=self.root / cache):
+                if not (kept / name).exists():
+                    with contextlib.suppress(OSError), open(open_below(self.root, f"{cache}/{name}"), "rb") as file:
+                        self._memory.write(f"bytecode/{kept.name}/{name}", file.read(_LARGEST_BYTECODE))
 
     def _bytecode_of(self, path: str, mark: str) -> Path:
         name = hashlib.sha256(os.fsencode(f"{self.seen_at} {path} {mark}")).hexdigest()[:32]
         return self._memory.folder / "bytecode" / name
 
 
-def _target_of(source: Path) -> str:
-    return os.readlink(source) if source.is_symlink() else os.fsdecode(source.read_bytes())
-
-
-def _packages_one_by_one(source: Path, copy: Path, lent: Path) -> dict[Path, str]:
-    """The links for a node_modules of the copy's own, which tools can write their caches to.
-
-    A package that is itself a link is one of the project's, or leads into pnpm's store. It keeps its relative target,
-    and so leads to the copy's code.
-    """
-    links = {}
-    for entry in entries(source):
-        if entry.is_symlink():
-            links[copy / entry.name] = os.readlink(entry.path)
-        elif entry.name == ".bin" or entry.name.startswith("@"):
-            (copy / entry.name).mkdir(exist_ok=True)
-            links |= _packages_one_by_one(Path(entry.path), copy / entry.name, ".." / lent / entry.name)
-        elif entry.is_file() and source.name == ".bin":  # pnpm's are scripts, which go by their own place
-            shutil.copy(entry.path, copy)
-        elif not entry.name.startswith((".cache", ".vite", ".tmp")):
-            links[copy / entry.name] = str(lent / entry.name)
-    return links
+def _git_files(tree: Tree, folders: list[Path], commit: str) -> dict[str, bytes]:
+    """The branches, tags and index of the workspace, and none of its settings."""
+    refs = (tree.line("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)") or "").splitlines()
+    head = next((f"ref: {ref.split()[1]}" for ref in refs if ref.startswith("*")), commit)
+    texts = {"HEAD": f"{head}\n", "packed-refs": "".join(f"{ref.lstrip('* ')}\n" for ref in refs)}
+    if len(commit) > 40:
+        texts["config"] = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+    files = {name: os.fsencode(text) for name, text in texts.items()}
+    for folder in reversed(folders):  # a worktree's own come last
+        for name in ("index", "shallow", *glob.glob("sharedindex.*", root_dir=folder)):
+            with contextlib.suppress(OSError), open(open_below(folder, name), "rb") as file:
+                files[name] = file.read()
+    return files

@@ -26,7 +26,8 @@ from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, StopPipe, 
 from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.sandbox.limits import Limits, is_within
 from mcp_setpoint.sandbox.mechanism import OFF
-from mcp_setpoint.verify.copies import Contents, WorkingCopy, folder_for_copies, remove
+from mcp_setpoint.verify.contents import Contents
+from mcp_setpoint.verify.copies import WorkingCopy, folder_for_copies, remove
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.terms import Terms, digest
 from mcp_setpoint.verify.toolchain import Toolchain
@@ -73,7 +74,7 @@ class Sandbox:
         copy = self.copy.for_sandbox()
         granted = []
         for path in granted_paths(workspace, terms.policy.writable):
-            is_lent = any(path == source and ".git" not in place.parts for source, place in copy.lent)
+            is_lent = path in copy.lent and ".git" not in path.parts
             if is_lent or not is_within(path, [workspace]):
                 granted.append(path)
         guarded = Guarded([], [], list)
@@ -82,14 +83,16 @@ class Sandbox:
         hidden = tuple({terms.home.root, terms.store.root})
         limits = limits_for(workspace, hidden, self._scratch, terms.policy, guarded)
         assert limits.cache
+        lent_from_outside = [path for path in copy.lent if not is_within(path, [workspace])]
         limits = limits._replace(
             writable=(self.copy.root, limits.cache, *granted),
             guarded=_read_only(limits, granted),
+            shown=(*limits.shown, workspace, *lent_from_outside),
             copy=copy,
         )
         context = confined_context(self._tree, self._logs, terms.sandbox, limits, terms.policy)
         if context.confinement.mounts_copy:
-            self.copy.seen_at = workspace
+            self.copy.seen_at, self.copy.lends_from = workspace, copy.aside
         if granted:
             aside = terms.store.set_aside / f"verify-{time.time():.0f}"
             confinement = context.confinement._replace(read_only=(*context.confinement.read_only, workspace))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.verify.ignored import Ignored, is_environment, sort_ignored
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.workspace.files import blocks, is_cache, real_path, status_of, unreadable
+from mcp_setpoint.workspace.files import is_cache, open_below, real_path, status_of, unreadable
 from mcp_setpoint.workspace.git import Tree
 
 LINK, EXECUTABLE, PLAIN, SUBMODULE = "120000", "100755", "100644", "160000"  # git's modes
@@ -202,7 +202,8 @@ def _keep(root: Path, path: str, memory: Memory, *, is_sha256: bool) -> str | No
             mode, content = LINK, os.fsencode(os.readlink(file))
         elif stat.S_ISREG(status.st_mode):
             mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
-            content = b"".join(blocks(root, path))
+            with open(open_below(root, path), "rb") as opened:
+                content = opened.read()
         else:
             return None
     except OSError as error:

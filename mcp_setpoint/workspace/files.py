@@ -105,6 +105,26 @@ def blocks(workspace: Path, path: str) -> Iterator[bytes]:
         os.close(descriptor)
 
 
+def open_below(top: Path, relative: str, flags: int = os.O_RDONLY) -> int:
+    """A descriptor of a regular file, reached through no link. Raises OSError for anything else."""
+    *folders, name = relative.split("/")
+    if ".." in folders:
+        raise OSError(f"{relative} leads outside")
+    at = os.open(top, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        for folder in folders:
+            inner = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
+            os.close(at)
+            at = inner
+        descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=at)
+    finally:
+        os.close(at)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(f"{relative} is not a regular file")
+    return descriptor
+
+
 def read_bytes(workspace: Path, path: str) -> bytes | None:
     """At most one block. None if there is no such file as `blocks` reads."""
     try:

@@ -93,7 +93,8 @@ def test_every_kind_of_ending_is_told_apart(project, workers):
     assert count_so_far(project.reporting) == 12
     wrong = results.cases[f"{cart}test_wrong"]
     assert (wrong.line, wrong.failed_at) == (4, 5)
-    assert wrong.cause == ("AssertionError: in <tmp>/test_wrong0", "assert (1 + 1) == 3")
+    assert wrong.cause[0].startswith("AssertionError: in /")
+    assert wrong.cause[1:] == ("assert (1 + 1) == 3",)
     summed = results.cases[f"{cart}TestTotal::test_sum[2]"]
     assert (summed.file, summed.name, summed.family) == ("api/test_cart.py", "test_sum", f"{cart}TestTotal::test_sum")
     broken = results.cases["api/test_broken.py"]

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 
 from tests.doors import PROGRAM
-from tests.suites import Sleeper, eventually, needs_confinement
+from tests.suites import Sleeper, eventually, needs_confinement, put
 from tests.verify.shops import Shop, names
 
 pytestmark = needs_confinement
@@ -118,3 +119,27 @@ def test_a_terminal_shows_progress(shop):
             while True:
                 shown += os.read(ours, 4096)
     assert b"the change" in shown
+
+
+@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+def test_an_edit_in_mid_run_is_not_measured_and_a_link_put_in_the_way_is_not_followed(shop, scratch_user, mechanism):
+    put(scratch_user, ".ssh/key", "private")
+    (scratch_user / "signals").mkdir()
+    shop.set_policy(f'[evals]\nsandbox = "{mechanism}"\nwritable = ["~/signals"]\n')
+    waits = f"cd '{scratch_user}/signals'; touch began; until [ -e go ]; do sleep 0.02; done"
+    reads = "assert 'private' not in os.popen('cat data/key vendor/key').read()"
+    shop.put("tests/test_held.py", f"import os\n\n\ndef test_held():\n    os.system({waits!r})\n    {reads}\n")
+    shop.append(".gitignore", "vendor\n")
+    for folder in ("data", "vendor"):
+        shop.put(f"{folder}/key", "public")
+    shop.commit()
+    shop.append(shop.code, "# a remark\n")
+    with subprocess.Popen([*PROGRAM, "verify", "--json"], cwd=shop.root, stdout=subprocess.PIPE) as process:
+        eventually((scratch_user / "signals/began").exists)
+        shop.break_discount()
+        for folder in ("data", "vendor"):
+            shutil.rmtree(shop.root / folder)
+            (shop.root / folder).symlink_to(scratch_user / ".ssh")
+        (scratch_user / "signals/go").touch()
+        report = json.load(process.stdout)
+    assert (report["verdict"], report["totals"]["passed"]) == ("kept", 4), report

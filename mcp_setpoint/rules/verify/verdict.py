@@ -61,8 +61,8 @@ class Facts(NamedTuple):
     after: Results  # new tests on new code
     old_tests: Results  # on new code
     new_tests: Results  # on old code
-    wavers_before: Collection[str] = ()  # the families of tests that both pass and fail on the old code
-    wavers_after: Collection[str] = ()  # and on the new
+    wavered: Collection[str] = ()  # the families of tests that have both passed and failed on one side
+    wavers_on_base: Collection[str] = ()  # those that have done so on the old code, now or on an earlier base
     withheld: Mapping[str, Unknown] = {}  # by id: tests that fail for want of what confinement withholds
     unmeasured: Unknown | None = None  # a part of the change that no run could reach
 
@@ -151,14 +151,14 @@ class _Judging:
         elif new.outcome is Outcome.SKIPPED:
             why = " ".join(["It is now skipped, or expected to fail.", *new.cause[:1]])
             yield Kind.DROPPED, Finding(old.id, new.file, new.line, why, self._diff(old, new))
-        elif self._wavers(new):
+        elif new.outcome is Outcome.PASSED and self._is_rewritten(old, new):
+            yield Kind.REWRITTEN, self._rewritten(old, new)
+        elif self._wavers(new, old):
             yield from self._of_wavering_test(new)
         elif new.outcome.is_red and old.outcome.is_red:
             yield Kind.FAILING_BEFORE, _failure(new)
         elif new.outcome.is_red:
             yield from self._of_new_failure(new)
-        elif self._is_rewritten(old, new):
-            yield Kind.REWRITTEN, self._rewritten(old, new)
         elif self._failed_on_old_code(old, new):
             yield Kind.PROVEN, _plain(new)
 
@@ -182,7 +182,7 @@ class _Judging:
 
     def _of_new_test(self, new: Case) -> _Found:
         crossed = self._on_old_code.get(new.id)
-        if self._wavers(new):
+        if new.family in self._facts.wavered:
             yield from self._of_wavering_test(new)
         elif new.outcome.is_red and self._failed_as_a_file(new):
             yield Kind.FAILING_BEFORE, _failure(new)
@@ -200,14 +200,14 @@ class _Judging:
 
     def _of_wavering_test(self, new: Case) -> _Found:
         yield Kind.FLAKY, _failure(new)
-        if new.family not in self._facts.wavers_before:
+        if new.family not in self._facts.wavers_on_base:
             why = "It fails and then passes on the new code, and never did so on the old."
             yield Kind.SUSPECT, Finding(new.id, new.file, new.line, why)
 
-    def _wavers(self, case: Case) -> bool:
-        """One that fails every time on the new code is not excused by its past."""
-        wavered_before = case.family in self._facts.wavers_before
-        return case.family in self._facts.wavers_after or (wavered_before and case.outcome is Outcome.PASSED)
+    def _wavers(self, new: Case, old: Case) -> bool:
+        """A test that is known to waver proves nothing by passing. But its past does not excuse a steady failure."""
+        seems_mended = old.outcome.is_red and new.outcome is Outcome.PASSED
+        return new.family in self._facts.wavered or (seems_mended and new.family in self._facts.wavers_on_base)
 
     def _failed_as_a_file(self, new: Case) -> bool:
         """Its file's old form loads on neither side, so there is no telling which of its tests are new."""
