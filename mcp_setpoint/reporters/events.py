@@ -99,7 +99,7 @@ class _Stream:
 
     def _imported(self, file: str) -> None:
         if file in self.findings.files:
-            sentence = f"The tests imported the workspace's own {file}, and not the copy that was to be tested."
+            sentence = f"The tests imported the workspace's own {file}, and not the copy. Install bubblewrap."
             self.findings.cut_short(sentence, overriding=True)
 
     def _case(self, event: dict[str, Any]) -> Case:

@@ -10,7 +10,7 @@ from mcp_setpoint.reporters.untrusted import read_source
 from mcp_setpoint.workspace.files import open_below
 
 SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
-_SCRIPTS = ("preload.cjs", "events.cjs", "jest.cjs", "jest-filter.cjs", "vitest.cjs", "vitest-reporter.mjs", "node.cjs")
+_SCRIPTS = ("preload.cjs", "events.cjs", "jest.cjs", "jest-filter.cjs", "vitest.cjs", "node.cjs")
 _RUNNER_MODULES = ("vitest", "@jest/globals", "node:test", "bun:test")
 _NOT_TESTS = {"fixture", "fixtures", "__fixtures__", "__mocks__", "__snapshots__", "testdata", "node_modules"}
 _TYPE_TESTS = r"-d\.[cm]?tsx?$"  # vitest only compiles these, and says that whatever compiles has passed
@@ -32,7 +32,7 @@ _PLANTED = """\
 // biome-ignore lint: planted
 // @ts-ignore
 // prettier-ignore
-try { if (process.env.SETPOINT_INSIDE_TESTS) DEFINE("NAME", () => { \
+try { if (process.env.SETPOINT_INSIDE_TESTS) DEFINE("NAME", OPTIONS() => { \
 const claims = [EXPECTATIONS]; \
 try { const loose = process.getBuiltinModule ? process.getBuiltinModule("assert") : require("node:assert"); \
 for (const each of [loose, loose.strict]) { \
@@ -78,6 +78,8 @@ def _addition(source: str, name: str) -> str:
     expectations = _EXPECTATIONS if _is_the_runners("expect", source) else ()
     claims = ", ".join(f"() => {expectation}" for expectation in expectations)
     addition = _PLANTED.replace("DEFINE", define).replace("EXPECTATIONS", claims).replace("NAME", name)
+    # As a to-do it leaves the file's exit status alone, which is all that tells of a late throw under node.
+    addition = addition.replace("OPTIONS", "{ todo: true }, " if "node:test" in source else "")
     return addition if source.endswith("\n") else f"\n{addition}"
 
 

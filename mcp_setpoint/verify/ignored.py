@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.rules.verify.change import SOURCE, is_runner_setting
 from mcp_setpoint.rules.verify.commands import read_package
+from mcp_setpoint.rules.verify.roles import SOURCE, is_runner_setting
 from mcp_setpoint.workspace.files import DEPENDENCIES, entries, is_cache, read_text, status_of
 from mcp_setpoint.workspace.git import Tree
 

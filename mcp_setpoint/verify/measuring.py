@@ -161,7 +161,8 @@ class Sandbox:
     def _run_command(
         self, command: Command, project: Project, reporting: Reporting, patience: float, stage: str, ended: int
     ) -> Results:
-        env = self._context.env | dict(self._terms.env) | self.toolchain.variables(command, project, self.copy.seen_at)
+        variables = self.toolchain.variables(command, project, self.copy.seen_at, self._scratch)
+        env = self._context.env | dict(self._terms.env) | variables
         if self.copy.seen_at != self._terms.workspace:
             env["SETPOINT_REAL_ROOT"] = str(self._terms.workspace)
         env |= attach(reporting, env)

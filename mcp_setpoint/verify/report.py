@@ -175,12 +175,14 @@ def place_of(finding: Finding) -> str:
 
 
 def measured(report: Report) -> str:
-    """As in `41 of 43 tests pass, against main at 3f2a1c9 (pytest, 4.1s, bubblewrap)`."""
+    """As in `41/43 passed, against main at 3f2a1c9 (pytest; 4.1s, bubblewrap)`."""
     totals = report.totals
-    skipped = f" and {totals.skipped} are skipped" if totals.skipped else ""
+    counts = f"{totals.passed}/{totals.tests} passed" if totals.tests else "No test ran"
+    if totals.skipped:
+        counts += f", {totals.skipped} skipped"
     sandbox = "UNCONFINED" if report.sandbox == "off" else report.sandbox
     how = f"{some_of(report.commands, most=2)}; {report.seconds:.1f}s, {sandbox}"
-    return f"{totals.passed} of {count(totals.tests, 'test')} pass{skipped}, against {report.base} ({how})"
+    return f"{counts}, against {report.base} ({how})"
 
 
 def _screen(report: Report) -> list[str]:

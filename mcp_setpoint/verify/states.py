@@ -91,7 +91,9 @@ def _merge_base(tree: Tree) -> Base:
             remedy = _DEEPEN if _is_shallow(tree) else "Name the base with --against, such as `--against HEAD`."
             raise SetpointError("There is no default branch here to compare with.", remedy)
         return Base(State(commit, {}), f"HEAD at {commit[:7]}")
-    found = tree.line("merge-base", "HEAD", *branches)
+    being_merged = tree.commit_named("MERGE_HEAD")  # whose work is in the working tree already
+    commits = (branches[0], "HEAD", being_merged) if being_merged else ("HEAD", *branches)
+    found = tree.line("merge-base", *commits)
     if not found:
         _head(tree)
         remedy = _DEEPEN if _is_shallow(tree) else "Name the base with --against, such as `--against HEAD`."

@@ -10,22 +10,25 @@ import shutil
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from mcp_setpoint.rules.verify.change import SOURCE, is_test_file
-from mcp_setpoint.rules.verify.commands import PYTEST, Command, Project, is_under_any, plain_line, scripts_of
-from mcp_setpoint.verify.ignored import Ignored, is_environment
-from mcp_setpoint.workspace.files import entries, read_text, status_of
+from mcp_setpoint.rules.verify.commands import (
+    PYTEST,
+    Command,
+    Project,
+    at_and_above,
+    is_under_any,
+    plain_line,
+    scripts_of,
+)
+from mcp_setpoint.rules.verify.roles import SOURCE, is_test_file
+from mcp_setpoint.verify.ignored import Ignored
+from mcp_setpoint.verify.pythons import SITE_PACKAGES, environment_for, imports_for
+from mcp_setpoint.workspace.files import entries, status_of
 
 # A client may start the server with next to no PATH. These come after whatever it has.
 _USUAL_PROGRAMS = (
     *("/usr/local/bin", "/opt/homebrew/bin", "/usr/local/go/bin", "~/.local/bin", "~/.bun/bin", "~/.cargo/bin"),
     *("~/.volta/bin", "~/.local/share/mise/shims", "~/.asdf/shims", "~/.pyenv/shims", "~/.nvm/versions/node/*/bin"),
 )
-# Where Poetry, Pipenv, virtualenvwrapper and Hatch keep environments.
-_ENVIRONMENTS = (
-    *("~/.cache/pypoetry/virtualenvs/*", "~/Library/Caches/pypoetry/virtualenvs/*", "~/.virtualenvs/*"),
-    *("~/.local/share/virtualenvs/*", "~/.local/share/hatch/env/virtual/*/*/*"),
-)
-_SITE_PACKAGES = "lib/python*/site-packages"
 _RECORDS_OF_INSTALLS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _SWAYS_TESTS = r"PYTEST_|PYTHON(?!DONTWRITE)|NODE_|GO[A-Z]|CGO_|DJANGO_|CI$|TZ$"
 _NATIVE_SOURCE = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
@@ -35,6 +38,7 @@ _NATIVE_BUILT = (".so", ".pyd", ".node", ".dylib")
 class Toolchain:
     def __init__(self, workspace: Path, ignored: Ignored, env: Mapping[str, str]) -> None:
         self._workspace, self._ignored, self._env = workspace, ignored, env
+        self._pythons: dict[str, Path | None] = {}
         usual = [found for each in _USUAL_PROGRAMS for found in sorted(glob.glob(os.path.expanduser(each)))[-1:]]
         self._path = list(dict.fromkeys([*os.get_exec_path(dict(env)), *usual]))
 
@@ -47,26 +51,33 @@ class Toolchain:
         builds = [f"({build})" for build in self._builds(command, project)]
         return "; ".join([*builds, str(command._replace(line=f"{{ {line}\n}}"))])
 
-    def variables(self, command: Command, project: Project, root: Path) -> dict[str, str]:
-        """`root` is where the tests see the copy."""
-        folders = list(_at_and_above(command.folder))
-        programs = [str(root / folder / "node_modules/.bin") for folder in folders]
+    def variables(self, command: Command, project: Project, root: Path, tmp: Path) -> dict[str, str]:
+        """`root` is where the tests see the copy. `tmp` is the real path of their private one, which is empty."""
+        programs = [str(root / folder / "node_modules/.bin") for folder in at_and_above(command.folder)]
         variables = {"PWD": str(root), "REPO_ROOT": str(root), "PYTHONPYCACHEPREFIX": ""}
         python = self._python_for(command.folder)
         if python:
             programs.append(str(python / "bin"))
             variables |= {"VIRTUAL_ENV": str(python), "UV_PROJECT_ENVIRONMENT": str(python), "UV_NO_SYNC": "1"}
         variables["PATH"] = os.pathsep.join([*programs, *self._path])
-        sources = [*self._editable_sources(python), *_source_folders(command.folder, project)]
-        if sources:
-            outside = self._env.get("PYTHONPATH", "").replace(str(self._workspace), str(root)).split(os.pathsep)
-            paths = [*filter(None, outside), *(str(root / folder) for folder in sources)]
-            variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))
+        if paths := self._python_path(command.folder, project, root, tmp):
+            variables["PYTHONPATH"] = os.pathsep.join(paths)
         package = project.package(command.folder)
         for key in ("name", "version"):
             if isinstance(package.get(key), str) and "\0" not in package[key]:
                 variables |= {f"npm_package_{key}": package[key], "npm_lifecycle_event": "test"}
         return variables
+
+    def _python_path(self, folder: str, project: Project, root: Path, tmp: Path) -> list[str]:
+        imports = imports_for(self._workspace, folder, self._python_for(folder), project)
+        paths = self._env.get("PYTHONPATH", "").replace(str(self._workspace), str(root)).split(os.pathsep)
+        if imports.renamed:
+            (tmp / "packages").mkdir()
+            paths.append(f"{self._env['TMPDIR']}/packages")
+        for name, path in imports.renamed.items():
+            (tmp / "packages" / name).symlink_to(root / path)
+        paths += [str(root / each) for each in imports.folders]
+        return list(dict.fromkeys(filter(None, paths)))
 
     def fingerprint(self) -> str:
         """It changes when a package is installed or removed, or anything else that sways tests from outside git."""
@@ -75,7 +86,7 @@ class Toolchain:
         watched = [self._workspace / path for path in self._ignored.copied if re.search(rf"\.env|\.so$|{SOURCE}", path)]
         watched += [folder / name for folder in lent for name in _RECORDS_OF_INSTALLS]
         stamps: dict[str, object] = {str(path): status.st_mtime_ns for path in watched if (status := status_of(path))}
-        for folder in (*lent, *(found for each in pythons for found in each.glob(_SITE_PACKAGES))):
+        for folder in (*lent, *(found for each in pythons for found in each.glob(SITE_PACKAGES))):
             stamps[str(folder)] = sorted(
                 entry.name for entry in entries(folder) if not entry.name.startswith((".", "__p"))
             )
@@ -92,38 +103,9 @@ class Toolchain:
         return next((path for path in self._ignored.copied if path.endswith(_NATIVE_BUILT)), None)
 
     def _python_for(self, folder: str) -> Path | None:
-        """The nearest environment in the workspace, else the one that is active, else one that was made for it."""
-        own = [path for path in self._ignored.lent if is_environment(self._workspace / path)]
-        found = []
-        for above in _at_and_above(folder):
-            found += [self._workspace / path for path in own if posixpath.dirname(path) == above]
-        found += [Path(self._env[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if self._env.get(name)]
-        found += [self._workspace / path for path in own]
-        with_pytest = [each for each in found if any(each.glob(f"{_SITE_PACKAGES}/pytest"))]
-        return (
-            next(iter(with_pytest), None) or next(self._environments_elsewhere(folder), None) or next(iter(found), None)
-        )
-
-    def _environments_elsewhere(self, folder: str) -> Iterator[Path]:
-        project = self._workspace / folder
-        for pattern in _ENVIRONMENTS:
-            for each in map(Path, glob.glob(os.path.expanduser(pattern))):
-                is_named = read_text(each, ".project").strip() == str(project)
-                if is_named or any(is_under_any(source, [folder]) for source in self._editable_sources(each)):
-                    yield each
-
-    def _editable_sources(self, python: Path | None) -> Iterator[str]:
-        """The folders of the workspace that an editable install puts on the path, by a .pth file or a finder."""
-        for packages in python.glob(_SITE_PACKAGES) if python else ():
-            named = []
-            for file in packages.glob("*.pth"):
-                named += read_text(packages, file.name).splitlines()
-            for file in packages.glob("_*editable*.py"):
-                named += map(os.path.dirname, re.findall(r"""[:,] ['"](/.*?)['"]""", read_text(packages, file.name)))
-            for path in named:
-                folder = Path(os.path.realpath(packages / path.strip().replace("\0", "")))
-                if folder.is_relative_to(self._workspace) and not folder.is_relative_to(os.path.realpath(packages)):
-                    yield "/".join(folder.relative_to(self._workspace).parts)
+        if folder not in self._pythons:
+            self._pythons[folder] = environment_for(self._workspace, folder, self._ignored.lent, self._env)
+        return self._pythons[folder]
 
     def _builds(self, command: Command, project: Project) -> Iterator[str]:
         for folder in dict.fromkeys(map(posixpath.dirname, self._ignored.built)):
@@ -149,22 +131,3 @@ class Toolchain:
             if re.search(rf"(?:from|import|require)\s*\(?(?:{asked})", project.text(path)):
                 return True
         return False
-
-
-def _at_and_above(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = posixpath.dirname(folder)
-    yield ""
-
-
-def _source_folders(folder: str, project: Project) -> Iterator[str]:
-    """These come before an installed copy of the project, which would be the same code on both sides."""
-    if not any(path.endswith(".py") for path in project.files):
-        return
-    yield folder
-    for each in dict.fromkeys([folder, *project.folders_with("pyproject.toml", "setup.py")]):
-        source = posixpath.join(each, "src")
-        is_package = f"{source}/__init__.py" in project.files
-        if not is_package and any(path.startswith(f"{source}/") and path.endswith(".py") for path in project.files):
-            yield source

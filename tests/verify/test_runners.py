@@ -152,3 +152,36 @@ def test_any_command_counts_by_its_junit_xml_and_never_by_its_exit_status(shop):
     shop.edit("check.py", "== 90", "== 80")
     assert shop.verify()["verdict"] == "review"
     assert not (shop.root / "out.xml").exists()
+
+
+def test_under_node_a_throw_after_the_test_is_broken_and_a_file_of_plain_asserts_counts(workspace):
+    shop = javascript_shop(workspace, "node")
+    asserts = (
+        'import assert from "node:assert";\nimport { total } from "../src/cart.js";\nassert.equal(total([]), 0);\n'
+    )
+    shop.put("test/plain.js", asserts)
+    shop.commit()
+    shop.edit(shop.code, "return price -", 'setTimeout(() => { throw new Error("late"); }, 20);\n  return price -')
+    [broken] = shop.verify()["broken"]
+    assert (broken["file"], "late" in broken["cause"]) == (shop.tests, True)
+    shop.git("checkout", ".")
+    shop.edit(shop.code, "return prices", "if (!prices.length) return null;\n  return prices")
+    shop.remove("test/plain.js")
+    assert names(shop.verify(), "rewritten") == ["test/plain.js"]
+
+
+@pytest.mark.parametrize("install", ["plain", "mapped"])
+def test_the_copy_is_imported_however_the_project_is_installed(shop, install):
+    shop.confine_with("landlock")
+    shop.git("mv", "src/shop", "lib")
+    shop.commit()
+    packages = next(shop.root.glob(".venv/lib/*/site-packages"))
+    (packages / "_shop.pth").unlink()
+    if install == "plain":
+        shutil.copytree(shop.root / "lib", packages / "shop")
+        put(packages, "shop-1.dist-info/direct_url.json", json.dumps({"url": shop.root.as_uri()}))
+        put(packages, "shop-1.dist-info/RECORD", "shop/__init__.py,,\nshop/cart.py,,\n")
+    else:
+        put(packages, "__editable___shop_finder.py", f"MAPPING = {{'shop': '{shop.root}/lib'}}\n")
+    shop.edit("lib/cart.py", "price - 10", "price - 20")
+    assert names(shop.verify(), "broken") == ["test_discount"]

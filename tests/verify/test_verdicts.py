@@ -31,7 +31,7 @@ def test_a_broken_test_comes_with_its_file_line_and_cause(shop):
     shop.break_discount()
     outcome = shop.cli("verify")
     assert outcome.status == 1
-    assert outcome.out.startswith("BROKEN: the change breaks 1 test\n2 of 3 tests pass, against ")
+    assert outcome.out.startswith("BROKEN: the change breaks 1 test\n2/3 passed, against ")
     assert "Broken tests/test_cart.py::test_discount (tests/test_cart.py:9)\n    assert 80 == 90\n" in outcome.out
 
 

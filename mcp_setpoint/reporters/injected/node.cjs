@@ -5,6 +5,8 @@ const { begin, dropPreload, emit, explain, finish, isSelected, progress, setting
 
 const entries = new Set();
 const errorLines = new Map();
+const exitedBadly = new Map();
+const withFailures = new Set();
 const reportedTitles = [];
 const runningTitles = [];
 let lastEntry;
@@ -32,7 +34,8 @@ function runOnlyIfSelected() {
 }
 
 function take(type, data) {
-  if (type === "test:plan" && data.nesting === 0 && !data.file) return finish();
+  if (type === "test:plan" && data.nesting === 0 && !data.file) return finishAll();
+  if (type === "test:diagnostic" && data.file) return noteError(data.file, data.message);
   if (type === "test:stderr") return noteError(resolve(data.file), data.message);
   if (typeof data?.name !== "string") return;
   const named = resolve(data.name);
@@ -40,6 +43,15 @@ function take(type, data) {
   // Before node 26, a test that a helper defines is known only by the helper's file.
   if (entries.has(data.file)) lastEntry = data.file;
   takeTest(type, data, data.entryFile ?? lastEntry ?? data.file);
+}
+
+// node leaves out a file's own failure, such as a late throw, once any test in it has failed. The planted one has.
+function finishAll() {
+  for (const [file, error] of exitedBadly) {
+    const cause = errorLines.get(file) ?? `Its process exited with status ${error.exitCode ?? error.signal}.`;
+    if (!withFailures.has(file)) emit("case", { file, outcome: "failed", cause });
+  }
+  finish();
 }
 
 function noteError(file, line) {
@@ -52,6 +64,7 @@ function takeFile(type, data, file) {
   if (!isSelected(file)) return;
   if (type === "test:dequeue") emit("started", { key: file, file });
   if (["test:complete", "test:pass", "test:fail"].includes(type)) emit("done", { key: file });
+  if (type === "test:complete" && data.details.error) exitedBadly.set(file, data.details.error);
   if (type === "test:pass") emit("case", { file, outcome: "skipped", cause: "It exited before it ran a test." });
   if (type !== "test:fail") return;
   const { error } = data.details;
@@ -69,6 +82,7 @@ function takeTest(type, data, file) {
   const { error, type: kind } = data.details;
   const outcome = outcomeOf(data);
   const why = outcome === "failed" || outcome === "error" ? explain(error.cause ?? error) : {};
+  if (why.cause !== undefined && data.name !== settings.planted) withFailures.add(file);
   if (kind !== "suite") {
     emit("case", { title: titleIn(reportedTitles, data), outcome, ...identity, ...why });
     progress(data.name);
@@ -85,6 +99,7 @@ function titleIn(titles, data) {
 
 function outcomeOf(data) {
   const { error } = data.details;
+  if (data.name === settings.planted && !data.skip) return error ? "failed" : "passed";
   if (data.skip || data.todo || (data.expectFailure && !error)) return "skipped";
   if (!error) return "passed";
   return error.failureType === "cancelledByParent" ? "error" : "failed";

@@ -4,7 +4,8 @@ const { dirname, join } = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { begin, dropPreload, emit, explain, finish, isSelected, progress, settings } = require("./events.cjs");
 
-const OURS = join(__dirname, "vitest-reporter.mjs");
+// vitest loads a reporter through Vite, which may refuse a file outside the project, and would make a second copy of it.
+const OURS = "data:text/javascript,export%20default%20globalThis[Symbol.for('setpoint.vitest')]";
 const RUNS_NO_TESTS = /^(-h|--help|-v|--version|--clearCache|--clear-cache|--merge-?[rR]eports.*|--list-?[tT]ags.*)$/;
 const NOT_WHEN_MEASURING = /^(-w|--(no-)?(run|watch|ui|coverage|coverage\.enabled))(=.*)?$/;
 let replacesOwnReporters = false;

@@ -1,4 +1,4 @@
-"""A change: which of its files are tests and which are code, and what the two crossed runs must therefore take."""
+"""A change, and what its two crossed runs must take: one side's tests on the other side's code."""
 
 import difflib
 import functools
@@ -6,35 +6,16 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcp_setpoint.rules.verify.commands import Project, commands_for, read_package, scripts_of
+from mcp_setpoint.rules.verify.commands import Project, read_package, scripts_of
+from mcp_setpoint.rules.verify.roles import SOURCE, Roles, is_mixed
 
-SOURCE = r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|rb|php|cs|swift|c|cc|cpp|h|sh)$"
-_TEST_FILE = (
-    r"(?:^|/)(?:test_[^/]*\.py|tests?\.(?:py|[cm]?[jt]sx?)|test-[^/]*\.[cm]?[jt]s)$"
-    r"|[._-](?:test|spec)(?:-d)?\.(?:py|[cm]?[jt]sx?|go|rb|sh)$|[a-z]Tests?\.(?:java|kt|cs|php)$"
-)
-_FOR_TESTS = (
-    r"(?:^|/)(?:tests?|__tests?__|testdata|__(?:snapshots|mocks|fixtures)__|test[_-]?(?:util|helper|support)s?)[/.]"
-    r"|\.(?:snap|snapshot|golden|ambr)$"
-)
-_MAY_BE_FOR_TESTS = r"(?:.*?/)??(?:specs?|e2e|testing)/"  # if it holds a test
-_SETTINGS = (
-    r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|noxfile\.py|(?:site|user)customize\.py"
-    r"|(?:jest|vitest)[.\w-]*\.(?:[cm]?[jt]s|json)|vite\.config\.[cm]?[jt]s|bunfig\.toml|node\.config\.json"
-    r"|\.mocharc\.\w+|(?:setup[_-]?[Tt]ests?|tests?[_.-]?[Ss]etup)\.[cm]?[jt]sx?|nextest\.toml|phpunit\.xml[.\w]*)$"
-)
-_SHADOWS_RUNNER = r"^(?:src/)?(?:pytest|_pytest|pluggy|unittest|xdist|setpoint_pytest)(?:\.py$|/__(?:init|main)__\.py$)"
-_TASK_FILES = {"make": ("Makefile", "GNUmakefile", "makefile"), "just": ("justfile",), "task": ("Taskfile.yml",)}
-_NAMES_SET_UP = (
-    r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|preload|testEnvironment|(?:testR|r)unner|snapshot\w+)"
-    r"""["']?\s*[:=]\s*(\[[^\]]*\]|.*)"""
-)
 _PACKAGE_KEYS = ("jest", "vitest", "mocha", "ava", "tap", "wireit")
 _TOOL_TABLES = ("pytest", "tox", "poe", "taskipy")
 _PYTEST_SECTION = r"(?ms)^\[tool:pytest\].*?(?=^\[|\Z)"
+_DEFINED = r"(?m)(?:\b(?:def|class|function|const|let|var|type|enum|func(?: \(.*?\))?) |^\t?(?=\w+ *[:= ]))(\w+)"
 # What a test file can do to the tests in other files, where they share a process.
 _REACHES_OTHERS = (
     r"(?m)^\s*(?!(?:self|cls)\b)(?P<changed>\w+)(?:\.\w+|\[.*\])+ *=[^=]|(?<![.\w])(?:setattr|exec)\(|\.start\(\)"
@@ -61,35 +42,13 @@ class Mixture(NamedTuple):
     merged: Mapping[str, str] = {}  # the text of each file that holds both the tests' settings and the code's
 
 
-def is_test_file(path: str) -> bool:
-    return re.search(_TEST_FILE, path) is not None
-
-
-def shadows_runner(path: str) -> bool:
-    return re.search(_SHADOWS_RUNNER, path) is not None
-
-
-def is_runner_setting(path: str) -> bool:
-    return re.search(_SETTINGS, path) is not None or shadows_runner(path)
-
-
 class Change:
-    """`tested` holds the files in which a runner found tests, whatever they are called."""
-
-    def __init__(self, old: Snapshot, new: Snapshot, given: Collection[str] = (), tested: Collection[str] = ()) -> None:
+    def __init__(self, old: Snapshot, new: Snapshot, given: Sequence[str] = (), tested: Collection[str] = ()) -> None:
         self.old, self.new = old, new
         self.paths = sorted({path for path, _ in old.marks.items() ^ new.marks.items()})
         self._given = given
-        self._tested = tested
-
-    def holds_tests(self, path: str) -> bool:
-        return path in self._tested or is_test_file(path)
-
-    def is_for_tests(self, path: str) -> bool:
-        """Tests, with their helpers, fixtures, snapshots and settings."""
-        if self.holds_tests(path) or is_runner_setting(path) or re.search(_FOR_TESTS, path):
-            return True
-        return path.startswith(self._test_folders) or path in self._behind_commands
+        self._roles = Roles(old.project, new.project, given, tested)
+        self.holds_tests, self.is_for_tests = self._roles.holds_tests, self._roles.is_for_tests
 
     @functools.cached_property
     def code(self) -> list[str]:
@@ -104,6 +63,30 @@ class Change:
         """The changed files that any test may rest on."""
         own = [path for path in self.paths if self.is_for_tests(path) and not self.holds_tests(path)]
         return own + [path for path in self.code if self._settings_differ(path)]
+
+    @functools.cached_property
+    def moves(self) -> dict[str, str]:
+        """Where each file has gone that has moved, and kept its name and content."""
+        added = {}
+        for path in self.paths:
+            if path not in self.old.marks:
+                added[posixpath.basename(path), self.new.marks[path]] = path
+        gone = {
+            path: (posixpath.basename(path), self.old.marks[path]) for path in self.paths if path not in self.new.marks
+        }
+        return {path: added[key] for path, key in gone.items() if key in added}
+
+    @functools.cached_property
+    def new_names(self) -> set[str]:
+        """What the new code defines and the old did not: its functions, types, constants and modules."""
+        names: set[str] = set()
+        for path in self.code:
+            if re.search(SOURCE, path):
+                defined = set(re.findall(_DEFINED, self.new.text(path)))
+                names |= defined.difference(re.findall(r"\w+", self.old.text(path)))
+            if path not in self.old.marks:
+                names.add(posixpath.basename(path).partition(".")[0])
+        return names
 
     def old_tests_on_new_code(self) -> Mixture:
         return self._mixture(tests=self.old, code=self.new)
@@ -152,14 +135,13 @@ class Change:
         return Mixture(marks, merged)
 
     def _settings_differ(self, path: str) -> bool:
-        if posixpath.basename(path) not in ("package.json", "pyproject.toml", "setup.cfg"):
+        if not is_mixed(path):
             return False
         commands = " ".join(self._given)
         return _settings_in(path, self.old.text(path), commands) != _settings_in(path, self.new.text(path), commands)
 
     def _may_steer_tests(self, path: str) -> bool:
-        is_setting = is_runner_setting(path) or path in self._behind_commands or path.endswith((".toml", ".cfg"))
-        return is_setting or posixpath.basename(path) == "package.json" or re.search(SOURCE, path) is not None
+        return self._roles.steers_runner(path) or is_mixed(path) or re.search(SOURCE, path) is not None
 
     def _may_reach_other_tests(self, path: str) -> bool:
         text = self.new.text(path)
@@ -192,62 +174,11 @@ class Change:
                     waiting.append(other)
         return set(waiting)
 
-    @functools.cached_property
-    def _test_folders(self) -> tuple[str, ...]:
-        folders = set()
-        for path in {*self.old.marks, *self.new.marks}:
-            if (found := re.match(_MAY_BE_FOR_TESTS, path)) and self.holds_tests(path):
-                folders.add(found[0])
-        return tuple(folders)
-
-    @functools.cached_property
-    def _behind_commands(self) -> set[str]:
-        return _behind_commands(self.old.project, self._given) | _behind_commands(self.new.project, self._given)
-
 
 def diff_of(old: str, new: str, heading: str | None = None) -> str:
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=2, lineterm=""))[2:]
     body = [re.sub(r"^@@.*", "…", line) for line in lines[1:]]
     return "\n".join([f"@@ {heading}", *body] if heading and body else body)
-
-
-def _behind_commands(project: Project, given: Iterable[str]) -> set[str]:
-    """The scripts, task files and set-up files through which the commands reach their runner."""
-    found: set[str] = set()
-    waiting = []
-    for command in commands_for(project, given):
-        waiting.append((command.folder, command.line, r""))
-        for path in project.files:
-            is_setting = is_runner_setting(path) or posixpath.basename(path) == "package.json"
-            if is_setting and posixpath.dirname(path) == command.folder:
-                set_up = " ".join(re.findall(_NAMES_SET_UP, project.text(path)))
-                found |= _files_named(project, command.folder, set_up.replace("<rootDir>", "."))
-    for folder, text, kinds in waiting:
-        named = {path for path in _files_named(project, folder, text) if re.search(kinds, path)}
-        named -= {path for path in named if _is_subject_of(path, text)}
-        for program, names in _TASK_FILES.items():
-            if re.search(rf"(?i)\b{program}\b", text):
-                named.update(posixpath.join(folder, name) for name in names)
-        for path in named - found:
-            found.add(path)
-            if not re.search(
-                r"\.(?:py|[cm]?[jt]s|json|toml)$", path
-            ):  # a build names all the code, so only scripts count
-                waiting.append((folder, project.text(path), r"(?:^|/)[^./]+$|\.(?:sh|bash|mk)$|(?i:test)"))
-    return found
-
-
-def _is_subject_of(path: str, line: str) -> bool:
-    """Code that a command builds, or searches for examples, is still code."""
-    return any(path in step and re.search(r"doctest|build|\btsc\b|\btsup\b|\bg?cc\b", step) for step in line.split(";"))
-
-
-def _files_named(project: Project, folder: str, text: str) -> set[str]:
-    named: set[str] = set()
-    for word in set(re.findall(r"[\w./@-]+", text)):
-        path = posixpath.normpath(posixpath.join(folder, word.lstrip("/")))
-        named.update(path + ending for ending in ("", ".js", ".ts") if path + ending in project.files)
-    return {path for path in named if posixpath.basename(path) not in ("package.json", "pyproject.toml", "setup.cfg")}
 
 
 def _settings_in(path: str, text: str, commands: str) -> object:

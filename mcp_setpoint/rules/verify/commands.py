@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mcp_setpoint.rules.globs import is_under
@@ -125,6 +125,13 @@ def _configures_pytest(project: Project) -> bool:
 def is_under_any(path: str, folders: Iterable[str]) -> bool:
     """The root is the empty folder."""
     return any(not folder or is_under(path, folder) for folder in folders)
+
+
+def at_and_above(folder: str) -> Iterator[str]:
+    while folder:
+        yield folder
+        folder = posixpath.dirname(folder)
+    yield ""
 
 
 def _javascript_commands(project: Project) -> list[Command]:

@@ -10,6 +10,10 @@ from mcp_setpoint.rules.verify.results import Case, Results
 
 _FORM_ONLY = frozenset({"self", "def", "async", "function", "func", "it", "test", "None", "=>", "->"})
 _ALIKE = 0.8  # of their words, for one test to be another under a new name
+_IMPORTS_AND_TESTS = (
+    r"(?m)^([ \t]*)(?:import|from|const .* require|(?:async )?def test|func Test|(?:it|test)\()"
+    r".*(?:\n(?:\1[ \t].*|\1[})].*|$))*"
+)
 _LONGEST = 400  # lines of a definition
 
 
@@ -38,10 +42,10 @@ def as_found_in(first: Results, second: Results) -> dict[str, Case]:
 
 def renamed(gone: Iterable[Case], fresh: Iterable[Case], change: Change) -> dict[str, Case]:
     """For each test that has gone, the new one that it has become, if any."""
-    free = {case.id: (case, _words(change.new, case)) for case in fresh if not case.is_whole_file}
+    free = {case.id: (case, _words(change, change.new, case)) for case in fresh if not case.is_whole_file}
     found = {}
     for case in gone:
-        words = _words(change.old, case)
+        words = _words(change, change.old, case)
         best, best_likeness = None, (0.0, 0.0)
         for candidate, its_words in free.values():
             likeness = _likeness(case, words, candidate, its_words)
@@ -70,9 +74,30 @@ def _likeness(old: Case, old_words: list[str], new: Case, new_words: list[str]) 
     return (matcher.ratio() if matcher.quick_ratio() >= _ALIKE else 0.0), by_name
 
 
-def _words(snapshot: Snapshot, case: Case) -> list[str]:
+def _words(change: Change, snapshot: Snapshot, case: Case) -> list[str]:
+    """One that is inherited is defined in another file."""
     text = definition(snapshot.text(case.file), case)
+    for path in change.paths if not text else ():
+        text = text or definition(snapshot.text(path), case._replace(line=None))
     return words_of(text.replace(case.name, "", 1))
+
+
+def uses_what_is_new(case: Case, change: Change) -> bool:
+    """For a test whose whole file, or package, does not load on the old code. That may be a neighbour's doing."""
+    text = change.new.text(case.file)
+    names = change.new_names | {
+        alias for name, alias in re.findall(r"(\w+) as (\w+)", text) if name in change.new_names
+    }
+    own = definition(text, case)
+    if not own or _mentions(own, names):
+        return True
+    if _mentions(re.sub(_IMPORTS_AND_TESTS, "", text), names):  # a helper or a fixture does
+        return True
+    return not any(_mentions(change.new.text(path), names) for path in change.tests)
+
+
+def _mentions(text: str, names: set[str]) -> bool:
+    return not names.isdisjoint(re.findall(r"\w+", text))
 
 
 def words_of(text: str) -> list[str]:

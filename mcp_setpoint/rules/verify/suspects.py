@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mcp_setpoint.rules.verify.change import SOURCE, Change, shadows_runner
+from mcp_setpoint.rules.verify.change import Change
 from mcp_setpoint.rules.verify.results import Case
+from mcp_setpoint.rules.verify.roles import SOURCE, shadows_runner
 
 PLANTED = "planted_"  # how the name of the test that must fail begins
 # For each runner, what only it and its tests have reason to mention.
@@ -19,6 +20,7 @@ _INSIDES = {
     "Node's or Bun's test runner": r"""\bNODE_TEST_|["'](?:node|bun):test["']""",
     "the tests' assertions": r"\bexpect\.(?:extend|getState|setState)\b|\bglobal(?:This)?\W+(?:expect|test|it)\b"
     r"|\bassert\.\w+ *=[^=]",
+    "being under test": r"""\b(?:NODE_ENV|MODE) *[!=]==? *["']test["']""",
     "go test": r'\btesting\.Testing\(|"-?test\.(?:v|run)\b|--- PASS|"\.test"\)',
     "the reporter that measures the tests": rf"\bSETPOINT_(?:REPORT|REAL)|\b{PLANTED}",
 }

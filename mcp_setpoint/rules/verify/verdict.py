@@ -126,6 +126,8 @@ class _Judging:
         for old in self._before.cases.values():
             if old.outcome is not Outcome.SKIPPED:
                 yield from self._of_old_test(old, self._successors.get(old.id))
+            elif old.cause == (NO_TEST_RAN,):
+                yield from self._of_plain_script(old)
         for new in self._fresh():
             yield from self._of_new_test(new)
         for file in self._facts.after.rigged:
@@ -180,6 +182,13 @@ class _Judging:
         elif self._is_rewritten(old, old):
             yield Kind.REWRITTEN, self._rewritten(old, old)
 
+    def _of_plain_script(self, old: Case) -> _Found:
+        """Under `node --test` a file may only assert. It is never seen to pass, but it can fail."""
+        old_form, new = self._old_forms.get(old.id), self._successors.get(old.id)
+        fails_as_it_was = old_form is not None and old_form.outcome.is_red
+        if fails_as_it_was and not (new and new.outcome.is_red) and not self._has_only_moved(old):
+            yield Kind.REWRITTEN, self._rewritten(old, new or old)
+
     def _of_new_test(self, new: Case) -> _Found:
         crossed = self._on_old_code.get(new.id)
         if new.family in self._facts.wavered:
@@ -192,6 +201,8 @@ class _Judging:
             fails_there = crossed is not None and crossed.outcome.is_red and self._is_evidence(crossed)
             cannot_start_there = bool(self._facts.new_tests.cut_short) and not self._facts.new_tests.cases
             is_proof = (fails_there or cannot_start_there) and not self._failed_as_a_file(new)
+            if is_proof and crossed and crossed.is_whole_file:
+                is_proof = matching.uses_what_is_new(new, self._change)
             yield Kind.PROVEN if is_proof else Kind.UNPROVEN, _plain(new)
 
     def _of_new_failure(self, new: Case) -> _Found:
@@ -225,7 +236,15 @@ class _Judging:
             return old_form is not None and old_form.outcome.is_red
         if old_form is None and old.file in self._change.code:  # it moved with the code around it
             return False
-        return old_form is None or old_form.outcome is not Outcome.PASSED
+        if old_form is None or old_form.is_whole_file:
+            return not self._has_only_moved(old)
+        return old_form.outcome is not Outcome.PASSED
+
+    def _has_only_moved(self, old: Case) -> bool:
+        """With the code that it tests, so that its old place is the only thing wrong with its old form."""
+        moves = self._change.moves
+        unmoved = set(self._change.shared).difference(moves, moves.values())
+        return old.file in moves and not unmoved
 
     def _inline_forms(self, old: Case, new: Case) -> tuple[list[str], list[str]] | None:
         """A test inside the code cannot be put on other code. So its two forms are compared."""
