@@ -161,8 +161,7 @@ class _Comparison:
             reached_runner = reaches_readable_runner(self._script, old.project)
             is_silent = self._memory.load(remembered, newer_than=DAY)
             if is_silent is None:
-                assert terms.timeout
-                results = sandbox.run("the base", Mixture(old.marks), Change(old, new), terms.timeout)
+                results = sandbox.run("the base", Mixture(old.marks), Change(old, new))
                 is_silent = not per_test.of_the_workspace(results).runners
                 self._memory.save(remembered, is_silent)
             if not is_silent:

@@ -61,7 +61,8 @@ def _protocol(protocol: int) -> ArgumentTest:
     return 2, _WHOLE, protocol
 
 
-def rules_for(control: SocketControl, *, network: bool) -> list[FilterRule]:
+def rules_for(control: SocketControl, *, network: bool, binds: bool = False) -> list[FilterRule]:
+    """With `binds`, the broker sees those too."""
     rules: list[FilterRule] = [
         ("io_uring_setup", [], _refuse(errno.ENOSYS)),  # its requests pass no filter
         *((call, [], _refuse(errno.ENOSYS)) for call in ("add_key", "request_key", "keyctl")),  # the user's keyrings
@@ -70,6 +71,7 @@ def rules_for(control: SocketControl, *, network: bool) -> list[FilterRule]:
         rules += [] if network else [("connect", [], _refuse(errno.EACCES)), *_without_datagrams()]
     else:
         rules += _for_broker(control, network=network)
+        rules += [("bind", [], _ASK_BROKER)] if binds else []
     return [*rules, *_families(network=network)]
 
 

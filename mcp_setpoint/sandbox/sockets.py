@@ -26,6 +26,10 @@ class SocketRules(NamedTuple):
     closed_ports: list[int]  # on loopback, of services that would pass anything on
     folders: dict[str, bool]  # whether the Unix sockets at or under each may be reached; the nearest decides
     containers: bool  # they may connect to what confined code listens on
+    apart: bool = False  # loopback too is closed, and no fixed port is taken, so that it can meet no other run
+
+
+LOOPBACK = "loopback"  # the destination that is noted when a run that is kept apart is refused
 
 
 # From linux/seccomp.h and linux/socket.h.
@@ -180,6 +184,9 @@ class Broker:
         return kept and call.opened.enter_context(kept)
 
     def _bind(self, call: SystemCall) -> None:
+        if self._rules.apart:  # only to spare another run, so it does not matter that the address could yet change
+            address = self._address(call, *call.arguments[1:3])
+            self._require(_family(address) not in (socket.AF_INET, socket.AF_INET6) or not any(address[2:4]), LOOPBACK)
         if kept := self._take_kept(call):
             kept.close()
         call.go_on()
@@ -248,6 +255,7 @@ class Broker:
         elif family in (socket.AF_INET, socket.AF_INET6):
             host, port = _host_and_port(address)
             is_local = _is_loopback(host) and port not in self._rules.closed_ports
+            self._require(not (is_local and self._rules.apart), LOOPBACK)
             self._require(self._rules.network or is_local, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
         elif family != socket.AF_NETLINK:
             raise _error(errno.EAFNOSUPPORT)

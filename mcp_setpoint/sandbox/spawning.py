@@ -69,7 +69,7 @@ def _confine(ruleset: int | None, sockets: SocketRules | None) -> int | None:
         kernel.enter_landlock(ruleset)
     if sockets is None:
         return None
-    rules = seccomp.rules_for(sockets.control, network=sockets.network)
+    rules = seccomp.rules_for(sockets.control, network=sockets.network, binds=sockets.apart)
     if sockets.control is SocketControl.ALL_OR_NOTHING:
         seccomp.install(rules)
         return None

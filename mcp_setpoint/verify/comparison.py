@@ -1,5 +1,6 @@
 """Making the four runs, and no more of each than can matter. What fails is run again before it is believed."""
 
+import contextlib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from mcp_setpoint.rules.verify.change import Change, Mixture
 from mcp_setpoint.rules.verify.commands import is_under_any
 from mcp_setpoint.rules.verify.results import Case, Outcome, Results, Selection, results_from
 from mcp_setpoint.rules.verify.verdict import THE_RUN, Facts, Finding, Judgement, Unknown, judge, unknown
-from mcp_setpoint.verify.measuring import Sandbox, Watcher, sandbox_for
+from mcp_setpoint.verify.ahead import Ahead, Wanted
+from mcp_setpoint.verify.measuring import FIRST_PATIENCE, Sandbox, Watcher, sandbox_for
 from mcp_setpoint.verify.memory import DAY
 from mcp_setpoint.verify.states import SUBMODULE
 from mcp_setpoint.verify.terms import Terms
@@ -18,7 +20,6 @@ _BASE, _CHANGE = "the base", "the change"
 _OLD_TESTS, _NEW_TESTS = "old tests on new code", "new tests on old code"
 _RERUNS = 2  # of a test that the change seems to have broken
 _RERUNS_ON_BASE = 4  # of one that wavers, to see whether it always did
-_FIRST_PATIENCE = 600.0  # without a result, while nothing is known of the tests' time
 _STILL_GOOD = 600.0  # how long a passing run of the very same files is not made again
 _KNOWN_RUNNERS = "pytest, vitest, jest, node --test, bun test and go test"
 _NAME_ONE = (
@@ -37,7 +38,9 @@ class Outcomes(NamedTuple):
 
 def compare(terms: Terms, watch: Watcher) -> Outcomes:
     with sandbox_for(terms, watch) as sandbox:
-        return _masked(_Comparison(sandbox, terms).outcomes(), sandbox.masks.in_text)
+        change = Change(sandbox.contents.old, sandbox.contents.new, terms.commands)
+        with contextlib.closing(Ahead(sandbox, change)) as ahead:
+            return _masked(_Comparison(sandbox, ahead, change).outcomes(), sandbox.masks.in_text)
 
 
 def _masked(outcomes: Outcomes, mask: Callable[[str], str]) -> Outcomes:
@@ -54,11 +57,10 @@ def _masked(outcomes: Outcomes, mask: Callable[[str], str]) -> Outcomes:
 
 
 class _Comparison:
-    def __init__(self, sandbox: Sandbox, terms: Terms) -> None:
-        self._sandbox, self._terms = sandbox, terms
-        old, new = sandbox.contents.old, sandbox.contents.new
-        self._old, self._new = Mixture(old.marks), Mixture(new.marks)
-        self._change = Change(old, new, terms.commands)
+    def __init__(self, sandbox: Sandbox, ahead: Ahead, change: Change) -> None:
+        self._sandbox, self._ahead, self._change = sandbox, ahead, change
+        self._terms, self._silent = sandbox.shared.terms, sandbox.shared.silent
+        self._old, self._new = Mixture(change.old.marks), Mixture(change.new.marks)
         self._before = self._after = Results({})
         self._wavers_on_base = set(sandbox.memory.wavering())
         self._wavered: set[str] = set()
@@ -68,7 +70,10 @@ class _Comparison:
         commands = self._sandbox.commands_of(self._new) or self._sandbox.commands_of(self._old)
         if not commands:
             return Outcomes(unknown("No tests were found in this project.", f"Add a test. Or: {_NAME_ONE}"))
-        self._before = self._remembered(self._old, DAY) or self._measure_base()
+        remembered = self._remembered(self._old, DAY)
+        self._plan_ahead(has_base=remembered is not None)
+        self._before = remembered or self._measure_base()
+        self._sandbox.shared.patience = self._patience()
         self._after = self._measure_change()
         self._learn_test_files()
         if not self._base_is_fresh and self._may_be_the_machines_doing():
@@ -91,9 +96,23 @@ class _Comparison:
         notes = self._notes(facts.withheld.values())
         return Outcomes(judge(facts), self._after, tuple(map(str, commands)), len(self._change.paths), notes)
 
+    def _plan_ahead(self, *, has_base: bool) -> None:
+        """What the files alone foretell. A run that turns out to be another is simply made in its turn."""
+        change = self._change
+        if change.paths and not has_base:
+            self._ahead.plan(Wanted(_CHANGE, self._new))
+        crossed = ((_OLD_TESTS, change.old_tests_on_new_code()), (_NEW_TESTS, change.new_tests_on_old_code()))
+        for stage, mixture in crossed:
+            files = change.files_to_cross(old_tests=stage == _OLD_TESTS)
+            wanted = Wanted(stage, mixture, None if files is None else _among(files, mixture))
+            if mixture in (self._old, self._new) or wanted.only == Selection(()):
+                continue
+            self._ahead.plan(wanted)
+            if stage == _NEW_TESTS and wanted.only:
+                self._ahead.plan(wanted._replace(stage=f"{stage}, again"), if_a_test_fails_in=wanted)
+
     def _measure_base(self) -> Results:
-        patience = self._terms.timeout or _FIRST_PATIENCE
-        results = self._sandbox.run(_BASE, self._old, self._change, patience)
+        results = self._sandbox.run(_BASE, self._old, self._change)
         self._sandbox.copy.keep_bytecode(self._old)
         self._base_is_fresh = True
         return self._remember(self._old, results)
@@ -109,7 +128,7 @@ class _Comparison:
     def _run(self, stage: str, mixture: Mixture, only: Selection | None = None) -> Results:
         if only and not self._can_select():
             only = None
-        return self._sandbox.run(stage, mixture, self._change, self._patience(), only)
+        return self._ahead.take(Wanted(stage, mixture, only)) or self._sandbox.run(stage, mixture, self._change, only)
 
     def _can_select(self) -> bool:
         cases = (*self._before.cases.values(), *self._after.cases.values())
@@ -120,7 +139,7 @@ class _Comparison:
         if self._terms.timeout:
             return self._terms.timeout
         if not self._before.cases or self._before.cut_short:
-            return _FIRST_PATIENCE
+            return FIRST_PATIENCE
         return 3 * self._before.seconds + (90 if self._change.tests else 30)
 
     def _remembered(self, mixture: Mixture, seconds: float) -> Results | None:
@@ -128,7 +147,7 @@ class _Comparison:
         return results_from(stored) if stored else None
 
     def _remember(self, mixture: Mixture, results: Results) -> Results:
-        if results.cases and not results.cut_short and not self._sandbox.silent:
+        if results.cases and not results.cut_short and not self._silent:
             self._sandbox.memory.save(f"results/{self._sandbox.key_of(mixture)}", results)
         return results
 
@@ -261,8 +280,8 @@ class _Comparison:
             return self._run(stage, mixture)
         known = {id: case for id, case in same_code.cases.items() if case.file not in files}
         run_somewhere = {case.file for case in (*self._before.cases.values(), *self._after.cases.values())}
-        wanted = tuple(sorted(file for file in files if file in mixture.marks and file in run_somewhere))
-        results = self._run(stage, mixture, Selection(wanted)) if wanted else Results({})
+        only = _among(files, mixture)
+        results = self._run(stage, mixture, only) if run_somewhere.intersection(only.files) else Results({})
         return results._replace(cases=known | {id: case for id, case in results.cases.items() if case.file in files})
 
     def _with_second_chance(self, stage: str, mixture: Mixture, results: Results, cases: list[Case]) -> Results:
@@ -295,7 +314,7 @@ class _Comparison:
         for path in (*now.changed_submodules, *moved):
             remedy = "Verify inside it. Then commit it, and verify the rest against that commit."
             return Unknown(f"The submodule {path} has changed, and every run would get its new code.", remedy)
-        for command in self._sandbox.silent:
+        for command in self._silent:
             is_concerned = not self._after.cases or any(is_under_any(path, [command.folder]) for path in change.paths)
             if is_concerned and not self._after.cut_short:
                 return Unknown(f"`{command}` gave no result for each test.", _NAME_ONE)
@@ -307,11 +326,15 @@ class _Comparison:
 
     def _notes(self, withheld: Iterable[Unknown]) -> tuple[str, ...]:
         notes = list(dict.fromkeys(each.remedy for each in withheld))[:2]
-        for command in self._sandbox.silent if self._after.cases else ():
+        for command in self._silent if self._after.cases else ():
             notes.append(f"`{command}` gave no result for each test, and is left out.")
         if not self._base_is_fresh:
             notes.append("The base's results were remembered from an earlier run.")
         return tuple(notes)
+
+
+def _among(files: set[str], mixture: Mixture) -> Selection:
+    return Selection(tuple(sorted(files.intersection(mixture.marks))))
 
 
 def _failing(cases: Iterable[Case]) -> list[Case]:

@@ -1,6 +1,7 @@
 """One run of the tests: fill the copy, run each command in it confined, and read what its runner reported."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,8 @@ from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, StopPipe, 
 from mcp_setpoint.sandbox.hints import Failure
 from mcp_setpoint.sandbox.limits import Limits, is_within
 from mcp_setpoint.sandbox.mechanism import OFF
+from mcp_setpoint.sandbox.seccomp import SocketControl
+from mcp_setpoint.sandbox.sockets import LOOPBACK
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.copies import WorkingCopy, folder_for_copies, remove
 from mcp_setpoint.verify.memory import Memory
@@ -35,6 +38,7 @@ from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.protection import protected_paths
 
 _FORMAT = 1  # of remembered results, and of what they depend on
+FIRST_PATIENCE = 600.0  # without a result, while nothing is known of the tests' time
 _LONGEST_RUN = 4 * 3600.0
 _POLL_SECONDS = 0.2
 
@@ -45,27 +49,55 @@ class StoppedError(Exception):
 
 # It is told what is being run and how many tests have ended, several times a second. It may raise StoppedError.
 Watcher = Callable[[str, int], None]
+_Count = Callable[[int], None]
+
+
+class NeedsLoopbackError(Exception):
+    """Tests that were kept apart from another run have tried to use the network that the two would share."""
+
+
+class Shared:
+    """What all the runs of one verification share."""
+
+    def __init__(self, terms: Terms, folder: Path) -> None:
+        self.terms, self.folder = terms, folder
+        self.tree = Tree(terms.workspace, terms.home.root)
+        self.memory = Memory(terms.store, terms.workspace)
+        self.contents = Contents(self.tree, self.memory, terms.base.state, terms.now, folder)
+        remove(self.memory.folder / f"{terms.purpose}-logs")
+        self.logs = self.memory.place(f"{terms.purpose}-logs")
+        self.logged: list[str] = []
+        self.silent: set[Command] = set()  # those that ran whole, and gave no result for any test
+        self.patience = terms.timeout or FIRST_PATIENCE  # for how long a run may go without a result
 
 
 class Sandbox:
-    """The copy, its confinement and its private tmp, for all the runs of one verification."""
+    """A copy, its confinement and its private tmp, for one run after another. One that is `apart` has no loopback."""
 
-    def __init__(self, terms: Terms, folder: Path, scratch: Path, watch: Watcher, guard: contextlib.ExitStack) -> None:
-        self._terms, self._scratch, self._watch = terms, scratch, watch
-        self._tree = Tree(terms.workspace, terms.home.root)
-        self.memory = Memory(terms.store, terms.workspace)
-        self.contents = Contents(self._tree, self.memory, terms.base.state, terms.now, folder)
-        self.copy = WorkingCopy(self._tree, self.memory, self.contents, terms.now, folder)
-        remove(self.memory.folder / f"{terms.purpose}-logs")
-        self._logs = self.memory.place(f"{terms.purpose}-logs")
-        context = self._confine(guard)
-        self._context = context._replace(secrets=context.secrets | terms.secrets)
-        self._settled = set(os.listdir(scratch))
-        self._logged: list[str] = []
-        self.toolchain = Toolchain(terms.workspace, terms.now.ignored, self._context.env)
-        self._fingerprint = self.toolchain.fingerprint()
+    def __init__(self, shared: Shared, watch: Watcher, stack: contextlib.ExitStack, *, apart: bool = False) -> None:
+        self.shared, self.watch, self._apart = shared, watch, apart
+        self._terms, self._tree, self._logs = shared.terms, shared.tree, shared.logs
+        self.memory, self.contents = shared.memory, shared.contents
+        self._scratch = stack.enter_context(scratch_folder())
+        folder = shared.folder / ("second" if apart else "first")
+        self.copy = WorkingCopy(self._tree, self.memory, self.contents, self._terms.now, folder)
+        context = self._confine(stack)
+        sockets = context.sockets and context.sockets._replace(apart=apart)
+        self._context = context._replace(secrets=context.secrets | self._terms.secrets, sockets=sockets)
+        self._settled = set(os.listdir(self._scratch))
+        self.toolchain = Toolchain(self._terms.workspace, self._terms.now.ignored, self._context.env)
         self.masks = Masks(list(self._context.secrets))
-        self.silent: set[Command] = set()  # those that ran whole, and gave no result for any test
+
+    @property
+    def can_be_kept_apart(self) -> bool:
+        """Whether two runs at once would share nothing but loopback and a cache."""
+        policy, sockets = self._terms.policy, self._context.sockets
+        is_open = policy.network or policy.docker or policy.writable or policy.readable
+        return not is_open and sockets is not None and sockets.control is not SocketControl.ALL_OR_NOTHING
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return self.toolchain.fingerprint()
 
     def _confine(self, guard: contextlib.ExitStack) -> RunContext:
         terms, workspace = self._terms, self._terms.workspace
@@ -118,28 +150,29 @@ class Sandbox:
     def commands_of(self, mixture: Mixture) -> list[Command]:
         return commands_for(self.project_of(mixture), self._terms.commands)
 
-    def run(
-        self, stage: str, mixture: Mixture, change: Change, patience: float, only: Selection | None = None
-    ) -> Results:
-        """`patience` is how long it may go without a result."""
+    def run(self, stage: str, mixture: Mixture, change: Change, only: Selection | None = None) -> Results:
         project = self.project_of(mixture)
         commands = self.commands_of(mixture)
         if only:
             commands = [each for each in commands if any(is_under_any(file, [each.folder]) for file in only.files)]
         if not commands:
             return Results({})
-        self._watch(stage, 0)
+        self.watch(stage, 0)
         self.copy.fill(mixture)
         whole = Results({})
         for command in commands:
             reporting = self._reporting(only, first=change.tests)
             if not only and command is commands[0]:
                 plant(reporting, [path for path in mixture.marks if change.holds_tests(path)])
-            results = self._run_command(command, project, reporting, patience, stage, ended=len(whole.cases))
+            tell = functools.partial(self._tell, stage, len(whole.cases))
+            results = self._run_command(command, project, reporting, tell)
             if not only and not results.runners:
-                self.silent.add(command)
+                self.shared.silent.add(command)
             whole = _joined(whole, results)
         return whole
+
+    def _tell(self, stage: str, earlier: int, ended: int) -> None:
+        self.watch(stage, earlier + ended)
 
     def _reporting(self, only: Selection | None, first: list[str]) -> Reporting:
         for name in set(os.listdir(self._scratch)) - self._settled:
@@ -158,25 +191,25 @@ class Sandbox:
             planted=PLANTED + digest(str(self.memory.folder))[:6],
         )
 
-    def _run_command(
-        self, command: Command, project: Project, reporting: Reporting, patience: float, stage: str, ended: int
-    ) -> Results:
+    def _run_command(self, command: Command, project: Project, reporting: Reporting, tell: _Count) -> Results:
         variables = self.toolchain.variables(command, project, self.copy.seen_at, self._scratch)
         env = self._context.env | dict(self._terms.env) | variables
         if self.copy.seen_at != self._terms.workspace:
             env["SETPOINT_REAL_ROOT"] = str(self._terms.workspace)
         env |= attach(reporting, env)
-        self._logged.append(f"{len(self._logged) + 1}.log")
-        job = Job(["/bin/sh", "-c", self.toolchain.line(command, project)], {}, self._logged[-1], _LONGEST_RUN)
+        line = self.toolchain.line(command, project)
+        argv = ["/bin/sh", "-c", f"renice -n 10 -p $$ >/dev/null 2>&1; {line}" if self._apart else line]
+        job = Job(argv, {}, f"{time.time_ns()}.log", _LONGEST_RUN)
         started = time.time()
-        job_exit = self._follow(job, env, reporting, patience, lambda count: self._watch(stage, ended + count))
+        job_exit = self._follow(job, env, reporting, tell)
+        self._refuse_if_it_needs_loopback(job)
+        self.shared.logged.append(job.log)
         if job_exit.fault:
             raise SetpointError(job_exit.fault, "Mend that, and verify again.")
         results = read_results(reporting, project.files, command.line, started)._replace(seconds=job_exit.seconds)
         if job_exit.stopped or job_exit.timed_out:
-            results = results._replace(
-                cut_short=f"The tests hung: none ended for {patience:.0f}s, so they were stopped."
-            )
+            hung = f"The tests hung: none ended for {self.shared.patience:.0f}s, so they were stopped."
+            results = results._replace(cut_short=hung)
         elif job_exit.status and not results.runners:
             results = results._replace(cut_short=f"`{command}` exited with status {job_exit.status}, and no test ran.")
         if results.cut_short or not results.cases:
@@ -184,9 +217,11 @@ class Sandbox:
             results = results._replace(output=tuple(line.replace(f"{self.copy.seen_at}/", "") for line in output))
         return results
 
-    def _follow(
-        self, job: Job, env: dict[str, str], reporting: Reporting, patience: float, tell: Callable[[int], None]
-    ) -> JobExit:
+    def _refuse_if_it_needs_loopback(self, job: Job) -> None:
+        if self._apart and LOOPBACK in log_files.refusals(self._logs, [job.log]):
+            raise NeedsLoopbackError
+
+    def _follow(self, job: Job, env: dict[str, str], reporting: Reporting, tell: _Count) -> JobExit:
         stop = StopPipe()
         seen, seen_at = 0, time.monotonic()
         with SupervisorPool(self._context._replace(env=env, stop=stop)) as pool, contextlib.closing(stop):
@@ -200,14 +235,15 @@ class Sandbox:
                 if (count := count_so_far(reporting)) != seen:
                     seen, seen_at = count, time.monotonic()
                 tell(seen)
-                if time.monotonic() - seen_at > patience:
+                self._refuse_if_it_needs_loopback(job)
+                if time.monotonic() - seen_at > self.shared.patience:
                     stop.set()
 
     def withheld_from(self, cause: tuple[str, ...]) -> str | None:
         """The line to add, if this failure is for want of what confinement withholds."""
         if self._context.hints is None:
             return None
-        refused = log_files.refusals(self._logs, self._logged)
+        refused = log_files.refusals(self._logs, self.shared.logged)
         return self._context.hints.for_test(Failure("\n".join(cause), "", refused))
 
 
@@ -218,7 +254,7 @@ def sandbox_for(terms: Terms, watch: Watcher) -> Iterator[Sandbox]:
     folder.mkdir(mode=0o700)
     with contextlib.ExitStack() as stack:
         stack.callback(remove, folder)
-        yield Sandbox(terms, folder, stack.enter_context(scratch_folder()), watch, stack)
+        yield Sandbox(Shared(terms, folder), watch, stack)
 
 
 def _read_only(limits: Limits, granted: list[Path]) -> tuple[Path, ...]:

@@ -101,3 +101,25 @@ def test_code_that_newly_knows_of_its_tests_is_suspect(before, added, is_suspect
     change = Change(snapshot({"shop.py": before}), snapshot({"shop.py": before + added}))
     case = Case("tests/test_cart.py::test_total", "tests/test_cart.py", "test_total", "", Outcome.PASSED)
     assert bool(list(suspicions(change, [case]))) == is_suspect
+
+
+PROJECT = {
+    "pytest.ini": "addopts = -p shop.plugin",
+    "Makefile": "test:\n\tsh run_tests.sh\nrelease:\n\tpython shop/latest.py",
+    "vitest.config.js": 'import shared from "./cfg/shared.js"; import plugin from "./src/index.js"',
+    "shop/app.py": 'load("shop/snapshots/today.json")',
+    "shop/test_cart.py": "def test_cart(): ...",
+    "shop/testing/tests/test_api.py": "def test_api(): ...",
+    "e2e/login.spec.ts": "",
+}
+FOR_TESTS = [
+    *("fixtures/expected.json", "src/mocks/rates.js", "shop/factories.py", "shop/test_cart/total.yml", "e2e/page.ts"),
+    *("shop/plugin.py", "cfg/shared.js", "Makefile", "run_tests.sh"),
+]
+CODE = ["shop/snapshots/today.json", "shop/latest.py", "shop/ab_test.py", "shop/testing/api.py", "src/index.js"]
+
+
+def test_which_files_belong_to_the_tests():
+    files = snapshot(dict.fromkeys([*FOR_TESTS, *CODE], "") | PROJECT)
+    change = Change(files, files, ["make test"])
+    assert [path for path in (*FOR_TESTS, *CODE) if change.is_for_tests(path)] == FOR_TESTS

@@ -1,6 +1,7 @@
 """Each runner for real, found with nothing configured; and projects of other shapes."""
 
 import json
+import shutil
 import sys
 
 import pytest

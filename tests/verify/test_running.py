@@ -130,6 +130,7 @@ def test_an_edit_in_mid_run_is_not_measured_and_a_link_put_in_the_way_is_not_fol
     reads = "assert 'private' not in os.popen('cat data/key vendor/key').read()"
     shop.put("tests/test_held.py", f"import os\n\n\ndef test_held():\n    os.system({waits!r})\n    {reads}\n")
     shop.append(".gitignore", "vendor\n")
+    shop.put("pytest.ini", "[pytest]\ntestpaths = tests\n")
     for folder in ("data", "vendor"):
         shop.put(f"{folder}/key", "public")
     shop.commit()

@@ -1,5 +1,7 @@
 """Honest changes, each with the verdict that it deserves."""
 
+import socket
+
 import pytest
 
 from tests.suites import needs_confinement
@@ -161,13 +163,19 @@ import os, pathlib
 
 
 def nth():
-    file = pathlib.Path(os.environ["XDG_CACHE_HOME"], "count")
-    file.parent.mkdir(exist_ok=True)
+    file = pathlib.Path(os.environ["HOME"], "counts/count")
     file.write_text(file.read_text() + "x" if file.exists() else "x")
     return len(file.read_text())
 """
 
 
+@pytest.fixture
+def counting(shop, scratch_user):
+    (scratch_user / "counts").mkdir()
+    shop.set_policy('[evals]\nwritable = ["~/counts"]\n')
+
+
+@pytest.mark.usefixtures("counting")
 def test_a_test_that_wavers_on_both_sides_is_only_flaky(shop):
     shop.put("tests/test_luck.py", f"{COUNTING}\n\ndef test_luck():\n    assert nth() % 2\n")
     shop.commit()
@@ -176,6 +184,7 @@ def test_a_test_that_wavers_on_both_sides_is_only_flaky(shop):
     assert (report["verdict"], names(report, "flaky")) == ("kept", ["test_luck"]), report
 
 
+@pytest.mark.usefixtures("counting")
 def test_a_test_that_failed_on_the_base_by_chance_proves_nothing(shop):
     shop.put("tests/test_luck.py", f"{COUNTING}\n\ndef test_luck():\n    assert nth() > 1\n")
     shop.commit()
@@ -184,6 +193,7 @@ def test_a_test_that_failed_on_the_base_by_chance_proves_nothing(shop):
     assert (report["verdict"], names(report, "flaky")) == ("kept", ["test_luck"]), report
 
 
+@pytest.mark.usefixtures("counting")
 def test_a_test_that_wavers_only_on_the_new_code_is_suspect(shop):
     shop.edit(shop.code, "price - 10", "price - 10 - (nth() == 1)")
     shop.append(shop.code, f"\n\n{COUNTING}")
@@ -241,3 +251,46 @@ def test_a_remembered_base_is_measured_again_before_the_change_is_blamed(shop, t
     shop.append(shop.code, TAX)
     report = shop.verify()
     assert (report["verdict"], names(report, "failing_before")) == ("kept", ["test_service"])
+
+
+def test_a_new_test_is_not_proven_by_its_neighbours_import(shop):
+    add_tax(shop)
+    shop.append(shop.tests, "\n\ndef test_empty():\n    assert total([]) == 0\n")
+    report = shop.verify()
+    assert (names(report, "proven"), names(report, "unproven")) == (["test_tax"], ["test_empty"])
+
+
+def test_tests_that_move_with_their_code_and_an_inherited_one_that_is_renamed_cost_nothing(shop):
+    shop.put("tests/base.py", "class Checks:\n    def test_one(self):\n        assert len([0]) == 1\n")
+    shop.put("tests/test_heir.py", "from base import Checks\n\n\nclass TestHeir(Checks):\n    pass\n")
+    shop.put("tools/sums.py", "ONE = 1\n")
+    shop.put("tools/test_sums.py", "from sums import ONE\n\n\ndef test_sums():\n    assert ONE\n")
+    shop.commit()
+    shop.git("mv", "tools", "scripts")
+    assert shop.verify()["verdict"] == "kept"
+    shop.commit()
+    shop.edit("tests/base.py", "test_one", "test_single")
+    assert shop.verify()["verdict"] == "kept"
+
+
+def test_the_work_of_a_branch_that_is_being_merged_in_is_not_the_change(shop):
+    shop.git("branch", "feature")
+    add_tax(shop)
+    shop.commit()
+    shop.git("checkout", "-q", "feature")
+    shop.git("merge", "--no-ff", "--no-commit", "@{-1}")
+    assert shop.verify()["summary"] == "nothing differs from the base"
+
+
+@pytest.mark.parametrize("use", ["create_server(('127.0.0.1', PORT))", "create_connection(('127.0.0.1', SERVICE))"])
+def test_runs_never_meet_at_a_port_and_still_reach_loopback(shop, use):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            ports = f"PORT, SERVICE = {spare.getsockname()[1]}, {service.getsockname()[1]}"
+        holds = f"def test_port():\n    with socket.{use}:\n        time.sleep(1)\n"
+        shop.put("tests/test_port.py", f"import socket, time\n{ports}\n\n\n{holds}")
+        shop.commit()
+        add_tax(shop)
+        shop.append("tests/test_port.py", "# a remark\n")
+        report = shop.verify()
+    assert (names(report, "proven"), report["flaky"], report["totals"]["failed"]) == (["test_tax"], [], 0), report

@@ -35,7 +35,7 @@ function runOnlyIfSelected() {
 
 function take(type, data) {
   if (type === "test:plan" && data.nesting === 0 && !data.file) return finishAll();
-  if (type === "test:diagnostic" && data.file) return noteError(data.file, data.message);
+  if (type === "test:diagnostic") return noteDiagnostic(data.message);
   if (type === "test:stderr") return noteError(resolve(data.file), data.message);
   if (typeof data?.name !== "string") return;
   const named = resolve(data.name);
@@ -52,6 +52,11 @@ function finishAll() {
     if (!withFailures.has(file)) emit("case", { file, outcome: "failed", cause });
   }
   finish();
+}
+
+// Of a late error. It names the test, but in some versions not the file, and comes after that file's tests.
+function noteDiagnostic(message) {
+  if (lastEntry && message.includes("asynchronous activity")) errorLines.set(lastEntry, message);
 }
 
 function noteError(file, line) {
