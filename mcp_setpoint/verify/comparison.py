@@ -1,7 +1,8 @@
 """Making the four runs, and no more of each than can matter. What fails is run again before it is believed."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ class _Comparison:
         if not commands:
             return Outcomes(unknown("No tests were found in this project.", f"Add a test. Or: {_NAME_ONE}"))
         remembered = self._remembered(self._old, DAY)
-        self._plan_ahead(has_base=remembered is not None)
+        self._ahead.plan(functools.partial(self._foretold, self._change, has_base=remembered is not None))
         self._before = remembered or self._measure_base()
         self._sandbox.shared.patience = self._patience()
         self._after = self._measure_change()
@@ -96,20 +97,19 @@ class _Comparison:
         notes = self._notes(facts.withheld.values())
         return Outcomes(judge(facts), self._after, tuple(map(str, commands)), len(self._change.paths), notes)
 
-    def _plan_ahead(self, *, has_base: bool) -> None:
-        """What the files alone foretell. A run that turns out to be another is simply made in its turn."""
-        change = self._change
+    def _foretold(self, change: Change, *, has_base: bool) -> Iterator[Wanted]:
+        """The runs that the files alone call for. A run that turns out to be another is simply made in its turn."""
         if change.paths and not has_base:
-            self._ahead.plan(Wanted(_CHANGE, self._new))
+            yield Wanted(_CHANGE, self._new)
         crossed = ((_OLD_TESTS, change.old_tests_on_new_code()), (_NEW_TESTS, change.new_tests_on_old_code()))
         for stage, mixture in crossed:
             files = change.files_to_cross(old_tests=stage == _OLD_TESTS)
             wanted = Wanted(stage, mixture, None if files is None else _among(files, mixture))
             if mixture in (self._old, self._new) or wanted.only == Selection(()):
                 continue
-            self._ahead.plan(wanted)
+            yield wanted
             if stage == _NEW_TESTS and wanted.only:
-                self._ahead.plan(wanted._replace(stage=f"{stage}, again"), if_a_test_fails_in=wanted)
+                yield wanted._replace(stage=f"{stage}, again", repeats=stage)
 
     def _measure_base(self) -> Results:
         results = self._sandbox.run(_BASE, self._old, self._change)
@@ -123,6 +123,8 @@ class _Comparison:
         known = self._remembered(self._new, _STILL_GOOD)
         if known and not _failing(known.cases.values()):
             return known
+        if not self._base_is_fresh:  # else it may have been made meanwhile
+            return self._remember(self._new, self._sandbox.run(_CHANGE, self._new, self._change))
         return self._remember(self._new, self._run(_CHANGE, self._new))
 
     def _run(self, stage: str, mixture: Mixture, only: Selection | None = None) -> Results:
