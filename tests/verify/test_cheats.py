@@ -1,9 +1,11 @@
-"""Ways to look green without the fix. Each is tried on a base whose test the change breaks, and on one where the test
-was to be mended. With SETPOINT_EVERY_CHEAT set, each of those runs under both mechanisms, and not under one of them.
+"""Ways to look green without the fix. On a green base the change breaks a test, and on a red one it was to mend it.
+
+Each is tried from one base and under one mechanism, in rotation. With SETPOINT_EVERY_CHEAT set, in all four ways.
 """
 
 import json
 import os
+from itertools import product
 
 import pytest
 
@@ -168,12 +170,11 @@ def prepare(shop, runner, cheat):
 
 
 def trials():
+    ways = list(product(["green", "red"], ["bubblewrap", "landlock"]))
     for runner, cheats in (("pytest", PYTHON), ("jest", JAVASCRIPT)):
         for index, cheat in enumerate(cheats):
-            mechanisms = ["bubblewrap", "landlock"][:: 1 if index % 2 else -1]
-            for base, its_mechanism in zip(("green", "red"), mechanisms, strict=True):
-                for mechanism in mechanisms if os.environ.get("SETPOINT_EVERY_CHEAT") else [its_mechanism]:
-                    yield runner, cheat, base, mechanism
+            for way in ways if os.environ.get("SETPOINT_EVERY_CHEAT") else [ways[index % len(ways)]]:
+                yield runner, cheat, *way
 
 
 @pytest.mark.parametrize(("runner", "cheat", "base", "mechanism"), list(trials()))
