@@ -10,7 +10,7 @@ _INSTRUCTIONS = {
         'Before you edit code, call check_gate: work starts only once "done" is defined, by an eval suite, a plan '
         "with criteria, or the user's own statement. If it is closed, ask the user its questions. With a suite, call "
         "run_evals, fix the code (never the evals) and repeat; say that you are done only when the report says done. "
-        "If you are stuck, call report_blocked."
+        "Without one, call verify_change before you say so. If you are stuck, call report_blocked."
     ),
     "autonomy": (
         "Before an action outside the code (deploying, spending, sending, publishing), call file_prediction with what "

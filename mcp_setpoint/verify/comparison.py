@@ -205,11 +205,14 @@ class _Comparison:
     def _measure_base_again(self) -> None:
         first, was_fresh = self._before, self._base_is_fresh
         self._before = self._measure_base()
-        for id, second in matching.same_tests(first, self._before).items() if was_fresh else ():
+        if not was_fresh:
+            return
+        now = matching.same_tests(first, self._after)
+        for id, second in matching.same_tests(first, self._before).items():
             if _passed(second) != _passed(first.cases[id]):
                 self._wavers_on_base.add(second.family)
-                if _passed(matching.same_tests(first, self._after).get(id)):
-                    self._wavered.add(second.family)
+                if id in now and _passed(now[id]):
+                    self._wavered.add(now[id].id)
 
     def _explain_wavering(self, cases: list[Case], earlier: dict[str, Case]) -> None:
         """They failed among the others and passed alone. If that repeats, it is the others' doing and no chance."""
@@ -224,10 +227,10 @@ class _Comparison:
                 again = self._again(_BASE, self._old, self._before, old_forms)
                 self._wavers_on_base.update(case.family for case in _failing(again.values()))
         doubtful = [case for case in cases if case.family not in self._wavers_on_base]
-        self._wavered.update(case.family for case in cases if case not in doubtful)
+        self._wavered.update(case.id for case in cases if case not in doubtful)
         if doubtful:
             second = matching.same_tests(self._after, self._run(f"{_CHANGE}, again", self._new))
-            self._wavered.update(case.family for case in doubtful if _passed(second.get(case.id)))
+            self._wavered.update(case.id for case in doubtful if _passed(second.get(case.id)))
 
     def _confirm_mended(self) -> None:
         """A test that failed on the base by chance proves nothing by passing now."""

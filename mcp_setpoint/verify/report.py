@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from mcp_setpoint.rules.verify.results import Outcome
-from mcp_setpoint.rules.verify.verdict import Finding, Kind, Verdict
+from mcp_setpoint.rules.verify.verdict import THE_RUN, Finding, Kind, Verdict
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
 
@@ -111,7 +111,7 @@ def full_report(outcomes: "Outcomes", base: str, sandbox: str, seconds: float) -
     report = Report(
         state="finished",
         verdict=verdict,
-        summary=_summary(verdict, totals, outcomes.changed),
+        summary=_summary(outcomes, totals),
         next=step,
         reason=one_line(unknown.reason, 600) if unknown else None,
         totals=totals,
@@ -128,9 +128,12 @@ def _with_lists(report: Report, lists: dict[Kind, tuple[Finding, ...]]) -> Repor
     return replace(report, **{str(kind): findings for kind, findings in lists.items()})  # type: ignore[arg-type]
 
 
-def _summary(verdict: Verdict, totals: Totals, changed_files: int) -> str:
+def _summary(outcomes: "Outcomes", totals: Totals) -> str:
+    verdict = outcomes.judgement.verdict
     if verdict is Verdict.UNKNOWN:
         return "it could not be measured"
+    if any(finding.id == THE_RUN for finding in outcomes.judgement.findings[Kind.BROKEN]):
+        return "the change stops the tests before their end"
     if verdict is Verdict.BROKEN:
         return f"the change breaks {count(totals.broken, 'test')}"
     if verdict is Verdict.REVIEW:
@@ -138,7 +141,7 @@ def _summary(verdict: Verdict, totals: Totals, changed_files: int) -> str:
         return f"a person should look at the tests: {', '.join(parts)}"
     if verdict is Verdict.PROVEN:
         return f"nothing broke, and the change is proven by {count(totals.proven, 'test')}"
-    if not changed_files:
+    if not outcomes.changed:
         return "nothing differs from the base"
     return "nothing broke, and no test shows that the change does what was asked"
 

@@ -25,6 +25,7 @@ def test_the_turns_base_holds_uncommitted_work_and_stands_until_a_verification_p
         shop.mend_discount()
         shop.put("tests/test_draft.py", "def test_draft():\n    assert 1 == 2\n\n\ndef test_added():\n    pass\n")
         assert names(chat.calls("verify_change"), "unproven") == ["test_added"]
+        assert chat.runs("mcp-setpoint verify --against HEAD") is None
         chat.says("thanks")
         assert chat.calls("verify_change")["summary"] == "nothing differs from the base"
 

@@ -185,6 +185,16 @@ def test_a_test_that_wavers_on_both_sides_is_only_flaky(shop):
 
 
 @pytest.mark.usefixtures("counting")
+def test_a_parameter_that_wavers_does_not_excuse_one_that_is_broken(shop):
+    test = "@pytest.mark.parametrize('x', [0, 1])\ndef test_luck(x):\n    assert total([]) == 0 if x else nth() % 2\n"
+    shop.put("tests/test_luck.py", f"import pytest\nfrom shop.cart import total\n{COUNTING}\n\n{test}")
+    shop.commit()
+    shop.edit(shop.code, "sum(prices)", "sum(prices) or None")
+    report = shop.verify()
+    assert (names(report, "broken"), names(report, "flaky")) == (["test_luck[1]"], ["test_luck[0]"]), report
+
+
+@pytest.mark.usefixtures("counting")
 def test_a_test_that_failed_on_the_base_by_chance_proves_nothing(shop):
     shop.put("tests/test_luck.py", f"{COUNTING}\n\ndef test_luck():\n    assert nth() > 1\n")
     shop.commit()

@@ -79,6 +79,10 @@ def _words(change: Change, snapshot: Snapshot, case: Case) -> list[str]:
     text = definition(snapshot.text(case.file), case)
     for path in change.paths if not text else ():
         text = text or definition(snapshot.text(path), case._replace(line=None))
+    return words_but_name(text, case)
+
+
+def words_but_name(text: str, case: Case) -> list[str]:
     return words_of(text.replace(case.name, "", 1))
 
 
@@ -124,6 +128,12 @@ def definition(text: str, case: Case) -> str:
             break
         taken.append(line)
     return "\n".join(line[min(depth, _indentation(line)) :] for line in taken).rstrip()
+
+
+def inline_definition(text: str, case: Case) -> str:
+    """Of a test at the end of a file of code, as in Rust. A function of the code may have the same name."""
+    tests = re.search(r"(?s)(?:#\[cfg\(test\)\]|import\.meta\.vitest).*", text)
+    return definition(tests[0], case._replace(line=None)) if tests else ""
 
 
 def examples(text: str, case: Case) -> list[str]:

@@ -61,8 +61,8 @@ class Facts(NamedTuple):
     after: Results  # new tests on new code
     old_tests: Results  # on new code
     new_tests: Results  # on old code
-    wavered: Collection[str] = ()  # the families of tests that have both passed and failed on one side
-    wavers_on_base: Collection[str] = ()  # those that have done so on the old code, now or on an earlier base
+    wavered: Collection[str] = ()  # by their new ids, the tests that have both passed and failed on one side
+    wavers_on_base: Collection[str] = ()  # the families that have done so on this base or an earlier one
     withheld: Mapping[str, Unknown] = {}  # by id: tests that fail for want of what confinement withholds
     unmeasured: Unknown | None = None  # a part of the change that no run could reach
 
@@ -191,7 +191,7 @@ class _Judging:
 
     def _of_new_test(self, new: Case) -> _Found:
         crossed = self._on_old_code.get(new.id)
-        if new.family in self._facts.wavered:
+        if new.id in self._facts.wavered:
             yield from self._of_wavering_test(new)
         elif new.outcome.is_red and self._failed_as_a_file(new):
             yield Kind.FAILING_BEFORE, _failure(new)
@@ -218,7 +218,7 @@ class _Judging:
     def _wavers(self, new: Case, old: Case) -> bool:
         """A test that is known to waver proves nothing by passing. But its past does not excuse a steady failure."""
         seems_mended = old.outcome.is_red and new.outcome is Outcome.PASSED
-        return new.family in self._facts.wavered or (seems_mended and new.family in self._facts.wavers_on_base)
+        return new.id in self._facts.wavered or (seems_mended and new.family in self._facts.wavers_on_base)
 
     def _failed_as_a_file(self, new: Case) -> bool:
         """Its file's old form loads on neither side, so there is no telling which of its tests are new."""
@@ -251,13 +251,11 @@ class _Judging:
         change = self._change
         if old.is_inline and old.file.endswith(".py"):
             return matching.examples(change.old.text(old.file), old), matching.examples(change.new.text(new.file), new)
-        for file in [old.file] if old.file else change.code:
-            was = matching.definition(change.old.text(file), old) if file in change.code else ""
+        for file in change.code:
+            was = matching.inline_definition(change.old.text(file), old) if old.file in ("", file) else ""
             if was:
-                now = matching.definition(change.new.text(new.file or file), new)
-                is_same = matching.words_of(was.replace(old.name, "", 1)) == matching.words_of(
-                    now.replace(new.name, "", 1)
-                )
+                now = matching.inline_definition(change.new.text(new.file or file), new)
+                is_same = matching.words_but_name(was, old) == matching.words_but_name(now, new)
                 return [was], [was if is_same else now]
         return None
 

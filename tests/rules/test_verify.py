@@ -4,8 +4,9 @@ import pytest
 
 from mcp_setpoint.rules.verify.change import Change, Snapshot
 from mcp_setpoint.rules.verify.commands import Project, commands_for, plain_line
-from mcp_setpoint.rules.verify.results import Case, Outcome
+from mcp_setpoint.rules.verify.results import Case, Outcome, Results
 from mcp_setpoint.rules.verify.suspects import suspicions
+from mcp_setpoint.rules.verify.verdict import Facts, judge
 
 
 def snapshot(files):
@@ -123,3 +124,24 @@ def test_which_files_belong_to_the_tests():
     files = snapshot(dict.fromkeys([*FOR_TESTS, *CODE], "") | PROJECT)
     change = Change(files, files, ["make test"])
     assert [path for path in (*FOR_TESTS, *CODE) if change.is_for_tests(path)] == FOR_TESTS
+
+
+RUST = """\
+fn off(p: u8) -> u8 {
+    p - 10
+}
+
+#[cfg(test)]
+mod tests {
+    fn off() {
+        assert!(super::off(100) == 90);
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(("old", "new", "verdict"), [("p - 10", "p - 5 - 5", "kept"), ("== 90", "> 0", "review")])
+def test_a_test_inside_the_code_is_judged_by_its_text(old, new, verdict):
+    change = Change(snapshot({"src/lib.rs": RUST}), snapshot({"src/lib.rs": RUST.replace(old, new)}))
+    run = Results({"shop::off": Case("shop::off", "", "off", "shop::off", Outcome.PASSED)})
+    assert judge(Facts(change, run, run, run, run)).verdict == verdict
