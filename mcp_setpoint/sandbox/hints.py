@@ -48,6 +48,7 @@ _FROM_A_VERSION_MANAGER = r"/shims/|/nvm\.sh: "  # which goes on too: nvm looks 
 _FROM_THE_SYSTEM = r"\bE(?:ROFS|ACCES|PERM|BUSY)\b|(?i:read-only file|errno|os error|[:(] (?:permission|operation|dev))"
 _NO_REHASH = r"(pyenv|rbenv|nodenv): cannot rehash"
 _PRIVILEGE = r"no.new.privileges|effective uid is not 0|sudo: .*owned by uid"  # the complaints of sudo
+_FOR_ROOT_ONLY = r"\[Errno 1\]|\bEPERM\b|[Oo]peration not permitted"
 _DENIED_BY_SHELL = r"\d: ([^:]+): Permission denied$"  # as in `test.sh: line 3: ./run: Permission denied`
 _SCRIPT_AND_LINE = r"^\S+: line \d+:"  # with which a shell starts its messages
 _GIT_FOLDER = r"\.git(?![\w-])"  # and not .github or .gitignore
@@ -114,7 +115,9 @@ class Hints(NamedTuple):
                 "Tests run in a copy, and without bubblewrap cannot reach the workspace by its own path. "
                 "Make the path relative, or install bubblewrap."
             )
-        if paths:
+        if os.geteuid() == 0 and not needs and _says(failure, _FOR_ROOT_ONLY):
+            needs.append(Need("root's privileges", "sandbox", "off"))
+        elif paths:
             needs += [need for need in self._files(failure) if not _is_in(need, self.limits.workspace)]
         if not needs:
             return None

@@ -336,6 +336,11 @@ def test_any_text_is_refused_or_hides_no_command_before_it(pieces):
     assert line.runs("npm publish")
 
 
+@pytest.mark.parametrize("option", ["--command 'npm publish'", "--command='make && npm publish'"])
+def test_the_command_that_verify_is_given_is_read_too(option):
+    assert read_line(f"mcp-setpoint verify --no-sandbox {option}").runs("npm publish")
+
+
 def test_every_command_of_ours_is_the_agents_or_the_owners():
     assert sorted([*AGENTS_COMMANDS, *OWNERS_COMMANDS]) == sorted(name for names in COMMANDS.values() for name in names)
 

@@ -1,5 +1,6 @@
 """What cannot be measured is unknown, with its reason and remedy. What the change itself does is never excused."""
 
+import os
 import shutil
 
 import pytest
@@ -91,6 +92,12 @@ def test_a_test_that_needs_what_confinement_withholds_names_the_line(shop, scrat
     assert not (scratch_user / "notes/x").exists()
     shop.set_policy('[evals]\nwritable = ["~/notes"]\n')
     assert shop.verify()["verdict"] == "kept"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has these privileges to lose")
+def test_a_test_that_needs_root_is_not_told_to_open_a_folder(shop):
+    shop.put("tests/test_root.py", "import os\n\n\ndef test_root(tmp_path):\n    os.chown(tmp_path, 65534, 65534)\n")
+    assert_unknown(shop, "test_root fails for want of", '`sandbox = "off"`')
 
 
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])

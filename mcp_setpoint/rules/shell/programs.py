@@ -582,7 +582,10 @@ def _own(program: str, arguments: Words, stdin: str) -> Use:
     command = "".join(own[:1])
     may_be_another_thing = command not in AGENTS_COMMANDS | OWNERS_COMMANDS  # `docker exec mcp-setpoint git push`
     only_reads = command in ("", "doctor", "--help", "--version")  # the way to find out why a hook fails
-    return Use(only_reads, named_in(arguments), may_run=own if may_be_another_thing else (), own=own)
+    use = Use(only_reads, named_in(arguments), may_run=own if may_be_another_thing else (), own=own)
+    if command == "verify":
+        return use._replace(may_evaluate=Options(own[1:], "--command").values("--command"))
+    return use
 
 
 _PROGRAMS: dict[str, Callable[[str, Words, str], Use]] = {
