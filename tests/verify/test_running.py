@@ -47,6 +47,7 @@ def test_the_users_files_index_stash_and_git_are_never_touched(shop, scratch_use
     shop.put("tests/test_meddles.py", f"{MEDDLES}\n\nELSEWHERE = {elsewhere if mechanism != 'off' else []}\n")
     shop.append(".gitignore", "generated.txt\n")
     shop.put("generated.txt", "needed")
+    shop.put("pytest.ini", "[pytest]\n")  # else pytest may take settings from a folder above
     shop.commit()
     shop.append(shop.code, "# stashed\n")
     shop.git("stash")
