@@ -12,7 +12,9 @@ def test_every_library_that_is_imported_is_declared_with_both_bounds():
     extras = project["optional-dependencies"]
     lines = "\n".join([*project["dependencies"], *extras["notify"], *extras["postgres"]])
     declared = set(re.findall(r"(?m)^([\w-]+).*>=.*,<", lines))
-    source = "\n".join(file.read_text() for file in (ROOT / "mcp_setpoint").rglob("*.py"))
+    files = (ROOT / "mcp_setpoint").rglob("*.py")
+    ours = [file for file in files if file.parent.name != "injected"]  # which the project's own Python runs
+    source = "\n".join(file.read_text() for file in ours)
     imported = set(re.findall(r"(?m)^ *(?:from|import) (\w+)[\w.]*(?: import |$)", source))
     providers = packages_distributions()
     libraries = (imported & providers.keys()) - sys.stdlib_module_names - {"mcp_setpoint"}
