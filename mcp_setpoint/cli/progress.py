@@ -1,11 +1,11 @@
 """Following a run: live on a terminal, and as plain lines elsewhere. Both go to standard error."""
 
 import contextlib
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from mcp_setpoint.cli.interrupts import noting_interrupts
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.evals.results import RunProgress, cancel, find_run, progress, wait_for_end
 from mcp_setpoint.rules.evals.run import Result, Run, Verdict
@@ -21,9 +21,7 @@ def follow(site: Site, run: Run, *, quiet: bool = False, owned: bool = True) -> 
     seen = 0
     with contextlib.ExitStack() as stack:
         if owned:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, lambda received, _: signals_received.append(received))
-                stack.callback(signal.signal, number, previous)
+            signals_received = stack.enter_context(noting_interrupts())
         display: Display = _plain
         if not quiet and sys.stderr.isatty():
             display = stack.enter_context(_live(len(run.terms.evals)))

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import signal
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from mcp_setpoint.cli.interrupts import noting_interrupts
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
@@ -34,11 +34,7 @@ def site_for_verifying(places: Places) -> Iterator[Site]:
 
 def follow(verification: Verification, *, quiet: bool) -> Report:
     """Ctrl-C stops it, and waits for its clean-up."""
-    signals_received: list[int] = []
-    with contextlib.ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            previous = signal.signal(number, lambda received, _: signals_received.append(received))
-            stack.callback(signal.signal, number, previous)
+    with noting_interrupts() as signals_received, contextlib.ExitStack() as stack:
         report = verification.report()
         display = stack.enter_context(_live()) if sys.stderr.isatty() and not quiet else None
         while report.state == "running":

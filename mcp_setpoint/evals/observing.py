@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from mcp_setpoint.reporters import injecting
+from mcp_setpoint.reporters.python import shim_starters
 from mcp_setpoint.reporters.reporting import Reporting, attach, read_results
 from mcp_setpoint.rules.evals import per_test
 from mcp_setpoint.rules.evals.run import Result
@@ -15,7 +15,6 @@ from mcp_setpoint.runner.bounded_log import Masks
 from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.runner.supervisors import RunContext
 
-_PYTEST_STARTERS = ("pytest", "python", "python3", "coverage", "uv", "poetry")
 _READ_WITHIN = 2.0  # seconds of an eval's end. An older JUnit report is another eval's
 
 
@@ -41,9 +40,8 @@ class Observer:
             reporting = self._reporting._replace(folder=aside / "report")
             reporting.folder.mkdir()
             attached = env | attach(reporting, env)
-            if "PYTHONPATH=" in self._script:  # which would lose pytest's reporter
-                for program in _PYTEST_STARTERS:
-                    injecting.shim(reporting, attached, program, "python.sh")
+            if "PYTHONPATH=" in self._script:
+                shim_starters(reporting, attached)
             reporting.folder.rename(self._reporting.folder)
         return {name: value for name, value in attached.items() if env.get(name) != value}
 

@@ -23,8 +23,13 @@ def attach(reporting: Reporting, env: dict[str, str]) -> None:
     env["PYTHONPATH"] = ":".join(filter(None, folders))
     if not reporting.measuring:
         return
-    for program in _STARTERS:
-        injecting.shim(reporting, env, program, "python.sh")
+    shim_starters(reporting, env)
     fallback = f"--junitxml={reporting.folder_as_seen}/{FALLBACK}/$PWD/report.xml"  # pytest expands the variable
     options = [env.get("PYTEST_ADDOPTS"), "--continue-on-collection-errors --maxfail=0", shlex.quote(fallback)]
     env["PYTEST_ADDOPTS"] = " ".join(filter(None, options))
+
+
+def shim_starters(reporting: Reporting, env: dict[str, str]) -> None:
+    """For a command that sets its own PYTHONPATH, and would so lose the plugin."""
+    for program in _STARTERS:
+        injecting.shim(reporting, env, program, "python.sh")

@@ -14,8 +14,8 @@ from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import LINK, SUBMODULE, Look, State
 from mcp_setpoint.workspace.files import open_below, status_of
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.manifest import CLOCK_TICK_NS
 
-_CLOCK_TICK_NS = 50_000_000
 _LARGEST_TEXT = 2 << 20
 
 
@@ -54,7 +54,7 @@ class Contents:
 
     def _is_in_workspace(self, path: str, mark: str) -> bool:
         status = status_of(f"{self._tree.root}/{path}") if self.new.marks.get(path) == mark else None
-        return status is not None and status.st_ctime_ns < self._now.at_ns - _CLOCK_TICK_NS
+        return status is not None and status.st_ctime_ns < self._now.at_ns - CLOCK_TICK_NS
 
     def _checked_out(self, path: str, mark: str) -> Path:
         if (path, mark) not in self._from_git:

@@ -1,8 +1,6 @@
 """The project's own environment: its Python, its programs, and the variables that lead imports to the copy."""
 
 import glob
-import hashlib
-import json
 import os
 import posixpath
 import re
@@ -22,6 +20,7 @@ from mcp_setpoint.rules.verify.commands import (
 from mcp_setpoint.rules.verify.roles import SOURCE, is_test_file
 from mcp_setpoint.verify.ignored import Ignored
 from mcp_setpoint.verify.pythons import SITE_PACKAGES, environment_for, imports_for
+from mcp_setpoint.verify.terms import digest
 from mcp_setpoint.workspace.files import entries, status_of
 
 # A client may start the server with next to no PATH. These come after whatever it has.
@@ -94,7 +93,7 @@ class Toolchain:
             if program := shutil.which(name, path=os.pathsep.join(self._path)):
                 stamps[os.path.realpath(program)] = os.stat(program).st_mtime_ns
         variables = {name: value for name, value in self._env.items() if re.match(_SWAYS_TESTS, name)}
-        return hashlib.sha256(json.dumps([stamps, variables], sort_keys=True).encode()).hexdigest()
+        return digest([stamps, variables])
 
     def stale_extension(self, changed: Collection[str]) -> str | None:
         """A compiled module that every run would share, although the change is to its source."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.workspace.files import blocks, status_of, unreadable
 
-_CLOCK_TICK_NS = 50_000_000
+CLOCK_TICK_NS = 50_000_000
 
 
 class Manifest(NamedTuple):
@@ -29,7 +29,7 @@ EMPTY = Manifest({}, {}, [])
 
 def take_manifest(workspace: Path, paths: Iterable[str], known: Manifest = EMPTY) -> Manifest:
     taken = Manifest({}, {}, [])
-    settled = time.time_ns() - _CLOCK_TICK_NS
+    settled = time.time_ns() - CLOCK_TICK_NS
     for path in paths:
         status = _status(workspace, path)
         if status is None:
