@@ -94,7 +94,7 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
         as_tuples = {key: tuple(table["evals"].get(key, ())) for key in ("writable", "readable", "env")}
         evals = table["evals"] | as_tuples
         tests = table.get("tests", {})
-        tests_policy = TestsPolicy(tuple(tests.get("command", ())), tests.get("timeout"))
+        tests_policy = TestsPolicy(**tests | {"command": tuple(tests.get("command", ()))})
         return CodePolicy(tuple(table["rules"]), GatePolicy(**table["gate"]), EvalPolicy(**evals), tests_policy)
     except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error

@@ -19,11 +19,17 @@ class Hook(NamedTuple):
 
 
 class Event(NamedTuple):
-    kind: Literal["prompt", "brief", "tool", "stop"]  # brief: the agent needs the briefing, but the user has not spoken
+    # brief: the agent needs the briefing, but the user has not spoken
+    # approval: in the client's own dialog, the user has approved a plan or answered the agent's question
+    kind: Literal["prompt", "brief", "tool", "approval", "stop"]
     conversation: str
     cwd: str | None
     prompt: str = ""  # only what the user typed
     call: ToolCall | None = None
+    said: str = ""  # by the agent: its last message before a stop, or the plan or question of an approval
+    scheduled: tuple[str, ...] = ()  # prompts that the agent has arranged to be sent to itself later
+    waits: bool = False  # it stops only until work that it started in the background wakes it
+    by_subagent: bool = False
 
 
 class Answer(NamedTuple):

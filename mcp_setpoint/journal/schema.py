@@ -113,5 +113,10 @@ MIGRATIONS = (
         body TEXT NOT NULL,
         PRIMARY KEY (run, path)
     );
+    CREATE TABLE repositories (
+        path TEXT PRIMARY KEY,
+        verifies_turns INTEGER NOT NULL,
+        commands TEXT NOT NULL
+    );
     """,
 )

@@ -15,6 +15,7 @@ class GatePolicy(NamedTuple):
     drafts: Literal["confirm", "allow"] = "confirm"
     small_files: int = 2
     small_lines: int = 20
+    words: Literal["any", "explicit"] = "any"
 
     def is_small(self, files: int, lines: int) -> bool:
         return files <= self.small_files and lines <= self.small_lines
@@ -32,6 +33,8 @@ class EvalPolicy(NamedTuple):
 class TestsPolicy(NamedTuple):
     command: tuple[str, ...] = ()  # none: they are found
     timeout: str | None = None
+    budget: str = "60s"
+    require: Literal["kept", "proven"] = "kept"
 
 
 class CodePolicy(NamedTuple):

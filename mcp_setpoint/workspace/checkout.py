@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.rules.evals.lock import Origin
-from mcp_setpoint.workspace.files import blocks, is_folder, read_text, status_of
+from mcp_setpoint.workspace.files import blocks, read_text, status_of
+from mcp_setpoint.workspace.worktrees import git_folder
 
 if TYPE_CHECKING:
     from mcp_setpoint.workspace.git import Tree
@@ -32,12 +33,9 @@ class Checkout(NamedTuple):
 
 def read_checkout(workspace: Path) -> Checkout | None:
     """From files alone, since hooks ask."""
-    folder = workspace / ".git"
-    if not is_folder(folder):
-        pointer = read_text(workspace, ".git")
-        if not pointer.startswith("gitdir: ") or "\0" in pointer:
-            return None
-        folder = workspace / pointer.removeprefix("gitdir: ").strip()
+    folder = git_folder(workspace)
+    if folder is None:
+        return None
     head = read_text(folder, "HEAD").strip()
     if not head:
         return None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, full_path
-from mcp_setpoint.rules.code_policy import RULES, EvalPolicy, GatePolicy
+from mcp_setpoint.rules.code_policy import RULES, EvalPolicy, GatePolicy, TestsPolicy
 
 AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -39,6 +39,8 @@ class GateTable(Table):
     """The most files that a small change may touch."""
     small_lines: Count = GatePolicy().small_lines
     """And the most lines."""
+    words: Annotated[Literal["any", "explicit"], AnyCase] = GatePolicy().words
+    """With `explicit`, a request does not open the gate: only "done = …", a plan or a suite does."""
 
 
 class EvalsTable(Table):
@@ -61,6 +63,10 @@ class TestsTable(Table):
     """The test command, or a list of them for a monorepo. Left out, it is found from the project's files."""
     timeout: Duration | None = None
     """How long the tests may go without a result before they count as hung. Left out, it follows the base's time."""
+    budget: Duration = TestsPolicy().budget
+    """How long the end of a turn waits for the tests. A longer run goes on, and is told at the next prompt."""
+    require: Annotated[Literal["kept", "proven"], AnyCase] = TestsPolicy().require
+    """With `proven`, a turn that changes code must bring a test that failed before."""
 
 
 class CodeTable(Table):

@@ -1,0 +1,51 @@
+"""The checkouts of one repository: the main one, and its worktrees. From files alone, since hooks ask."""
+
+import os
+from pathlib import Path
+
+from mcp_setpoint.workspace.files import entries, exists, is_folder, read_text, real_path
+
+
+def git_folder(checkout: Path) -> Path | None:
+    """The checkout's own: `.git`, or the folder that a file of that name points to."""
+    if is_folder(checkout / ".git"):
+        return checkout / ".git"
+    pointer = read_text(checkout, ".git")
+    if not pointer.startswith("gitdir: ") or "\0" in pointer:
+        return None
+    return Path(real_path(str(checkout / pointer.removeprefix("gitdir: ").strip())))
+
+
+def repository_of(checkout: Path) -> Path:
+    """The main checkout, or the folder of a bare repository. Any folder that is no worktree is its own.
+
+    The repository must name the worktree in turn, so that no folder can claim what was granted to another.
+    """
+    own = git_folder(checkout)
+    if own is None or own.parent.name != "worktrees" or _worktree_at(own) != checkout:
+        return checkout
+    shared = own.parent.parent
+    return shared.parent if shared.name == ".git" else shared
+
+
+def worktrees_of(repository: Path) -> list[Path]:
+    """Those that are still there, without the main checkout."""
+    shared = repository / ".git" if is_folder(repository / ".git") else repository
+    listed = [_worktree_at(Path(entry.path)) for entry in entries(shared / "worktrees")]
+    return sorted(each for each in listed if each and exists(each / ".git"))
+
+
+def checkout_holding(path: Path, workspace: Path) -> Path | None:
+    """The nearest at or above a real path, among the workspace and the other checkouts of its repository."""
+    repository = repository_of(workspace)
+    for folder in (path, *path.parents):
+        if folder == workspace or (os.path.lexists(folder / ".git") and repository_of(folder) == repository):
+            return folder
+    return None
+
+
+def _worktree_at(own: Path) -> Path | None:
+    pointer = read_text(own, "gitdir").strip()
+    if not pointer or "\0" in pointer:
+        return None
+    return Path(real_path(str(own / pointer))).parent
