@@ -21,6 +21,23 @@ _LOOKERS = frozenset(  # the clients' other tools that only read files, or keep 
     {"read", "read_file", "notebookread", "view_image", "ls", "list", "list_dir", "list_directory", "toolsearch"}
     | {"todowrite", "todoread", "write_todos", "update_plan", "exitplanmode", "askuserquestion", "ask_user", "question"}
 )
+_NON_WRITERS = frozenset(  # the rest that write no file in the workspace. A sub-agent's own calls meet the hook
+    {"webfetch", "websearch", "web_fetch", "web_search", "google_web_search", "fetch_webpage", "get_internal_docs"}
+    | {"lsp", "codesearch", "semantic_search", "list_code_usages", "get_errors", "get_changed_files", "readlints"}
+    | {"listmcpresourcestool", "readmcpresourcetool", "readmcpresourcedirtool", "refreshmcptools", "tool_search"}
+    | {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource", "skill", "activate_skill"}
+    | {"enterplanmode", "enter_plan_mode", "exit_plan_mode", "plan_enter", "plan_exit", "proposegoal", "update_topic"}
+    | {"taskcreate", "taskget", "taskupdate", "tasklist", "manage_todo_list", "create_goal", "get_goal", "update_goal"}
+    | {"tracker_create_task", "tracker_update_task", "tracker_get_task", "tracker_list_tasks"}
+    | {"tracker_add_dependency", "tracker_visualize", "complete_task", "reportfindings", "structuredoutput"}
+    | {"request_user_input", "request_user_input_async", "request_permissions", "send_message_to_user_async"}
+    | {"sendmessage", "sendusermessage", "pushnotification", "readnotifications"}
+    | {"agent", "task", "workflow", "invoke_agent", "runsubagent", "listagents", "spawn_agent", "resume_agent"}
+    | {"send_input", "send_message", "followup_task", "wait_agent", "list_agents", "interrupt_agent", "close_agent"}
+    | {"taskoutput", "taskstop", "bashoutput", "killshell", "get_terminal_output", "sleep", "get_context_remaining"}
+    | {"list_background_processes", "read_background_output"}
+    | {"schedulewakeup", "croncreate", "crondelete", "cronlist"}
+)
 
 _SHELL_FOLDER = ("workdir", "dir_path", "cwd")
 _PATH = ("file_path", "filePath", "notebook_path", "target_notebook", "path")
@@ -43,7 +60,11 @@ def read_call(tool: str, arguments: Any, id: str | None) -> ToolCall:
         return call._replace(edits=tuple(_edits(call.input)))
     if name in _NOTEBOOK_EDITORS:
         return call._replace(edits=(_notebook_edit(call.input),))
-    return call if call.is_ours else call._replace(reads=tuple(_reads(name, call.input)))
+    if call.is_ours:
+        return call
+    writes_nothing = any(name in tools for tools in (_SEARCHERS, _GLOBBERS, _LOOKERS, _NON_WRITERS))
+    is_ours_in_cursor = call.claimed_tool is not None
+    return call._replace(reads=tuple(_reads(name, call.input)), is_unknown=not (writes_nothing or is_ours_in_cursor))
 
 
 def folder_of(call: ToolCall) -> str:

@@ -50,6 +50,7 @@ class ToolCall(NamedTuple):
     edits: tuple[Edit, ...] = ()
     command: str | None = None
     reads: tuple[Read, ...] = ()
+    is_unknown: bool = False  # another server's tool, or one that we have not met: it may write files unseen
 
     @property
     def is_ours(self) -> bool:
