@@ -1,12 +1,11 @@
 """What a prompt means for the gate, judged by the kinds of words in it.
 
 A prompt is a request unless it is plainly something else. So the lists below hold the words that say little, and any
-word outside them, in any language, is taken to name something. This module knows nothing of setpoints or `done = X`.
+other word, in any language, is taken for a name: it says what the writer means. Nothing here knows of setpoints.
 """
 
 import re
 from enum import StrEnum
-from typing import NamedTuple
 
 
 class Meaning(StrEnum):
@@ -22,7 +21,7 @@ def _kind(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-# Replies. Words are listed in lower case and without apostrophes. An "ok" before other words may only mean "I heard".
+# How a clause opens. An "ok" before other words may only mean "I heard you".
 _YES = _kind("""
     yes yess yeah yea yeh yep yup ya yah y aye sure absolutely definitely certainly exactly indeed agree agreed approved
     approve confirmed confirm lgtm sgtm 👍 👌 ✅ si sí sì claro dale adelante sim oui ouais daccord ja tak ano evet да
@@ -30,111 +29,129 @@ _YES = _kind("""
 """)
 _OK = _kind("ok okay k kk alright fine good great perfect cool nice awesome excellent vale ок хорошо 好 好的 行 继续")
 _NO = _kind("""
-    no n nope nah naw negative neither none nevermind wait 👎 ❌ non nein nee nej nei nie não nao ne nem hayır нет ні
-    не לא لا नहीं 不 不要 不行 不用 不是 不对 不好 不可以 いいえ いや だめ ダメ 違う 아니 아니요 아니오 không tidak
+    no n nope nah naw negative neither nevermind 👎 ❌ non nein nee nej nei nie não nao ne nem hayır нет ні не לא لا
+    नहीं 不 不要 不行 不用 不是 不对 不好 不可以 いいえ いや だめ ダメ 違う 아니 아니요 아니오 không tidak
 """)
 _COURTESY = _kind("""
-    please pls plz thanks thank thx ty cheers sorry hi hey hello yo oh ah hm hmm um uh ugh well wow lol actually
-    gracias por favor merci danke bitte grazie obrigado obrigada спасибо пожалуйста 谢谢 ありがとう
+    please pls plz kindly thanks thx ty cheers sorry hi hey hello yo oh ah eh hm hmm um umm uh ugh well wow lol actually
+    honestly and but also so now then just lets maybe gracias por favor merci danke bitte grazie obrigado спасибо 谢谢
 """)
-_LEADS = _COURTESY | _kind("and also so now then just lets let us maybe kindly first")
-_GO_ON = _kind("go ahead proceed continue carry resume keep going next start begin ship sounds works sense")
-_TAKES_UP = _kind("do implement apply try use take pick choose prefer like love follow execute build run add make")
-_POINTERS = _kind("it that this them these those all both everything your plan changes fixes rest remaining")
-_CHOICES = _kind("option options first second third fourth last former latter both b c d e")
-_OF_PROPOSALS = _kind("""
-    plan approach way idea step steps phase item items point points one ones two three four suggestion suggestions
-    suggested recommendation recommendations recommended proposal proposed changes fixes finding findings critical
-    high medium low major minor important priority order
-""")
-_NEGATIONS = _kind("not dont never doesnt didnt isnt arent wasnt wont cant cannot shouldnt wouldnt nothing")
-_HALTS = _kind("stop hold leave skip cancel abort scrap forget pause ignore drop reject rejected decline denied pass")
-_OBJECTIONS = _kind("wrong incorrect disagree still again later yet worse same unsure doubt think hardly alone")
+_OPENINGS = _YES | _OK | _NO | _COURTESY
 
-# Wishes.
-_MENDS = _kind("fix address resolve solve repair handle tackle correct debug deal")
+# Taking up a proposal.
+_GOES_ON = _kind("go ahead proceed continue carry resume next start begin ship sounds works")
+_ADOPTS = _kind("do implement apply try use take pick choose prefer like love follow execute build run add make")
+_MENDS = _kind("fix address resolve solve repair handle tackle debug deal")
+_CHOICES = _kind("option options first second third fourth last former latter both b c d e")
+_PROPOSALS = _kind("""
+    it that thats this them these those all your rest remaining plan approach way idea step steps phase item items point
+    points one ones two three four suggestion suggestions suggested recommendation recommendations recommended proposal
+    proposed change changes fixes finding findings critical high medium low major minor important simpler
+""")
+_LINKS = _kind("a the of to with on for by as and then now too please i id me you we what is looks would be can should")
+_TAKING_UP = _YES | _OK | _GOES_ON | _ADOPTS | _CHOICES | _PROPOSALS | _LINKS
+
+# Turning it down.
+_NEGATIONS = _kind("not dont never doesnt didnt isnt arent wasnt wont cant cannot shouldnt wouldnt nicht pas niet")
+_HALTS = _kind("stop wait hold leave skip cancel abort scrap forget pause ignore drop reject decline pass keep")
+_OBJECTIONS = _kind("wrong incorrect disagree still again later yet worse same unsure doubt nothing none alone back")
+_SPEAKERS = _kind("i id im ill ive we were wed you youre")
+_SUBJECTS = _SPEAKERS | _kind("it its that thats this too still")
+
+# Wishing.
 _OPEN_VERBS = _kind("""
     improve enhance optimize optimise polish refine refactor rework revamp redesign redo rewrite restructure reorganize
     reorganise organize organise overhaul modernize modernise streamline simplify tidy clean cleanup declutter harden
-    strengthen stabilize stabilise beautify prettify tweak tune boost elevate upgrade finish finalize finalise refresh
-    rethink reimagine revise transform productionize futureproof perfect impress surprise maximize maximise
+    strengthen stabilize stabilise beautify prettify tweak tune boost elevate finish finalize finalise rethink
+    reimagine revise upgrade productionize impress surprise untangle facelift makeover improving refactoring
 """)
+_LIGHT_VERBS = _kind("make get give have do take bring turn put work help ensure change update build write edit touch")
 _PRAISE = _kind("""
-    good better best great nice nicer nicely pretty prettier beautiful beautifully elegant clean cleaner cleanly neat
-    neater tidier modern fresh sleek slick polished professional premium fancy fancier stylish attractive appealing
-    awesome amazing cool cooler stunning gorgeous impressive delightful engaging fun exciting interesting perfect pop
-    shine intuitive friendly friendlier usable useful helpful easy easier simple simpler clear clearer readable
-    maintainable idiomatic pythonic consistent fast faster quick quicker snappy snappier smooth smoother smoothly
-    seamless efficient efficiently performant optimal lean leaner scalable robust solid reliable stable resilient
-    bulletproof secure safe safer smart smarter powerful flexible ready proper properly correctly right decent
-    sensible appropriate appropriately gracefully expected quality grade class standard standards practices
-    improvement improvements enhancements love magic feel feels vibe sense
+    good better best great nice nicer nicely pretty prettier beautiful beautifully elegant cleaner cleanly neat neater
+    tidier modern fresh sleek slick polished professional premium fancy fancier stylish attractive appealing awesome
+    amazing cool cooler stunning gorgeous impressive delightful engaging fun exciting interesting perfect perfectly pop
+    shine intuitive friendly friendlier usable useful helpful easy easier simple simpler clearer readable maintainable
+    idiomatic pythonic consistent fast faster quicker snappy snappier smooth smoother smoothly seamless efficient
+    efficiently performant optimal lean leaner scalable robust solid reliable stable resilient bulletproof secure safe
+    safer smart smarter powerful flexible ready proper properly correctly right well decent sensible appropriate
+    appropriately gracefully expected quality grade class level practices improved optimized optimised improvement
+    improvements enhancements performance love attention magic feel feels vibe
 """)
 _COMPLAINTS = _kind("""
     bad ugly mess messy clunky janky hacky awful terrible horrible gross meh boring bland dull dated outdated amateur
     sloppy confusing awkward weird cluttered bloated complicated complexity spaghetti slow sluggish laggy buggy
     fragile brittle rough poor suck sucks crap crappy garbage trash lame debt smells
 """)
-_PROBLEMS = _kind("bug bugs issue issues problem problems error errors broken missing wrong flaws mistakes gaps")
-_ANYTHING = _kind("something anything everything whatever stuff things thing features functionality")
+_PROBLEMS = _kind("bug bugs issue issues problem problems error errors broken missing flaws mistakes gaps")
+_ANYTHING = _kind("something anything everything whatever stuff things features work works working more less")
+_VAGUE = _OPEN_VERBS | _PRAISE | _COMPLAINTS | _ANYTHING
+_WANTS = _kind("should must need needs want wants could like love wish meant instead rather prefer")
+_PLACES = _kind("""
+    page pages screen ui ux interface design layout styling module layer area section flow backend frontend user users
+    experience feature system handling
+""")
+_MEAN_WHAT_THEY_SAY = _kind("set look back pull push spin write wire hook split check comment print figure find try")
 
-# What makes a sentence concrete, besides the marks of code: a condition, a behaviour, or a list that a tool keeps.
+# What makes a clause concrete: the marks of code, a condition, a behaviour, or something that can be looked up.
+_MARKS = r"""[\d`"“=<>{}\[\]@#$\\|]|\w[_/(]|\w\.\w|(?:^|\s)(?:--?|[./'‘])\w|[a-z][A-Z]"""
 _CONDITIONS = _kind("when whenever if unless after before because instead than without using via per into")
 _BEHAVIOURS = _kind("""
     crash hang freeze throw raise return print show display log send allow accept retry redirect overlap overflow leak
-    fail exit timeout appear disappear render include duplicate block
+    fail exit timeout appear disappear render include
 """)
-_CHECKABLE = _kind("""
-    lint linter linting typo typos conflict conflicts comment comments feedback warning warnings ci pr failing failure
-    failures compile compilation typecheck todo todos above below following screenshot image attached branch commit
+_ON_RECORD = _kind("""
+    lint linter linting typo typos conflict conflicts comment comments feedback warning warnings ci pr failure failures
+    compile compilation typecheck todo todos above below following screenshot attached branch commit test
 """)
-_MARKS = r"""[\d`"“=<>{}\[\]@#$\\|]|\w[_/(]|\w\.\w|(?:^|\s)(?:--?|[./'‘])\w|[a-z][A-Z]"""
 
-_ASKS_TO_BE_TOLD = _kind("what whats why how hows where wheres which who explain describe tell summarize thoughts")
-_AUXILIARIES = _kind("is are was were does did has isnt arent")
-_WANTS = _kind("should must need needs want wants could like wish meant instead rather prefer")
+_ASKS_OPENLY = _kind("what whats why how hows where wheres which who explain describe tell summarize")
 _GRAMMAR = _kind("""
-    a an the i im id ive ill me my we were wed our you youre youd your it its that thats this these those they theyre
-    them their there theres here is are was be been being am has have had does did can could would will should must may
-    might of to in on at for with by from as about over across through around out up off down and or but so if too very
-    really quite much more less most bit little lot kind kinda sort some any all every each whole overall general other
-    enough even only just already until own such than
+    an my our youd they theyre their there theres here are was been being am has had does did will may might in at from
+    about over across through around out up off down or if very really quite much most bit little lot kind kinda some
+    any every each whole overall general other enough even only already until own such than
 """)
 _EVERYDAY = _kind("""
-    make makes get give have put work working works look looks looking seems see find know think mean asked said say
-    done doing help ensure change code codebase app application project repo site website mind moment sec minute time
-    ever today possible necessary needed course problem worries job luck
+    makes look looking seems see find know think thoughts mean asked said say done doing code codebase app application
+    project repo site website thing mind moment sec minute time possible necessary needed let us job worth correct
 """)
 _PLAIN = frozenset().union(
-    *(_YES, _OK, _NO, _LEADS, _GO_ON, _TAKES_UP, _POINTERS, _CHOICES, _OF_PROPOSALS, _NEGATIONS, _HALTS, _OBJECTIONS),
-    *(_MENDS, _OPEN_VERBS, _PRAISE, _COMPLAINTS, _PROBLEMS, _ANYTHING, _ASKS_TO_BE_TOLD, _WANTS, _GRAMMAR, _EVERYDAY),
+    *(_OPENINGS, _TAKING_UP, _MENDS, _NEGATIONS, _HALTS, _OBJECTIONS, _SUBJECTS, _LIGHT_VERBS, _VAGUE, _PROBLEMS),
+    *(_WANTS, _ASKS_OPENLY, _GRAMMAR, _EVERYDAY),
 )
+_IDIOMS = {
+    "please": "can you, can u, could you, would you, will you, can we, could we, how about, why dont you, why dont we",
+    "thanks": "thank you, nice work, good work, great work, well done",
+    "too": "as well",
+    "ok": "no problem, no worries, no objections, why not, of course, makes sense",
+    "continue": "keep going",
+    "dont": "do not, no need, no reason, no point, no more, no changes, rather not",
+    "no": "yeah right, im good, were good, as is, as it is",
+}
 
-_TESTS = _kind("test tests testsuite suite specs ci pipeline checks pytest jest vitest rspec mocha phpunit tox ctest")
-_PASSING = _kind("pass passes passing passed green succeed succeeds")
+_TESTS = _kind("test tests testsuite suite specs ci pytest jest vitest rspec mocha phpunit tox ctest")
+_RUNNERS = _kind("npm yarn pnpm bun cargo go mvn gradle dotnet mix python uv make")
+_PASSING = _kind("pass passes passing green succeed succeeds")
 _FAILING = _kind("failing failed fail fails failure failures broken red")
-_ABOUT_TESTS = _kind("""
-    make get fix repair turn sure ensure the all every of our my to is are be should must that which them it they so
-    again back go until existing current currently remaining whole full entire project projects unit i we you need want
-    run npm yarn pnpm bun cargo mvn gradle dotnet mix python m uv q v please and now in on
+_ABOUT_TESTS = (_TESTS | _RUNNERS | _PASSING | _FAILING) | _kind("""
+    get fix repair turn sure ensure the all every of our my to is are be should must that which them it they so again
+    back until existing current currently remaining whole full entire project projects i we you need want run runs m q v
+    please and now in
 """)
 
 _LONGEST_REPLY = 400  # characters. A longer prompt has something to say
-_MOST_NAMES_IN_A_WISH = 3  # enough to say where: "the user settings page"
+_NAMES_FOR_WHERE = 2  # a wish may say where, as in "the order history"
+_NAMES_IN_AN_ASIDE = 3  # a refusal may say why, as in "no, the old parser is fine"
 
 
-class _Clause(NamedTuple):
-    opening: frozenset[str]  # such as "yes", "no" and "please"
-    words: list[str]  # those after the opening
-    has_marks: bool
-
-    @property
-    def first(self) -> str:
-        return self.words[0] if self.words else ""
-
-    @property
-    def names(self) -> list[str]:
-        return [word for word in self.words if word not in _PLAIN and not _is_choice(word)]
+class _Clause:
+    def __init__(self, text: str) -> None:
+        words = _without_idioms(_words(text))
+        start = next((at for at, word in enumerate(words) if word not in _OPENINGS), len(words))
+        self.text = text
+        self.opening = frozenset(words[:start])
+        self.words = words[start:]
+        self.first = words[start] if self.words else ""
+        self.names = [word for word in self.words if word not in _PLAIN and not _is_choice(word)]
 
     def has(self, kind: frozenset[str]) -> bool:
         return not kind.isdisjoint(self.words)
@@ -145,53 +162,38 @@ def meaning_of(prompt: str, said: str) -> Meaning:
     prompt = prompt.strip()
     if len(prompt) > _LONGEST_REPLY or prompt.startswith("/"):
         return Meaning.REQUEST
-    clauses = _clauses(prompt)
-    if _asks_for_passing_tests(clauses):
+    clauses = [_Clause(text) for text in re.split(r"(?<=[.!?,;:])\s|(?<=[\n—。，、！？])|\s-\s|\s(?=but\s)", prompt)]
+    worded = [clause for clause in clauses if clause.words]
+    if _asks_for_passing_tests(worded):
         return Meaning.FAILING_TESTS
-    if any(map(_refuses, clauses)):
-        return _meaning_of_refusal(clauses, said)
-    if "?" not in prompt and _agrees(clauses, said):
+    if any(_refuses(clause) and not _only_restricts(clause, clauses[0]) for clause in clauses):
+        return _meaning_after_refusal(worded, said)
+    if _agrees(clauses, said):
         return Meaning.AGREEMENT
-    if _is_wish(clauses):
+    if _is_wish(worded):
         return Meaning.WISH
-    telling = [clause for clause in clauses if clause.names or _is_order(clause) and not _takes_up(clause)]
+    telling = [clause for clause in worded if _tells_something(clause, said)]
     if not telling:
         return Meaning.CONTINUATION
-    if _only_asks(telling):
-        return Meaning.QUESTION
-    return Meaning.REQUEST
+    return Meaning.QUESTION if all(map(_is_question, telling)) else Meaning.REQUEST
 
 
 def means_failing_tests(statement: str) -> bool:
     """Whether the X of "done = X" says that all the tests pass, and no more."""
     words = set(_words(statement))
-    return bool(words & _TESTS and words & _PASSING) and words <= _TESTS | _PASSING | _FAILING | _ABOUT_TESTS
+    return _is_about_all_tests(words) and bool(words & _PASSING)
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+|[👍👌✅👎❌]", text.casefold().replace("'", "").replace("’", ""))
 
 
-def _clauses(prompt: str) -> list[_Clause]:
-    clauses = []
-    for text in re.split(r"[.!?,;:](?:\s|$)|[\n—。，、！？]|\s-\s|\sbut\s", prompt):
-        spaced = f" {' '.join(_words(text))} "
-        for phrase, sense in _IDIOMS.items():
-            spaced = spaced.replace(f" {phrase} ", f" {sense} ")
-        words = spaced.split()
-        start = next((at for at, word in enumerate(words) if word not in _OPENINGS), len(words))
-        if words:
-            clauses.append(_Clause(frozenset(words[:start]), words[start:], bool(re.search(_MARKS, text))))
-    return clauses
-
-
-_OPENINGS = _YES | _OK | _NO | _LEADS
-_IDIOMS = {
-    **dict.fromkeys(("can you", "can u", "could you", "would you", "will you", "can we", "could we"), "please"),
-    **dict.fromkeys(("how about", "what about", "why dont you", "why dont we", "thank you"), "please"),
-    **dict.fromkeys(("no problem", "no worries", "no objections", "why not", "of course"), "ok"),
-    **dict.fromkeys(("do not", "no need", "no more", "no changes", "rather not", "yeah right"), "dont"),
-}
+def _without_idioms(words: list[str]) -> list[str]:
+    spaced = f" {' '.join(words)} "
+    for sense, idioms in _IDIOMS.items():
+        for idiom in idioms.split(", "):
+            spaced = spaced.replace(f" {idiom} ", f" {sense} ")
+    return spaced.split()
 
 
 def _is_choice(word: str) -> bool:
@@ -199,153 +201,190 @@ def _is_choice(word: str) -> bool:
 
 
 def _is_order(clause: _Clause) -> bool:
-    """It starts with a verb, as far as one can tell."""
-    verbs = _MENDS | _OPEN_VERBS | _TAKES_UP | {"get", "give", "have", "put", "work", "help", "ensure", "change"}
-    return clause.first in verbs or (bool(clause.words) and clause.first not in _PLAIN)
+    """Whether it starts with a verb. An unknown word is taken for one, unless it is the subject of "is"."""
+    if clause.first in _PLAIN:
+        return any(clause.first in verbs for verbs in (_ADOPTS, _MENDS, _OPEN_VERBS, _LIGHT_VERBS, _HALTS))
+    is_subject = clause.first.endswith("ing") or clause.words[1:2] in (["is"], ["are"], ["was"])
+    return bool(clause.words) and not is_subject
 
 
 def _is_question(clause: _Clause) -> bool:
-    is_inverted = clause.first in ("do", "should", "can", "will", "would", "have") and clause.words[1:2] in (
-        ["i"], ["we"], ["you"]
-    )  # fmt: skip
-    return clause.first in _ASKS_TO_BE_TOLD or clause.first in _AUXILIARIES or is_inverted
-
-
-def _only_asks(clauses: list[_Clause]) -> bool:
-    return all(map(_is_question, clauses))
+    """Whether it only asks to be told. "Can you add a flag?" does not."""
+    if clause.first in _ASKS_OPENLY or clause.first in ("is", "are", "does", "did"):
+        return True
+    if clause.first in ("do", "should", "have") and clause.words[1:2] in (["i"], ["we"], ["you"]):
+        return True
+    if not clause.text.endswith("?") or "please" in clause.opening:
+        return False
+    return clause.first == "do" or not _is_order(clause)
 
 
 def _describes_behaviour(clause: _Clause) -> bool:
-    stems = {word.removesuffix(ending) for word in clause.words for ending in ("s", "es", "ed", "ing")}
+    stems = {word.removesuffix(ending) for word in clause.names for ending in ("s", "es", "ed", "ing")}
     return not stems.isdisjoint(_BEHAVIOURS)
 
 
 def _is_concrete(clause: _Clause) -> bool:
-    is_foreign = any(not word.isascii() for word in clause.names)
-    has_condition = clause.has(_CONDITIONS) and len(clause.names) > 2
-    return clause.has_marks or is_foreign or has_condition or clause.has(_CHECKABLE) or _describes_behaviour(clause)
+    if re.search(_MARKS, clause.text) or not "".join(clause.names).isascii():
+        return True
+    has_condition = clause.has(_CONDITIONS) and len(clause.names) > _NAMES_FOR_WHERE
+    return has_condition or clause.has(_ON_RECORD) or _describes_behaviour(clause)
+
+
+def _is_remark(clause: _Clause, said: str) -> bool:
+    """Such as "that's overkill" or "I hate it". But "it's Postgres" may be the answer to a question."""
+    if clause.first not in _SUBJECTS or len(clause.names) > 1 or _is_concrete(clause):
+        return False
+    return not clause.has(_WANTS) and not any(map(_asks_openly, _sentences(said)))
+
+
+def _tells_something(clause: _Clause, said: str) -> bool:
+    if clause.names:
+        return not _is_remark(clause, said)
+    return _is_order(clause) and _is_concrete(clause) and not _takes_up(clause)  # "change 5 to 10"
+
+
+def _is_about_all_tests(words: set[str]) -> bool:
+    is_one_test = words & _TESTS == {"test"} and not words & (_RUNNERS - {"make"} | {"every", "all", "failures"})
+    is_make_target = words - _PASSING == {"make", "test"}
+    return bool(words & _TESTS) and words <= _ABOUT_TESTS and (is_make_target or not is_one_test)
 
 
 def _asks_for_passing_tests(clauses: list[_Clause]) -> bool:
     words = {word for clause in clauses for word in clause.words}
-    if (
-        not words & _TESTS
-        or not words <= _TESTS | _PASSING | _FAILING | _ABOUT_TESTS
-        or any(map(_is_question, clauses))
-    ):
+    if not _is_about_all_tests(words) or any(map(_is_question, clauses)):
         return False
-    if "test" in words and not words & {"suite", "failures", "every", "all", "npm", "cargo", "go", "yarn", "pnpm"}:
-        return False  # "the failing test" is one of them
-    if words & {"fix", "repair"}:
-        return bool(words & (_PASSING | _FAILING | {"tests", "ci"}))
-    return bool(words & _PASSING and words & {"make", "get", "turn", "ensure", "should", "must", "need", "want"})
+    asks = words & {"make", "get", "turn", "ensure", "should", "must", "need", "want"}
+    return bool(words & _MENDS or (asks and words & _PASSING))
 
 
 def _forbids(clause: _Clause) -> bool:
-    """Such as "don't rewrite the parser". But "don't log passwords" and "skip empty lines" are requests."""
-    if _describes_behaviour(clause) or _is_question(clause):
+    """Such as "don't rewrite the parser". But "don't log passwords" and "skip empty lines" are about the code."""
+    if _describes_behaviour(clause) or _is_question(clause) or "see" in clause.words:
         return False
-    verb = next((word for word in clause.words if word not in _GRAMMAR), "")
-    is_own_verb = clause.first in ("dont", "not", "never") or clause.words[:1] in (
-        ["i"],
-        ["id"],
-        ["im"],
-        ["we"],
-        ["were"],
-    )
-    if verb in _NEGATIONS and is_own_verb:
+    verb = next((word for word in clause.words if word not in _SPEAKERS | {"really", "would", "should", "am"}), "")
+    if verb in ("leave", "hold", "forget", "scrap") or verb in _NEGATIONS:
         return True
-    return clause.first in ("leave", "hold", "forget", "scrap") or (clause.first in _HALTS and len(clause.names) < 2)
+    return verb in _HALTS and len(clause.names) < 2
 
 
 def _refuses(clause: _Clause) -> bool:
-    if clause.opening & _NO or _forbids(clause):
+    if clause.opening & _NO or _NO.intersection(clause.words[-1:]) or _forbids(clause):
         return True
     if clause.names or _is_question(clause):
         return False
-    is_verdict = clause.has(_COMPLAINTS) and clause.has(_OF_PROPOSALS)
-    return is_verdict or (clause.has(_NEGATIONS | _OBJECTIONS) and not clause.has(_ANYTHING))
+    if clause.has(_COMPLAINTS):
+        return not {"plan", "idea", "approach", "proposal", "suggestion"}.isdisjoint(clause.words)
+    return clause.has(_NO | _NEGATIONS | _OBJECTIONS) and not (_is_order(clause) and clause.has(_VAGUE))
 
 
-def _meaning_of_refusal(clauses: list[_Clause], said: str) -> Meaning:
-    """Only what it goes on to ask for counts."""
-    rest = [clause for clause in clauses if clause.words and not _forbids(clause)]
-    if _is_wish(rest) and any(_is_order(clause) and not _takes_up(clause) for clause in rest):
+def _only_restricts(clause: _Clause, first: _Clause) -> bool:
+    """Such as the end of "yes, but don't touch the parser", or of "do 1 and 3, skip 2"."""
+    if clause is first or clause.opening & _NO or clause.has(_NO | _OBJECTIONS - {"alone"} | {"now", "until", "wait"}):
+        return False
+    names_a_part = clause.names or any(map(_is_choice, clause.words))
+    gives_the_word = (_is_order(first) and not first.names) or first.first in _GOES_ON
+    says_yes_but = first.opening & _YES and "but" in clause.opening
+    return bool(names_a_part and (gives_the_word or says_yes_but))
+
+
+def _meaning_after_refusal(clauses: list[_Clause], said: str) -> Meaning:
+    """Only what the other clauses ask for counts, and never as a yes."""
+    rest = [clause for clause in clauses if not _forbids(clause) and not _is_question(clause)]
+    if _is_wish(rest) and any(_is_order(clause) and clause.has(_VAGUE) for clause in rest):
         return Meaning.WISH
-    says_no = any(clause.opening & _NO for clause in clauses)
     for clause in rest:
-        asks = _is_order(clause) or clause.has(_WANTS) or _describes_behaviour(clause) or not says_no
-        if clause.names and asks and not _is_question(clause):
+        has_object = any(name != clause.first for name in clause.names)
+        asks = _is_order(clause) or clause.has(_WANTS)
+        reports = _describes_behaviour(clause) or len(clause.names) > _NAMES_IN_AN_ASIDE
+        if has_object and not clause.has(_NO) and (asks or reports):
             return Meaning.REQUEST
-        if _chooses(clause) and _is_order(clause) and not _refuses(clause._replace(opening=frozenset())):
-            return Meaning.REQUEST if _holds_something(said) else Meaning.CONTINUATION
+        if _takes_up(clause) and any(map(_is_choice, clause.words)) and _holds_something(said):
+            return Meaning.REQUEST  # "no, do the second"
     return Meaning.CONTINUATION
-
-
-def _chooses(clause: _Clause) -> bool:
-    return not clause.names and (any(map(_is_choice, clause.words)) or clause.words == ["a"])
 
 
 def _takes_up(clause: _Clause) -> bool:
     """Such as "go ahead", "do that" or "the second one": it points at the agent's message, and adds nothing."""
-    if clause.names or _is_question(clause):
+    if _is_question(clause) or not all(word in _TAKING_UP or _is_choice(word) for word in clause.words):
         return False
-    if _chooses(clause):
-        return True
-    if clause.has(_OPEN_VERBS) or (_is_order(clause) and clause.has(_PRAISE | _COMPLAINTS | {"work", "more", "less"})):
+    if clause.first == "change" or (clause.first == "make" and clause.has(_PRAISE)):
         return False
-    if clause.has(_GO_ON | _OK | _YES):
-        return True
-    return clause.has(_POINTERS | _OF_PROPOSALS) and (clause.has(_TAKES_UP | _MENDS) or clause.first in _POINTERS)
+    return clause.words == ["a"] or not _LINKS.issuperset(clause.words)
+
+
+def _mends_findings(clause: _Clause, said: str) -> bool:
+    """Such as "fix these issues", or "fix the cache" where the agent has just found fault with the cache."""
+    if not clause.has(_MENDS) or _is_question(clause) or clause.has(_OPEN_VERBS | _PRAISE - {"proper"}):
+        return False
+    told = _words(said)
+    finds_fault = not (_PROBLEMS | _FAILING | _MENDS | {"findings", "found", "cause"}).isdisjoint(told)
+    points_at_it = any(map(_is_choice, clause.words)) or clause.has(_kind("it this that them these those"))
+    return set(clause.names) <= set(told) and (finds_fault or (points_at_it and (_offers(told) or _has_list(said))))
 
 
 def _agrees(clauses: list[_Clause], said: str) -> bool:
-    if not clauses or not _holds_something(said):
+    if not _holds_something(said):
         return False
-    if clauses[0].opening & _YES:
-        return not any(map(_is_question, clauses))
     worded = [clause for clause in clauses if clause.words]
     if not worded:
-        return any(clause.opening & (_OK | _YES) for clause in clauses)
-    if any(clause.has(_MENDS) for clause in worded) and not any(clause.names for clause in worded):
-        if not any(clause.has(_PRAISE | _OPEN_VERBS) for clause in worded):
-            return _lists_findings(said) or any(map(_chooses, worded))
-    return _takes_up(worded[0]) and (all(map(_takes_up, worded)) or not _is_wish(worded))
+        words = {word for clause in clauses if "?" not in clause.text for word in clause.opening}
+        return bool(words & _YES or (words & _OK and "thanks" not in words))
+    if clauses[0].opening & _YES:
+        return not any(_is_question(clause) or (clause.names and _is_remark(clause, said)) for clause in worded)
+    if any(_mends_findings(clause, said) for clause in worded):
+        return True
+    return _takes_up(worded[0]) and not _is_wish(worded[1:]) and not any(_is_question(each) for each in worded)
+
+
+def _sentences(said: str) -> list[str]:
+    return said.replace("? ", "?\n").replace(". ", ".\n").splitlines()
+
+
+def _asks_openly(sentence: str) -> bool:
+    return "?" in sentence and not _ASKS_OPENLY.isdisjoint(_words(sentence))
 
 
 def _holds_something(said: str) -> bool:
     """Whether the agent proposed, listed or reported something. Asking what the user wants is none of these."""
-    sentences = said.replace("? ", "?\n").replace(". ", ".\n").splitlines()
-    asks_openly = [each for each in sentences if each.endswith("?") and _ASKS_TO_BE_TOLD.intersection(_words(each))]
-    words = _words(" ".join(each for each in sentences if each not in asks_openly))
-    letters = sum(len(word) for word in words if word not in _PLAIN)
-    return letters >= (5 if _offers(words) else 20)
+    words = _words(" ".join(sentence for sentence in _sentences(said) if not _asks_openly(sentence)))
+    letters_in_names = sum(len(word) for word in words if word not in _PLAIN)
+    return letters_in_names >= (5 if _offers(words) or _has_list(said) else 20)
 
 
 def _offers(words: list[str]) -> bool:
     spaced = f" {' '.join(words)} "
-    return any(offer in spaced for offer in (" shall i ", " should i ", " me to ", " i can ", " ill ", " i could "))
+    return any(f" {offer} " in spaced for offer in ("shall i", "should i", "me to", "i can", "i could", "ill", "id"))
 
 
-def _lists_findings(said: str) -> bool:
-    words = _words(said)
-    return _offers(words) or not (_PROBLEMS | _FAILING | _MENDS | {"findings", "found", "cause"}).isdisjoint(words)
+def _has_list(said: str) -> bool:
+    return any(line.lstrip().startswith(("- ", "* ", "1.", "1)")) for line in said.splitlines())
 
 
 def _is_wish(clauses: list[_Clause]) -> bool:
-    if any(map(_is_concrete, clauses)):
+    if not any(map(_is_open_ended, clauses)) or any(map(_is_concrete, clauses)):
         return False
-    names = [name for clause in clauses for name in clause.names]
-    return len(names) <= _MOST_NAMES_IN_A_WISH and any(map(_is_open_ended, clauses))
+    names = sum(name not in _PLACES and name != clause.first for clause in clauses for name in clause.names)
+    vague_words = sum(word in _VAGUE for clause in clauses for word in clause.words)
+    return names <= _NAMES_FOR_WHERE + vague_words
 
 
 def _is_open_ended(clause: _Clause) -> bool:
-    if clause.has(_OPEN_VERBS - {"perfect"}) or clause.has(_MENDS - {"correct"}):
-        return True
-    if _is_question(clause):
-        return "make" in clause.words and clause.has(_PRAISE)
-    if clause.has(_COMPLAINTS):
-        return True
-    if not (_is_order(clause) or clause.has(_WANTS) or clause.names) or _takes_up(clause):
+    if _is_question(clause):  # "how could we improve it?"
+        invites = clause.has(_OPEN_VERBS) or ("make" in clause.words and clause.has(_PRAISE))
+        return invites and clause.has(_SPEAKERS | {"please"})
+    if _takes_up(clause):
         return False
-    return clause.has(_PRAISE | _ANYTHING | {"more", "less", "work", "works", "working", "up"}) or not clause.names
+    if clause.has(_OPEN_VERBS | _MENDS | _COMPLAINTS):
+        return True
+    if not _is_order(clause):
+        return clause.has(_WANTS) and clause.has(_VAGUE)
+    if clause.first in _LIGHT_VERBS:
+        return clause.has(_VAGUE) or not clause.names or _is_figurative(clause)
+    says_little = len(set(clause.names) - _PLACES) <= _NAMES_FOR_WHERE
+    return (says_little and clause.has(_VAGUE)) or _is_figurative(clause)
+
+
+def _is_figurative(clause: _Clause) -> bool:
+    """Such as "spruce it up" or "sort out the config"."""
+    return clause.first not in _MEAN_WHAT_THEY_SAY and not {"up", "out"}.isdisjoint(clause.words[1:3])
