@@ -362,3 +362,18 @@ def test_computed_words_and_slips_hide_no_command_that_bash_runs(tmp_path):
     compared = list(compare(lines, tmp_path))
     assert sum(bool(each.ran) for each in compared) > 30
     assert [each for each in compared if each.missed_commands or each.falsely_harmless] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "folders"),
+    [
+        ("ls; cd ../b && git status", []),
+        ("make; cd ../b && cat x && make; make", ["/a", "/b"]),
+        ("pushd sub; echo x > y; popd; (cd /c; ./run)", ["/a/sub", "/c"]),
+        ("git -C ../b commit -m x; git -C /c log", ["/b"]),
+        ("git -C /b worktree add -q -b new ../tree main", ["/b", "/tree"]),
+        ('cd "$(mktemp -d)" && make', ["/a"]),
+    ],
+)
+def test_a_line_names_the_known_folders_in_which_it_may_write(text, folders):
+    assert read_line(text, "/a").folders == folders

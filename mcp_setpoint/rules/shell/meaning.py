@@ -61,6 +61,7 @@ class Line:
         self.patches: list[Patch] = []
         self.git_changes: list[GitChange] = []
         self.own: list[Own] = []
+        self.folders: list[str] = []  # in which it runs a command that may write, or adds a worktree
         self.only_reads = True
 
     def runs(self, pattern: str, exceptions: Collection[str] = ()) -> bool:
@@ -109,6 +110,15 @@ class _Shell:
     def path(self, path: str) -> str:
         self.budget.spend(characters=len(self.folder) + len(path))
         return path if path.startswith("~") else posixpath.join(self.folder, path)
+
+    def may_write(self) -> None:
+        self.line.only_reads = False
+        self.note_folder(self.folder)
+
+    def note_folder(self, folder: str) -> None:
+        self.budget.spend(characters=len(self.line.folders))
+        if UNKNOWN not in folder and (tidy := posixpath.normpath(folder)) not in self.line.folders:
+            self.line.folders.append(tidy)
 
     def expander(self, stdin: str) -> Expander:
         def substitute(substitution: syntax.Substitution) -> str:
@@ -272,14 +282,14 @@ class _Shell:
         self.subscripts(items)
         reaches_programs = exported or name in self.environment or name.upper() == "PATH"
         if reaches_programs and name not in _PLAIN_VARIABLES:
-            self.line.only_reads = False
+            self.may_write()
             self.may_evaluate(item for item in items if _may_be_script(item))
 
     def subscripts(self, words: Words) -> None:
         """Where bash takes `a[$(cmd)]` for a variable, it runs the command, even if that was quoted."""
         for word in words:
             if ("$(" in word or "`" in word) and (found := re.search(r"\w\[", word)):
-                self.line.only_reads = False
+                self.may_write()
                 self.may_evaluate([f': "{word[found.end() :]}"'])
 
     def set_parameters(self, parameters: Words) -> None:
@@ -297,7 +307,7 @@ class _Shell:
         name, arguments = program_name(words[0]), words[1:]
         self.line.commands.append(Command(words, {0: name}, self.is_computed))
         if posixpath.dirname(words[0]) not in _SYSTEM_FOLDERS or posixpath.basename(words[0]) != name:
-            self.line.only_reads = False  # it may be another program of that name
+            self.may_write()  # it may be another program of that name
         if words[0] in self.functions and words[0] not in self.calls:
             printed = self.call(words[0], arguments, stdin)
             if not programs.is_known(name):  # else its definition may be in a branch that is not taken
@@ -400,7 +410,7 @@ class _Shell:
         except syntax.MalformedError:
             if not self.guessing and UNKNOWN not in text:
                 raise
-            self.line.only_reads = False
+            self.may_write()
             for part in re.split(r"[\n;&|()`]", re.sub(r"['\"\\]", "", text)):  # it may be sound to what runs it
                 self.subshell(guessing=True).search(tuple(re.findall(r"[^\s<>${]+", part)), stdin)
             return UNKNOWN
@@ -412,7 +422,7 @@ class _Shell:
                 self.subshell(guessing=True).evaluate(text, stdin)
 
     def patch(self, arguments: Words, stdin: str) -> str:
-        self.line.only_reads = False
+        self.may_write()
         text = arguments[0] if arguments and arguments[0] != "-" else stdin
         if "*** " in text or not self.guessing:  # `cargo test apply_patch` applies none
             self.line.patches.append(Patch(self.folder, text))
@@ -448,7 +458,10 @@ class _Shell:
         line = self.line
         if use.folder:
             self.change_folder("cd", (use.folder,))
-        line.only_reads &= use.only_reads
+        if not use.only_reads:
+            self.may_write()
+        if use.worktree:
+            self.note_folder(self.path(use.worktree))
         for read in use.reads:
             if UNKNOWN not in (path := self.path(read.path)):
                 line.reads.append(read._replace(path=path))

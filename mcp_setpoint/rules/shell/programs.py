@@ -47,6 +47,7 @@ class Use(NamedTuple):
     folder: str = ""
     git_change: GitChange | None = None
     own: Words | None = None  # the arguments of `mcp-setpoint`, from its command's name on
+    worktree: str = ""  # the folder of one that it adds
 
 
 def _names(text: str) -> frozenset[str]:
@@ -522,9 +523,14 @@ def _git(program: str, arguments: Words, stdin: str) -> Use:
     is_configured = general.has("-c --config-env --exec-path -p --paginate") or options.has("--ext-diff --textconv")
     only_reads = command in _GIT_READERS and _is_plain(arguments) and not (writes or helpers or is_configured)
     reads = named_in([*rest, "."] if command == "grep" else rest)
-    return Use(
-        only_reads, reads, writes, may_evaluate=(*texts, *helpers), folder=folder, git_change=_git_change(command, rest)
-    )
+    use = Use(only_reads, reads, writes, may_evaluate=(*texts, *helpers), folder=folder)
+    return use._replace(git_change=_git_change(command, rest), worktree=_added_worktree(command, rest))
+
+
+def _added_worktree(command: str, arguments: Words) -> str:
+    if command != "worktree" or arguments[:1] != ("add",):
+        return ""
+    return "".join(Options(arguments[1:], "-b -B --reason").operands[:1])
 
 
 def _git_change(command: str, arguments: Words) -> GitChange | None:
