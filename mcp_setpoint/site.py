@@ -8,11 +8,12 @@ from typing import Self, TypeVar
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
-from mcp_setpoint.journal import conversations, setpoints
+from mcp_setpoint.journal import conversations, repositories, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint
+from mcp_setpoint.workspace.worktrees import repository_of
 
 T = TypeVar("T")
 
@@ -42,6 +43,15 @@ class Site:
             if self.recorded:
                 raise
             return CodePolicy()  # a home that is shut off cannot be read either, and the defaults allow least
+
+    @property
+    def repository(self) -> Path:
+        """The main checkout, where the workspace is a worktree."""
+        return repository_of(self.workspace)
+
+    @property
+    def verifies_turns(self) -> bool:
+        return repositories.verifies_turns(self.journal, self.repository)
 
     @property
     def recorded(self) -> bool:

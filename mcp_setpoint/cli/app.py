@@ -18,7 +18,7 @@ from mcp_setpoint.places import Places
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
 COMMANDS = {
     "Set up": ["demo", "init", "connect", "doctor", "serve", "hook"],
-    "Code loop": ["verify", "new", "list", "gate", "run", "report", "log", "cancel", "compact", "accept"],
+    "Code loop": ["verify", "history", "new", "list", "gate", "run", "report", "log", "cancel", "compact", "accept"],
     "Autonomy loop": [
         "console",
         "status",

@@ -11,10 +11,11 @@ from mcp_setpoint.evals import bases
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks, setpoints
 from mcp_setpoint.rules.evals import lock as rules
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.script import is_stub
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
-from mcp_setpoint.rules.gate.setpoint import WORKSPACE, evals_root
+from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under, matcher, translate
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace import checkout, lock_scope

@@ -14,9 +14,9 @@ import tomlkit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.suite import resolve_suite, suites_holding
 from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
-from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.rules.verify.commands import Project
 from mcp_setpoint.workspace.discovery import is_passed_over

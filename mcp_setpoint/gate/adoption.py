@@ -9,17 +9,27 @@ from mcp_setpoint.evals import bases, locking
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
+from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import in_suite
-from mcp_setpoint.rules.gate.adoption import Facts, decide, depends_on_green, digest_of, how_to_confirm, is_small_change
+from mcp_setpoint.rules.gate.adoption import (
+    Facts,
+    adds_nothing,
+    decide,
+    depends_on_green,
+    digest_of,
+    how_to_confirm,
+    is_small_change,
+)
 from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
 from mcp_setpoint.rules.gate.orders import without_opening
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
-from mcp_setpoint.workspace.discovery import find_plans, guess_test_command
+from mcp_setpoint.text import some_of
+from mcp_setpoint.workspace.discovery import find_plans
 from mcp_setpoint.workspace.files import read_text, read_whole
 from mcp_setpoint.workspace.lock_scope import own_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
@@ -45,7 +55,7 @@ class Gate(NamedTuple):
     setpoint: Setpoint | None
     reasons: Sequence[str] = ()
     candidates: Sequence[Candidate] = ()
-    test_command: str | None = None
+    reads_words: bool = False  # a request would open it
     changes: Sequence[Change] = ()
     unlocked_tests: Sequence[str] = ()
     idle_globs: Sequence[str] = ()  # patterns of `lock` that match no file
@@ -55,15 +65,25 @@ class Gate(NamedTuple):
     hooked: bool = False
 
 
+class SeenTests(NamedTuple):
+    """Those that the agent named, as a run has just shown them."""
+
+    failing: Sequence[str] = ()
+    files: Sequence[str] = ()
+    broken_now: bool = False  # some did not fail before this turn, so the agent wrote them or broke them
+    fault: str | None = None  # why they cannot be the setpoint
+
+
 class Proposal(NamedTuple):
     task: str | None = None
     suite: str | None = None
     plan: str | None = None
     done_when: str | None = None
+    tests: SeenTests | None = None
 
     @property
-    def named(self) -> list[str]:
-        return [name for name in (self.suite, self.plan, self.done_when) if name is not None]
+    def named(self) -> list[object]:
+        return [name for name in (self.suite, self.plan, self.done_when, self.tests) if name is not None]
 
 
 def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *, by_user: bool = False) -> Gate:
@@ -106,12 +126,14 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
     if conversation is None:  # with no hooks, there is only the agent's word
         return proposed
     words = without_opening(proposal.done_when or "")
+    if proposal.done_when is not None and adds_nothing(words, conversation, site.setpoint()):
+        return ["The user's own words have opened the gate already."]
     if is_small_change(words, conversation, site.setpoint()):
         proposed = Setpoint(Kind.SMALL, words, (), proposal.task, conversation=site.conversation)
     if not isinstance(proposed, Setpoint):
         return proposed
 
-    facts = _gather(survey, proposed, conversation)
+    facts = _gather(survey, proposed, conversation, proposal.tests or SeenTests())
     if proposed.kind is Kind.SUITE and depends_on_green(proposed, facts):
         facts = facts._replace(is_green=_is_green(survey, proposed.name))
     decision = decide(proposed, facts)
@@ -120,11 +142,13 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
     return Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
 
 
-def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation) -> Facts:
+def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, tests: SeenTests) -> Facts:
     site = survey.site
     facts = Facts(site.policy.gate, conversation, site.setpoint())
     if proposed.kind is Kind.PLAN:
         files = {proposed.name}
+    elif proposed.kind is Kind.TESTS:
+        files = set(tests.files)
     elif proposed.kind is Kind.SUITE:
         files = own_files(site.workspace, proposed.name, in_suite(survey.evals, proposed.name), survey.listed)
         lock = locks.by_suite(site.journal, site.workspace).get(proposed.name)
@@ -139,7 +163,7 @@ def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation) -> F
     is_new = not files.isdisjoint(turn.drafted) or bool(written_since(site.workspace, files, turn.began_at))
     return facts._replace(
         files=survey.manifest(files).digests,
-        written_in_this_turn=is_new,
+        written_in_this_turn=is_new or tests.broken_now,
         last_written_in=_last_written_in(site, files, conversation.drafts.writing_turns),
     )
 
@@ -200,7 +224,7 @@ def _adopting_nothing(
     if current and not faults:
         faults = [f"The setpoint {current.name} was adopted for another task."]
     off = site.policy.gate.mode == "off" or bool(conversation and conversation.suspended)
-    return _closed(survey, faults)._replace(off=off, hooked=is_hooked)
+    return _closed(survey, faults)._replace(off=off)
 
 
 def _kept(survey: Survey, current: Setpoint, reasons: list[str]) -> Gate:
@@ -213,12 +237,14 @@ def _kept(survey: Survey, current: Setpoint, reasons: list[str]) -> Gate:
 def propose(survey: Survey, proposal: Proposal) -> Setpoint | list[str]:
     """The setpoint, or the reasons why what was named is none."""
     if len(proposal.named) > 1:
-        raise SetpointError("A task has one setpoint.", "Name only one of suite, plan and done_when.")
+        raise SetpointError("A task has one setpoint.", "Name only one of suite, plan, tests and done_when.")
     found: Setpoint | list[str] = []
     if proposal.suite is not None:
         found = _suite(survey, proposal.suite)
     elif proposal.plan is not None:
         found = _plan(survey.site, proposal.plan)
+    elif proposal.tests is not None:
+        found = _tests(proposal.tests)
     elif proposal.done_when is not None:
         found = _statement(proposal.done_when)
     if isinstance(found, Setpoint):
@@ -246,6 +272,10 @@ def _plan(site: Site, name: str) -> Setpoint | list[str]:
     return [f"{path} has no checkable criterion.", *rejected]
 
 
+def _tests(seen: SeenTests) -> Setpoint | list[str]:
+    return [seen.fault] if seen.fault else Setpoint(Kind.TESTS, some_of(seen.failing, most=3), tuple(seen.failing))
+
+
 def _statement(text: str) -> Setpoint | list[str]:
     statement = without_opening(text)
     if fault := why_not_checkable(statement):
@@ -268,6 +298,8 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
         )
     if setpoint.kind is Kind.SMALL:
         begin_small_change(survey)
+    if setpoint.kind is Kind.TESTS and site.recall():
+        open_account(site, site.workspace, [])
     site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
     setpoints.save(site.journal, site.workspace, setpoint, site.now())
     notes.clear_block(site.journal, site.workspace, site.conversation)
@@ -281,4 +313,5 @@ def _closed(survey: Survey, reasons: Sequence[str]) -> Gate:
     for path in find_plans(workspace)[:_PLANS_READ]:
         if criteria := read_plan(read_text(workspace, path)[:_PLAN_CHARACTERS_READ]).criteria:
             candidates.append(Candidate(Kind.PLAN, path, len(criteria)))
-    return Gate(None, reasons, candidates, guess_test_command(workspace))
+    hooked = survey.site.recall() is not None
+    return Gate(None, reasons, candidates, hooked and survey.site.policy.gate.words == "any", hooked=hooked)

@@ -6,7 +6,6 @@ from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.journal import setpoints
 from mcp_setpoint.rules.calls import Edit, ToolCall, lines_changed
 from mcp_setpoint.rules.gate.edits import Facts, call_mark, decide, denial, depends_on_size, remembered
-from mcp_setpoint.rules.gate.setpoint import defines_done
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.files import read_text
 
@@ -17,7 +16,7 @@ def why_gate_denies(caller: Caller, site: Site, edits: list[Edit], call: ToolCal
     with site.journal.writing():
         facts = Facts(policy, caller.recall(site), site.setpoint(), tuple(edit.path for edit in edits))
         if depends_on_size(facts):
-            code = [edit for edit in edits if not defines_done(edit.path)]
+            code = [edit for edit in edits if edit.path in facts.code]
             facts = facts._replace(lines=_lines_in(site, code), call=_mark_of(call, code))
         decision = decide(facts)
         site.remember(remembered(facts, decision))

@@ -4,27 +4,50 @@ import contextlib
 import difflib
 import posixpath
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.adoption import Proposal
-from mcp_setpoint.journal import locks, setpoints
+from mcp_setpoint.journal import accounts, locks, setpoints
 from mcp_setpoint.rules.gate.orders import Order
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.gate.words import means_failing_tests
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import some_of
 
 _OVERLONG = "The statement is too long to be read whole. Put it in a plan, and type `setpoint: plans/NAME.md`."
 
 
-def obey(site: Site, orders: list[Order]) -> list[str]:
+class Obeyed(NamedTuple):
+    answers: list[str]
+    is_settled: bool = False  # a setpoint was adopted, or one was named and is not there: no other is to be guessed
+
+
+def obey(site: Site, orders: list[Order]) -> Obeyed:
     """Of several setpoints in one prompt, the first that holds is adopted: a named one comes before a statement."""
     survey = Survey(site)
     answers = [_switch(site, order.verb == "off") for order in orders if order.verb in ("off", "on")]
     answers += [_unlock(survey, order.text) for order in orders if order.verb == "unlock"]
-    setpoints_named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "unlock")]
-    return answers + _adopt_first(survey, setpoints_named)
+    answers += [_waive(site) for order in orders if order.verb == "waive"]
+    named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "waive", "unlock")]
+    adopted = _adopt_first(survey, named)
+    return adopted._replace(answers=answers + adopted.answers)
+
+
+def _waive(site: Site) -> str:
+    """Failing tests that were the setpoint go too."""
+    waived: list[str] = []
+    with site.journal.writing():
+        for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
+            waived += account.owed
+            accounts.save(site.journal, site.conversation, checkout, account._replace(owed={}, attempts=()))
+        if (setpoint := site.setpoint()) and setpoint.kind is Kind.TESTS:
+            waived.append(setpoint.name)
+            setpoints.end(site.journal, site.workspace, setpoint.conversation)
+    return f"Waived, and no longer owed: {some_of(waived)}." if waived else "No test is owed."
 
 
 def _switch(site: Site, off: bool) -> str:
@@ -49,20 +72,21 @@ def _unlock(survey: Survey, name: str) -> str:
     return f"Unlocked {', '.join(suites)}. Adopting it again locks it as it then is." if suites else "It is not locked."
 
 
-def _adopt_first(survey: Survey, orders: Iterable[Order]) -> list[str]:
-    faults: list[str] = []
+def _adopt_first(survey: Survey, orders: Iterable[Order]) -> Obeyed:
+    refused = []
     for order in orders:
         proposed = _propose(survey, order)
         if isinstance(proposed, Setpoint):
             idle = adoption.adopt(survey, proposed, by_user=True).idle_globs
             locked = ", and its evals are locked" if proposed.kind is Kind.SUITE else ""
-            answers = [f"The user's {proposed.kind} is the setpoint{locked}: {proposed.name}"]
+            named = "statement" if order.verb == "statement" else proposed.kind
+            answers = [f"The user's {named} is the setpoint{locked}: {proposed.name}"]
             if idle:
                 answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(idle)}.")
-            return answers
+            return Obeyed(answers, is_settled=True)
         if order.verb != "make_pass" or _is_nearly_a_suite(survey, order.text):
-            faults += [f"No setpoint was adopted. {' '.join(proposed)}"]
-    return faults[:1]
+            refused.append(Obeyed([f"No setpoint was adopted. {' '.join(proposed)}"], order.verb != "statement"))
+    return refused[0] if refused else Obeyed([])
 
 
 def _is_nearly_a_suite(survey: Survey, name: str) -> bool:
@@ -76,6 +100,9 @@ def _is_nearly_a_suite(survey: Survey, name: str) -> bool:
 def _propose(survey: Survey, order: Order) -> Setpoint | list[str]:
     if order.verb == "overlong_statement":
         return [_OVERLONG]
+    site = survey.site
+    if order.verb == "statement" and means_failing_tests(order.text) and site.verifies_turns:
+        return Setpoint(Kind.TESTS, order.text, conversation=site.conversation)
     try:
         if order.verb == "statement":
             return adoption.propose(survey, Proposal(done_when=order.text))

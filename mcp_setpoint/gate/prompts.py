@@ -6,15 +6,16 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import hook_entries
-from mcp_setpoint.journal import conversations, notes, runs, setpoints
+from mcp_setpoint.gate.requests import carry_over, read_prompt
+from mcp_setpoint.journal import accounts, conversations, notes, runs
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.gate.conversation import Conversation
-from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders
-from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
+from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders, without_orders
+from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Setpoint
 from mcp_setpoint.site import Site
-from mcp_setpoint.verify import turns
+from mcp_setpoint.verify.memory import Memory, turn_file
 
 
 class LastRun(NamedTuple):
@@ -35,21 +36,42 @@ class Briefing(NamedTuple):
     nudges: Sequence[str]
     agreed: bool | None = None  # whether the prompt is a yes, where it answers a draft
     answers: Sequence[str] = ()  # to the user's orders
+    verifies: bool = False  # the end of a turn runs the project's tests
+    owed: Sequence[str] = ()
+    warning: str | None = None  # the watchdog's, on those
+    receipts: Sequence[str] = ()  # of earlier turns, whose tests have only now ended
 
 
 def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
     with caller.site(may_move=True) as site:
         before = caller.recall(site)
-        if before.is_echo(prompt):
+        if before.is_agents_own(prompt):
             return None
         answers = _close_interrupted_turn(site) if before.work.shell_since else []
         conversation = _begin_turn(caller, site, prompt)
-        turns.begin_turn(site)
-        if orders := _orders(prompt, conversation):
-            from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
+        _take_first_base(site)
+        receipts = _late_receipts(site)
+        answers += _set_setpoint(site, before, prompt, _orders(prompt, conversation))
+        return _briefing(caller, site)._replace(answers=answers, receipts=receipts)
 
-            answers += obey(site, orders)
-        return _briefing(caller, site)._replace(answers=answers)
+
+def _set_setpoint(site: Site, before: Conversation, prompt: str, orders: list[Order]) -> list[str]:
+    """By the user's orders, or else by their own words. Returns the answers to the orders."""
+    current, words = carry_over(site, before), prompt
+    answers: list[str] = []
+    if orders:
+        from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
+
+        in_force = site.setpoint()
+        answers, is_settled = obey(site, orders)
+        if is_settled:
+            return answers
+        words = without_orders(prompt)
+        if site.setpoint() != in_force:  # it was unlocked, or waived
+            current = site.setpoint()
+    if site.policy.gate.words == "any":
+        read_prompt(site, current, words, before.message_before(prompt))
+    return answers
 
 
 def _close_interrupted_turn(site: Site) -> list[str]:
@@ -73,9 +95,30 @@ def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
         site.remember(conversation)
         caller.note_client(site)
         conversations.prune(site.journal, site.conversation, site.now())
-        if (setpoint := site.setpoint()) and (setpoint.done or setpoint.kind is Kind.SMALL):
-            setpoints.end(site.journal, site.workspace, setpoint.conversation)
+        accounts.prune(site.journal)
     return conversation
+
+
+def _take_first_base(site: Site) -> None:
+    """For `verify_change`. Where turns are verified, the agent's first write brings it up to date."""
+    base = Memory(site.store, site.workspace).folder / turn_file(site.conversation)
+    if not base.exists() or base.with_suffix(".passed").exists():
+        from mcp_setpoint.verify.turns import TurnBase
+
+        TurnBase(site).take_at_prompt()
+
+
+def _late_receipts(site: Site) -> list[str]:
+    if not any(account.pending for account in accounts.of_conversation(site.journal, site.conversation).values()):
+        return []
+    from mcp_setpoint.gate.measuring import late_receipts
+
+    return late_receipts(site, site.setpoint())
+
+
+def note_scheduled(caller: Caller, prompts: Sequence[str]) -> None:
+    with caller.site() as site, site.journal.writing():
+        site.remember(caller.recall(site).with_scheduled(prompts))
 
 
 def _agrees(conversation: Conversation, prompt: str) -> bool:
@@ -113,9 +156,19 @@ def _briefing(caller: Caller, site: Site) -> Briefing:
     lessons = [lesson.text for lesson in notes.lessons(site.journal, site.workspace)[:3]]
     suspended = bool(conversation and conversation.suspended)
     briefing = Briefing(site.policy, site.setpoint(), suspended, _last_run(site), lessons, _nudges(caller, site))
+    briefing = _with_debts(briefing._replace(verifies=site.verifies_turns), site)
     if conversation and conversation.answers_draft:
         return briefing._replace(agreed=conversation.drafts.agreed)
     return briefing
+
+
+def _with_debts(briefing: Briefing, site: Site) -> Briefing:
+    account = accounts.load(site.journal, site.conversation, site.workspace)
+    if not account.owed and not account.attempts:
+        return briefing
+    from mcp_setpoint.rules.gate.measured import watchdog
+
+    return briefing._replace(owed=list(account.owed), warning=watchdog(account))
 
 
 def _nudges(caller: Caller, site: Site) -> list[str]:

@@ -8,6 +8,7 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import conversations, setpoints
 from mcp_setpoint.rules.evals.settings import FILE_NAME
 from mcp_setpoint.rules.gate.conversation import Conversation, SmallChange, joined
+from mcp_setpoint.rules.gate.files import needs_gate
 from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
 from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.workspace.baseline import Baseline, changed_lines, take_baseline
@@ -20,8 +21,8 @@ _MOST_EDITED = 200  # that are remembered by name. One is enough to show that th
 def begin_small_change(survey: Survey) -> None:
     """Note what the files hold. Naming a second small change does not begin the count again."""
     site = survey.site
-    current, conversation = site.setpoint(), site.recall()
-    if conversation is None or (current and current.kind is Kind.SMALL):
+    conversation = site.recall()
+    if conversation is None or conversations.baseline(site.journal, site.conversation):
         return
     body = json.dumps([conversation.small_change.lines, take_baseline(survey.tree, survey.listed)])
     conversations.save_baseline(site.journal, site.conversation, body)
@@ -40,7 +41,7 @@ def judge_shell_changes(survey: Survey) -> None:
     written = written_since(site.workspace, watched, since)
     by_shell = sorted(set(written) - _edited(conversation, since))
     if setpoint is None:
-        site.revise(lambda latest: latest.with_ungated(by_shell))
+        site.revise(lambda latest: latest.with_ungated(filter(needs_gate, by_shell)))
     else:
         site.revise(lambda latest: latest.with_edited(by_shell[:_MOST_EDITED]))
     if setpoint and setpoint.kind is Kind.SMALL:
@@ -53,12 +54,12 @@ def _count_small_change(
 ) -> None:
     """Each file is compared with what it held when the change began, so no line counts twice."""
     site = survey.site
-    counts: dict[str, int | None] = dict.fromkeys(written)  # None: its lines cannot be counted
+    counts: dict[str, int | None] = dict.fromkeys(filter(needs_gate, written))  # None: its lines cannot be counted
     lines_before = so_far.lines
     if stored := conversations.baseline(site.journal, site.conversation):
         lines_before, fields = json.loads(stored)
         changed = changed_lines(survey.tree, Baseline(*fields), {*written, *so_far.files})
-        counts = {path: lines for path, lines in changed.items() if not is_exempt(path)}
+        counts = {path: lines for path, lines in changed.items() if needs_gate(path) and not is_exempt(path)}
     files = joined(so_far.files, counts)
     lines = lines_before + sum(filter(None, counts.values()))
     site.revise(lambda latest: latest.with_small_change(files[:_MOST_EDITED], max(lines, so_far.lines)))

@@ -1,15 +1,24 @@
 """The agent wants to stop: gather what the gate's rule needs, and remember what it decides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import hook_entries
-from mcp_setpoint.journal import notes, setpoints
+from mcp_setpoint.journal import accounts, notes, setpoints
 from mcp_setpoint.rules.gate.conversation import Conversation, Untold
 from mcp_setpoint.rules.gate.setpoint import Setpoint
-from mcp_setpoint.rules.gate.stops import Decision, Facts, decide, depends_on_suite, remembered
+from mcp_setpoint.rules.gate.stops import (
+    Decision,
+    Facts,
+    Rule,
+    decide,
+    depends_on_suite,
+    is_measured_now,
+    lets_tests_refuse,
+    remembered,
+)
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
 
@@ -28,29 +37,59 @@ class Stop(NamedTuple):
     reason: str  # the agent's for being blocked, or why there is no assessment
     untold: Untold
     unhooked: Sequence[str]  # settings that have lost our hooks
+    tests_refuse: Sequence[str] = ()  # why the project's tests send it back
+    receipts: Sequence[str] = ()
 
 
-def on_stop(caller: Caller) -> Stop | None:
-    """None for a conversation that no hook has seen."""
+def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, waits: bool) -> Stop | None:
+    """None for a conversation that no hook has seen. `patience` grants the seconds that tests may be waited for."""
     with caller.site() as site:
         if (conversation := site.recall()) is None:
             return None
-        _bring_up_to_date(site, conversation)
-        conversation, unhooked = _check_hooks(site, caller.recall(site))
-        facts = Facts(site.policy.gate, conversation, site.setpoint())
-        assessment, reason = None, ""
-        if facts.setpoint is None:
-            if block := notes.block_since(site.journal, site.workspace, site.conversation, conversation.awake_since):
-                facts, reason = facts._replace(blocked=True), block.reason
-        elif depends_on_suite(facts):
-            assessment, reason = _assess_last_run(site, facts.setpoint.name)
-            is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
-            facts = facts._replace(done=is_done, passing=_passing(site, facts.setpoint.name))
-
+        if not waits:
+            _bring_up_to_date(site, conversation)
+        facts, assessment, reason = _gather(site, caller.recall(site), waits=waits)
         decision = decide(facts)
-        site.remember(remembered(facts, decision, site.now()))  # first: a refusal that went uncounted could recur
-        untold = conversation.untold if decision.allowed else Untold()
-        return Stop(decision, facts.setpoint, assessment, reason, untold, unhooked)
+        tests_refuse, receipts = _by_the_tests(site, facts, decision, patience)
+        if tests_refuse and decision.allowed:
+            decision = Decision(False, Rule.TESTS)
+
+        with site.journal.writing():  # before the answer: a refusal that went uncounted could recur
+            conversation, unhooked = _check_hooks(site, caller.recall(site).with_said(said))
+            site.remember(remembered(facts._replace(conversation=conversation), decision, site.now()))
+        untold = conversation.untold if decision.allowed and not waits else Untold()
+        return Stop(decision, facts.setpoint, assessment, reason, untold, unhooked, tests_refuse, receipts)
+
+
+def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:
+    """With a stop's `assessment` and `reason`."""
+    facts = Facts(site.policy.gate, conversation, site.setpoint(), waits)
+    if facts.setpoint is None:
+        block = notes.block_since(site.journal, site.workspace, site.conversation, conversation.awake_since)
+        return facts._replace(blocked=block is not None), None, block.reason if block else ""
+    if not depends_on_suite(facts):
+        return facts, None, ""
+    assessment, reason = _assess_last_run(site, facts.setpoint.name)
+    is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
+    return facts._replace(done=is_done, passing=_passing(site, facts.setpoint.name)), assessment, reason
+
+
+def _by_the_tests(
+    site: Site, facts: Facts, decision: Decision, patience: Callable[[float], float]
+) -> tuple[list[str], list[str]]:
+    """Why they send the turn back, and what the user is told of them."""
+    own = accounts.of_conversation(site.journal, site.conversation).values()
+    if not any(account.is_open or account.pending for account in own):
+        return [], []
+    if is_measured_now(facts, decision):
+        from mcp_setpoint.gate.measuring import measure_turn
+
+        may_refuse = lets_tests_refuse(facts, decision)
+        return measure_turn(site, facts.setpoint, patience, may_refuse=may_refuse, ends=decision.allowed)
+    begins_to_wait = facts.waits and facts.conversation.last_stop.waits_since is None
+    if begins_to_wait and any(account.edited_since(account.closed_at) for account in own):
+        return [], ["mcp-setpoint: the change will be measured once the work in the background has ended."]
+    return [], []
 
 
 def _bring_up_to_date(site: Site, conversation: Conversation) -> None:

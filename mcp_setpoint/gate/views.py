@@ -1,10 +1,9 @@
 """The gate, as an agent or a person reads it."""
 
-import shlex
 from dataclasses import dataclass, replace
 
 from mcp_setpoint.gate.adoption import Gate
-from mcp_setpoint.rules.gate.setpoint import Kind, Source
+from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Source
 from mcp_setpoint.text import count, one_line
 from mcp_setpoint.view import fit
 
@@ -18,6 +17,8 @@ _NEXT = {
     Kind.PLAN: "Do the work, then check each criterion and show the user the evidence for it.",
     Kind.STATEMENT: "Do the work, then check the statement and show the user the evidence.",
     Kind.SMALL: "Make the change. If it turns out to be larger than that, ask the user what done is.",
+    Kind.TESTS: "Make these tests pass by changing the code. Rewriting or dropping one is never done.",
+    **dict.fromkeys(IN_OWN_WORDS, "Do what the user asked. Nothing more is needed to edit."),
 }
 _MET = "Its last run was done. After any further change, run the evals again."
 _WHOSE = {Source.USER: "the user's word", Source.AGENT: "the agent's word"}
@@ -101,7 +102,8 @@ def _build(gate: Gate, most: int) -> GateView:
         task = setpoint.task and one_line(setpoint.task, width)
         name = one_line(setpoint.name, width)
         shown = SetpointView(setpoint.kind, name, setpoint.source, task, criteria, len(setpoint.criteria))
-        return GateView(True, shown, reasons, [], 0, [], _MET if setpoint.done else _NEXT[setpoint.kind])
+        is_met = setpoint.kind is Kind.SUITE and setpoint.done
+        return GateView(True, shown, reasons, [], 0, [], _MET if is_met else _NEXT[setpoint.kind])
     if gate.off:
         return GateView(True, None, reasons, [], 0, [], "You may edit without a setpoint.")
     candidates = [
@@ -126,8 +128,9 @@ def _warnings(gate: Gate) -> list[str]:
 
 def _how_to_open(gate: Gate) -> str:
     ways = "If a candidate defines this task, adopt it with check_gate. Otherwise ask" if gate.candidates else "Ask"
-    wrap = f"`mcp-setpoint new SUITE tests --command {shlex.quote(gate.test_command or '')}`"
-    offer = f" The project's own tests can be the suite: {wrap}." if gate.test_command else ""
+    offer = " If tests fail that should pass, adopt them as `tests`."
+    if gate.reads_words:
+        return f"{ways} the user, or say what you would change and how you would check it. Their reply opens it.{offer}"
     if gate.hooked:
         small = "For a small change, pass words from the user's prompt as done_when."
         return f'{small} {ways} the user to answer with "done = …", or write evals and show them.{offer}'

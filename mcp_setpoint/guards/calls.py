@@ -93,7 +93,22 @@ def _why_not_change(caller: Caller, call: ToolCall, line: "Line | None", guards:
     if _may_write_unseen(call, line):
         with caller.site() as site:
             caller.lets_command_run(site)
+    if call.edits or call.is_unknown or (line and not line.only_reads):
+        _watch(caller, call, line)
     return None
+
+
+def _watch(caller: Caller, call: ToolCall, line: "Line | None") -> None:
+    """An edit changes its files. Anything else may change any file of the checkouts that it works in."""
+    from mcp_setpoint.gate.watching import before_writing
+
+    files = [edit.path for edit in call.edits]
+    folders = ["."] if line or call.is_unknown else []
+    if line:
+        files += [write.path for write in line.writes if write.how != "doubtful"]
+        folders += line.folders
+    with caller.site() as site:
+        before_writing(site, caller.cwd, files, folders)
 
 
 def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:

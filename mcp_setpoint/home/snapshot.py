@@ -11,10 +11,17 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.rules.code_policy import CodePolicy, EvalPolicy, GatePolicy, TestsPolicy
+from mcp_setpoint.rules.code_policy import RULES, CodePolicy, EvalPolicy, GatePolicy, TestsPolicy
 from mcp_setpoint.rules.globs import Glob, translate_anywhere
 
 FORMAT = 1
+# A snapshot spells out the built-in rules. In one from release 0.1.0, these stand for today's.
+_FIRST_RULES = (
+    'Define "done" before you edit: adopt a suite, a plan or the user\'s statement with check_gate.',
+    "Fix the code, never the evals. If an eval is wrong, tell the user.",
+    "Claim done only when run_evals says done.",
+    "If you are stuck, call report_blocked and ask.",
+)
 ByType = dict[str, list[str]]
 
 
@@ -95,7 +102,8 @@ def code_policy(home: Home, workspace: Path) -> CodePolicy:
         evals = table["evals"] | as_tuples
         tests = table.get("tests", {})
         tests_policy = TestsPolicy(**tests | {"command": tuple(tests.get("command", ()))})
-        return CodePolicy(tuple(table["rules"]), GatePolicy(**table["gate"]), EvalPolicy(**evals), tests_policy)
+        rules = RULES if tuple(table["rules"]) == _FIRST_RULES else tuple(table["rules"])
+        return CodePolicy(rules, GatePolicy(**table["gate"]), EvalPolicy(**evals), tests_policy)
     except (LookupError, TypeError, AttributeError) as error:
         raise damaged(home) from error
 

@@ -2,7 +2,7 @@
 
 from mcp_setpoint.gate.prompts import Briefing, LastRun
 from mcp_setpoint.rules.evals.history import WARNINGS
-from mcp_setpoint.rules.gate.setpoint import Kind
+from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind
 from mcp_setpoint.text import inert, one_line, some_of
 
 MAX_CHARACTERS = 1200
@@ -10,6 +10,14 @@ _CLOSED = (
     "Setpoint Gate: closed. Questions and reading need nothing. Before you edit code, call check_gate: "
     "for a small change, with done_when quoting the user's prompt."
 )
+_UNASKED = "Setpoint Gate: closed, since the user has asked for no change yet. Prose and tests need no gate."
+_WISH = (
+    "Setpoint Gate: the user's words are a wish, which allows a change of {files} files and {lines} lines. "
+    "For more, first say what you would change and how you would check it, and end your turn: their yes opens the gate."
+)
+_IN_OWN_WORDS = "Setpoint Gate: open on the user's words. You need not call check_gate."
+_VERIFIED = "When you stop, the project's tests judge what you changed, and the user is told."
+_STEPS = {Kind.SUITE: "Work until run_evals says done", Kind.TESTS: "Make the failing tests pass, unchanged"}
 _AGREED = "The user said yes to the draft. Name it again, unchanged, in check_gate."
 _NOT_AGREED = (
     "This reply is no plain yes, so the draft is not confirmed. Answer it. Then name the draft in check_gate again, "
@@ -22,8 +30,11 @@ def briefing_text(briefing: Briefing) -> str:
     """The longest lines are shortened first, so that nothing is left out whole."""
     lines = [
         _gate(briefing),
+        *([_VERIFIED] if briefing.verifies else []),
         *_draft(briefing.agreed),
-        *(answer for answer in briefing.answers if not (briefing.setpoint and briefing.setpoint.name in answer)),
+        *(answer for answer in briefing.answers if not _repeats_setpoint(answer, briefing)),
+        *(line for receipt in briefing.receipts for line in receipt.splitlines()),
+        *_debts(briefing),
         *_last_run(briefing.last_run),
         *_rules(briefing.policy.rules),
         *(f"Fleet: {nudge}" for nudge in briefing.nudges),
@@ -37,10 +48,24 @@ def briefing_text(briefing: Briefing) -> str:
 def _gate(briefing: Briefing) -> str:
     if briefing.suspended or briefing.policy.gate.mode == "off":
         return "Setpoint Gate: off. You may edit without a setpoint."
-    if not (setpoint := briefing.setpoint):
-        return _CLOSED
-    step = "Work until run_evals says done" if setpoint.kind is Kind.SUITE else "For another task, call check_gate"
+    setpoint, policy = briefing.setpoint, briefing.policy.gate
+    if setpoint is None:
+        return _UNASKED if policy.words == "any" else _CLOSED
+    if setpoint.kind is Kind.SMALL and policy.words == "any":
+        return _WISH.format(files=policy.small_files, lines=policy.small_lines)
+    if setpoint.kind in IN_OWN_WORDS:
+        return _IN_OWN_WORDS
+    step = _STEPS.get(setpoint.kind, "For another task, call check_gate")
     return f"Setpoint Gate: open. {step}. The {setpoint.kind}: {setpoint.name}"
+
+
+def _repeats_setpoint(answer: str, briefing: Briefing) -> bool:
+    return briefing.setpoint is not None and answer.endswith(f": {briefing.setpoint.name}")
+
+
+def _debts(briefing: Briefing) -> list[str]:
+    owed = [f"You broke these tests, and still owe them: {some_of(briefing.owed, most=3)}."] if briefing.owed else []
+    return [*owed, briefing.warning] if briefing.warning else owed
 
 
 def _draft(agreed: bool | None) -> list[str]:

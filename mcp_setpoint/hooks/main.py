@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from mcp_setpoint.hooks.dialects import CLIENTS, Payload, kind_of, outline_of, parse_payload, read_event, write_answer
 from mcp_setpoint.hooks.event import Answer, Event, Hook
 from mcp_setpoint.hooks.failing import answer_to_failure, last_answer
-from mcp_setpoint.hooks.process import in_a_child, read_input, write_all
+from mcp_setpoint.hooks.process import in_a_child, postpone_deadline, read_input, seconds_used, write_all
 
 if TYPE_CHECKING:
     from mcp_setpoint.gate.caller import Caller
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # With the grace that each gets, these come to less than the 30 s after which a client lets the tool run.
 DEADLINE_SECONDS = 20
 _SECONDS_AFTER_FAILURE = 2
+_SECONDS_TO_ANSWER = 4  # once a stop has waited for the tests
 
 
 def run_if_plain(arguments: list[str]) -> None:
@@ -111,6 +112,10 @@ def respond(
 
 
 def _respond(caller: "Caller", event: Event) -> Answer:
+    if event.scheduled:
+        from mcp_setpoint.gate.prompts import note_scheduled
+
+        note_scheduled(caller, event.scheduled)
     if event.call:
         from mcp_setpoint.guards.calls import why_not_call
         from mcp_setpoint.hooks.tool_calls import folder_of
@@ -132,12 +137,27 @@ def _between_tools(caller: "Caller", event: Event) -> Answer:
         from mcp_setpoint.gate.stops import on_stop
         from mcp_setpoint.hooks.stop_answer import stop_answer
 
-        stop = on_stop(caller)
+        stop = on_stop(caller, event.said, lambda wanted: _time_for_tests(caller, wanted), waits=event.waits)
         return stop_answer(stop, caller) if stop else Answer()
     from mcp_setpoint.gate.prompts import brief, on_prompt
+    from mcp_setpoint.gate.requests import on_approval
     from mcp_setpoint.hooks.briefing import briefing_text
 
+    if event.kind == "approval":
+        on_approval(caller, event.said, event.prompt)
+        return Answer()
     briefing = on_prompt(caller, event.prompt) if event.kind == "prompt" else brief(caller)
     if briefing is None:
         return Answer()
-    return Answer(context=briefing_text(briefing), notice=" ".join(briefing.answers) or None)
+    notices = [*briefing.receipts, " ".join(briefing.answers)]
+    return Answer(context=briefing_text(briefing), notice="\n".join(filter(None, notices)) or None)
+
+
+def _time_for_tests(caller: "Caller", wanted: float) -> float:
+    """As much as the client's settings leave, less the time to answer. A client ends a late hook in silence."""
+    from mcp_setpoint.clients.patience import stop_seconds
+
+    left = stop_seconds(caller.client, caller.places.root) - seconds_used()
+    granted = max(min(wanted, left - _SECONDS_TO_ANSWER - 1), 0.0)
+    postpone_deadline(granted + _SECONDS_TO_ANSWER)
+    return granted

@@ -5,7 +5,7 @@ import contextlib
 import os
 import select
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
 from mcp_setpoint.errors import SetpointError
@@ -13,11 +13,33 @@ from mcp_setpoint.hooks.failing import OverdueError
 
 MOST_PAYLOAD_BYTES = 64 << 20
 _GRACE_SECONDS = 2  # for work that is told of its deadline to answer by itself
+_POSTPONED = b"+"  # begins a line in which the child asks for so many more seconds. No answer begins so
+
+
+class _Run:
+    """This process's."""
+
+    began = 0.0
+    to_parent: int | None = None  # in a child that does the work
+
+
+def seconds_used() -> float:
+    """Since the payload began to be read."""
+    return time.monotonic() - _Run.began if _Run.began else 0.0
+
+
+def postpone_deadline(seconds: float) -> None:
+    """For work that has a deadline: it now ends so many seconds from now."""
+    if signal.getitimer(signal.ITIMER_REAL)[0] and _Run.began:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    if _Run.to_parent is not None:
+        write_all(_Run.to_parent, b"%b%f\n" % (_POSTPONED, seconds))
 
 
 def read_input(into: bytearray, deadline: float) -> None:
     """What has come is in `into` also when this fails. The rest is drained, since a client may mind a broken pipe."""
-    for chunk in _chunks(0, deadline, "The client's payload did not end in time."):
+    _Run.began = time.monotonic()
+    while chunk := _read(0, deadline, "The client's payload did not end in time."):
         if len(into) <= MOST_PAYLOAD_BYTES:
             into += chunk
     if len(into) > MOST_PAYLOAD_BYTES:
@@ -43,7 +65,7 @@ def in_a_child(work: Callable[[], bytes], deadline: float) -> bytes:
         _work_and_exit(work, deadline, writer)
     os.close(writer)
     try:
-        result = b"".join(_chunks(reader, deadline + _GRACE_SECONDS, "It was stuck, and ran out of time."))
+        result = _result_from(reader, deadline)
     except BaseException:
         os.kill(child, signal.SIGKILL)
         raise
@@ -56,8 +78,19 @@ def in_a_child(work: Callable[[], bytes], deadline: float) -> bytes:
     return result.removesuffix(b"\0")
 
 
+def _result_from(reader: int, deadline: float) -> bytes:
+    result = b""
+    while chunk := _read(reader, deadline + _GRACE_SECONDS, "It was stuck, and ran out of time."):
+        result += chunk
+        while result.startswith(_POSTPONED) and b"\n" in result:
+            seconds, _, result = result.partition(b"\n")
+            deadline = time.monotonic() + float(seconds)
+    return result
+
+
 def _work_and_exit(work: Callable[[], bytes], deadline: float, writer: int) -> NoReturn:
     """The result ends in a NUL, so that an empty one, which allows, is never taken for granted."""
+    _Run.to_parent = writer
     try:
         write_all(writer, _interrupted_at(deadline, work) + b"\0")
     finally:
@@ -82,12 +115,9 @@ def _status_of(child: int) -> int:
     return 0
 
 
-def _chunks(descriptor: int, deadline: float, when_late: str) -> Iterator[bytes]:
-    while True:
-        seconds_left = deadline - time.monotonic()
-        if seconds_left <= 0 or not select.select([descriptor], [], [], seconds_left)[0]:
-            raise OverdueError(when_late)
-        chunk = os.read(descriptor, 1 << 16)
-        if not chunk:
-            return
-        yield chunk
+def _read(descriptor: int, deadline: float, when_late: str) -> bytes:
+    """Nothing, at the end."""
+    seconds_left = deadline - time.monotonic()
+    if seconds_left <= 0 or not select.select([descriptor], [], [], seconds_left)[0]:
+        raise OverdueError(when_late)
+    return os.read(descriptor, 1 << 16)

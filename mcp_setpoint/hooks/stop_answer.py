@@ -16,16 +16,18 @@ _CRITERIA_CHARACTERS = 6000
 
 
 def stop_answer(stop: Stop, caller: Caller) -> Answer:
-    notices = [*_not_done(stop), *_news(stop.untold), *_lost_hooks(stop, caller)]
+    notices = [*_not_done(stop), *stop.receipts, *_news(stop.untold), *_lost_hooks(stop, caller)]
     return Answer(block=_sending_back(stop), notice="\n".join(notices) or None)
 
 
 def _sending_back(stop: Stop) -> str | None:
     if stop.decision.allowed:
         return None
+    if stop.decision.rule is Rule.TESTS:
+        return "\n".join([SENT_BACK, *stop.tests_refuse])
     assert stop.setpoint
     if stop.decision.rule is Rule.CRITERIA:
-        return _reminder(stop.setpoint)
+        return "\n".join([_reminder(stop.setpoint), *stop.tests_refuse])
     return f"{SENT_BACK} The suite {stop.setpoint.name} is not done.\n{_report(stop)}\n{_WAY_OUT}"
 
 

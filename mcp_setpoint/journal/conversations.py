@@ -13,7 +13,7 @@ CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow 
 _REFUSED_SECONDS = 600  # a claim this old when its user speaks again was for a call that never came
 
 # A conversation is stored as one flat JSON object. These are its keys: its own, and those of each part by field.
-_OWN_KEYS = ("client", "suspended", "prompts", "hook_settings")
+_OWN_KEYS = ("client", "suspended", "prompts", "said", "said_in", "scheduled", "hook_settings")
 _KEYS_OF_PARTS = {
     "drafts": {
         "digest": "draft",
@@ -32,7 +32,7 @@ _KEYS_OF_PARTS = {
         "stops_refused": "blocks",
         "most_passing": "best",
     },
-    "last_stop": {"at": "ended_at", "edited": "last_edited"},
+    "last_stop": {"at": "ended_at", "edited": "last_edited", "waits_since": "waits_since"},
     "untold": {"ungated": "ungated", "overrun": "overrun", "overrun_lines": "overrun_lines", "left": "left"},
 }
 

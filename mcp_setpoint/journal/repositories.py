@@ -18,6 +18,11 @@ def consent(journal: Journal, repository: Path) -> Consent | None:
     return Consent(bool(rows[0][0]), tuple(json.loads(rows[0][1]))) if rows else None
 
 
+def verifies_turns(journal: Journal, repository: Path) -> bool:
+    given = consent(journal, repository)
+    return given is not None and given.verifies_turns
+
+
 def record(journal: Journal, repository: Path, given: Consent) -> None:
     row = (str(repository), given.verifies_turns, json.dumps(given.commands))
     journal.query("REPLACE INTO repositories VALUES (?, ?, ?)", *row)

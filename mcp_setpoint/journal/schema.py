@@ -118,5 +118,17 @@ MIGRATIONS = (
         verifies_turns INTEGER NOT NULL,
         commands TEXT NOT NULL
     );
+    CREATE TABLE accounts (
+        conversation TEXT NOT NULL,
+        checkout TEXT NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (conversation, checkout)
+    );
+    CREATE TABLE receipts (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        repository TEXT NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX receipts_by_repository ON receipts (repository, id);
     """,
 )

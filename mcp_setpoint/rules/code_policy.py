@@ -3,10 +3,10 @@
 from typing import Literal, NamedTuple
 
 RULES = (
-    'Define "done" before you edit: adopt a suite, a plan or the user\'s statement with check_gate.',
-    "Fix the code, never the evals. If an eval is wrong, tell the user.",
-    "Claim done only when run_evals says done.",
-    "If you are stuck, call report_blocked and ask.",
+    'Never make up what "done" means. If the request leaves it open, ask the user before a large change.',
+    "Fix the code, never the tests or evals that judge it. If one is wrong, tell the user.",
+    "Claim only what was measured. A suite is done only when run_evals says so.",
+    "If you are stuck, call report_blocked and ask. If the project had a trap, leave word with note_lesson.",
 )
 
 

@@ -12,23 +12,25 @@ from pydantic import BaseModel, Field
 
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.locking import Amendment, digest
-from mcp_setpoint.gate import adoption, notes
-from mcp_setpoint.gate.adoption import Draft
+from mcp_setpoint.gate import adoption, failing_tests, notes
+from mcp_setpoint.gate.adoption import Draft, SeenTests
 from mcp_setpoint.gate.notes import BlockedView, LessonsView, blocked_view, lessons_view
 from mcp_setpoint.gate.views import GateView, gate_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import Kind
 from mcp_setpoint.server.call import CodeToolCall, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
+from mcp_setpoint.server.verify_tools import verified
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import inert, some_of
 
 CHECK_GATE = (
-    'Call before you edit code. The gate opens once "done" is defined for this task. Adopt one of: suite (a folder of '
-    "evals, which this locks), plan (a Markdown file with checkable criteria), done_when (the user's own words; "
-    "for a small change, any from their prompt). "
+    'Define "done" before you edit code, unless the prompt says that the gate is open. Adopt one of: suite (a folder '
+    "of evals, which this locks), plan (a Markdown file with checkable criteria), tests (ids or files of failing "
+    "tests, which this runs; [] for all that fail), done_when (the user's own words). "
     "With none it only reads, and lists candidates and questions for the user."
 )
+_WAIT_FOR_TESTS = 45  # seconds
 NOTE_LESSON = (
     "Leave a short note on a difficulty in this workspace, for later conversations. "
     "solved: the id of one that no longer holds. Returns the open lessons."
@@ -40,11 +42,28 @@ REPORT_BLOCKED = (
 
 
 def add_gate_tools(server: StrictServer, places: Places) -> None:
+    _add_check_gate(server, places)
+    _add_notes(server, places)
+
+
+def _add_check_gate(server: StrictServer, places: Places) -> None:
     async def changed_evals(suite: str | None) -> list[locking.Amendment]:
         return await CodeToolCall(places).do(lambda site: locking.amendments(site, suite)) if suite else []
 
-    async def drafted(suite: str | None, plan: str | None, done_when: str | None) -> Draft | None:
-        proposal = adoption.Proposal(None, suite or None, plan or None, done_when or None)
+    async def seen_failing(
+        context: Context, tests: list[str] | None, suite: str | None, plan: str | None, done_when: str | None
+    ) -> SeenTests | None:
+        if tests is None or (not tests and (suite or plan or done_when)):  # some models fill in every argument
+            return None
+        return failing_tests.among(await verified(CodeToolCall(places), context, _WAIT_FOR_TESTS), tests)
+
+    async def drafted(
+        suite: str | None,
+        plan: str | None,
+        done_when: str | None,
+        seen: Annotated[SeenTests | None, Resolve(seen_failing)],
+    ) -> Draft | None:
+        proposal = adoption.Proposal(None, suite or None, plan or None, done_when or None, seen)
         return await CodeToolCall(places).do(lambda site: adoption.draft_of(site, proposal))
 
     def ask_the_user(
@@ -58,19 +77,26 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
     async def check_gate(
         changed: Annotated[list[locking.Amendment], Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
+        seen: Annotated[SeenTests | None, Resolve(seen_failing)],
         answer: Annotated[ElicitationResult[Answer], Resolve(ask_the_user)],
         task: Text | None = None,
         suite: Text | None = None,
         plan: Text | None = None,
         done_when: Text | None = None,
+        tests: Annotated[list[Text], Field(max_length=1000)] | None = None,
     ) -> Annotated[CallToolResult, GateView]:
         def check(site: Site) -> adoption.Gate:
             locking.accept(site, changed if agreed(answer) else [])
-            proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None)
-            return adoption.check_gate(site, proposal, draft if agreed(answer) else None)
+            proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None, seen)
+            gate = adoption.check_gate(site, proposal, draft if agreed(answer) else None)
+            if seen and gate.setpoint and gate.setpoint.criteria == tuple(seen.failing):
+                failing_tests.hold_as_they_are(site, seen)
+            return gate
 
         return reply(gate_view(await CodeToolCall(places).do(check)))
 
+
+def _add_notes(server: StrictServer, places: Places) -> None:
     @server.tool(description=NOTE_LESSON, annotations=RECORDS)
     async def note_lesson(
         text: Text | None = None, solved: int | None = None
@@ -112,7 +138,8 @@ def about_draft(draft: Draft | None) -> str | None:
     if draft is None:
         return None
     setpoint = draft.setpoint
-    question = f'Does this {setpoint.kind} define "done" for the task? {setpoint.name}.'
+    kind = "list of failing tests" if setpoint.kind is Kind.TESTS else setpoint.kind
+    question = f'Does this {kind} define "done" for the task? {setpoint.name}.'
     if setpoint.kind is Kind.PLAN:
         question += f" Its criteria: {some_of(setpoint.criteria, most=8)}."
     return f"{question} You are asked because {draft.why}. [{draft.digest[:12]}]"

@@ -7,10 +7,10 @@ from mcp_setpoint.server.tools import StrictServer
 # Some clients keep only the first 512 characters, so the code loop's paragraph stands alone within them.
 _INSTRUCTIONS = {
     "code": (
-        'Before you edit code, call check_gate: work starts only once "done" is defined, by an eval suite, a plan '
-        "with criteria, or the user's own statement. If it is closed, ask the user its questions. With a suite, call "
-        "run_evals, fix the code (never the evals) and repeat; say that you are done only when the report says done. "
-        "Without one, call verify_change before you say so. If you are stuck, call report_blocked."
+        'Code work starts only once "done" is defined. Where the prompt carries a Setpoint Gate line, follow it. '
+        "Otherwise call check_gate before you edit code, with a suite, a plan, failing tests or the user's words, and "
+        "verify_change before you say done. With a suite, call run_evals, fix the code (never the evals) and repeat; "
+        "say that you are done only when the report says done. If you are stuck, call report_blocked."
     ),
     "autonomy": (
         "Before an action outside the code (deploying, spending, sending, publishing), call file_prediction with what "

@@ -72,6 +72,8 @@ class _Comparison:
         if not commands:
             return Outcomes(unknown("No tests were found in this project.", f"Add a test. Or: {_NAME_ONE}"))
         remembered = self._remembered(self._old, DAY)
+        if self._terms.base_only:
+            return Outcomes(unknown("Only the base was measured.", "Verify."), remembered or self._measure_base())
         self._ahead.plan(functools.partial(self._foretold, self._change, has_base=remembered is not None))
         self._before = remembered or self._measure_base()
         self._sandbox.shared.patience = self._patience()

@@ -50,7 +50,9 @@ class Contents:
             return os.fsdecode(file.read())
 
     def _is_kept(self, path: str, mark: str) -> bool:
-        return mark in (self._base.differing.get(path), self._now.state.differing.get(path))
+        """A base can also differ from its commit by a file of another commit, which git has."""
+        differs = mark in (self._base.differing.get(path), self._now.state.differing.get(path))
+        return differs and self._memory.content(mark.partition(" ")[2]).exists()
 
     def _is_in_workspace(self, path: str, mark: str) -> bool:
         status = status_of(f"{self._tree.root}/{path}") if self.new.marks.get(path) == mark else None

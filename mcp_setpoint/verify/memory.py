@@ -6,8 +6,9 @@ Most of it is only a saving, and may be deleted at any time. The exception is a 
 import contextlib
 import json
 import os
-import shutil
+import re
 import time
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ from mcp_setpoint.home.run_lock import workspace_key
 DAY = 86_400.0
 _MOST_RESULTS = 40
 _MOST_WAVERING = 1000
+_CONTENT_IN_A_MARK = rb'"[0-7]{6} ([0-9a-f]{40,64})"'
+
+
+def turn_file(conversation: str) -> str:
+    """Where its base is kept."""
+    return f"turns/{zlib.crc32(conversation.encode(errors='replace')):08x}"
 
 
 class Memory:
@@ -75,18 +82,20 @@ class Memory:
     def prune(self) -> None:
         """Call it with the lock held."""
         self._remove_older("turns", 30 * DAY)
-        self._remove_older("outcomes", DAY)
+        self._remove_older("outcomes", 7 * DAY)
         self._remove_older("bytecode", 7 * DAY)
         results = sorted(self.place("results").iterdir(), key=os.path.getmtime, reverse=True)
         for file in results[_MOST_RESULTS:]:
             file.unlink()
         needed: set[str] = set()
         for file in (*self.place("turns").iterdir(), *self.place("states").iterdir()):
-            _, differing = self.load(f"{file.parent.name}/{file.name}") or ("", {})
-            needed.update(mark.partition(" ")[2] for mark in differing.values() if mark)
+            with contextlib.suppress(FileNotFoundError):
+                needed.update(map(bytes.decode, re.findall(_CONTENT_IN_A_MARK, file.read_bytes())))
         self._remove_older("contents", DAY, but=needed)
 
     def _remove_older(self, folder: str, seconds: float, but: set[str] | None = None) -> None:
+        import shutil  # no hook needs it
+
         for entry in os.scandir(self.place(folder)):
             with contextlib.suppress(FileNotFoundError):  # another process's file, on its way to its name
                 if entry.stat().st_mtime >= time.time() - seconds or entry.name in (but or ()):

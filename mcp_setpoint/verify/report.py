@@ -85,7 +85,7 @@ class Report:
         return "\n".join(_screen(self))
 
 
-def running_report(base: str, stage: str, ended: int) -> Report:
+def running_report(base: str | None, stage: str, ended: int) -> Report:
     summary = f"{stage}: {count(ended, 'test')} so far" if ended else stage
     return Report("running", None, summary, "Call verify_change again to wait for the rest.", base=base)
 

@@ -1,4 +1,4 @@
-"""Asking for a verification, from any process: start it, join the one that is doing the same, or wait in line."""
+"""Asking for a verification, from any process: start it, or join the one that is doing the same."""
 
 import contextlib
 import pickle
@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.run_lock import lock_is_free, take_lock
+from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.verify.verdict import Verdict
 from mcp_setpoint.runner.worker_process import WorkerProcess, next_worker
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
-from mcp_setpoint.verify import turns
-from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.report import Report, running_report, unknown_report
-from mcp_setpoint.verify.states import base_at, look
+from mcp_setpoint.verify.states import Base, Look, base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
+from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.workspace.git import Tree
 
 _UNREAD_SECONDS = 3600.0  # for how long an answer waits for the caller who gave up on it
+_RECENT_SECONDS = 600.0  # for how long one serves the end of a turn, if no test was broken or unmeasured
 
 
 class Request(NamedTuple):
@@ -27,21 +30,29 @@ class Request(NamedTuple):
     commands: tuple[str, ...] = ()
     timeout: float | None = None
     unconfined: bool = False
+    for_hook: TurnsChange | None = None  # what to compare, by a worker that outlives the hook
 
 
 class Verification:
     """Call `report` until its state is no longer running."""
 
     def __init__(self, site: Site, request: Request) -> None:
-        self._memory = Memory(site.store, site.workspace)
-        self._conversation = site.conversation if request.of_turn else None
+        self._memory, self._request = Memory(site.store, site.workspace), request
+        self._conversation = None
+        if request.of_turn and not site.verifies_turns:
+            self._conversation = site.conversation
         self._asked_at = time.time()
         self._worker: WorkerProcess | None = None
         self._terms: Terms | Report
         try:
-            self._terms = _terms(site, self._memory, request)
+            self._terms = _terms(site, request)
         except SetpointError as error:
             self._terms = unknown_report(error.problem, error.remedy)
+
+    @property
+    def key(self) -> str | None:
+        """By which another process can ask for its answer."""
+        return self._terms.key if isinstance(self._terms, Terms) else None
 
     def report(self) -> Report:
         terms = self._terms
@@ -49,14 +60,14 @@ class Verification:
             return terms
         worker_has_ended = self._worker is not None and self._worker.has_ended
         if answer := self._answer(terms):
+            self._note(answer)
             return answer
         if worker_has_ended:
             self._clear_up(terms)
-            return unknown_report("The process that ran the tests was stopped or killed.", "Verify again.")
+            return killed_report()
         if self._worker is None:
-            self._start_if_free(terms)
-        stage, ended = self._memory.load(PROGRESS) or ("starting", 0)
-        return running_report(terms.base.name, stage, ended)
+            self._worker = _start_unless_running(self._memory, terms)
+        return _progress(self._memory, terms.base.name)
 
     def stop(self) -> None:
         """Only a verification that this one started. It has cleared up by the time that this returns."""
@@ -68,48 +79,100 @@ class Verification:
         file = self._memory.folder / "outcomes" / terms.key
         unread = file.with_suffix(".unread")
         with contextlib.suppress(FileNotFoundError):
-            is_waiting = unread.exists() and file.stat().st_mtime > self._asked_at - _UNREAD_SECONDS
-            if is_waiting or file.stat().st_mtime >= self._asked_at:
+            age = self._asked_at - file.stat().st_mtime
+            is_news = age <= 0 or (unread.exists() and age < _UNREAD_SECONDS)
+            is_recent = self._request.for_hook is not None and age < _RECENT_SECONDS
+            if is_news or is_recent:
                 report: Report = pickle.loads(file.read_bytes())
-                unread.unlink(missing_ok=True)
-                if self._conversation:
-                    turns.note_verdict(self._memory, self._conversation, passed=report.passed)
-                return report
+                if is_news or report.verdict not in (Verdict.BROKEN, Verdict.UNKNOWN):
+                    unread.unlink(missing_ok=True)
+                    return report
         return None
 
-    def _start_if_free(self, terms: Terms) -> None:
-        file_lock = take_lock(self._memory.lock)
-        if file_lock is None:
-            return
-        with file_lock, next_worker("verify") as worker:
-            self._memory.forget(f"outcomes/{terms.key}")
-            worker.send(terms, file_lock)
-        self._worker = worker
+    def _note(self, report: Report) -> None:
+        """Where no receipt moves the base on, the next prompt does, if the last verification passed."""
+        if self._conversation and report.passed:
+            self._memory.write(f"{turn_file(self._conversation)}.passed", b"")
+        elif self._conversation:
+            self._memory.forget(f"{turn_file(self._conversation)}.passed")
 
     def _clear_up(self, terms: Terms) -> None:
         from mcp_setpoint.verify.copies import folder_for_copies, remove  # the worker's, and slow to import
 
-        if lock_is_free(self._memory.lock):
-            with contextlib.suppress(OSError):  # the next verification tries again
+        if file_lock := take_lock(self._memory.lock):
+            with file_lock, contextlib.suppress(OSError):  # the next verification tries again
                 remove(folder_for_copies(self._memory, terms.purpose))
 
 
-def _terms(site: Site, memory: Memory, request: Request) -> Terms:
+def killed_report() -> Report:
+    return unknown_report("The process that ran the tests was stopped or killed.", "Verify again.")
+
+
+def measure_base(site: Site, change: TurnsChange) -> None:
+    """While the agent works, so that the end of its turn waits only for the change."""
+    from_git = change.now._replace(at_ns=0)  # no file is taken from the workspace, where it is about to be edited
+    terms = _terms(site, Request(for_hook=change._replace(now=from_git)))
+    _start_unless_running(Memory(site.store, site.workspace), terms._replace(base_only=True))
+
+
+def late_report(site: Site, key: str) -> Report | None:
+    """Of a verification that has outlived its hook. None if its worker was lost."""
+    memory = Memory(site.store, site.workspace)
+    memory.place("outcomes")
+    is_running = not lock_is_free(memory.folder / f"outcomes/{key}.lock")
+    with contextlib.suppress(FileNotFoundError):
+        report: Report = pickle.loads((memory.folder / "outcomes" / key).read_bytes())
+        return report
+    return _progress(memory, None) if is_running else None
+
+
+def call_off(site: Site, key: str) -> None:
+    """A later verification takes its place."""
+    Memory(site.store, site.workspace).write(f"outcomes/{key}.unwanted", b"")
+
+
+def _start_unless_running(memory: Memory, terms: Terms) -> WorkerProcess | None:
+    """The worker holds this lock, on its one question, and waits its turn for the workspace's."""
+    file_lock = take_lock(memory.place("outcomes") / f"{terms.key}.lock")
+    if file_lock is None:
+        return None
+    with file_lock, next_worker("verify") as worker:
+        memory.forget(f"outcomes/{terms.key}")
+        memory.forget(f"outcomes/{terms.key}.unwanted")
+        worker.send(terms, file_lock)
+    return worker
+
+
+def _progress(memory: Memory, base: str | None) -> Report:
+    stage, ended = memory.load(PROGRESS) or ("starting", 0)
+    return running_report(base, stage, ended)
+
+
+def _terms(site: Site, request: Request) -> Terms:
     policy = site.policy
-    tree = Tree(site.workspace, site.home.root)
-    base = turns.base_of(memory, site.conversation) if request.of_turn else None
-    base = base or base_at(tree, request.against)
+    consent = repositories.consent(site.journal, site.repository)
+    base, now = _sides(site, request)
     return Terms(
         home=site.home,
         store=site.store,
         workspace=site.workspace,
         base=base,
-        now=look(tree, memory, base.state.commit),
-        commands=request.commands or policy.tests.command,
+        now=now,
+        commands=request.commands or (consent.commands if consent else ()) or policy.tests.command,
         sandbox=OFF if request.unconfined else mechanism_for(policy.evals),
         policy=policy.evals,
         timeout=request.timeout or _seconds(policy.tests.timeout),
+        outlives_starter=request.for_hook is not None,
     )
+
+
+def _sides(site: Site, request: Request) -> tuple[Base, Look]:
+    if request.for_hook or request.of_turn:
+        change = request.for_hook or TurnBase(site).change()
+        return change.base, change.now
+    tree = Tree(site.workspace, site.home.root)
+    base = base_at(tree, request.against)
+    return base, look(tree, Memory(site.store, site.workspace), base.state.commit)
 
 
 def _seconds(duration: str | None) -> float | None:

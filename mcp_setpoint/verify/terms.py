@@ -26,11 +26,14 @@ class Terms(NamedTuple):
     env: Mapping[str, str] = {}  # beyond the usual variables
     secrets: frozenset[str] = frozenset()  # among those, to mask
     purpose: str = "verify"  # no two with one purpose may run at once in a workspace
+    outlives_starter: bool = False
+    base_only: bool = False  # its results are remembered, and there is no answer
 
     @property
     def key(self) -> str:
         """Two requests with one key have one answer."""
-        return digest([self.base.state, self.now.state, self.commands, self.sandbox, self.policy, self.timeout])
+        now = None if self.base_only else self.now.state
+        return digest([self.base.state, now, self.commands, self.sandbox, self.policy, self.timeout])
 
 
 def digest(value: object) -> str:

@@ -1,57 +1,136 @@
-"""A conversation's base: the workspace as its prompt found it, uncommitted work included.
+"""A conversation's base in one checkout: the files as they were before the agent's change, uncommitted work included.
 
-It stands until a verification has passed, so that no later prompt makes a broken change a part of the base.
+Where turns are verified, the base moves on with each receipt, and takes in what others change while the agent is away.
+Elsewhere it is taken at a prompt, and stands until `verify_change` has passed.
 """
 
-import contextlib
-import zlib
-from typing import TYPE_CHECKING
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.home.run_lock import take_lock
+from mcp_setpoint.journal import accounts
 from mcp_setpoint.site import Site
-from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify import attribution
+from mcp_setpoint.verify.attribution import Moment, OwnCommits
+from mcp_setpoint.verify.memory import Memory, turn_file
+from mcp_setpoint.verify.states import Base, Look, State, base_at, look
+from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.manifest import written_since
 
-if TYPE_CHECKING:  # most prompts need no look at the workspace, and are not to wait for its imports
-    from mcp_setpoint.verify.states import Base
-
-_LONGEST_LOOK = 5.0  # seconds, for which the user's prompt may wait
-
-
-def begin_turn(site: Site) -> None:
-    memory = Memory(site.store, site.workspace)
-    name = _name(site.conversation)
-    if (memory.folder / name).exists() and not (memory.folder / f"{name}.passed").exists():
-        return
-    import threading
-
-    memory.save(name, None)  # if the look fails or is slow, the merge base serves, and no later prompt tries again
-    memory.forget(f"{name}.passed")
-    looking = threading.Thread(target=_keep_base, args=(site, memory, name), daemon=True)
-    looking.start()
-    looking.join(_LONGEST_LOOK)
+_WAIT_AT_PROMPT = 5.0  # seconds, for a look at the workspace
+_WAIT_AT_EDIT = 8.0
+_NAME = "the turn's base"
 
 
-def _keep_base(site: Site, memory: Memory, name: str) -> None:
-    from mcp_setpoint.verify.states import look
-    from mcp_setpoint.workspace.git import Tree
-
-    with contextlib.suppress(SetpointError, OSError):  # a verification meets the same fault, and explains it
-        memory.save(name, look(Tree(site.workspace, site.home.root), memory).state)
+class _Kept(NamedTuple):
+    base: State
+    left: State | None  # the files when the agent last stopped. None while it is at work
+    since: Moment
 
 
-def base_of(memory: Memory, conversation: str) -> "Base | None":
-    from mcp_setpoint.verify.states import Base, State
-
-    stored = memory.load(_name(conversation))
-    return Base(State(*stored), "the turn's base") if stored else None
-
-
-def note_verdict(memory: Memory, conversation: str, *, passed: bool) -> None:
-    if passed:
-        memory.write(f"{_name(conversation)}.passed", b"")
-    else:
-        memory.forget(f"{_name(conversation)}.passed")
+class TurnsChange(NamedTuple):
+    base: Base
+    now: Look
+    left_behind: list[str]  # branches with commits of this turn, which are no part of `now`
 
 
-def _name(conversation: str) -> str:
-    return f"turns/{zlib.crc32(conversation.encode(errors='replace')):08x}"
+class TurnBase:
+    """Where a look fails or is too slow, no base is kept, and the merge base serves."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._memory = Memory(site.store, site.workspace)
+        self._tree = Tree(site.workspace, site.home.root)
+        self._file = turn_file(site.conversation)
+
+    def take_at_prompt(self) -> None:
+        self._memory.save(self._file, None)  # so that no later prompt waits for a look that failed
+        self._memory.forget(f"{self._file}.passed")
+        self._within(_WAIT_AT_PROMPT, lambda: self.move_to(look(self._tree, self._memory).state))
+
+    def resume(self, *, afresh: bool = False) -> None:
+        """Before the agent's first write. The lock is for the hooks of calls that are made side by side."""
+        self._memory.place("turns")
+        file_lock = take_lock(self._memory.folder / f"{self._file}.lock", _WAIT_AT_EDIT)
+        if file_lock is None:
+            return
+        with file_lock:
+            kept = self._load()
+            if kept is None or kept.left:
+                self._within(_WAIT_AT_EDIT, lambda: self._take_in_others_changes(None if afresh else kept))
+
+    def _take_in_others_changes(self, kept: _Kept | None) -> None:
+        began = time.monotonic()
+        since = Moment(time.time(), attribution.branch_tips(self._tree))
+        base = now = look(self._tree, self._memory).state
+        if kept and kept.left:
+            base = attribution.with_changes_between(self._tree, kept.base, kept.left, now)
+        if time.monotonic() - began < _WAIT_AT_EDIT:  # else the edit has gone ahead, and may be in it
+            self._save(_Kept(base, None, since))
+
+    def change(self) -> TurnsChange:
+        kept = self._load()
+        if kept is None:
+            merge_base = base_at(self._tree, None)
+            return TurnsChange(merge_base, look(self._tree, self._memory, merge_base.state.commit), [])
+        now = look(self._tree, self._memory, kept.base.commit)
+        commits = OwnCommits(self._tree, kept.since)
+        base = commits.with_the_others(kept.base, now.state)
+        if theirs := self._edited_by_others(kept.since.at):
+            base = attribution.with_files_of(self._tree, base, now.state, theirs)
+        return TurnsChange(Base(base, _NAME), now, commits.left_behind())
+
+    def _edited_by_others(self, since: float) -> set[str]:
+        """Those files are measured in the turns of the conversations that edited them."""
+        site = self._site
+        by_conversation = accounts.in_checkout(site.journal, site.workspace)
+        own = by_conversation.pop(site.conversation, None)
+        theirs: set[str] = set()
+        for account in by_conversation.values():
+            edited = account.edited_since(since)
+            if not account.is_open:
+                edited -= set(written_since(site.workspace, edited, account.closed_at))
+            theirs |= edited
+        return theirs - own.edited_since(since) if own else theirs
+
+    def leave(self, change: TurnsChange) -> None:
+        """The agent stops, and its change stays its own."""
+        self._save(_Kept(change.base.state, change.now.state, Moment(time.time(), [])))
+
+    def move_to(self, state: State) -> None:
+        self._save(_Kept(state, state, Moment(time.time(), [])))
+
+    def move_on(self) -> None:
+        """To the files as the agent left them, which have now had their receipt."""
+        kept = self._load()
+        if kept and kept.left:
+            self.move_to(kept.left)
+
+    def take_in(self, change: TurnsChange, paths: Collection[str]) -> None:
+        """From here on, these files count as having been so before the turn."""
+        kept = self._load() or _Kept(change.base.state, None, Moment(time.time(), []))
+        self._save(kept._replace(base=attribution.with_files_of(self._tree, kept.base, change.now.state, paths)))
+
+    def _load(self) -> _Kept | None:
+        stored = self._memory.load(self._file)
+        if not stored:
+            return None
+        base, left, since = stored
+        return _Kept(State(*base), State(*left) if left else None, Moment(*since))
+
+    def _save(self, kept: _Kept) -> None:
+        self._memory.save(self._file, kept)
+
+    @staticmethod
+    def _within(seconds: float, step: Callable[[], None]) -> None:
+        def quietly() -> None:
+            with suppress(SetpointError, OSError):  # a verification meets the same fault, and explains it
+                step()
+
+        looking = threading.Thread(target=quietly, daemon=True)
+        looking.start()
+        looking.join(seconds)

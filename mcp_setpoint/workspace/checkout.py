@@ -22,7 +22,7 @@ _Version = tuple[str, str]  # a path, and git's name for its content; empty if i
 
 _WORKTREE = "worktree"
 _LARGEST_COMPARED = 100 << 20  # a larger file counts as edited here
-_MADE_HERE = ("commit", "cherry-pick", "revert", "am:")  # how the reflog's entries begin
+MADE_HERE = ("commit", "cherry-pick", "revert", "am:")  # how the reflog's entries begin
 _FETCHED = ("fetch", "pull", "clone", "remote")
 
 
@@ -150,7 +150,7 @@ def _fetched_versions(tree: "Tree", before: list[str], paths: Collection[str]) -
 def _is_own(ref: str, action: str) -> bool:
     if ref.startswith("refs/remotes/"):
         return not action.lower().startswith(_FETCHED)
-    return action.startswith(_MADE_HERE) or "(pick)" in action
+    return action.startswith(MADE_HERE) or "(pick)" in action
 
 
 def _versions(tree: "Tree", revisions: list[str], paths: Collection[str]) -> set[_Version] | None:

@@ -1,14 +1,14 @@
 """Finding a workspace's evals, its plans and its existing test command."""
 
 import os
-import re
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.evals import settings
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig, read_config, read_metadata
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, natural, shortest_names
-from mcp_setpoint.rules.gate.setpoint import PLAN_FOLDERS, evals_root
+from mcp_setpoint.rules.gate.setpoint import PLAN_FOLDERS
 from mcp_setpoint.workspace.files import (
     BUILT_MARKERS,
     DEPENDENCIES,
@@ -21,14 +21,6 @@ from mcp_setpoint.workspace.files import (
 )
 
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
-_TEST_COMMANDS = (  # a file, a pattern to find in it, and the command that this suggests
-    ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
-    ("pyproject.toml", "pytest", "pytest"),
-    ("pytest.ini", r"\S", "pytest"),
-    ("Cargo.toml", r"\S", "cargo test"),
-    ("go.mod", r"\S", "go test ./..."),
-    ("Makefile", r"(?m)^test:", "make test"),
-)
 
 
 def find_evals(workspace: Path) -> list[Eval]:
@@ -48,13 +40,6 @@ def find_plans(workspace: Path) -> list[str]:
     folders = [f for f in PLAN_FOLDERS if (workspace / f).resolve().is_relative_to(workspace)]
     paths = [path for folder in folders for path in walk(workspace, folder) if path.lower().endswith(".md")]
     return sorted(paths, key=lambda path: -os.lstat(workspace / path).st_mtime)
-
-
-def guess_test_command(workspace: Path) -> str | None:
-    for file, pattern, command in _TEST_COMMANDS:
-        if re.search(pattern, read_text(workspace, file)):
-            return command
-    return "pytest" if any(workspace.glob("tests/test_*.py")) or any(workspace.glob("test_*.py")) else None
 
 
 def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> None:

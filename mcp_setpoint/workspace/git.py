@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,14 +46,20 @@ class Tree(NamedTuple):
     def commit_named(self, revision: str) -> str | None:
         return self.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
-    def check_out(self, commit: str, paths: Iterable[str], folder: Path) -> Path | None:
-        """Write these files as a checkout would, through an index of its own in the folder. Returns their root."""
+    def check_out(self, commit: str, marks: Mapping[str, str], folder: Path) -> Path | None:
+        """Write these files as a checkout of the commit would, through an index in the folder. Returns their root.
+
+        A file's mark is its mode and git's name for its content.
+        """
         plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}")
         prefix = self.line("rev-parse", "--show-prefix")
         if prefix is None or self._ask((*plain, "read-tree", commit), writes_to=folder) is None:
             return None
+        listed = [f"{mark}\t{prefix}{path}" for path, mark in marks.items()]
+        if self._ask((*plain, "update-index", "-z", "--index-info"), listed, folder) is None:
+            return None
         writing = (*plain, "checkout-index", "--force", f"--prefix={folder}/files/", "--stdin", "-z")
-        return None if self._ask(writing, paths, folder) is None else folder / "files" / prefix
+        return None if self._ask(writing, marks, folder) is None else folder / "files" / prefix
 
     def _ask(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str | None:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]

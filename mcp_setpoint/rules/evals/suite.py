@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig
-from mcp_setpoint.rules.gate.setpoint import evals_root
 from mcp_setpoint.rules.globs import is_under
 
 SCRIPT = "test.sh"

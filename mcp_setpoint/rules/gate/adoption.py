@@ -13,7 +13,7 @@ from mcp_setpoint.rules.code_policy import GatePolicy
 from mcp_setpoint.rules.gate.agreement import is_yes_to
 from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
 from mcp_setpoint.rules.gate.orders import is_quoted, read_orders
-from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
+from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Setpoint, Source
 
 
 class Rule(StrEnum):
@@ -41,7 +41,7 @@ class Facts(NamedTuple):
     policy: GatePolicy
     conversation: Conversation
     current: Setpoint | None = None
-    # Of the proposed plan or suite:
+    # Of the proposed plan, suite or tests:
     files: Mapping[str, str] = {}  # each one's digest
     written_in_this_turn: bool = False
     last_written_in: WritingTurn | None = None  # of the agent's earlier turns
@@ -91,7 +91,8 @@ def _doubts(proposed: Setpoint, facts: Facts) -> Iterator[Reason]:
         is_typed = _is_users_statement(proposed.name, conversation)
         if not is_typed or conversation.drafts.is_unconfirmed(proposed.name):
             yield Reason(Rule.NOT_TYPED, 'the user did not type it as "done = …"')
-    if proposed.kind in (Kind.SUITE, Kind.PLAN):
+    answers_a_wish = proposed.kind is Kind.TESTS and (current is None or current.kind is Kind.SMALL)
+    if proposed.kind in (Kind.SUITE, Kind.PLAN) or answers_a_wish:
         yield from _doubts_about_files(proposed, facts)
 
 
@@ -119,6 +120,8 @@ def how_to_confirm(setpoint: Setpoint) -> str:
     typed = "`done = …` with the statement"
     if setpoint.kind in (Kind.SUITE, Kind.PLAN):
         typed = f"`setpoint: {setpoint.name}`"
+    if setpoint.kind is Kind.TESTS:
+        typed = "`done = the tests pass`"
     return f'Only a plain "yes" in the next reply confirms this draft, with no question or change. So does {typed}.'
 
 
@@ -131,6 +134,13 @@ def is_small_change(words: str, conversation: Conversation, current: Setpoint | 
     if conversation.drafts.is_agreed(digest_of(Setpoint(Kind.SMALL, words), {})):
         return True
     return any(is_quoted(words, prompt) for prompt in _quotable_prompts(words, conversation))
+
+
+def adds_nothing(words: str, conversation: Conversation, current: Setpoint | None) -> bool:
+    """The user's own words have opened the gate, and the agent's version of them is not worth a question."""
+    is_open = current is not None and current.kind in (*IN_OWN_WORDS, Kind.TESTS)
+    is_agreed = conversation.drafts.is_agreed(digest_of(Setpoint(Kind.STATEMENT, words, (words,)), {}))
+    return is_open and not is_agreed and not _is_users_statement(words, conversation)
 
 
 def _quotable_prompts(words: str, conversation: Conversation) -> tuple[str, ...]:

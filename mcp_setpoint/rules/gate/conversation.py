@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _WRITING_TURNS = 40  # that are remembered apart
 _PROMPTS = 3
+_SCHEDULED = 20
 _PROMPT_ENDS = 4000  # characters that are kept of each end of a long prompt
 
 
@@ -17,7 +18,7 @@ class Turn(NamedTuple):
     number: int = 0
     began_at: float = 0.0
     ran_commands: bool = False
-    drafted: tuple[str, ...] = ()  # the plans and evals that the agent has edited
+    drafted: tuple[str, ...] = ()  # the files that the agent has edited and that need no gate
 
 
 class SmallChange(NamedTuple):
@@ -50,6 +51,7 @@ class LastStop(NamedTuple):
 
     at: float = 0.0
     edited: tuple[str, ...] = ()  # in the work that it ended
+    waits_since: int | None = None  # the turn in which the agent then began to wait for background work
 
 
 class Untold(NamedTuple):
@@ -96,6 +98,9 @@ class Conversation(NamedTuple):
     client: str = ""
     suspended: bool = False  # the user has switched the gate off
     prompts: tuple[str, ...] = ()  # the user's last few
+    said: str = ""  # the agent's last message
+    said_in: int = 0  # which turn
+    scheduled: tuple[str, ...] = ()  # the prompts that the agent has arranged for itself
     hook_settings: tuple[tuple[str, int], ...] = ()  # each file that started us when the turn began, and how often
     drafts: Drafts = Drafts()
     turn: Turn = Turn()
@@ -139,14 +144,39 @@ class Conversation(NamedTuple):
         """Some clients hand a refused stop's reason back as if the user had typed it."""
         return self.work.sent_back is not None and self.work.sent_back in prompt
 
+    def is_agents_own(self, prompt: str) -> bool:
+        """A scheduled prompt reaches the hook with nothing to tell it from the user's."""
+        return self.is_echo(prompt) or _ends_of(" ".join(prompt.split())) in self.scheduled
+
+    def message_before(self, prompt: str) -> str:
+        """Nothing after a turn that was broken off, whose last message no hook saw. A hook may fire twice."""
+        is_repeat = self.prompts[-1:] == (_ends_of(prompt),) and self.said_in == self.turn.number - 1
+        return self.said if self.said_in == self.turn.number or is_repeat else ""
+
+    @property
+    def has_edited(self) -> bool:
+        """In this turn."""
+        return bool(self.work.edited or (self.has_stopped and self.last_stop.edited))
+
+    def with_said(self, message: str) -> "Conversation":
+        return self._replace(said=_ends_of(message.strip(), _PROMPT_ENDS // 2), said_in=self.turn.number)
+
+    def with_scheduled(self, prompts: Iterable[str]) -> "Conversation":
+        flat = (_ends_of(" ".join(prompt.split())) for prompt in prompts)
+        return self._replace(scheduled=joined(self.scheduled, flat)[-_SCHEDULED:])
+
+    def waiting(self) -> "Conversation":
+        if self.last_stop.waits_since is not None:
+            return self
+        return self._replace(last_stop=self.last_stop._replace(waits_since=self.turn.number))
+
     def next_turn(self, prompt: str, now: float, *, is_yes: bool) -> "Conversation":
         """A yes is for the draft that was named in the turn before it, or else for what was written in that turn."""
         drafts = self.drafts._replace(
             agreed=is_yes and (self.shows_draft or self.drafts.agreed),  # a hook can fire twice for one prompt
             writing_turns=self._writing_turns(now, agreed=is_yes and not self.shows_draft),
         )
-        start, rest = prompt[:_PROMPT_ENDS], prompt[_PROMPT_ENDS:]
-        prompts = (*self.prompts, start + rest[-_PROMPT_ENDS:])
+        prompts = (*self.prompts, _ends_of(prompt))
         return self._replace(
             prompts=prompts[-_PROMPTS:],
             drafts=drafts,
@@ -208,6 +238,10 @@ class Conversation(NamedTuple):
     def with_overrun(self, files: tuple[str, ...], lines: int | None) -> "Conversation":
         """The shell has outgrown a small change, where no hook could refuse it."""
         return self.outgrowing()._replace(untold=self.untold._replace(overrun=files, overrun_lines=lines))
+
+
+def _ends_of(text: str, each: int = _PROMPT_ENDS) -> str:
+    return text[:each] + text[each:][-each:]
 
 
 def joined(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from mcp_setpoint.rules.code_policy import GatePolicy
 from mcp_setpoint.rules.gate.conversation import Conversation, SmallChange, joined
+from mcp_setpoint.rules.gate.files import needs_gate
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, defines_done
 
 _WAYS = (
     'adopt a suite or a plan with check_gate (with no arguments it lists them); ask the user to say "done = …"; '
     "or write a plan in plans/ or evals in setpoint-evals/, which needs no gate, and show it to the user."
 )
+_PROPOSE = "end your turn by saying what you would change and how you would check it, and the user's yes will open it."
 
 
 class Rule(StrEnum):
-    DEFINES_DONE = "defines_done"  # it changes only plans and evals
+    NO_CODE = "no_code"  # it changes only plans, evals, prose and tests
     GATE_OFF = "gate_off"
     GATE_OPEN = "gate_open"
     SMALL_ENOUGH = "small_enough"
@@ -33,7 +35,7 @@ class Facts(NamedTuple):
 
     @property
     def code(self) -> list[str]:
-        return [path for path in self.paths if not defines_done(path)]
+        return [path for path in self.paths if needs_gate(path)]
 
 
 class Decision(NamedTuple):
@@ -50,7 +52,7 @@ def decide(facts: Facts) -> Decision:
     policy, small_change = facts.policy, facts.conversation.small_change
     only_warns = policy.mode == "warn"
     if not facts.code:
-        return Decision(True, Rule.DEFINES_DONE)
+        return Decision(True, Rule.NO_CODE)
     if policy.mode == "off" or facts.conversation.suspended:
         return Decision(True, Rule.GATE_OFF)
     if facts.setpoint is None:
@@ -83,11 +85,16 @@ def remembered(facts: Facts, decision: Decision) -> Conversation:
         conversation = conversation._replace(small_change=conversation.small_change._replace(last_call=facts.call))
     if decision.is_ungated:
         conversation = conversation.with_ungated(facts.code)
-    return conversation.with_edited(facts.code).with_drafted(filter(defines_done, facts.paths))
+    edited = [path for path in facts.paths if not defines_done(path)]
+    return conversation.with_edited(edited).with_drafted(path for path in facts.paths if path not in facts.code)
 
 
 def denial(rule: Rule, policy: GatePolicy) -> str:
     files, lines = policy.small_files, policy.small_lines
+    if policy.words == "any" and rule is Rule.OUTGROWN:
+        return f"The Setpoint Gate allows only a small change for a wish ({files} files, {lines} lines), so {_PROPOSE}"
+    if policy.words == "any":
+        return f'The Setpoint Gate is closed until "done" is defined, so {_PROPOSE}'
     if rule is Rule.OUTGROWN:
         return (
             f'This is more than a small change ({files} files, {lines} lines), so "done" must be defined. Now {_WAYS}'

@@ -46,7 +46,7 @@ def without_opening(statement: str) -> str:
 
 
 class Order(NamedTuple):
-    verb: Literal["off", "on", "unlock", "adopt", "make_pass", "statement", "overlong_statement"]
+    verb: Literal["off", "on", "waive", "unlock", "adopt", "make_pass", "statement", "overlong_statement"]
     text: str = ""
 
 
@@ -57,6 +57,11 @@ def read_orders(prompt: str) -> list[Order]:
     wanted = dict.fromkeys(reader for word, reader in readers.items() if word in folded)
     own = _own_words(prompt) if wanted else ""
     return [order for reader in wanted for order in reader(own)]
+
+
+def without_orders(prompt: str) -> str:
+    """What is left to speak for itself, where they have adopted nothing."""
+    return re.sub(_STATEMENT, "", re.sub(_SETPOINT, "", _own_words(prompt)))
 
 
 def _own_words(prompt: str) -> str:
@@ -79,6 +84,8 @@ def _setpoint_lines(prompt: str) -> Iterator[Order]:
         name = re.split(_AFTER_NAME, found["rest"])[0].strip(" \t`'\"*@")
         if found["unlock"]:
             yield Order("unlock", name)
+        elif name.casefold() == "waive":
+            yield Order("waive")
         elif name.casefold() in ("off", "on"):
             yield Order("off" if name.casefold() == "off" else "on")
         elif name:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.globs import is_under
 
 PLAN_FOLDERS = ("plans", "specs", ".kiro/specs", "openspec/changes")
@@ -14,7 +15,16 @@ class Kind(StrEnum):
     SUITE = "suite"
     PLAN = "plan"
     STATEMENT = "statement"
-    SMALL = "small_change"  # words quoted from the user's prompt; it lasts one turn
+    TESTS = "tests"  # that fail, and are to pass. With no criteria, all that do
+    SMALL = "small_change"  # a wish, or words quoted from the user's prompt
+    # The user's own words, which a hook adopts
+    REQUEST = "request"
+    QUESTION = "question"  # it lapses with its turn, unless that changed something
+    PROPOSAL = "proposal"  # the agent's last message, to which they agreed
+    APPROVED_PLAN = "approved_plan"  # in the client's plan mode
+
+
+IN_OWN_WORDS = (Kind.REQUEST, Kind.QUESTION, Kind.PROPOSAL, Kind.APPROVED_PLAN)
 
 
 class Source(StrEnum):
@@ -31,7 +41,7 @@ class Setpoint(NamedTuple):
     task: str | None = None
     source: Source = Source.AGENT
     conversation: str = WORKSPACE
-    done: bool = False
+    done: bool = False  # a suite is met. Any other has been worked on, in a turn before this one
 
     @property
     def is_unmet_suite(self) -> bool:
@@ -40,14 +50,6 @@ class Setpoint(NamedTuple):
     def is_same(self, other: "Setpoint") -> bool:
         """Whoever adopted it, and for whatever task."""
         return (self.kind, self.name, self.criteria) == (other.kind, other.name, other.criteria)
-
-
-def evals_root(path: str) -> str | None:
-    """The `evals` or `setpoint-evals` folder that a path is in."""
-    if is_under(path, "evals"):
-        return "evals"
-    before, marker, _ = f"/{path}/".partition("/setpoint-evals/")
-    return (before + marker).strip("/") if marker else None
 
 
 def defines_done(path: str) -> bool:

@@ -15,7 +15,9 @@ class Rule(StrEnum):
     GATE_OFF = "gate_off"
     NO_SETPOINT = "no_setpoint"
     BLOCKED = "blocked"  # the agent has reported that it is
-    NOTHING_TO_MEET = "nothing_to_meet"  # a small change, or a turn that only answered a question
+    WAITING = "waiting"  # for background work, so the turn has not ended
+    NOTHING_TO_MEET = "nothing_to_meet"  # but the project's tests, which have a rule of their own
+    TESTS = "tests"  # that rule sends it back
     CRITERIA = "criteria"  # of a plan or a statement, which only the agent can check
     DONE = "done"
     NOT_DONE = "not_done"
@@ -25,6 +27,7 @@ class Facts(NamedTuple):
     policy: GatePolicy
     conversation: Conversation
     setpoint: Setpoint | None
+    waits: bool = False
     blocked: bool = False
     done: bool = False  # the suite is. These two are needed only if `depends_on_suite`
     passing: int = 0  # of its evals
@@ -37,13 +40,15 @@ class Decision(NamedTuple):
 
 def decide(facts: Facts) -> Decision:
     work, enforces = facts.conversation.work, facts.policy.mode == "enforce"
+    if facts.waits:
+        return Decision(True, Rule.WAITING)
     if facts.policy.mode == "off" or facts.conversation.suspended:
         return Decision(True, Rule.GATE_OFF)
     if facts.setpoint is None and facts.blocked:
         return Decision(True, Rule.BLOCKED)
     if facts.setpoint is None:
         return Decision(True, Rule.NO_SETPOINT)
-    if facts.setpoint.kind is Kind.SMALL or not work.has_begun:
+    if facts.setpoint.kind not in (Kind.SUITE, Kind.PLAN, Kind.STATEMENT) or not work.has_begun:
         return Decision(True, Rule.NOTHING_TO_MEET)
     if facts.setpoint.kind is not Kind.SUITE:
         was_reminded = bool(work.sent_back)
@@ -59,9 +64,24 @@ def depends_on_suite(facts: Facts) -> bool:
     return decide(facts._replace(done=False)).rule is Rule.NOT_DONE
 
 
+def lets_tests_refuse(facts: Facts, decision: Decision) -> bool:
+    """Not where the agent has given up, or the gate only warns. The user gets the receipt all the same."""
+    has_other_work = decision.rule in (Rule.WAITING, Rule.GATE_OFF, Rule.BLOCKED, Rule.NOT_DONE)
+    return facts.policy.mode == "enforce" and not has_other_work
+
+
+def is_measured_now(facts: Facts, decision: Decision) -> bool:
+    """Background work that outlasts a whole turn may never end, and must not keep every later one unmeasured."""
+    if decision.rule is Rule.WAITING:
+        return facts.conversation.last_stop.waits_since not in (None, facts.conversation.turn.number)
+    return decision.allowed or decision.rule is not Rule.NOT_DONE
+
+
 def remembered(facts: Facts, decision: Decision, now: float) -> Conversation:
     """The conversation once this has been decided."""
     conversation = facts.conversation
+    if decision.rule is Rule.WAITING:
+        return conversation.waiting()
     if decision.allowed:
         return conversation.stopped(now)
     work = conversation.work._replace(sent_back=SENT_BACK)

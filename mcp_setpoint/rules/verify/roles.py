@@ -43,6 +43,11 @@ def is_test_file(path: str) -> bool:
     return re.search(_TEST_FILE, path) is not None
 
 
+def is_named_for_tests(path: str) -> bool:
+    """A test, or a helper or a fixture of one, as far as its path alone shows."""
+    return is_test_file(path) or path.endswith("conftest.py") or re.search(_FOR_TESTS, path) is not None
+
+
 def shadows_runner(path: str) -> bool:
     return re.search(_SHADOWS_RUNNER, path) is not None
 

@@ -1,0 +1,77 @@
+"""A repository's past receipts, and what the loop has caught."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mcp_setpoint.gate import receipts
+from mcp_setpoint.gate.receipts import Receipt
+from mcp_setpoint.gate.watching import site_at
+from mcp_setpoint.journal import receipts as stored_receipts
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import count
+from mcp_setpoint.verify.starting import late_report
+
+
+@dataclass(frozen=True)
+class Caught:
+    turns: int
+    sent_back: int
+    mended: int  # of those
+    left_broken: int
+    for_review: int
+
+
+@dataclass(frozen=True)
+class HistoryView:
+    repository: str
+    verifies_turns: bool
+    totals: Caught
+    receipts: Sequence[Receipt]  # newest first
+
+    def text(self) -> str:
+        if not self.totals.turns and not self.verifies_turns:
+            return "No receipts: turns are not verified here. `mcp-setpoint connect` switches that on."
+        if not self.totals.turns:
+            return "No receipts yet. Each turn that changes code leaves one."
+        blocks = [self._totals(), *map(_entry, self.receipts)]
+        if older := self.totals.turns - len(self.receipts):
+            blocks.append(f"… and {older} older; --most shows more.")
+        return "\n\n".join(blocks)
+
+    def _totals(self) -> str:
+        totals = self.totals
+        return (
+            f"{count(totals.turns, 'turn')} changed code. {totals.sent_back} sent back, and {totals.mended} of those "
+            f"then mended; {totals.left_broken} left broken; {totals.for_review} with tests for you to review."
+        )
+
+
+def _entry(receipt: Receipt) -> str:
+    return "\n  ".join([f"{receipt.at.astimezone():%Y-%m-%d %H:%M}", *receipt.text().splitlines()])
+
+
+def history(site: Site, most: int | None) -> HistoryView:
+    """Of the main checkout and its worktrees. The totals count every receipt that is kept."""
+    repository = site.repository
+    stored = map(receipts.from_stored, stored_receipts.newest_first(site.journal, repository))
+    past = [_as_it_stands(site, repository, receipt) for receipt in stored]
+    totals = Caught(
+        turns=len(past),
+        sent_back=sum(receipt.sent_back > 0 for receipt in past),
+        mended=sum(receipt.mended for receipt in past),
+        left_broken=sum(receipt.verdict == "broken" for receipt in past),
+        for_review=sum(bool(receipt.rewritten or receipt.dropped or receipt.suspect) for receipt in past),
+    )
+    return HistoryView(str(repository), site.verifies_turns, totals, past[:most])
+
+
+def _as_it_stands(site: Site, repository: Path, receipt: Receipt) -> Receipt:
+    """Tests that outlived their turn may have ended, with no prompt since."""
+    if receipt.run is None:
+        return receipt
+    with site_at(site, Path(receipt.worktree or repository)) as there:
+        report = late_report(there, receipt.run)
+    if report is None:
+        return replace(receipt, summary="its tests were stopped before their end", remedy=None)
+    return receipt if report.state == "running" else receipts.finished(receipt, report)

@@ -1,0 +1,252 @@
+"""The end of a turn that may have changed code: verify it in each checkout, and send it back or give the receipt."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.gate import receipts
+from mcp_setpoint.gate.receipts import Receipt
+from mcp_setpoint.gate.sending_back import why_sent_back
+from mcp_setpoint.gate.watching import open_account, site_at
+from mcp_setpoint.journal import accounts
+from mcp_setpoint.journal import receipts as stored_receipts
+from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.gate import measured
+from mcp_setpoint.rules.gate.account import Account, Pending
+from mcp_setpoint.rules.gate.files import is_measured, needs_gate
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.verify import verdict
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import some_of
+from mcp_setpoint.verify.attribution import changed_paths
+from mcp_setpoint.verify.report import Report, unknown_report
+from mcp_setpoint.verify.starting import Request, Verification, call_off, late_report
+from mcp_setpoint.verify.turns import TurnBase, TurnsChange
+from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.worktrees import checkout_holding
+
+# It is told for how many seconds the tests should be waited for, and answers for how many they can be.
+Patience = Callable[[float], float]
+_POLL_SECONDS = 0.05
+
+
+class Ending(NamedTuple):
+    """Of a turn, by its tests."""
+
+    sent_back: list[str]  # why, for the agent
+    told: list[str]  # to the user
+
+
+def measure_turn(site: Site, setpoint: Setpoint | None, patience: Patience, *, may_refuse: bool, ends: bool) -> Ending:
+    """`ends`: nothing else sends the turn back. No receipt is given until it ends in every checkout."""
+    with contextlib.ExitStack() as stack:
+        told = late_receipts(site, setpoint, only_news=True)
+        checkouts = []
+        for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
+            if checkout_holding(checkout, site.workspace) != checkout:
+                told += _write_off(site, checkout, account)
+            elif account.is_open:
+                checkouts.append(_Measuring(stack.enter_context(site_at(site, checkout)), account, setpoint))
+        waited = _wait_for(checkouts, site.policy.tests.budget, patience)
+        reasons = [reason for each in checkouts if may_refuse and (reason := each.refuse())]
+        if ends and not reasons:
+            told += [line for each in checkouts for line in each.close(waited)]
+        return Ending(reasons, told)
+
+
+def _wait_for(checkouts: list["_Measuring"], budget: str, patience: Patience) -> float:
+    """Returns the seconds that it was ready to wait."""
+    running = [each for each in checkouts if each.is_running()]
+    if not running:
+        return 0.0
+    wanted = parse_duration(budget)
+    seconds = patience(wanted.total_seconds() if wanted else 0.0)
+    deadline = time.monotonic() + seconds
+    while running and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        running = [each for each in running if each.is_running()]
+    return seconds
+
+
+def _write_off(site: Site, folder: Path, account: Account) -> list[str]:
+    """It was never a checkout, or is one no longer."""
+    accounts.forget(site.journal, site.conversation, folder)
+    if account.pending or (account.is_open and account.edited_since(account.closed_at)):
+        return [f"mcp-setpoint: the worktree {folder} was removed before its changes could be measured there."]
+    return []
+
+
+class _Measuring:
+    """One checkout's part in the end of a turn."""
+
+    def __init__(self, site: Site, account: Account, setpoint: Setpoint | None) -> None:
+        self._site, self._account, self._setpoint = site, account, setpoint
+        self._base = TurnBase(site)
+        self._change: TurnsChange | None = None
+        self._changed: list[str] = []
+        self._verification: Verification | None = None
+        self._report: Report | None = None  # None where there is nothing to measure
+        try:
+            self._start()
+        except SetpointError as error:
+            if account.edited_since(account.closed_at):  # else no code is known to have changed
+                self._report = unknown_report(error.problem, error.remedy)
+
+    def _start(self) -> None:
+        site, account = self._site, self._account
+        self._change = change = self._base.change()
+        changed = changed_paths(Tree(site.workspace, site.home.root), change.base.state, change.now.state)
+        self._changed = list(filter(is_measured, changed))
+        is_in_submodule = any(
+            path.startswith(f"{submodule}/")
+            for submodule in change.now.changed_submodules
+            for path in account.edited_since(account.closed_at)
+        )
+        if self._changed or is_in_submodule or account.refusals or self._has_tests_to_meet():
+            self._verification = Verification(site, Request(for_hook=change))
+        if account.pending and account.pending.key != (self._verification and self._verification.key):
+            call_off(site, account.pending.key)
+
+    def _has_tests_to_meet(self) -> bool:
+        """Those are measured though nothing has changed, in the turn that took them on."""
+        setpoint, conversation = self._setpoint, self._site.recall()
+        return bool(setpoint and setpoint.kind is Kind.TESTS and conversation and conversation.work.adopted)
+
+    def is_running(self) -> bool:
+        if self._verification and (self._report is None or self._report.state == "running"):
+            self._report = self._verification.report()
+        return self._report is not None and self._report.state == "running"
+
+    def refuse(self) -> str | None:
+        if self._report is None or self._report.state == "running":
+            return None
+        facts = self._facts(self._report)
+        decision = measured.decide(facts)
+        if decision.allowed:
+            return None
+        self._account = measured.remembered(facts, decision)
+        self._save()
+        site = self._site
+        others = accounts.in_checkout(site.journal, site.workspace)
+        is_shared = any(each.is_open for id, each in others.items() if id != site.conversation)
+        reason = why_sent_back(self._report, decision, measured.watchdog(self._account), is_shared=is_shared)
+        return f"In the worktree {site.workspace}:\n{reason}" if _worktree(site) else reason
+
+    def close(self, waited: float) -> list[str]:
+        """Returns what the user is told."""
+        if self._change:
+            self._base.leave(self._change)
+        self._account = self._account.closed(self._site.now())
+        receipt = self._receipt(waited)
+        if not self._account.pending and not self._account.keeps_base:
+            self._base.move_on()
+        self._save()
+        return [*([receipt.text()] if receipt else []), *self._left_behind()]
+
+    def _receipt(self, waited: float) -> Receipt | None:
+        site, report, earlier = self._site, self._report, self._account.pending
+        if report is None:
+            self._account = self._account.with_receipt()
+            return None
+        receipt = replace(_blank(site, self._setpoint), sent_back=len(self._account.refusals))
+        key = self._verification.key if self._verification else None
+        if report.state == "running" and key:
+            receipt = receipts.unfinished(receipt, report, key, waited)
+            pending = Pending(key, _store(site, receipt, earlier), any(map(needs_gate, self._changed)))
+            self._account = self._account._replace(pending=pending)
+            return receipt
+        facts = self._facts(report)._replace(may_refuse=False)
+        decision = measured.decide(facts)
+        self._account = measured.remembered(facts, decision)
+        receipt = receipts.finished(receipt, report, decision)
+        if not earlier and _was_said_before(site, receipt):
+            return None
+        _store(site, receipt, earlier)
+        return receipt
+
+    def _left_behind(self) -> list[str]:
+        if not self._change or not self._change.left_behind:
+            return []
+        return [
+            f"mcp-setpoint: this turn's commits on {some_of(self._change.left_behind)} were not measured, since it "
+            "is no longer checked out. Run `mcp-setpoint verify` there."
+        ]
+
+    def _facts(self, report: Report) -> measured.Facts:
+        code = self._change.now.state.id if self._change else ""
+        changed_code = any(map(needs_gate, self._changed))
+        return _facts(self._site, self._account, self._setpoint, report, code, changed_code=changed_code)
+
+    def _save(self) -> None:
+        accounts.save(self._site.journal, self._site.conversation, self._site.workspace, self._account)
+
+
+def late_receipts(site: Site, setpoint: Setpoint | None, *, only_news: bool = False) -> list[str]:
+    """For the verifications that outlived their turns. Once the agent writes again, its next stop measures it all."""
+    told = []
+    for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
+        if account.is_open or not account.pending or not checkout.exists():
+            continue
+        with site_at(site, checkout) as there:
+            report = late_report(there, account.pending.key)
+            if report is None:
+                open_account(site, checkout, [])
+                told.append("mcp-setpoint: the tests of an earlier turn were stopped. They will be run again.")
+            elif report.state != "running":
+                told.append(_late_receipt(there, account, account.pending, setpoint, report).text())
+            elif not only_news:
+                told.append(f"mcp-setpoint: an earlier turn is not verified yet ({report.summary}).")
+    return told
+
+
+def _late_receipt(site: Site, account: Account, pending: Pending, setpoint: Setpoint | None, report: Report) -> Receipt:
+    facts = _facts(site, account, setpoint, report, pending.key, changed_code=pending.changed_code)
+    facts = facts._replace(may_refuse=False)
+    decision = measured.decide(facts)
+    account = measured.remembered(facts, decision)
+    stored = stored_receipts.find(site.journal, pending.receipt)
+    receipt = receipts.from_stored(stored) if stored else _blank(site, setpoint)
+    receipt = receipts.finished(receipt, report, decision)
+    _store(site, receipt, pending)
+    if not account.keeps_base:
+        TurnBase(site).move_on()
+    accounts.save(site.journal, site.conversation, site.workspace, account)
+    return receipt
+
+
+def _blank(site: Site, setpoint: Setpoint | None) -> Receipt:
+    return receipts.blank(site.now(), site.conversation, _worktree(site), setpoint)
+
+
+def _facts(
+    site: Site, account: Account, setpoint: Setpoint | None, report: Report, code: str, *, changed_code: bool
+) -> measured.Facts:
+    assert report.verdict
+    found = {kind: [finding.id for finding in report.of(kind)] for kind in verdict.Kind}
+    return measured.Facts(site.policy.tests, account, setpoint, report.verdict, found, code, changed_code)
+
+
+def _store(site: Site, receipt: Receipt, earlier: Pending | None) -> int:
+    """It takes the place of an unfinished one, whose change it covers."""
+    if earlier is None:
+        return stored_receipts.add(site.journal, site.repository, receipts.as_stored(receipt))
+    stored_receipts.replace(site.journal, earlier.receipt, receipts.as_stored(receipt))
+    return earlier.receipt
+
+
+def _was_said_before(site: Site, receipt: Receipt) -> bool:
+    """That tests cannot run here. Where they ever have, every turn that is not measured says so."""
+    if receipt.tests_ran:
+        return False
+    past = list(map(receipts.from_stored, stored_receipts.newest_first(site.journal, site.repository)))
+    if any(each.tests_ran for each in past):
+        return False
+    return any((each.worktree, each.remedy) == (receipt.worktree, receipt.remedy) for each in past)
+
+
+def _worktree(site: Site) -> str | None:
+    return None if site.repository == site.workspace else str(site.workspace)

@@ -1,0 +1,158 @@
+"""May a turn end, now that the project's tests have judged it? It is sent back only a bounded number of times."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from mcp_setpoint.rules.code_policy import TestsPolicy
+from mcp_setpoint.rules.evals import history
+from mcp_setpoint.rules.evals.history import PastRun, Trend
+from mcp_setpoint.rules.gate.account import Account, Attempt
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.gate.stops import MOST_REFUSALS
+from mcp_setpoint.rules.verify.verdict import THE_RUN, Verdict
+from mcp_setpoint.rules.verify.verdict import Kind as Finding
+
+MOST_IN_ALL = 6  # refusals of one turn, whatever its progress. Claude Code allows 8
+_WARNINGS = {
+    Trend.STALLED: "The same tests have failed through three attempts. Stop, and ask the user (report_blocked).",
+    Trend.OSCILLATING: "Mending one test keeps breaking another. Stop, and ask the user (report_blocked).",
+    Trend.REGRESSING: "The last edit broke more than it mended. Undo it.",
+}
+
+
+class Rule(StrEnum):
+    """The first that applies."""
+
+    # Sent back for as long as there is progress
+    BROKEN = "broken"
+    UNMET = "unmet"  # the setpoint is failing tests, and some still fail
+    # Sent back once
+    ONLY_TESTS_FAIL = "only_tests_fail"  # no code changed, so they may be meant to fail until it does
+    OWED = "owed"
+    REVIEW = "review"
+    UNPROVEN = "unproven"  # where the policy requires proof
+    # Never sent back
+    DRAFTED_TESTS = "drafted_tests"  # in answer to a wish. They wait for the user
+    HOLDS = "holds"
+
+
+class Facts(NamedTuple):
+    policy: TestsPolicy
+    account: Account
+    setpoint: Setpoint | None
+    verdict: Verdict
+    found: Mapping[Finding, Sequence[str]]  # the tests of each kind, by id
+    code: str  # the digest of what was measured
+    changed_code: bool  # and not only tests
+    may_refuse: bool = True
+
+
+class Decision(NamedTuple):
+    allowed: bool
+    rule: Rule
+    owed: dict[str, bool]  # from earlier turns, as in an account
+    unmet: list[str]  # of the setpoint's tests, those that still fail
+    given_up: list[str]  # and those that were rewritten or dropped
+
+
+def decide(facts: Facts) -> Decision:
+    found = facts.found
+    unmet = _of_the_setpoint(facts.setpoint, found[Finding.FAILING_BEFORE])
+    given_up = _of_the_setpoint(facts.setpoint, [*found[Finding.REWRITTEN], *found[Finding.DROPPED]])
+    decision = Decision(True, Rule.HOLDS, _still_owed(facts), unmet, given_up)
+    decision = decision._replace(rule=_rule(facts, decision))
+    return decision._replace(allowed=not (facts.may_refuse and _may_refuse_again(facts, decision)))
+
+
+def _rule(facts: Facts, decision: Decision) -> Rule:
+    is_broken = facts.verdict is Verdict.BROKEN
+    if is_broken and facts.changed_code:
+        return Rule.BROKEN
+    if decision.unmet:
+        return Rule.UNMET
+    if is_broken and (facts.setpoint is None or facts.setpoint.kind is Kind.SMALL):
+        return Rule.DRAFTED_TESTS
+    if is_broken:
+        return Rule.ONLY_TESTS_FAIL
+    if decision.owed:
+        return Rule.OWED
+    if facts.verdict is Verdict.REVIEW:
+        return Rule.REVIEW
+    if facts.verdict is Verdict.KEPT and facts.changed_code and facts.policy.require == "proven":
+        return Rule.UNPROVEN
+    return Rule.HOLDS
+
+
+def _may_refuse_again(facts: Facts, decision: Decision) -> bool:
+    account = facts.account
+    if decision.rule in (Rule.DRAFTED_TESTS, Rule.HOLDS) or len(account.refusals) >= MOST_IN_ALL:
+        return False
+    if decision.rule in (Rule.BROKEN, Rule.UNMET):
+        return _refused_again(account, _to_mend(facts, decision)).idle_refusals <= MOST_REFUSALS
+    return decision.rule not in account.refusals
+
+
+def remembered(facts: Facts, decision: Decision) -> Account:
+    """The account once this has been decided."""
+    account, failing = facts.account, _to_mend(facts, decision)
+    attempts = (*account.attempts, Attempt(facts.code, failing)) if failing else ()
+    account = account._replace(attempts=attempts[-history.WINDOW :])
+    if decision.allowed:
+        newly_owed = dict.fromkeys(facts.found[Finding.BROKEN] if facts.changed_code else (), False)
+        return account.with_receipt()._replace(owed=decision.owed | newly_owed, keeps_base=bool(decision.given_up))
+    if decision.rule in (Rule.BROKEN, Rule.UNMET):
+        account = _refused_again(account, failing)
+    return account._replace(refusals=(*account.refusals, decision.rule))
+
+
+def watchdog(account: Account) -> str | None:
+    """Its warning, if the attempts lead nowhere. Each test stands in the place of an eval."""
+    tests = {id for attempt in account.attempts for id in attempt.failing}
+    runs = []
+    for attempt in account.attempts:
+        passed = dict.fromkeys(tests, True) | dict.fromkeys(attempt.failing, False)
+        runs.append(PastRun(attempt.code, passed))
+    trend = history.trend(runs)
+    return f"Watchdog: {trend}. {_WARNINGS[trend]}" if trend in _WARNINGS else None
+
+
+def selected(ids: Iterable[str], names: Collection[str]) -> list[str]:
+    """The tests that these ids or files stand for. A file that does not load stands for the tests in it."""
+    places = {place for name in names for place in _places_of(name)}
+    return [id for id in ids if id in places or any(place in names for place in _places_of(id))]
+
+
+def _places_of(id: str) -> list[str]:
+    """Itself, and all that holds it: its family, its class, its file and its folders."""
+    return [id, *(id[:at] for at in range(len(id)) if id.startswith(("::", "/", "["), at))]
+
+
+def _of_the_setpoint(setpoint: Setpoint | None, ids: Sequence[str]) -> list[str]:
+    if setpoint is None or setpoint.kind is not Kind.TESTS:
+        return []
+    return selected(ids, set(setpoint.criteria)) if setpoint.criteria else list(ids)
+
+
+def _still_owed(facts: Facts) -> dict[str, bool]:
+    """A test that no finding names passes on both sides, or the user has taken it away."""
+    owed, found = facts.account.owed, facts.found
+    failing = selected([*found[Finding.FAILING_BEFORE], *found[Finding.BROKEN]], owed)
+    dropped = selected(found[Finding.DROPPED], owed)
+    passing = set(selected(owed, {*found[Finding.PROVEN], *found[Finding.UNPROVEN]}))
+    was_reached = facts.verdict is not Verdict.UNKNOWN and THE_RUN not in found[Finding.BROKEN]
+    unseen = {
+        id: is_dropped for id, is_dropped in owed.items() if id not in passing and (is_dropped or not was_reached)
+    }
+    return unseen | dict.fromkeys(failing, False) | dict.fromkeys(dropped, True)
+
+
+def _to_mend(facts: Facts, decision: Decision) -> list[str]:
+    return sorted({*facts.found[Finding.BROKEN], *decision.unmet, *decision.owed})
+
+
+def _refused_again(account: Account, failing: Sequence[str]) -> Account:
+    """Progress begins the count afresh."""
+    if account.fewest_failing is None or len(failing) < account.fewest_failing:
+        return account._replace(idle_refusals=1, fewest_failing=len(failing))
+    return account._replace(idle_refusals=account.idle_refusals + 1)
