@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 
 from mcp_setpoint.hooks.dialects import read_event
+from mcp_setpoint.hooks.event import Answer
 from mcp_setpoint.hooks.main import respond
 from tests.office import mcp_calls
 from tests.suites import make_suite, put
@@ -17,7 +18,8 @@ class Chat:
 
     def hook(self, event, **fields):
         payload = {"session_id": self.id, "cwd": str(self.root), "hook_event_name": event, **fields}
-        return respond("claude", read_event("claude", payload), self.places.home.root)
+        read = read_event("claude", payload)
+        return respond("claude", read, self.places.home.root) if read else Answer()
 
     def says(self, prompt):
         time.sleep(0.01)  # file times are a clock tick coarse
@@ -44,8 +46,8 @@ class Chat:
         assert not result.is_error, result.content[0].text
         return result.structured_content
 
-    def stops(self):
-        return self.hook("Stop")
+    def stops(self, message="", **fields):
+        return self.hook("Stop", last_assistant_message=message, **fields)
 
     def another(self):
         return Chat(self.places, self._call, f"{self.id}+")

@@ -48,18 +48,19 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         if before.is_agents_own(prompt):
             return None
         answers = _close_interrupted_turn(site) if before.work.shell_since else []
-        conversation = _begin_turn(caller, site, prompt)
+        _begin_turn(caller, site, prompt)
         _take_first_base(site)
         receipts = _late_receipts(site)
-        answers += _set_setpoint(site, before, prompt, _orders(prompt, conversation))
+        answers += _set_setpoint(site, before, prompt)
         return _briefing(caller, site)._replace(answers=answers, receipts=receipts)
 
 
-def _set_setpoint(site: Site, before: Conversation, prompt: str, orders: list[Order]) -> list[str]:
+def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
     """By the user's orders, or else by their own words. Returns the answers to the orders."""
     current, words = carry_over(site, before), prompt
+    refused = _refused_drafts(prompt, before)
     answers: list[str] = []
-    if orders:
+    if orders := [order for order in read_orders(prompt) if not _quotes_any(order, refused)]:
         from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
 
         in_force = site.setpoint()
@@ -70,7 +71,7 @@ def _set_setpoint(site: Site, before: Conversation, prompt: str, orders: list[Or
         if site.setpoint() != in_force:  # it was unlocked, or waived
             current = site.setpoint()
     if site.policy.gate.words == "any":
-        read_prompt(site, current, words, before.message_before(prompt))
+        read_prompt(site, current, "" if refused else words, before.message_before(prompt))
     return answers
 
 
@@ -86,7 +87,7 @@ def _close_interrupted_turn(site: Site) -> list[str]:
     return []
 
 
-def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
+def _begin_turn(caller: Caller, site: Site, prompt: str) -> None:
     with site.journal.writing():
         before = caller.recall(site)
         conversation = before.next_turn(prompt, site.now(), is_yes=_agrees(before, prompt))
@@ -96,7 +97,6 @@ def _begin_turn(caller: Caller, site: Site, prompt: str) -> Conversation:
         caller.note_client(site)
         conversations.prune(site.journal, site.conversation, site.now())
         accounts.prune(site.journal)
-    return conversation
 
 
 def _take_first_base(site: Site) -> None:
@@ -130,19 +130,17 @@ def _agrees(conversation: Conversation, prompt: str) -> bool:
     return is_yes(prompt)
 
 
-def _orders(prompt: str, conversation: Conversation) -> list[Order]:
-    """Less any "done = …" that quotes a draft only to refuse it."""
-    orders = read_orders(prompt)
-    if not orders or not conversation.drafts.unconfirmed:
-        return orders
+def _refused_drafts(prompt: str, conversation: Conversation) -> list[str]:
+    """Those that the prompt quotes only to refuse them."""
+    if not conversation.drafts.unconfirmed:
+        return []
     from mcp_setpoint.rules.gate.agreement import objects_to
 
-    refused = [each.name for each in conversation.drafts.unconfirmed if objects_to(each.name, prompt)]
+    return [each.name for each in conversation.drafts.unconfirmed if objects_to(each.name, prompt)]
 
-    def quotes_refused_draft(order: Order) -> bool:
-        return order.verb == "statement" and any(is_quoted(name, order.text) for name in refused)
 
-    return [order for order in orders if not quotes_refused_draft(order)]
+def _quotes_any(order: Order, drafts: list[str]) -> bool:
+    return order.verb == "statement" and any(is_quoted(name, order.text) for name in drafts)
 
 
 def brief(caller: Caller) -> Briefing:

@@ -28,13 +28,17 @@ def read_prompt(site: Site, current: Setpoint | None, prompt: str, said: str) ->
     if meaning is Meaning.FAILING_TESTS and not site.verifies_turns:
         meaning = Meaning.REQUEST  # nothing would see them fail, or pass
     setpoint = requests.after_prompt(current, meaning, prompt, said)
-    if setpoint and (setpoint.kind is Kind.SMALL or (setpoint.kind is Kind.TESTS and setpoint != current)):
+    _put_in_force(site, setpoint)
+    if setpoint and setpoint.kind is Kind.SMALL:
         from mcp_setpoint.evals.survey import Survey  # these two begin with a look at the files, and its slow imports
-        from mcp_setpoint.gate.adoption import adopt
+        from mcp_setpoint.gate.shell_changes import begin_small_change
 
-        adopt(Survey(site), setpoint._replace(conversation=site.conversation))
-    else:
-        _put_in_force(site, setpoint)
+        begin_small_change(Survey(site))
+    if setpoint and setpoint.kind is Kind.TESTS and setpoint != current:
+        from mcp_setpoint.gate.watching import open_account
+
+        site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
+        open_account(site, site.workspace, [])
 
 
 def on_approval(caller: Caller, asked: str, answer: str) -> None:

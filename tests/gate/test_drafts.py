@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.suites import commit, make_suite, put
+from tests.suites import commit, make_suite, put, set_policy
 
 PLAN = "## Acceptance criteria\n- Saving an empty form shows an error\n"
 STATEMENT = "saving an empty form shows an error"
@@ -23,8 +23,13 @@ def names(chat, kind="done_when"):
     return chat.calls("check_gate", **{kind: NAMED[kind]})
 
 
+def is_adopted(chat, kind):
+    setpoint = names(chat, kind)["setpoint"]
+    return setpoint is not None and setpoint["kind"] == kind
+
+
 def shows(chat, kind="done_when"):
-    chat.says("Fix the form")
+    chat.says("Hello")
     write(chat, kind)
     assert names(chat, kind)["draft"]
     chat.stops()
@@ -59,7 +64,7 @@ def test_a_yes_is_for_the_last_draft_alone(chat):
 
 
 def test_a_yes_to_a_statement_confirms_no_plan_that_was_written_beside_it(chat):
-    chat.says("Fix the form")
+    chat.says("Hello")
     write(chat, "plan")
     names(chat)
     chat.says("yes")
@@ -95,7 +100,8 @@ def test_a_refusal_that_quotes_the_draft_opens_nothing(chat, refusal):
     assert chat.writes("a.py")
 
 
-def test_after_a_refusal_the_users_own_request_is_still_a_small_change(chat):
+def test_after_a_refusal_the_users_own_request_is_still_a_small_change(chat, cli):
+    set_policy(cli, chat.places.home.root, code='gate.words = "explicit"')
     chat.says("Fix the empty form")
     names(chat)
     chat.says("No, just change the label")
@@ -105,7 +111,7 @@ def test_after_a_refusal_the_users_own_request_is_still_a_small_change(chat):
 
 def test_a_refusal_that_names_a_green_suite_has_not_chosen_it(chat):
     make_suite(chat.root, {"01": "true"}, suite="old")
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.calls("run_evals", suite="old")
     assert chat.calls("check_gate", suite="old")["draft"]
     chat.says("No, old has nothing to do with it")
@@ -125,23 +131,23 @@ def test_a_refused_replacement_for_a_suite_is_refused_in_the_next_turn_too(chat)
     ("replies", "opens"),
     [
         (["No, {} is wrong"], False),
-        (["No", "Hm", "Well", "Fix the form", "ok"], False),
+        (["No", "Hm", "Well", "Tidy it up", "ok"], False),
         (["Looks good"], True),
         (["Looks good", "Now fix the form"], True),
         (["What does it test?", "Implement {}"], True),
     ],
 )
 def test_what_the_agent_wrote_in_an_earlier_turn_needs_a_yes(chat, kind, replies, opens):
-    chat.says("Say what done would be")
+    chat.says("Hello")
     write(chat, kind)
     for reply in replies:
         chat.stops()
         chat.says(reply.format(NAMED[kind]))
-    assert names(chat, kind)["open"] == opens
+    assert is_adopted(chat, kind) == opens
 
 
 def test_a_refused_plan_is_remembered_through_any_number_of_turns(chat):
-    chat.says("Say what done would be")
+    chat.says("Hello")
     write(chat, "plan")
     chat.says("No")
     for _ in range(45):
@@ -156,7 +162,7 @@ def test_a_plan_that_the_user_wrote_between_turns_is_no_draft(chat):
     chat.stops()
     time.sleep(0.02)  # file times are a clock tick coarse
     put(chat.root, "plans/p.md", PLAN)
-    chat.says("Fix the form")
+    chat.says("Hello")
     assert names(chat, "plan")["open"]
 
 
@@ -168,7 +174,7 @@ def test_a_green_result_on_other_code_says_nothing(chat, change):
     put(chat.root, "bug.py" if change == "a new file" else "state", "red\n")
     if change == "committed":
         commit(chat.root)
-    chat.says("Fix the bug")
+    chat.says("Hello")
     assert chat.calls("check_gate", suite="shop")["open"]
 
 
@@ -179,5 +185,5 @@ def test_a_suite_is_green_only_if_each_eval_passed_on_this_code(chat, changed_be
     if changed_between:
         put(chat.root, "state", "red\n")
     chat.calls("run_evals", only=["02-easy"])
-    chat.says("Fix the bug")
+    chat.says("Hello")
     assert chat.calls("check_gate", suite="shop")["open"] == changed_between

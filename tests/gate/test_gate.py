@@ -13,20 +13,23 @@ PLAN = "## Acceptance criteria\n- Saving an empty form shows an error\n"
 STATEMENT = "saving an empty form shows an error"
 
 
-def test_a_closed_gate_denies_code_but_not_plans_evals_or_other_folders(chat, tmp_path):
-    assert "closed" in chat.says("Fix the form").context
-    assert all(way in chat.writes("src/form.py") for way in ("check_gate", "done =", "plans/"))
-    assert chat.writes("plans/run.sh")
-    for path in ("plans/form.md", "setpoint-evals/form/01/test.sh", tmp_path / "elsewhere.txt"):
+def test_a_closed_gate_denies_code_but_not_plans_evals_prose_tests_or_other_folders(chat, tmp_path):
+    assert "closed" in chat.says("Hello").context
+    assert "the user's yes will open it" in chat.writes("src/form.py")
+    for path in ("plans/run.sh", "requirements.txt", "docs/conf.py", "docs/requirements.txt", "src/license.py"):
+        assert chat.writes(path)
+    prose = ("README.md", "LICENSE", "docs/a.txt", "src/a.rst", "plan.md", ".opencode/plans/a.md")
+    tests = ("tests/helpers.py", "src/test_a.py", "src/a.spec.ts", "a_test.go")
+    for path in ("plans/form.md", "setpoint-evals/form/01/test.sh", tmp_path / "elsewhere.txt", *prose, *tests):
         assert not chat.writes(path)
 
 
 def test_a_link_into_the_workspace_and_a_cd_out_of_it_open_nothing(chat, tmp_path):
-    chat.says("Fix the form")
+    chat.says("Hello")
     (tmp_path / "link").symlink_to(chat.root)
-    (chat.root / "plans").symlink_to(".")
+    (chat.root / "tests").symlink_to(".")
     assert chat.writes(tmp_path / "link/a.py")
-    assert chat.writes("plans/README.md")
+    assert chat.writes("tests/b.py")
     assert chat.writes("a.py", cwd=str(tmp_path / "user"))
 
 
@@ -37,7 +40,7 @@ def test_the_users_order_opens_the_gate_for_that_conversation_only(chat, prompt)
     assert not chat.writes("a.py")
     assert chat.calls("check_gate")["setpoint"]["source"] == "user"
     other = chat.another()
-    other.says("Fix the form")
+    other.says("Hello")
     assert other.writes("a.py")
     assert not other.calls("check_gate")["open"]
 
@@ -45,33 +48,37 @@ def test_the_users_order_opens_the_gate_for_that_conversation_only(chat, prompt)
 def test_an_order_that_cannot_be_followed_is_answered(chat):
     assert "Did you mean 'shop'" in chat.says("setpoint: shpo").notice
     assert "Did you mean 'shop'" in chat.says("make shpo pass").notice
-    assert chat.says("make the build pass").notice is None
     assert "No setpoint was adopted" in chat.says("done = it works").notice
     assert chat.writes("a.py")
+    assert chat.says("make the build pass").notice is None
 
 
 def test_the_user_can_suspend_the_gate_but_not_the_guards(chat):
     chat.says("setpoint: off")
-    chat.says("Fix the form")
+    chat.says("Hello")
     assert (chat.writes("a.py"), chat.calls("check_gate")["open"]) == (None, True)
     assert chat.writes(".claude/settings.json")
     chat.says("setpoint: on")
     assert chat.writes("a.py")
 
 
-def test_quoting_the_user_opens_the_gate_for_a_small_change_in_that_turn(chat):
-    put(chat.root, "README.md", "teh\n" + "line\n" * 500)
-    chat.says("Please fix the typo in the README.")
+def test_with_explicit_words_a_request_allows_only_a_small_change_that_quotes_it(chat, cli):
+    set_policy(cli, chat.places.home.root, code='gate.words = "explicit"')
+    put(chat.root, "a.py", "teh\n" + "line\n" * 500)
+    chat.says("Please fix the typo in a.py.")
+    chat.hook("PostToolUse", tool_name="ExitPlanMode", tool_input={"plan": PLAN}, tool_response={"plan": PLAN})
+    assert all(way in chat.writes("a.py") for way in ("check_gate", "done =", "plans/"))
     assert chat.calls("check_gate", done_when="fix the typo")["setpoint"]["kind"] == "small_change"
-    assert not chat.writes("README.md", "the\n" + "line\n" * 500)
+    assert not chat.writes("a.py", "the\n" + "line\n" * 500)
     assert not chat.writes("b.py", "x\n" * 19)
     assert "more than a small change" in chat.writes("b.py", "x\n" * 20)
     assert chat.stops() == (None, None, None)
     chat.says("Thanks. And the form?")
-    assert "closed" in chat.writes("README.md")
+    assert "closed" in chat.writes("a.py")
 
 
-def test_a_small_change_cannot_be_renewed_into_a_large_one(chat):
+def test_a_small_change_cannot_be_renewed_into_a_large_one(chat, cli):
+    set_policy(cli, chat.places.home.root, code='gate.words = "explicit"')
     chat.says("Make sure that saving an empty form shows an error")
     for name in "ab":
         chat.calls("check_gate", done_when=STATEMENT)
@@ -86,7 +93,7 @@ def test_a_small_change_cannot_be_renewed_into_a_large_one(chat):
 
 
 def test_a_statement_that_the_user_never_typed_waits_for_their_turn(chat):
-    chat.says("Fix the form")
+    chat.says("Hello")
     for _ in range(2):
         assert not chat.calls("check_gate", done_when=STATEMENT)["open"]
     assert chat.writes("a.py")
@@ -96,7 +103,7 @@ def test_a_statement_that_the_user_never_typed_waits_for_their_turn(chat):
 
 @pytest.mark.parametrize("through_shell", [False, True])
 def test_a_plan_written_in_this_turn_is_a_draft_until_named_again_unchanged(chat, through_shell):
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.runs("./write-plan")
     (put if through_shell else lambda _, *both: chat.writes(*both))(chat.root, "plans/p.md", PLAN)
     assert "wrote it" in chat.calls("check_gate", plan="plans/p.md")["draft"]["why"]
@@ -109,7 +116,7 @@ def test_a_plan_written_in_this_turn_is_a_draft_until_named_again_unchanged(chat
 
 def test_a_green_suite_is_a_draft_unless_the_user_named_it(chat):
     make_suite(chat.root, {"01": "true"}, suite="old")
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.calls("run_evals", suite="old")
     assert "green" in chat.calls("check_gate", suite="old")["draft"]["why"]
     assert chat.calls("check_gate", suite="shop")["open"]
@@ -119,7 +126,7 @@ def test_a_green_suite_is_a_draft_unless_the_user_named_it(chat):
 
 
 def test_the_command_line_is_no_way_round_a_draft(chat, cli):
-    chat.says("Fix the form")
+    chat.says("Hello")
     assert not chat.runs(f"mcp-setpoint gate --done-when '{STATEMENT}'")
     assert cli("gate", "--done-when", STATEMENT).status == 1
     assert chat.writes("a.py")
@@ -135,7 +142,7 @@ async def test_the_user_can_confirm_a_draft_through_the_client(chat, mode, agree
         assert STATEMENT in request.message
         return ElicitResult(action="accept", content={"confirm": agrees})
 
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.uses("mcp__setpoint__check_gate", {"done_when": STATEMENT})
     async with Client(build_server(Backend(chat.places), {"code"}), mode=mode, elicitation_callback=answer) as client:
         gate = (await client.call_tool("check_gate", {"done_when": STATEMENT})).structured_content
@@ -145,14 +152,14 @@ async def test_the_user_can_confirm_a_draft_through_the_client(chat, mode, agree
 
 def test_the_policy_can_allow_drafts(chat, cli):
     set_policy(cli, chat.places.home.root, code='gate.drafts = "allow"')
-    chat.says("Fix the form")
+    chat.says("Hello")
     assert chat.calls("check_gate", done_when=STATEMENT)["open"]
 
 
 @pytest.mark.parametrize(("mode", "told"), [("warn", True), ("off", False)])
 def test_the_policy_can_soften_the_gate(chat, cli, mode, told):
     set_policy(cli, chat.places.home.root, code=f'gate.mode = "{mode}"')
-    chat.says("Fix the form")
+    chat.says("Hello")
     assert not chat.writes("a.py")
     assert ("a.py" in (chat.stops().notice or "")) == told
 
@@ -171,8 +178,8 @@ def test_the_briefing_holds_every_part_within_its_size(chat, cli):
 
 
 def test_a_hook_that_fires_twice_counts_an_edit_once(chat):
-    chat.says("Fix the typo")
-    chat.calls("check_gate", done_when="Fix the typo")
+    chat.says("Tidy it up")
+    chat.calls("check_gate", done_when="Tidy it up")
     edit = {"file_path": "a.py", "content": "x\n" * 15}
     assert [chat.uses("Write", edit, tool_use_id="same") for _ in range(2)] == [None, None]
     assert chat.uses("Write", edit)
@@ -184,7 +191,7 @@ def test_a_second_gate_command_in_a_line_cannot_pass_for_the_users(chat):
 
 @pytest.mark.parametrize(("speaks_again", "status"), [(False, 1), (True, 0)])
 def test_a_call_that_the_user_is_slow_to_allow_is_still_the_agents(chat, cli, speaks_again, status):
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.runs(f"mcp-setpoint gate --done-when '{STATEMENT}'")
     with time_machine.travel(time.time() + 3600):
         if speaks_again:  # so they refused the call, and the next is their own

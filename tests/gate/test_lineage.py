@@ -77,7 +77,7 @@ def client(places):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", CLIENT], cwd=places.workspace, **pipes) as process:
         client = Client(process, places.workspace)
-        assert "closed" in client.says("Fix the form")
+        assert "closed" in client.says("Hello")
         yield client
 
 

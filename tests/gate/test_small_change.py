@@ -28,8 +28,8 @@ def small(chat, request):
 
 
 def opened(chat):
-    chat.says("Fix the typo")
-    assert chat.calls("check_gate", done_when="Fix the typo")["open"]
+    chat.says("Tidy it up")
+    assert chat.calls("check_gate", done_when="Tidy it up")["open"]
     return chat
 
 
@@ -56,7 +56,7 @@ def test_the_user_is_told_of_too_many_lines(small, script, told):
     shell(small, script)
     assert told in small.stops().notice
     assert small.writes("a.py")
-    assert not small.calls("check_gate", done_when="Fix the typo")["open"]
+    assert not small.calls("check_gate", done_when="Tidy it up")["open"]
 
 
 def test_what_is_within_the_limits_is_not_told(small):
@@ -93,9 +93,9 @@ def test_the_users_own_work_is_not_counted_when_the_agent_stashes_or_commits_it(
 
 
 def test_what_follows_the_gate_in_the_same_command_is_counted(chat, cli):
-    chat.says("Fix the typo")
-    chat.runs("mcp-setpoint gate --done-when 'Fix the typo'; ./rewrite")
-    assert cli("gate", "--done-when", "Fix the typo").status == 0
+    chat.says("Tidy it up")
+    chat.runs("mcp-setpoint gate --done-when 'Tidy it up'; ./rewrite")
+    assert cli("gate", "--done-when", "Tidy it up").status == 0
     time.sleep(0.02)  # file times are a clock tick coarse
     put(chat.root, "big.py", BIG)
     assert "500 lines" in chat.stops().notice

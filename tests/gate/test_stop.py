@@ -26,7 +26,7 @@ def test_a_turn_is_sent_back_until_its_suite_is_done(chat):
     assert "stale" in chat.stops().block
     chat.calls("run_evals")
     assert chat.stops() == FREE
-    assert "closed" in chat.says("Now the form").context
+    assert "wish" in chat.says("Now make it nicer").context
 
 
 def test_after_three_blocks_without_progress_the_user_is_told(chat):
@@ -95,11 +95,11 @@ def test_a_blocked_stops_reason_is_not_the_user_speaking(chat):
 def test_the_user_is_told_of_shell_writes_behind_a_closed_gate(chat):
     put(chat.root, "old/gone.py", "x")
     commit(chat.root)
-    chat.says("Fix the typo")
+    chat.says("Tidy it up")
     assert not chat.runs("echo a > shell.txt; rm old/gone.py")
     put(chat.root, "shell.txt", "a")
     (chat.root / "old/gone.py").unlink()
-    chat.calls("check_gate", done_when="Fix the typo")
+    chat.calls("check_gate", done_when="Tidy it up")
     chat.writes("allowed.txt")
     assert chat.stops().notice == "Files changed while the Setpoint Gate was closed: old/gone.py, shell.txt."
 
@@ -121,8 +121,8 @@ def test_the_user_is_told_once_when_a_later_turn_drops_their_suite(chat):
 
 @pytest.mark.parametrize(("files", "told"), [("ab", False), ("abc", True)])
 def test_the_shell_cannot_quietly_outgrow_a_small_change(chat, files, told):
-    chat.says("Fix the typo")
-    chat.calls("check_gate", done_when="Fix the typo")
+    chat.says("Tidy it up")
+    chat.calls("check_gate", done_when="Tidy it up")
     chat.runs("./rewrite")
     for name in files:
         put(chat.root, name, "x")
@@ -130,20 +130,20 @@ def test_the_shell_cannot_quietly_outgrow_a_small_change(chat, files, told):
 
 
 def test_what_another_conversation_edited_and_finished_is_not_laid_to_the_shell(chat):
-    chat.says("Why is this slow?")
+    chat.says("Hello")
     chat.runs("python3 profile.py")
     other = chat.another()
-    other.says("Fix the typo")
-    other.calls("check_gate", done_when="Fix the typo")
+    other.says("Tidy it up")
+    other.calls("check_gate", done_when="Tidy it up")
     other.writes("a.py")
     assert (other.stops(), chat.stops()) == (FREE, FREE)
 
 
 def test_an_interrupted_turns_ungated_files_are_told_at_the_next_stop(chat):
-    chat.says("Fix the typo")
+    chat.says("Tidy it up")
     chat.runs("./rewrite")
     put(chat.root, "a.py", "x")
-    chat.calls("check_gate", done_when="Fix the typo")
+    chat.calls("check_gate", done_when="Tidy it up")
     chat.says("Wait")
     assert "a.py" in chat.stops().notice
 
@@ -152,7 +152,7 @@ def test_an_interrupted_turns_ungated_files_are_told_at_the_next_stop(chat):
 def test_the_user_is_told_of_what_the_shell_deleted_behind_a_closed_gate(chat, command):
     put(chat.root, "src/shop/cart.py", "x")
     commit(chat.root)
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.runs(command)
     subprocess.run(command.split(), cwd=chat.root, check=True)
     assert "src/shop/cart.py" in chat.stops().notice
@@ -171,7 +171,7 @@ def test_a_faulty_suite_toml_is_no_way_out(chat):
 
 
 def test_what_the_shell_wrote_in_an_interrupted_turn_is_told_at_the_next_stop(chat):
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.runs("./rewrite")
     put(chat.root, "a.py", "x")
     chat.says("Wait")
@@ -195,7 +195,7 @@ def test_what_was_written_with_the_gate_off_is_never_told(chat):
 
 
 def test_every_file_written_behind_a_closed_gate_is_counted(chat):
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.runs("./generate")
     for n in range(305):
         put(chat.root, f"src/{n}.py", "x")
@@ -203,7 +203,7 @@ def test_every_file_written_behind_a_closed_gate_is_counted(chat):
 
 
 def test_outputs_that_the_agent_has_just_declared_hide_nothing(chat):
-    chat.says("Fix the form")
+    chat.says("Hello")
     chat.writes("setpoint-evals/shop/suite.toml", 'outputs = ["src/**"]')
     chat.runs("./rewrite")
     put(chat.root, "src/a.py", "x")
@@ -243,7 +243,7 @@ def test_a_long_statement_is_recalled_whole(chat):
 def test_the_user_is_told_once_when_a_script_takes_the_hooks_away(chat, cli, client):
     commit(chat.root)
     assert cli("connect", client).status == 0
-    chat.says("Why does this fail?")
+    chat.says("Hello")
     chat.runs("./tidy")
     subprocess.run(["git", *IDENTITY, "stash", "-qa"], cwd=chat.root, check=True)
     notice = chat.stops().notice
@@ -256,7 +256,7 @@ def test_the_user_is_told_once_when_a_script_takes_the_hooks_away(chat, cli, cli
 def test_losing_one_hook_is_told_however_the_turn_ends(chat, cli, then):
     cli("connect", "claude")
     file = chat.root / ".claude/settings.local.json"
-    chat.says("make shop pass" if then == "is sent back" else "Why does this fail?")
+    chat.says("make shop pass" if then == "is sent back" else "Hello")
     settings = json.loads(file.read_text())
     del settings["hooks"]["PreToolUse"]
     file.write_text(json.dumps(settings))
@@ -268,7 +268,7 @@ def test_losing_one_hook_is_told_however_the_turn_ends(chat, cli, then):
 def test_other_changes_to_settings_and_the_users_own_between_turns_are_not_told(chat, cli):
     cli("connect", "claude")
     file = chat.root / ".claude/settings.local.json"
-    chat.says("Why does this fail?")
+    chat.says("Hello")
     file.write_text(json.dumps(json.loads(file.read_text()) | {"model": "another"}))
     assert chat.stops() == FREE
     file.unlink()

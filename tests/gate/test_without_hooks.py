@@ -13,12 +13,10 @@ def test_old_evals_and_plans_are_candidates_and_do_not_open_the_gate(cli, worksp
     make_suite(workspace, {"a": "true"})
     put(workspace, "plans/export.md", PLAN)
     put(workspace, "plans/wishes.md", "# Goals\n- Improve the export")
-    put(workspace, "package.json", '{"scripts": {"test": "jest"}}')
     outcome = cli("gate", "--json")
     assert (outcome.status, outcome.json["open"]) == (1, False)
     assert [c["name"] for c in outcome.json["candidates"]] == ["setpoint-evals/shop", "plans/export.md"]
     assert outcome.json["questions"]
-    assert "--command 'npm test'" in outcome.json["next"]
 
 
 @pytest.mark.parametrize(
