@@ -24,6 +24,7 @@ YESES = [
         "可以，开始吧",
     ),
     *("네", "हाँ", "نعم"),
+    *("yes, fix them", "ok, apply the changes", "go with your suggestion", "ship them", "sure, let's get going"),
 ]
 OTHERS = [
     *("", " ", "no", "n", "No. That is wrong.", "nope", "not ok", "don't do it", "do not go ahead", "yeah, no", "👎"),
@@ -48,6 +49,7 @@ OTHERS = [
     *("correct it", "please correct the plan", "looks good so far", "do it later", "do it again", "yes, let me think"),
     *("yes, add a test, this isn’t it", "yes, keep it but don't start", "-1", "yes, keep looking"),
     *("ok, now write the README", "go write the README", "do this: add a page", "good morning", "yesterday it broke"),
+    *("fix it", "yes, fix the plan", "your suggestion", "yes, your plan needs changes", "ok, move on"),
     *("thanks", "continue", "no problem", "> yes", "I never said yes", "The form is ok", "okay. Wait, no."),
 ]
 

@@ -15,7 +15,7 @@ _YES = """
     yes, yess, yeah, yea, yeh, yep, yup, ya, yah, y, aye, sure, sure thing, of course, absolutely, definitely,
     certainly, exactly, precisely, indeed, affirmative, agree, agreed, approved, i approve, accepted, confirmed,
     that's correct, that is correct, lgtm, sgtm, wfm, +1, go ahead, go for it, good to go, proceed, please do,
-    make it so, ship it, works for me, that works, this works, that'll do, spot on, that's right, that is right,
+    make it so, implement plan, works for me, that works, this works, that'll do, spot on, that's right, that is right,
     looks right, sounds right, seems right, looks good, look good, sounds good, sounds great, looks great,
     sounds like a plan, i like it, love it, 👍, 👌, ✅, ✔, ☑, 🆗, 💯, :thumbsup:,
     si, sí, sì, claro, de acuerdo, adelante, hazlo, dale, correcto, sim, pode ser, pode seguir, com certeza,
@@ -38,14 +38,21 @@ _PADDING = """
     with that, with this, to all, as is, as it is, as written, as proposed, as drafted, as planned, nice, continue,
     carry on, go on, keep going, start, begin, get started, implement, run it, run them, no problem, no objections,
     try it, give it a try, that's it, that would be great, that's what i want, that's what i meant,
+    apply, resume, works, fix it, fix them, fix that, address them, add them, add it, of them, get going,
+    get this going, get it done, that'd be great, that would be good, that's the idea,
     no changes, no worries, why not, 🙏, 🚀, 🙂, 😊, 😀, 🎉, por favor, gracias, obrigado, obrigada, merci,
     s'il te plaît, s'il vous plaît, grazie, bitte, danke, пожалуйста, спасибо, 吧, 的, 了, 请, 谢谢, 继续, 开始,
     です, よ
 """
-_ACTS = "do, use, adopt, implement, build, lock, apply, execute, go with, go ahead with, proceed with, approve, accept"
-_DRAFT = (
-    "it, this, that, them, these, those, the plan, this plan, that plan, your plan, the suite, the evals, the draft"
-)
+_ACTS = """
+    do, use, adopt, implement, build, lock, apply, execute, ship, approve, accept, go with, go ahead with, proceed with,
+    continue with, follow through with, move forward with
+"""
+_DRAFT = """
+    it, this, that, them, these, those, all of them, all of it, all these, all those, the plan, this plan,
+    that plan, your plan, the suite, the evals, the draft, the fix, the fixes, the changes, these changes,
+    all these changes, your proposal, your suggestion, your suggestions, your recommendation, your recommendations
+"""
 
 _ASKS_FOR_MORE = "add write include commit push run open create document remember"
 _ALSO_ASKS = "fix update bump mention rename check keep"  # without "also", these may be corrections

@@ -332,9 +332,12 @@ def _agrees(clauses: list[_Clause], said: str) -> bool:
         return bool(words & _YES or (words & _OK and "thanks" not in words))
     if clauses[0].opening & _YES:
         return not any(_is_question(clause) or (clause.names and _is_remark(clause, said)) for clause in worded)
-    if any(_mends_findings(clause, said) for clause in worded):
+    first, *rest = worded
+    if _mends_findings(first, said):
         return True
-    return _takes_up(worded[0]) and not _is_wish(worded[1:]) and not any(_is_question(each) for each in worded)
+    if first.first.isdigit() and any(clause.names for clause in rest):
+        return False  # the user's own numbered list
+    return _takes_up(first) and not _is_wish(rest) and not any(map(_is_question, rest))
 
 
 def _sentences(said: str) -> list[str]:
