@@ -22,12 +22,15 @@ REQUESTS = cases("""
     clean up parse_args | make the search faster than 200 ms | the save button does nothing when the title is empty
     don't log passwords | skip empty lines in the importer | add a flag and make sure the tests pass | the colours
     no, use a dict instead | no use a dict instead | no, the export still returns 500 | ok, now write the changelog
+    the backend is in ../server | fix the failing build
     mejora el formulario | no funciona el botón de guardar | 修复登录页面 | refactor この関数 | nein, nimm ein Dict
 """)
 WISHES = cases("""
     make it nicer | fix the form so it saves correctly | Can you tidy the repo? | spruce it up | ok now make it prettier
     The editor is clunky. Do something. | how could we improve the onboarding? | we need a more modern look
     just make it work | add whatever is missing | no, make it nicer | rework the user settings page, please!
+    make it 10x better | make the app sing | take a stab at the search | improve the log output
+    the modal looks off | better error messages, please | zhuzh the layout
 """)
 REFUSALS = cases("""
     no | No, not like that. | don't | that's wrong | still broken | yeah, no | yes but not yet | hell no | 👎 | nein
@@ -35,6 +38,8 @@ REFUSALS = cases("""
     I'd rather not | no need to change config.toml | don't do 1 and 3 | that's overkill | yeah, that's overkill
     bad idea | start over | I'm good, thanks | I'll do it | no, the old parser is fine | yes, but don't write code
     yeah, don't rewrite the parser | go ahead. Actually no, wait | no, rewriting the parser is overkill | don't fix them
+    noooo | sure, but not today | ja, aber nicht so | stop rewriting the parser | it's still failing | neither option
+    no, auth.py is off limits | let me check first
 """)
 AGREEMENTS = cases("""
     yes | ok | 👍 | да | go ahead | continue | do 1 and 3 | option B | A | the second one | both | fix them all
@@ -85,6 +90,11 @@ def test_thanks_and_bare_questions_add_nothing(prompt):
 @pytest.mark.parametrize("prompt", ["why does /login return 500?", "explain the cache", "do the tests pass?"])
 def test_a_question_only_asks_to_be_told(prompt):
     assert meaning_of(prompt, REPORT) is Meaning.QUESTION
+
+
+def test_it_names_something_only_once_the_agent_has_spoken():
+    assert meaning_of("make it sparkle", "") is Meaning.WISH
+    assert meaning_of("make it optional", REPORT) is Meaning.REQUEST
 
 
 def test_a_short_answer_to_the_agents_question_is_a_request():

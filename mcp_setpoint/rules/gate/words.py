@@ -29,12 +29,13 @@ _YES = _kind("""
 """)
 _OK = _kind("ok okay k kk alright fine good great perfect cool nice awesome excellent vale ок хорошо 好 好的 行 继续")
 _NO = _kind("""
-    no n nope nah naw negative neither nevermind 👎 ❌ non nein nee nej nei nie não nao ne nem hayır нет ні не לא لا
-    नहीं 不 不要 不行 不用 不是 不对 不好 不可以 いいえ いや だめ ダメ 違う 아니 아니요 아니오 không tidak
+    no n nope nah naw negative nevermind 👎 ❌ non nein nee nej nei nie não nao ne nem hayır нет ні не לא لا नहीं
+    不 不要 不行 不用 不是 不对 不好 不可以 いいえ いや だめ ダメ 違う 아니 아니요 아니오 không tidak
 """)
 _COURTESY = _kind("""
     please pls plz kindly thanks thx ty cheers sorry hi hey hello yo oh ah eh hm hmm um umm uh ugh well wow lol actually
     honestly and but also so now then just lets maybe gracias por favor merci danke bitte grazie obrigado спасибо 谢谢
+    aber mais pero но
 """)
 _OPENINGS = _YES | _OK | _NO | _COURTESY
 
@@ -43,18 +44,24 @@ _GOES_ON = _kind("go ahead proceed continue carry resume next start begin ship s
 _ADOPTS = _kind("do implement apply try use take pick choose prefer like love follow execute build run add make")
 _MENDS = _kind("fix address resolve solve repair handle tackle debug deal")
 _CHOICES = _kind("option options first second third fourth last former latter both b c d e")
-_PROPOSALS = _kind("""
-    it that thats this them these those all your rest remaining plan approach way idea step steps phase item items point
-    points one ones two three four suggestion suggestions suggested recommendation recommendations recommended proposal
-    proposed change changes fixes finding findings critical high medium low major minor important simpler
+_POINTERS = _kind("it that thats this them these those")
+_PROPOSALS = _POINTERS | _kind("""
+    all your rest remaining plan approach way idea step steps phase item items point points one ones two three four
+    suggestion suggestions suggested recommendation recommendations recommended proposal proposed change changes fixes
+    finding findings critical high medium low major minor important simpler
 """)
 _LINKS = _kind("a the of to with on for by as and then now too please i id me you we what is looks would be can should")
 _TAKING_UP = _YES | _OK | _GOES_ON | _ADOPTS | _CHOICES | _PROPOSALS | _LINKS
 
 # Turning it down.
-_NEGATIONS = _kind("not dont never doesnt didnt isnt arent wasnt wont cant cannot shouldnt wouldnt nicht pas niet")
-_HALTS = _kind("stop wait hold leave skip cancel abort scrap forget pause ignore drop reject decline pass keep")
-_OBJECTIONS = _kind("wrong incorrect disagree still again later yet worse same unsure doubt nothing none alone back")
+_NEGATIONS = _kind("""
+    not dont never doesnt didnt isnt arent wasnt wont cant cannot shouldnt wouldnt nicht pas niet neither
+""")
+_HALTS = _kind("stop wait hold leave skip cancel abort scrap forget pause ignore drop reject decline pass keep scratch")
+_OBJECTIONS = _kind("""
+    wrong incorrect disagree still again later yet worse same unsure doubt nothing none alone back today tomorrow myself
+    rejected denied declined veto
+""")
 _SPEAKERS = _kind("i id im ill ive we were wed you youre")
 _SUBJECTS = _SPEAKERS | _kind("it its that thats this too still")
 
@@ -62,10 +69,11 @@ _SUBJECTS = _SPEAKERS | _kind("it its that thats this too still")
 _OPEN_VERBS = _kind("""
     improve enhance optimize optimise polish refine refactor rework revamp redesign redo rewrite restructure reorganize
     reorganise organize organise overhaul modernize modernise streamline simplify tidy clean cleanup declutter harden
-    strengthen stabilize stabilise beautify prettify tweak tune boost elevate finish finalize finalise rethink
-    reimagine revise upgrade productionize impress surprise untangle facelift makeover improving refactoring
+    strengthen stabilize stabilise beautify prettify tweak tune boost elevate finish finalize finalise rethink reimagine
+    revise upgrade productionize impress surprise untangle facelift makeover improving refactoring sharpen tighten
+    iterate freshen refresh revisit
 """)
-_LIGHT_VERBS = _kind("make get give have do take bring turn put work help ensure change update build write edit touch")
+_LIGHT_VERBS = _kind("make get give have do take bring turn put work help ensure change update build write touch level")
 _PRAISE = _kind("""
     good better best great nice nicer nicely pretty prettier beautiful beautifully elegant cleaner cleanly neat neater
     tidier modern fresh sleek slick polished professional premium fancy fancier stylish attractive appealing awesome
@@ -75,25 +83,34 @@ _PRAISE = _kind("""
     efficiently performant optimal lean leaner scalable robust solid reliable stable resilient bulletproof secure safe
     safer smart smarter powerful flexible ready proper properly correctly right well decent sensible appropriate
     appropriately gracefully expected quality grade class level practices improved optimized optimised improvement
-    improvements enhancements performance love attention magic feel feels vibe
+    improvements enhancements performance love attention magic feel feels vibe proof standards reusable modular
+    extensible testable accessible organized organised cohesive compelling trustworthy refined streamlined effortless
+    flawless lovely classy
 """)
 _COMPLAINTS = _kind("""
     bad ugly mess messy clunky janky hacky awful terrible horrible gross meh boring bland dull dated outdated amateur
-    sloppy confusing awkward weird cluttered bloated complicated complexity spaghetti slow sluggish laggy buggy
-    fragile brittle rough poor suck sucks crap crappy garbage trash lame debt smells
+    sloppy confusing awkward weird cluttered bloated complicated complexity spaghetti slow sluggish laggy buggy fragile
+    brittle rough poor suck sucks crap crappy garbage trash lame debt smells clutter cruft hard painful annoying
+    embarrassing lacking unreadable unprofessional duplication useless unusable horrendous hideous atrocious mediocre
+    subpar disaster nightmare convoluted tangled chaotic disorganized inconsistent inefficient unreliable unstable
+    unintuitive wonky glitchy cheap generic rubbish
 """)
 _PROBLEMS = _kind("bug bugs issue issues problem problems error errors broken missing flaws mistakes gaps")
 _ANYTHING = _kind("something anything everything whatever stuff things features work works working more less")
 _VAGUE = _OPEN_VERBS | _PRAISE | _COMPLAINTS | _ANYTHING
 _WANTS = _kind("should must need needs want wants could like love wish meant instead rather prefer")
+_WHOLES = _kind("code codebase app application project repo site website ui ux interface design product thing")
 _PLACES = _kind("""
-    page pages screen ui ux interface design layout styling module layer area section flow backend frontend user users
-    experience feature system handling
+    page screen layout styling module layer area flow backend frontend user experience feature system section copy
+    typography visuals architecture structure theme side logic security handling
 """)
-_MEAN_WHAT_THEY_SAY = _kind("set look back pull push spin write wire hook split check comment print figure find try")
+_MEAN_WHAT_THEY_SAY = _kind("""
+    set look back pull push spin write wire hook split check comment print figure find try add remove delete rename move
+    revert run start deploy review test open create use
+""")
 
 # What makes a clause concrete: the marks of code, a condition, a behaviour, or something that can be looked up.
-_MARKS = r"""[\d`"“=<>{}\[\]@#$\\|]|\w[_/(]|\w\.\w|(?:^|\s)(?:--?|[./'‘])\w|[a-z][A-Z]"""
+_MARKS = r"""\d(?!\d?\d?x)|[`"“=<>{}\[\]@#$\\|]|\w[_/(]|/\w|\w\.\w|(?:^|\s)(?:--?|[.'‘])\w|[a-z][A-Z]"""
 _CONDITIONS = _kind("when whenever if unless after before because instead than without using via per into")
 _BEHAVIOURS = _kind("""
     crash hang freeze throw raise return print show display log send allow accept retry redirect overlap overflow leak
@@ -101,7 +118,8 @@ _BEHAVIOURS = _kind("""
 """)
 _ON_RECORD = _kind("""
     lint linter linting typo typos conflict conflicts comment comments feedback warning warnings ci pr failure failures
-    compile compilation typecheck todo todos above below following screenshot attached branch commit test
+    compile compilation typecheck todo todos above below following screenshot attached branch commit test crash leak
+    timeout failing
 """)
 
 _ASKS_OPENLY = _kind("what whats why how hows where wheres which who explain describe tell summarize")
@@ -111,21 +129,22 @@ _GRAMMAR = _kind("""
     any every each whole overall general other enough even only already until own such than
 """)
 _EVERYDAY = _kind("""
-    makes look looking seems see find know think thoughts mean asked said say done doing code codebase app application
-    project repo site website thing mind moment sec minute time possible necessary needed let us job worth correct
+    makes look looking seems see find know think thoughts mean asked said say done doing mind moment sec minute time
+    possible necessary needed let us job worth correct edit
 """)
 _PLAIN = frozenset().union(
     *(_OPENINGS, _TAKING_UP, _MENDS, _NEGATIONS, _HALTS, _OBJECTIONS, _SUBJECTS, _LIGHT_VERBS, _VAGUE, _PROBLEMS),
-    *(_WANTS, _ASKS_OPENLY, _GRAMMAR, _EVERYDAY),
+    *(_WANTS, _WHOLES, _ASKS_OPENLY, _GRAMMAR, _EVERYDAY),
 )
 _IDIOMS = {
     "please": "can you, can u, could you, would you, will you, can we, could we, how about, why dont you, why dont we",
     "thanks": "thank you, nice work, good work, great work, well done",
     "too": "as well",
-    "ok": "no problem, no worries, no objections, why not, of course, makes sense",
+    "ok": "no problem, no worries, no objections, why not, of course, makes sense, fine by me, fine with me",
     "continue": "keep going",
     "dont": "do not, no need, no reason, no point, no more, no changes, rather not",
-    "no": "yeah right, im good, were good, as is, as it is",
+    "no": "yeah right, im good, were good, as is, as it is, hard pass, sounds bad",
+    "wait": "hang on, let me",
 }
 
 _TESTS = _kind("test tests testsuite suite specs ci pytest jest vitest rspec mocha phpunit tox ctest")
@@ -141,16 +160,20 @@ _ABOUT_TESTS = (_TESTS | _RUNNERS | _PASSING | _FAILING) | _kind("""
 _LONGEST_REPLY = 400  # characters. A longer prompt has something to say
 _NAMES_FOR_WHERE = 2  # a wish may say where, as in "the order history"
 _NAMES_IN_AN_ASIDE = 3  # a refusal may say why, as in "no, the old parser is fine"
+_LETTERS_IN_A_REPORT = 20  # counted in its names. Some scripts put no spaces between words
+_LETTERS_IN_AN_OFFER = 5  # "Shall I add retries?"
 
 
 class _Clause:
+    """The clause "ok please fix the cache" has the opening "ok please", then three words, and the one name "cache"."""
+
     def __init__(self, text: str) -> None:
-        words = _without_idioms(_words(text))
+        words = _without_idioms(_words(re.sub(r"([a-z])\1\1+\b", r"\1", text)))  # noooo
         start = next((at for at, word in enumerate(words) if word not in _OPENINGS), len(words))
         self.text = text
         self.opening = frozenset(words[:start])
         self.words = words[start:]
-        self.first = words[start] if self.words else ""
+        self.first, self.second = [*self.words, "", ""][:2]
         self.names = [word for word in self.words if word not in _PLAIN and not _is_choice(word)]
 
     def has(self, kind: frozenset[str]) -> bool:
@@ -168,9 +191,9 @@ def meaning_of(prompt: str, said: str) -> Meaning:
         return Meaning.FAILING_TESTS
     if any(_refuses(clause) and not _only_restricts(clause, clauses[0]) for clause in clauses):
         return _meaning_after_refusal(worded, said)
-    if _agrees(clauses, said):
+    if _agrees(clauses, said) and _holds_something(said):
         return Meaning.AGREEMENT
-    if _is_wish(worded):
+    if _is_wish(worded) or (worded and not said and _is_about_nothing(worded)):
         return Meaning.WISH
     telling = [clause for clause in worded if _tells_something(clause, said)]
     if not telling:
@@ -184,8 +207,11 @@ def means_failing_tests(statement: str) -> bool:
     return _is_about_all_tests(words) and bool(words & _PASSING)
 
 
+# Words and clauses
+
+
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+|[👍👌✅👎❌]", text.casefold().replace("'", "").replace("’", ""))
+    return re.findall(r"\w+(?:[./]\w+)*|[👍👌✅👎❌]", text.casefold().replace("'", "").replace("’", ""))
 
 
 def _without_idioms(words: list[str]) -> list[str]:
@@ -204,7 +230,7 @@ def _is_order(clause: _Clause) -> bool:
     """Whether it starts with a verb. An unknown word is taken for one, unless it is the subject of "is"."""
     if clause.first in _PLAIN:
         return any(clause.first in verbs for verbs in (_ADOPTS, _MENDS, _OPEN_VERBS, _LIGHT_VERBS, _HALTS))
-    is_subject = clause.first.endswith("ing") or clause.words[1:2] in (["is"], ["are"], ["was"])
+    is_subject = clause.first.endswith("ing") or clause.second in ("is", "are", "was", "sounds", "seems", "looks")
     return bool(clause.words) and not is_subject
 
 
@@ -212,7 +238,7 @@ def _is_question(clause: _Clause) -> bool:
     """Whether it only asks to be told. "Can you add a flag?" does not."""
     if clause.first in _ASKS_OPENLY or clause.first in ("is", "are", "does", "did"):
         return True
-    if clause.first in ("do", "should", "have") and clause.words[1:2] in (["i"], ["we"], ["you"]):
+    if clause.first in ("do", "should", "have") and clause.second in ("i", "we", "you"):
         return True
     if not clause.text.endswith("?") or "please" in clause.opening:
         return False
@@ -220,7 +246,8 @@ def _is_question(clause: _Clause) -> bool:
 
 
 def _describes_behaviour(clause: _Clause) -> bool:
-    stems = {word.removesuffix(ending) for word in clause.names for ending in ("s", "es", "ed", "ing")}
+    verbs = [word for before, word in zip(["", *clause.words], clause.words, strict=False) if before != "the"]
+    stems = {verb.removesuffix(ending) for verb in verbs for ending in ("s", "es", "ed", "ing")}
     return not stems.isdisjoint(_BEHAVIOURS)
 
 
@@ -244,6 +271,9 @@ def _tells_something(clause: _Clause, said: str) -> bool:
     return _is_order(clause) and _is_concrete(clause) and not _takes_up(clause)  # "change 5 to 10"
 
 
+# Failing tests
+
+
 def _is_about_all_tests(words: set[str]) -> bool:
     is_one_test = words & _TESTS == {"test"} and not words & (_RUNNERS - {"make"} | {"every", "all", "failures"})
     is_make_target = words - _PASSING == {"make", "test"}
@@ -258,21 +288,26 @@ def _asks_for_passing_tests(clauses: list[_Clause]) -> bool:
     return bool(words & _MENDS or (asks and words & _PASSING))
 
 
+# Refusals
+
+
 def _forbids(clause: _Clause) -> bool:
     """Such as "don't rewrite the parser". But "don't log passwords" and "skip empty lines" are about the code."""
-    if _describes_behaviour(clause) or _is_question(clause) or "see" in clause.words:
+    if _describes_behaviour(clause) or _is_question(clause) or not {"see", "have"}.isdisjoint(clause.words):
         return False
     verb = next((word for word in clause.words if word not in _SPEAKERS | {"really", "would", "should", "am"}), "")
     if verb in ("leave", "hold", "forget", "scrap") or verb in _NEGATIONS:
         return True
-    return verb in _HALTS and len(clause.names) < 2
+    return verb in _HALTS and (len(clause.names) < 2 or (verb == "stop" and clause.second.endswith("ing")))
 
 
 def _refuses(clause: _Clause) -> bool:
     if clause.opening & _NO or _NO.intersection(clause.words[-1:]) or _forbids(clause):
         return True
-    if clause.names or _is_question(clause):
+    if _is_question(clause):
         return False
+    if clause.names:  # "wrong file", "it's still failing"
+        return len(clause.names) == 1 and (clause.first == "wrong" or "still" in clause.words[:2])
     if clause.has(_COMPLAINTS):
         return not {"plan", "idea", "approach", "proposal", "suggestion"}.isdisjoint(clause.words)
     return clause.has(_NO | _NEGATIONS | _OBJECTIONS) and not (_is_order(clause) and clause.has(_VAGUE))
@@ -296,12 +331,15 @@ def _meaning_after_refusal(clauses: list[_Clause], said: str) -> Meaning:
     for clause in rest:
         has_object = any(name != clause.first for name in clause.names)
         asks = _is_order(clause) or clause.has(_WANTS)
-        reports = _describes_behaviour(clause) or len(clause.names) > _NAMES_IN_AN_ASIDE
+        reports = len(clause.names) > (1 if _describes_behaviour(clause) else _NAMES_IN_AN_ASIDE)
         if has_object and not clause.has(_NO) and (asks or reports):
             return Meaning.REQUEST
         if _takes_up(clause) and any(map(_is_choice, clause.words)) and _holds_something(said):
             return Meaning.REQUEST  # "no, do the second"
     return Meaning.CONTINUATION
+
+
+# Agreements
 
 
 def _takes_up(clause: _Clause) -> bool:
@@ -319,13 +357,11 @@ def _mends_findings(clause: _Clause, said: str) -> bool:
         return False
     told = _words(said)
     finds_fault = not (_PROBLEMS | _FAILING | _MENDS | {"findings", "found", "cause"}).isdisjoint(told)
-    points_at_it = any(map(_is_choice, clause.words)) or clause.has(_kind("it this that them these those"))
-    return set(clause.names) <= set(told) and (finds_fault or (points_at_it and (_offers(told) or _has_list(said))))
+    points_at_it = any(map(_is_choice, clause.words)) or clause.has(_POINTERS)
+    return set(clause.names) <= set(told) and (finds_fault or (points_at_it and _offers(said)))
 
 
 def _agrees(clauses: list[_Clause], said: str) -> bool:
-    if not _holds_something(said):
-        return False
     worded = [clause for clause in clauses if clause.words]
     if not worded:
         words = {word for clause in clauses if "?" not in clause.text for word in clause.opening}
@@ -340,6 +376,9 @@ def _agrees(clauses: list[_Clause], said: str) -> bool:
     return _takes_up(first) and not _is_wish(rest) and not any(map(_is_question, rest))
 
 
+# The agent's last message
+
+
 def _sentences(said: str) -> list[str]:
     return said.replace("? ", "?\n").replace(". ", ".\n").splitlines()
 
@@ -350,18 +389,22 @@ def _asks_openly(sentence: str) -> bool:
 
 def _holds_something(said: str) -> bool:
     """Whether the agent proposed, listed or reported something. Asking what the user wants is none of these."""
-    words = _words(" ".join(sentence for sentence in _sentences(said) if not _asks_openly(sentence)))
-    letters_in_names = sum(len(word) for word in words if word not in _PLAIN)
-    return letters_in_names >= (5 if _offers(words) or _has_list(said) else 20)
+    letters_in_names = 0
+    for sentence in _sentences(said):
+        if not _asks_openly(sentence):
+            letters_in_names += sum(len(word) for word in _words(sentence) if word not in _PLAIN)
+        if letters_in_names >= _LETTERS_IN_A_REPORT:
+            return True
+    return letters_in_names >= _LETTERS_IN_AN_OFFER and _offers(said)
 
 
-def _offers(words: list[str]) -> bool:
-    spaced = f" {' '.join(words)} "
-    return any(f" {offer} " in spaced for offer in ("shall i", "should i", "me to", "i can", "i could", "ill", "id"))
+def _offers(said: str) -> bool:
+    """Whether it lists things, or offers to do one."""
+    lines = "\n" + said.casefold().replace("’", "'")
+    return any(sign in lines for sign in ("\n- ", "\n* ", "\n1", "shall i", "should i", "me to", "i can ", "i'll"))
 
 
-def _has_list(said: str) -> bool:
-    return any(line.lstrip().startswith(("- ", "* ", "1.", "1)")) for line in said.splitlines())
+# Wishes
 
 
 def _is_wish(clauses: list[_Clause]) -> bool:
@@ -372,16 +415,27 @@ def _is_wish(clauses: list[_Clause]) -> bool:
     return names <= _NAMES_FOR_WHERE + vague_words
 
 
+def _is_about_nothing(clauses: list[_Clause]) -> bool:
+    """Such as "make it sparkle" as the first prompt. Later, "make it optional" points at something."""
+    return all(
+        clause.first == "make" and clause.second in _POINTERS and len(clause.names) == 1 and not _is_concrete(clause)
+        for clause in clauses
+    )
+
+
 def _is_open_ended(clause: _Clause) -> bool:
     if _is_question(clause):  # "how could we improve it?"
         invites = clause.has(_OPEN_VERBS) or ("make" in clause.words and clause.has(_PRAISE))
-        return invites and clause.has(_SPEAKERS | {"please"})
+        suggests = clause.first in ("can", "could") and clause.has(_PRAISE)
+        return suggests or (invites and clause.has(_SPEAKERS | {"please"}))
     if _takes_up(clause):
         return False
     if clause.has(_OPEN_VERBS | _MENDS | _COMPLAINTS):
         return True
     if not _is_order(clause):
-        return clause.has(_WANTS) and clause.has(_VAGUE)
+        finds_it_off = not {"looks", "feels", "seems"}.isdisjoint(clause.words) and not clause.has(_PRAISE | _OK)
+        orders_more = clause.first in _PRAISE and bool(clause.names)  # "better messages, please"
+        return finds_it_off or orders_more or (clause.has(_WANTS) and clause.has(_VAGUE))
     if clause.first in _LIGHT_VERBS:
         return clause.has(_VAGUE) or not clause.names or _is_figurative(clause)
     says_little = len(set(clause.names) - _PLACES) <= _NAMES_FOR_WHERE
@@ -389,5 +443,12 @@ def _is_open_ended(clause: _Clause) -> bool:
 
 
 def _is_figurative(clause: _Clause) -> bool:
-    """Such as "spruce it up" or "sort out the config"."""
-    return clause.first not in _MEAN_WHAT_THEY_SAY and not {"up", "out"}.isdisjoint(clause.words[1:3])
+    """Such as "take a stab at the search", "spruce it up", or any unknown verb with only an area for its object."""
+    if clause.first in _MEAN_WHAT_THEY_SAY:
+        return False
+    if clause.first in ("have", "take") and clause.second in ("a", "another", "care"):
+        return True
+    if clause.first in ("make", "get", "bring") and clause.has(_WHOLES | {"look", "out"}):
+        return True
+    details = set(clause.names) - _PLACES - {clause.first}
+    return not {"up", "out"}.isdisjoint(clause.words[1:3]) or (clause.has(_PLACES | _WHOLES) and len(details) <= 1)
