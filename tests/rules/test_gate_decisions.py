@@ -29,7 +29,7 @@ AT_WORK = ASKED.with_edited(["cart.py"])
     [
         (ENFORCE, None, ["cart.py"], False, "gate_closed"),
         (ENFORCE, None, ["plans/cart.md", "cart.py"], False, "gate_closed"),
-        (ENFORCE, None, ["plans/cart.md", "setpoint-evals/cart/total.sh"], True, "defines_done"),
+        (ENFORCE, None, ["plans/cart.md", "setpoint-evals/cart/total.sh"], True, "no_code"),
         (WARN, None, ["cart.py"], True, "gate_closed"),
         (OFF, None, ["cart.py"], True, "gate_off"),
         (ENFORCE, SUITE, ["a.py", "b.py", "c.py"], True, "gate_open"),
