@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable
 
+from mcp_setpoint.wording import Advice, Reader, worded
+
 
 class SetpointError(Exception):
-    """What went wrong and what to do about it, each a full sentence."""
+    """What went wrong and what to do about it, each a full sentence. `remedy` and `str()` speak to the agent."""
 
-    def __init__(self, problem: str, remedy: str) -> None:
-        super().__init__(f"{problem} {remedy}")
+    def __init__(self, problem: str, remedy: Advice) -> None:
         self.problem = problem
-        self.remedy = remedy
+        self.advice = remedy
+        self.remedy = worded(remedy, Reader.AGENT)
+        super().__init__(self.text(Reader.AGENT))
+
+    def text(self, reader: Reader) -> str:
+        return f"{self.problem} {worded(self.advice, reader)}"
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from mcp_setpoint.rules.autonomy.policy import FORECAST, Policy, canonical
 async def policy_in_force(connection: AsyncConnection, home: Home) -> Policy:
     snapshot = await applied_snapshot(connection)
     if snapshot is None:
-        return Policy(unapplied="No policy is applied yet. The owner begins with `mcp-setpoint init`.")
+        return Policy(unapplied="No policy is applied yet. `mcp-setpoint init`, in the owner's terminal, applies one.")
     if snapshot["format"] > FORMAT:
         raise SetpointError("The policy in force was applied by a newer mcp-setpoint.", "Upgrade mcp-setpoint.")
     return replace(autonomy_policy(snapshot["policy"]), unapplied=departure(home, snapshot))

@@ -14,6 +14,7 @@ import typer
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.places import Places
+from mcp_setpoint.wording import Reader
 
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
 COMMANDS = {
@@ -60,7 +61,7 @@ def _explain(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, SetpointError):
-        return str(error)
+        return error.text(Reader.PERSON)
     if isinstance(error, OSError):
         return f"{error}. Check the path, its permissions and the free space."
     return f"{type(error).__name__}: {error}. This is a bug; MCP_SETPOINT_DEBUG=1 shows where."

@@ -42,7 +42,7 @@ def _ask(prompt: str, from_stdin: bool) -> str:
     if not sys.stdin.isatty():
         raise SetpointError(
             "This needs the owner's passphrase, and there is no terminal to ask on.",
-            "The owner runs it in a terminal, or with --passphrase-stdin.",
+            "Run it in a terminal, or with --passphrase-stdin.",
         )
     try:
         with interruptible():

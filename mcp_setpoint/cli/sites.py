@@ -13,6 +13,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Reader
 
 
 def site_or_scratch(places: Places) -> Site:
@@ -28,6 +29,11 @@ def site_or_scratch(places: Places) -> Site:
     return Site(home, workspace, store=Home(Path(tempfile.mkdtemp(prefix="setpoint-unrecorded-"))))
 
 
-def show_report(assessment: Assessment, as_json: bool) -> None:
-    report = full_report(assessment) if as_json else short_report(assessment)
+def reader_of_command(places: Places) -> Reader:
+    """An agent can run a command too, and is not to be told what only a person may do, such as to accept."""
+    return Reader.AGENT if agents_conversation(places.home) else Reader.PERSON
+
+
+def show_report(assessment: Assessment, reader: Reader, as_json: bool) -> None:
+    report = full_report(assessment, reader) if as_json else short_report(assessment, reader)
     show(report, as_json, good=report.green and not assessment.changes)

@@ -26,6 +26,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import is_still_owner, sign_in
 from mcp_setpoint.owner.visits import last_visit, pulse
+from mcp_setpoint.wording import Reader
 
 MAX_FORM_BYTES = 64_000
 PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
@@ -74,7 +75,7 @@ class _Console:
         try:
             owner = await sign_in(ledger, form.get("passphrase", ""))
         except SetpointError as error:
-            return render("sign_in", 401, back=_own_page(form), fault=str(error))
+            return render("sign_in", 401, back=_own_page(form), fault=error.text(Reader.PERSON))
         session = self._sessions.begin(Session(owner, ledger.clock(), await last_visit(ledger)))
         if owner.wrong_attempts:
             session.message = "bad", f"Wrong passphrases given since the last right one: {owner.wrong_attempts}."
@@ -114,7 +115,7 @@ class _Console:
         try:
             visit.session.message = "good", await act(visit)
         except SetpointError as error:
-            visit.session.message = "bad", str(error)
+            visit.session.message = "bad", error.text(Reader.PERSON)
         return RedirectResponse(visit.session.base + _own_page(visit.fields), 303)
 
     async def _visit(self, request: Request) -> Visit:
@@ -162,7 +163,9 @@ async def _show_fault(request: Request, error: Exception) -> Response:
         return render("sign_in", 401, back=back, fault=f"You are not signed in{unchanged}.")
     if isinstance(error, HTTPException):
         return render("fault", error.status_code, session=session, fault=error.detail)
-    if isinstance(error, SetpointError | OSError):
+    if isinstance(error, SetpointError):
+        return render("fault", 400, session=session, fault=error.text(Reader.PERSON))
+    if isinstance(error, OSError):
         return render("fault", 400, session=session, fault=str(error))
     logging.getLogger(__name__).error("A page failed: %r", error)
     return render("fault", 500, session=session, fault="This is a bug. The console's standard error has the details.")

@@ -95,7 +95,10 @@ def state_named(memory: Memory, name: str) -> "State":
         return State(name, {})
     stored = memory.load(f"states/{name}")
     if not stored:
-        raise SetpointError("The home has lost the workspace's state at adoption.", "Tell the user.")
+        raise SetpointError(
+            "The home has lost the workspace's state at adoption.",
+            "Its verified/ folder needs to be restored, which an agent cannot do.",
+        )
     return State(*stored)
 
 

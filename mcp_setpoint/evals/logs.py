@@ -19,6 +19,7 @@ from mcp_setpoint.runner.environment import secrets_to_mask
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
 from mcp_setpoint.view import fit
+from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60
@@ -54,7 +55,7 @@ class LogView:
 
     def text(self) -> str:
         found = "" if self.matches is None else f", {self.matches} matching"
-        more = " Give `line` to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
+        more = " Give a line number to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
         heading = f"{self.eval} in run {self.run_id}: {count(self.total_lines, 'line')}{found}.{more}"
         return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
 
@@ -77,7 +78,13 @@ def find_log(site: Site, name: str, run_id: str | None) -> Log:
     else:
         file = folder / log_files.log_name(names[path])
     if not file.is_file():
-        raise SetpointError(f"{names[path]} has not started in run {run.id}.", "get_report shows how the run stands.")
+        raise SetpointError(
+            f"{names[path]} has not started in run {run.id}.",
+            Wording(
+                agent="get_report shows how the run stands.",
+                person="`mcp-setpoint report` shows how the run stands.",
+            ),
+        )
     return Log(run, names[path], file, result.line if result else None)
 
 

@@ -15,6 +15,7 @@ from mcp_setpoint.rules.evals.history import PastRun
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import natural, shortest_names
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Reader
 
 
 class ChangedEvals(NamedTuple):
@@ -72,7 +73,7 @@ def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
         with Site(home, workspace) as site:
             amendments = locking.amendments(site)
     except SetpointError as error:
-        return ChangedEvals(workspace, [], "", str(error))
+        return ChangedEvals(workspace, [], "", error.text(Reader.PERSON))
     changes = [change for each in amendments for change in each.changes]
     return ChangedEvals(workspace, changes, locking.digest(amendments))
 

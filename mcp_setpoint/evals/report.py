@@ -12,6 +12,7 @@ from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.evals.run import Result, State, Tests, Verdict
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
+from mcp_setpoint.wording import Reader, worded
 
 SCREEN = 40
 _NAMES_LISTED = 10
@@ -116,11 +117,11 @@ class Report:
         return "\n".join(_screen(self))
 
 
-def full_report(assessment: Assessment) -> Report:
-    return _build(assessment, _eval_views(assessment.results), most=None)
+def full_report(assessment: Assessment, reader: Reader) -> Report:
+    return _build(assessment, reader, _eval_views(assessment.results), most=None)
 
 
-def short_report(assessment: Assessment) -> Report:
+def short_report(assessment: Assessment, reader: Reader = Reader.AGENT) -> Report:
     """Only the evals that need attention, one of each cause first, and as many of them as fit."""
     seen: Counter[int | None] = Counter()
 
@@ -131,10 +132,10 @@ def short_report(assessment: Assessment) -> Report:
 
     not_passed = [view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS]
     not_passed.sort(key=urgency)
-    return fit(lambda most: _build(assessment, not_passed, most), _MOST_LISTED)
+    return fit(lambda most: _build(assessment, reader, not_passed, most), _MOST_LISTED)
 
 
-def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> Report:
+def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: int | None) -> Report:
     """`most` is the number of evals to list, and the other lists shrink with it. None leaves them all whole."""
     run = assessment.run
     names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
@@ -183,7 +184,7 @@ def _build(assessment: Assessment, evals: list[EvalView], most: int | None) -> R
         sandbox=run.sandbox if run else None,
         seconds=None if assessment.seconds is None else round(assessment.seconds, 2),
         notes=_notes(assessment),
-        next=next_step(assessment),
+        next=worded(next_step(assessment), reader),
         evals=shown,
         omitted=omitted,
         tests=_test_totals(wrapped) if wrapped else None,

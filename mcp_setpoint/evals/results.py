@@ -20,6 +20,7 @@ from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import differences, take_manifest
 
@@ -66,7 +67,13 @@ def latest_run(site: Site) -> Run | None:
 def find_run(site: Site, run_id: str | None = None) -> Run:
     numbers = runs.numbers(site.journal, site.workspace)
     if not numbers:
-        raise SetpointError("No evals have been run in this workspace.", "Start with run_evals, or `mcp-setpoint run`.")
+        raise SetpointError(
+            "No evals have been run in this workspace.",
+            Wording(
+                agent="Start with run_evals, or `mcp-setpoint run`.",
+                person="Start with `mcp-setpoint run`.",
+            ),
+        )
     if not run_id or run_id == "latest":
         return _current(site, numbers[0])
     named = re.fullmatch(r"r?([0-9]{1,15})", run_id.strip().lower())

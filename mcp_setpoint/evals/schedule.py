@@ -150,7 +150,7 @@ def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
 
 def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     if result.verdict is Verdict.UPASS:
-        return result._replace(cause=("It passed, but its README says EXPECTED-FAIL. Ask the user to remove that.",))
+        return result._replace(cause=("It passed, but its README says EXPECTED-FAIL.",))
     if result.verdict is Verdict.SKIP:
         cause, line = log_files.skip_reason(result.log)
         if_silent = "It exited 77 and gave no reason."

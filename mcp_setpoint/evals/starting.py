@@ -19,6 +19,7 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.runner.worker_process import WorkerProcess, next_worker
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import Manifest
 
@@ -148,7 +149,10 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     difference = "the code as it was before your changes" if active.terms == terms else "another selection"
     raise SetpointError(
         f"Run {active.id} is still going in this workspace, on {difference}.",
-        "Wait for it with get_report, or stop it with cancel_run (`report --wait` and `cancel` in a shell).",
+        Wording(
+            agent="Wait for it with get_report, or stop it with cancel_run (`report --wait` and `cancel` in a shell).",
+            person="Wait for it with `mcp-setpoint report --wait`, or stop it with `mcp-setpoint cancel`.",
+        ),
     )
 
 

@@ -21,6 +21,7 @@ from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet, Item
 from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
 from mcp_setpoint.rules.fleet.nudge import as_named
+from mcp_setpoint.wording import Wording
 
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
 
@@ -91,7 +92,10 @@ async def fleet_in_force(connection: AsyncConnection) -> Fleet | None:
 async def require_fleet(connection: AsyncConnection) -> Fleet:
     if fleet := await fleet_in_force(connection):
         return fleet
-    remedy = "The owner lists its channels in policies/fleet.toml, and runs `mcp-setpoint policy apply`."
+    remedy = Wording(
+        agent="The owner lists its channels in policies/fleet.toml, and runs `mcp-setpoint policy apply`.",
+        person="List its channels in policies/fleet.toml, and run `mcp-setpoint policy apply`.",
+    )
     raise SetpointError("The applied policy declares no fleet.", remedy)
 
 

@@ -10,6 +10,7 @@ import stat
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.wording import Wording
 
 _NOT_SET_UP = ".not-set-up"  # a command has begun this home in passing, and neither `init` nor `connect` has been run
 _HAD_JOURNAL = ".had-journal"
@@ -71,7 +72,10 @@ class Home:
         if _HAD_POLICY in names and self.applied.name not in names:
             raise SetpointError(
                 f"The applied policy in {self.applied} is missing.",
-                "The owner restores it with `mcp-setpoint policy apply`.",
+                Wording(
+                    agent="The owner restores it with `mcp-setpoint policy apply`.",
+                    person="Restore it with `mcp-setpoint policy apply`.",
+                ),
             )
 
     def create(self) -> None:
@@ -138,8 +142,13 @@ class Home:
     def _missing(self, how: str) -> SetpointError:
         return SetpointError(
             f"The home {self.as_given} {how}.",
-            "If it was moved, the user puts it back, or runs `mcp-setpoint connect --home` with its new place. "
-            "For a new one there, with none of the old guards, the user runs `mcp-setpoint init`.",
+            Wording(
+                agent="If it was moved, the user puts it back, "
+                "or runs `mcp-setpoint connect --home` with its new place. "
+                "For a new one there, with none of the old guards, the user runs `mcp-setpoint init`.",
+                person="If you moved it, put it back, or run `mcp-setpoint connect --home` with its new place. "
+                "For a new one there, with none of the old guards, run `mcp-setpoint init`.",
+            ),
         )
 
     def _mark(self, name: str) -> None:

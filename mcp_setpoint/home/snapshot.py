@@ -13,6 +13,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.rules.code_policy import RULES, CodePolicy, EvalPolicy, GatePolicy, TestsPolicy
 from mcp_setpoint.rules.globs import Glob, translate_anywhere
+from mcp_setpoint.wording import Wording
 
 FORMAT = 1
 # A snapshot spells out the built-in rules. In one from release 0.1.0, these stand for today's.
@@ -85,7 +86,10 @@ def read_snapshot(home: Home) -> dict[str, Any] | None:
 def damaged(home: Home) -> SetpointError:
     return SetpointError(
         f"The applied policy in {home.snapshot} is damaged or unreadable.",
-        "The owner restores it with `mcp-setpoint policy apply`.",
+        Wording(
+            agent="The owner restores it with `mcp-setpoint policy apply`.",
+            person="Restore it with `mcp-setpoint policy apply`.",
+        ),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Guards, guards_from
+from mcp_setpoint.wording import Wording
 
 
 class Team:
@@ -23,7 +24,7 @@ class Team:
 
     @property
     def to_reconnect(self) -> str:
-        return f"The user runs `mcp-setpoint connect CLIENT --url {self.url}`."
+        return f"It takes `mcp-setpoint connect CLIENT --url {self.url}`, which an agent cannot run."
 
     def token(self) -> str | None:
         return self._read(self.access).get("token")
@@ -94,4 +95,10 @@ def _team_in(home: Home, folder: Path) -> Team:
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             continue
     problem = f"The copy of a team's guards in {folder} is damaged."
-    raise SetpointError(problem, "The user removes that folder, and runs `mcp-setpoint connect CLIENT --url URL`.")
+    raise SetpointError(
+        problem,
+        Wording(
+            agent="The user removes that folder, and runs `mcp-setpoint connect CLIENT --url URL`.",
+            person="Remove that folder, and run `mcp-setpoint connect CLIENT --url URL`.",
+        ),
+    )

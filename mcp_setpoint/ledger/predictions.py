@@ -17,6 +17,7 @@ from mcp_setpoint.ledger.tables import action_types, predictions
 from mcp_setpoint.ledger.tables import readings as readings_table
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.prediction import Clearer, Confirmer, Prediction
+from mcp_setpoint.wording import Wording
 
 column = predictions.c
 _ANY_TYPE = column.action_type.in_(select(action_types.c.name))  # lets an index that begins with the type serve
@@ -54,7 +55,13 @@ async def find(connection: AsyncConnection, id: str, agent: str | None = None) -
     if found and agent in (None, found[0].filer.agent):
         return found[0]
     # No nearest id is offered: it would be some other request, and might get approved.
-    raise SetpointError(f"Unknown prediction {id[:40]!r}.", "list_predictions and `mcp-setpoint inbox` give the ids.")
+    raise SetpointError(
+        f"Unknown prediction {id[:40]!r}.",
+        Wording(
+            agent="list_predictions and `mcp-setpoint inbox` give the ids.",
+            person="`mcp-setpoint inbox` gives the ids.",
+        ),
+    )
 
 
 async def find_all(connection: AsyncConnection, ids: Iterable[str]) -> list[Prediction]:

@@ -58,10 +58,10 @@ class ForbiddenChanges(NamedTuple):
         if self.put_back:
             sentences.append(f"Put back as before: {some_of(self.put_back, most=3)}.")
         if (self.aside / "changed").exists():
-            sentences.append(f"In case the change was the user's own, it is kept in {self.aside / 'changed'}.")
+            sentences.append(f"In case a person made the change, it is kept in {self.aside / 'changed'}.")
         if (self.aside / "deleted").exists():
             sentences.append(
-                f"What was deleted of git's data is in {self.aside / 'deleted'}, for the user to copy back."
+                f"What was deleted of git's data is in {self.aside / 'deleted'}, for a person to copy back."
             )
         if any(".git/" in name for name in self.left_changed):
             sentences.append(

@@ -13,6 +13,7 @@ from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.sandbox import bubblewrap, kernel, landlock, seatbelt, seccomp
 from mcp_setpoint.sandbox.limits import Confinement, Limits
 from mcp_setpoint.sandbox.seccomp import SocketControl
+from mcp_setpoint.wording import Wording
 
 OFF = "off"
 _BEST_FIRST = {"bubblewrap": bubblewrap, "landlock": landlock, "sandbox-exec": seatbelt}
@@ -41,13 +42,20 @@ def mechanism_for(policy: EvalPolicy) -> str:
     if mechanism is None:
         raise SetpointError(
             f"Evals cannot be confined here (sandbox = {policy.sandbox!r}), so none is run.",
-            'The owner installs bubblewrap, or sets sandbox = "off" under [evals] in policies/code.toml. '
-            "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
+            Wording(
+                agent='The owner installs bubblewrap, or sets sandbox = "off" under [evals] in policies/code.toml. '
+                "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
+                person='Install bubblewrap, or set sandbox = "off" under [evals] in policies/code.toml. '
+                "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
+            ),
         )
     if mechanism != OFF and not policy.network and socket_control() is SocketControl.NONE:
         raise SetpointError(
             "The network cannot be closed on this machine, for want of seccomp filters, so no eval is run.",
-            "To run them with it open, the owner adds `network = true` under [evals] in policies/code.toml.",
+            Wording(
+                agent="To run them with it open, the owner adds `network = true` under [evals] in policies/code.toml.",
+                person="To run them with it open, add `network = true` under [evals] in policies/code.toml.",
+            ),
         )
     return mechanism
 

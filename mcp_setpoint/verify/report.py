@@ -16,12 +16,17 @@ SCREEN = 40
 IN_FULL = (Kind.BROKEN, Kind.REWRITTEN, Kind.DROPPED, Kind.SUSPECT)  # the others are only named
 LABELS = {kind: kind.replace("_", " ").capitalize() for kind in Kind}
 _MOST_LISTED = 30
+# One report may go to several callers and into a pull request, so its advice suits any reader.
 _NEXT = {
     Verdict.BROKEN: "Mend the code, starting with the first broken test, and verify again.",
     Verdict.REVIEW: "Restore these tests, or have a person read what changed and agree to it.",
     Verdict.PROVEN: "Nothing more is needed.",
     Verdict.KEPT: "If the change is meant to alter behaviour, add a test that fails without it.",
 }
+_FAILING_BEFORE = (
+    "If the task was to mend a test that still fails, it is not done. "
+    "Otherwise, name those that still fail when you hand the change over."
+)
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ def full_report(outcomes: "Outcomes", base: str, sandbox: str, seconds: float) -
     )
     step = unknown.remedy if unknown and verdict is Verdict.UNKNOWN else _NEXT[verdict]
     if totals.failing_before and verdict in (Verdict.PROVEN, Verdict.KEPT):
-        step = "If the task was to mend a test that still fails, it is not done. Otherwise, tell the user of them."
+        step = _FAILING_BEFORE
     report = Report(
         state="finished",
         verdict=verdict,

@@ -53,13 +53,13 @@ def test_running_again_without_an_edit_is_no_attempt():
     assert trend([PastRun("same", {"a": False})] * 5) is None
 
 
-def test_a_stalled_agent_is_told_to_stop_and_ask(cli, workspace):
+def test_three_attempts_that_fail_alike_are_called_stalled(cli, workspace):
     make_suite(workspace, {"a": "test -e never"})
     for attempt in range(3):
         put(workspace, "app.txt", str(attempt))
         report = cli("run", "--json").json
     assert report["trend"] == "stalled"
-    assert "report_blocked" in report["next"]
+    assert "three attempts" in report["next"]
 
 
 def test_junit_counts_what_the_run_counts_and_keeps_text_as_text(cli, workspace, tmp_path):

@@ -17,6 +17,7 @@ from dotenv.parser import Binding, parse_stream
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.owner_files import Files
 from mcp_setpoint.rules.autonomy.contact import Contact
+from mcp_setpoint.wording import Wording
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
 _QUOTED = r"""(?s)(?P<quote>["'])(?P<inside>(?:\\.|(?!(?P=quote)).)*)(?P=quote)(?P<after>.*)"""
@@ -75,7 +76,11 @@ def require_declared(contact: Contact, secrets: Mapping[str, str], files: Files)
         line = f"secrets = {json.dumps([*contact.secrets, *undeclared])}"
         raise SetpointError(
             f"{contact.run[0]} is not started: it names {', '.join(undeclared)} without declaring it.",
-            f"The owner puts the line {line} in its table in actions.toml, and runs `mcp-setpoint policy apply`.",
+            Wording(
+                agent=f"The owner puts the line {line} in its table in actions.toml, "
+                "and runs `mcp-setpoint policy apply`.",
+                person=f"Put the line {line} in its table in actions.toml, and run `mcp-setpoint policy apply`.",
+            ),
         )
 
 
@@ -85,7 +90,8 @@ def _text_of(file: Path) -> str:
     except FileNotFoundError:
         return ""
     except OSError as error:
-        raise SetpointError(f"{file} cannot be read: {error.strerror}.", "The owner makes it readable.") from None
+        remedy = Wording(agent="The owner makes it readable.", person="Make it readable.")
+        raise SetpointError(f"{file} cannot be read: {error.strerror}.", remedy) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise _refusal(file, line, ("is not UTF-8 text", "saves the file as UTF-8")) from None

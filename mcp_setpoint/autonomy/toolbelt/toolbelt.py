@@ -12,6 +12,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files, read_files
 from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.rules.secrets import masked_by_name
+from mcp_setpoint.wording import Wording
 
 MAX_BYTES = 1_000_000
 _LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
@@ -53,7 +54,13 @@ class Secrets:
 
     def value(self, name: str) -> str:
         if not self.by_name.get(name):
-            raise SetpointError(f"secrets.env has no {name}.", f"The owner adds a line {name}=... to it.")
+            raise SetpointError(
+                f"secrets.env has no {name}.",
+                Wording(
+                    agent=f"The owner adds a line {name}=... to it.",
+                    person=f"Add a line {name}=... to it.",
+                ),
+            )
         return self.by_name[name]
 
     def redact(self, text: str) -> str:

@@ -11,6 +11,7 @@ from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.status import Inbox, Review
 from mcp_setpoint.rules.notify import DeliveryFault
 from mcp_setpoint.text import count, one_line
+from mcp_setpoint.wording import Reader
 
 _TOLD = 20  # unattended clearances, in the text
 
@@ -144,8 +145,12 @@ class DecidedView:
         return "\n\n".join(view.facts() for view in self.predictions)
 
 
+def _views(predictions: Iterable[Prediction]) -> list[PredictionView]:
+    return [prediction_view(prediction, Reader.PERSON) for prediction in predictions]
+
+
 def review_view(review: Review) -> ReviewView:
-    grades, self_confirmed = (list(map(prediction_view, each)) for each in (review.grades, review.self_confirmed))
+    grades, self_confirmed = _views(review.grades), _views(review.self_confirmed)
     return ReviewView(grades, review.total, review.due, self_confirmed, review.self_confirmed_total)
 
 
@@ -160,20 +165,20 @@ def inbox_view(inbox: Inbox, blocks: Iterable[BlockedReport] = (), faults: Itera
     waiting = {prediction.request.action_type for prediction in inbox.pending}
     standings = [standing_view(status.policy, standing) for standing in status.standings]
     return InboxView(
-        pending=[prediction_view(prediction) for prediction in inbox.pending],
+        pending=_views(inbox.pending),
         standings=[view for view in standings if view.action_type in waiting],
-        unknown=[prediction_view(prediction) for prediction in inbox.unknown],
+        unknown=_views(inbox.unknown),
         review=review_view(inbox.review),
-        trips=[prediction_view(prediction) for prediction in inbox.trips],
-        sensor_faults=[prediction_view(prediction) for prediction in inbox.misread],
+        trips=_views(inbox.trips),
+        sensor_faults=_views(inbox.misread),
         blocked=[BlockView(one_line(it.workspace), it.setpoint, one_line(it.reason, 4000)) for it in blocks],
         recommended=[standing_view(status.policy, standing) for standing in status.recommended],
         tripped=[view for view in standings if view.tripped],
-        unattended=[prediction_view(prediction) for prediction in inbox.unattended],
+        unattended=_views(inbox.unattended),
         unapplied=status.policy.unapplied,
         delivery_faults=list(faults),
     )
 
 
 def decided_view(decided: list[Prediction]) -> DecidedView:
-    return DecidedView([prediction_view(prediction) for prediction in decided])
+    return DecidedView(_views(decided))

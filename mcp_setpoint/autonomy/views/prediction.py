@@ -11,30 +11,76 @@ from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.rules.durations import spell_duration
 from mcp_setpoint.text import one_line
 from mcp_setpoint.view import fit
+from mcp_setpoint.wording import Advice, Reader, Wording, worded
 
 PAGE = 20
 WHOLE = 1_000_000  # room for any prediction
 _BRIEF = 300
 
 _EXPLAINED = (State.REFUSED, State.PENDING, State.CLEARED, State.EXPIRED)
-_NEXT = {
-    State.REFUSED: "Do not do this, by any route. Tell the user that the policy forbids it.",
-    State.PENDING: (
-        "Do not act yet. Ask the owner to run `mcp-setpoint approve {id}`. "
-        "take_action with wait_seconds waits for the answer."
+_NEXT: dict[State, Advice] = {
+    State.REFUSED: Wording(
+        agent="Do not do this, by any route. Tell the user that the policy forbids it.",
+        person="Your policy forbids it, so there is nothing to decide.",
     ),
-    State.REJECTED: "Do not do this. Heed the owner's note before you ask again.",
-    State.EXPIRED: "It lapsed unused. File it again if it is still wanted.",
-    State.CLEARED: "Call take_action. It is cleared for exactly these arguments, once, until it lapses.",
+    State.PENDING: Wording(
+        agent="Do not act yet. Ask the owner to run `mcp-setpoint approve {id}`. "
+        "take_action with wait_seconds waits for the answer.",
+        person="Answer with `mcp-setpoint approve {id}`, or `mcp-setpoint reject {id} --note WHY`.",
+    ),
+    State.REJECTED: Wording(
+        agent="Do not do this. Heed the owner's note before you ask again.",
+        person="Nothing more to do. The agent can read your note.",
+    ),
+    State.EXPIRED: Wording(
+        agent="It lapsed unused. File it again if it is still wanted.",
+        person="It lapsed unused. The agent can file it again.",
+    ),
+    State.CLEARED: Wording(
+        agent="Call take_action. It is cleared for exactly these arguments, once, until it lapses.",
+        person="The agent may take it once, until it lapses. `mcp-setpoint reject {id} --note WHY` takes that back.",
+    ),
     State.OPEN: "Recorded. {grading}",
-    State.TAKEN: "It is taken: do not repeat it. {grading}",
-    State.FAILED: "The action failed. File it again to retry.",
-    State.OVERTAKEN: "A later action overtook it, so it counts for nothing. If it went badly, grade it as a miss.",
-    State.UNKNOWN: "It may or may not have happened. Do not repeat it: the owner settles it.",
+    State.TAKEN: Wording(agent="It is taken: do not repeat it. {grading}", person="It is taken. {grading}"),
+    State.FAILED: Wording(
+        agent="The action failed. File it again to retry.",
+        person="The action failed. The agent can file it again.",
+    ),
+    State.OVERTAKEN: Wording(
+        agent="A later action overtook it, so it counts for nothing. If it went badly, grade it as a miss.",
+        person="A later action overtook it, so it counts for nothing. "
+        "If it went badly, run `mcp-setpoint review --dispute {id} --note WHY`.",
+    ),
+    State.UNKNOWN: Wording(
+        agent="It may or may not have happened. Do not repeat it: the owner settles it.",
+        person="Find out whether it happened, and say so with `mcp-setpoint settle {id} --taken` or `--failed`.",
+    ),
     State.GRADED: "Nothing more to do.",
-    State.DISPUTED: "The owner disputes the grade. Read the note; then call grade_prediction again.",
-    State.VOID: "The owner made it void. It counts for nothing.",
+    State.DISPUTED: Wording(
+        agent="The owner disputes the grade. Read the note; then call grade_prediction again.",
+        person="You disputed the grade, and the agent is to grade it again.",
+    ),
+    State.VOID: Wording(
+        agent="The owner made it void. It counts for nothing.",
+        person="You made it void. It counts for nothing.",
+    ),
 }
+_ACTING = Wording(
+    agent="Its actuator is running. list_predictions shows how it ends.",
+    person="Its actuator is running. Wait for it to end.",
+)
+_MAY_HAVE_ACTED = Wording(
+    agent="Its program failed, but may have acted first. See what it did; a retry waits for the owner.",
+    person="Its program failed, but may have acted first. See what it did before you approve a retry.",
+)
+_GRADED_BY_SENSOR = Wording(
+    agent="Its sensor grades it when it is due; report a miss as soon as you see it.",
+    person="Its sensor grades it when it is due.",
+)
+_GRADED_BY_AGENT = Wording(
+    agent="When it is due, call grade_prediction with your evidence; report a miss as soon as you see it.",
+    person="The agent grades it when it is due, and you check that with `mcp-setpoint review`.",
+)
 
 
 @dataclass(frozen=True)
@@ -110,7 +156,7 @@ class PredictionsView:
         return "\n\n".join([view.text() for view in self.predictions] + more) or "No predictions match."
 
 
-def prediction_view(prediction: Prediction, room: int = WHOLE) -> PredictionView:
+def prediction_view(prediction: Prediction, reader: Reader, room: int = WHOLE) -> PredictionView:
     """No part of it is longer than `room` characters."""
     request = prediction.request
     parts = {"arguments": request.arguments, "check": request.check.as_written() if request.check else None}
@@ -143,38 +189,38 @@ def prediction_view(prediction: Prediction, room: int = WHOLE) -> PredictionView
         filed_at=prediction.filed_at,
         lapses_at=prediction.lapses_at,
         left_out=[name for name in parts if name not in shown],
-        next=_next(prediction),
+        next=_next(prediction, reader),
     )
 
 
-def _next(prediction: Prediction) -> str:
+def _next(prediction: Prediction, reader: Reader) -> str:
     if prediction.acting_in:
-        return "Its actuator is running. list_predictions shows how it ends."
-    if prediction.state is State.PENDING and may_pass(prediction.reasons):
-        return f"{_NEXT[State.PENDING].format(id=prediction.id)} Or file it again once that reason has passed."
+        return worded(_ACTING, reader)
     if prediction.may_have_acted:
-        return "Its program failed, but may have acted first. See what it did; a retry waits for the owner."
-    return _NEXT[prediction.state].format(id=prediction.id, grading=_grading(prediction))
+        return worded(_MAY_HAVE_ACTED, reader)
+    step = worded(_NEXT[prediction.state], reader).format(id=prediction.id, grading=_grading(prediction, reader))
+    if reader is Reader.AGENT and prediction.state is State.PENDING and may_pass(prediction.reasons):
+        return f"{step} Or file it again once that reason has passed."
+    return step
 
 
-def _grading(prediction: Prediction) -> str:
-    if prediction.has_sensor:
-        return "Its sensor grades it when it is due; report a miss as soon as you see it."
-    return "When it is due, call grade_prediction with your evidence; report a miss as soon as you see it."
+def _grading(prediction: Prediction, reader: Reader) -> str:
+    return worded(_GRADED_BY_SENSOR if prediction.has_sensor else _GRADED_BY_AGENT, reader)
 
 
 def fitted_taken(prediction: Prediction) -> PredictionView:
     """Only take_action's own reply says to go ahead: read later, that could make the agent act twice."""
-    advice = _next(prediction)
+    advice = _next(prediction, Reader.AGENT)
     if prediction.state is State.CLEARED:
         advice = "Go ahead, with exactly this command or tool call. The hook lets it through once."
     elif prediction.state is State.TAKEN and prediction.output is None:
-        advice = f"Go ahead and do it yourself, once, with exactly these arguments. {_grading(prediction)}"
-    return fit(lambda room: replace(prediction_view(prediction, room), next=advice), WHOLE)
+        grading = _grading(prediction, Reader.AGENT)
+        advice = f"Go ahead and do it yourself, once, with exactly these arguments. {grading}"
+    return fit(lambda room: replace(prediction_view(prediction, Reader.AGENT, room), next=advice), WHOLE)
 
 
 def fitted_prediction(prediction: Prediction) -> PredictionView:
-    return fit(lambda room: prediction_view(prediction, room), WHOLE)
+    return fit(lambda room: prediction_view(prediction, Reader.AGENT, room), WHOLE)
 
 
 def fitted_page(found: list[Prediction]) -> PredictionsView:
@@ -182,7 +228,7 @@ def fitted_page(found: list[Prediction]) -> PredictionsView:
 
     def page(size: int, room: int) -> PredictionsView:
         cursor = found[size - 1].id if 0 < size < len(found) else None
-        return PredictionsView([prediction_view(prediction, room) for prediction in found[:size]], cursor)
+        return PredictionsView([prediction_view(prediction, Reader.AGENT, room) for prediction in found[:size]], cursor)
 
     several = fit(lambda size: page(size, _BRIEF), PAGE)
     return several if len(several.predictions) > 1 else fit(lambda room: page(1, room), WHOLE)

@@ -11,6 +11,7 @@ from mcp_setpoint.rules.autonomy.standing import BUCKETS, Standing, Tally, asses
 from mcp_setpoint.rules.autonomy.status import Status
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit, fits
+from mcp_setpoint.wording import Reader, Wording, worded
 
 _BAR = 20
 
@@ -63,14 +64,15 @@ class StandingView:
             f"  said {bucket.predicted:.0%}, came true {bucket.observed:.0%} ({count(bucket.graded, 'grade')})"
             for bucket in self.calibration
         )
-        return "\n".join([*self.summary(), *calibration])
+        return "\n".join([*self.summary(Reader.AGENT), *calibration])
 
-    def summary(self) -> list[str]:
+    def summary(self, reader: Reader) -> list[str]:
+        whose = worded(Wording(agent="the owner's", person="your"), reader)
         facts = [
             self.description,
             self.record(),
-            *self.concerns(),
-            f"the owner's note at the last reset: {self.reset_note}" if self.reset_note else "",
+            *self.concerns(reader),
+            f"{whose} note at the last reset: {self.reset_note}" if self.reset_note else "",
             f"arguments: {json.dumps(self.arguments, ensure_ascii=False)}" if self.arguments else "",
             f"check, fixed by the policy: {json.dumps(self.check, ensure_ascii=False)}" if self.check else "",
             f"acts on the arguments {', '.join(self.subject)}" if self.subject else "",
@@ -78,13 +80,14 @@ class StandingView:
         ]
         return [f"{self.action_type}: {self.mode()}", *(f"  {fact}" for fact in facts if fact)]
 
-    def concerns(self) -> list[str]:
+    def concerns(self, reader: Reader) -> list[str]:
+        owner = worded(Wording(agent="the owner", person="you"), reader)
         concerns = [
             f"missing {'; '.join(self.missing)}" if self.missing and self.promotable and not self.promoted else "",
-            f"{count(self.unknown, 'action')} for the owner to settle" if self.unknown else "",
+            f"{count(self.unknown, 'action')} for {owner} to settle" if self.unknown else "",
             f"{count(self.overdue, 'grade')} overdue" if self.overdue else "",
             f"its sensor is failing, for {count(self.sensor_faults, 'prediction')}" if self.sensor_faults else "",
-            f"{count(self.overtaken, 'action')} overtaken, for the owner to review" if self.overtaken else "",
+            f"{count(self.overtaken, 'action')} overtaken, for {owner} to review" if self.overtaken else "",
         ]
         return [concern for concern in concerns if concern]
 
@@ -231,7 +234,9 @@ def glance(status: StatusView) -> str:
     blocks = [
         *status.preface(),
         _table(("TYPE", "APPROVED", "HIT RATE", "BRIER", "MODE"), map(_row, status.types)),
-        "\n".join(f"{view.action_type}: {concern}" for view in status.types for concern in view.concerns()),
+        "\n".join(
+            f"{view.action_type}: {concern}" for view in status.types for concern in view.concerns(Reader.PERSON)
+        ),
         _calibration(bucket for view in status.types for bucket in view.calibration),
         "`mcp-setpoint status TYPE` shows one type in full.",
     ]
@@ -240,7 +245,7 @@ def glance(status: StatusView) -> str:
 
 def in_full(status: StatusView) -> str:
     [view] = status.types
-    blocks = [*status.preface(), "\n".join(view.summary()), _calibration(view.calibration)]
+    blocks = [*status.preface(), "\n".join(view.summary(Reader.PERSON)), _calibration(view.calibration)]
     return "\n\n".join(block for block in blocks if block)
 
 

@@ -51,6 +51,6 @@ async def _confirm(site: Site, from_stdin: bool) -> None:
             "Only the user can accept, and this is an agent's command.", "Ask them to run it in their own terminal."
         )
     if not site.has_hooks() and not sys.stdin.isatty():
-        raise SetpointError("Only the user can accept, and there is no terminal to ask on.", "Run it in a terminal.")
+        raise SetpointError("Accepting takes your yes, and there is no terminal to ask on.", "Run it in a terminal.")
     if not confirm("Accept these changes?"):
         raise typer.Abort

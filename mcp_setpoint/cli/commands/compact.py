@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import AsJson
-from mcp_setpoint.cli.sites import show_report
+from mcp_setpoint.cli.sites import reader_of_command, show_report
 from mcp_setpoint.evals.logs import compact
 from mcp_setpoint.places import Places
 
@@ -15,4 +15,4 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Make a report from logs, whoever wrote them."""
-    show_report(compact(paths, places.root), as_json)
+    show_report(compact(paths, places.root), reader_of_command(places), as_json)

@@ -20,6 +20,7 @@ from mcp_setpoint.places import Places
 from mcp_setpoint.rules.fleet.fleet import Fleet
 from mcp_setpoint.rules.fleet.frame import Status, slot_start
 from mcp_setpoint.rules.fleet.simulation import Plant, compare, heat_room
+from mcp_setpoint.wording import Reader
 
 
 async def step(
@@ -48,7 +49,9 @@ async def watch(places: Places, as_json: AsJson = False) -> None:
             await anyio.sleep(frames.seconds_to_next(taken.fleet, ledger.clock()))
             try:
                 taken = await frames.step(ledger, places.home)
-            except (SetpointError, OSError) as error:
+            except SetpointError as error:
+                say(f"warning: {error.text(Reader.PERSON)}", err=True)
+            except OSError as error:
                 say(f"warning: {error}", err=True)
 
 

@@ -4,7 +4,7 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson
 from mcp_setpoint.cli.progress import follow
-from mcp_setpoint.cli.sites import show_report
+from mcp_setpoint.cli.sites import reader_of_command, show_report
 from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.places import Places
@@ -23,4 +23,4 @@ def command(
         found = find_run(site, run)
         if wait:
             found = follow(site, found, quiet=as_json, owned=False)
-        show_report(assess_run(site, found), as_json)
+        show_report(assess_run(site, found), reader_of_command(places), as_json)

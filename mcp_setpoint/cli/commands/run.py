@@ -5,7 +5,7 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say
 from mcp_setpoint.cli.progress import follow
-from mcp_setpoint.cli.sites import show_report, site_or_scratch
+from mcp_setpoint.cli.sites import reader_of_command, show_report, site_or_scratch
 from mcp_setpoint.evals.starting import RunRequest, worst_of
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run import Run
@@ -27,6 +27,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run evals to the end, and print the report. Exits 0 when green and no locked eval has changed."""
+    reader = reader_of_command(places)
     with site_or_scratch(places) as site:
         request = RunRequest(suite, only or (), failed, jobs, strict, against, no_sandbox)
 
@@ -41,4 +42,4 @@ def command(
 
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(junit_xml(assessment))
-    show_report(assessment, as_json)
+    show_report(assessment, reader, as_json)

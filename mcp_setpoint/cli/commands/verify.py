@@ -11,6 +11,7 @@ from mcp_setpoint.rules.durations import read_seconds
 from mcp_setpoint.verify.markdown import markdown
 from mcp_setpoint.verify.report import short_report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification
+from mcp_setpoint.wording import Reader, worded
 
 
 def command(
@@ -43,7 +44,7 @@ def command(
         with site_for_verifying(places) as site:
             report = follow(Verification(site, request), quiet=as_json)
     except SetpointError as error:
-        report = unknown_report(error.problem, error.remedy)
+        report = unknown_report(error.problem, worded(error.advice, Reader.PERSON))
     show(report if as_json else short_report(report), as_json)
     if markdown_file:
         markdown_file.parent.mkdir(parents=True, exist_ok=True)

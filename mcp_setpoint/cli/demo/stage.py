@@ -31,8 +31,8 @@ from mcp_setpoint.sandbox.mechanism import choose
 from mcp_setpoint.text import inert
 
 _PROGRAM = (sys.executable, "-P", "-m", "mcp_setpoint")
-# Lines of a reply that repeat the request or the policy. The tour leaves them out.
-_ROUTINE = re.compile(r"^(  (arguments:|predicts:|filed:|lapses:|said \d)|sensor \w).*\n?", re.MULTILINE)
+# Lines of a reply that repeat the request or the policy, or advise the agent. The tour leaves them out.
+_ROUTINE = re.compile(r"^(  (arguments:|predicts:|filed:|lapses:|said \d)|sensor \w|Next: ).*\n?", re.MULTILINE)
 
 OWNERS_WAIT = "1s"  # in place of the starter's hour: the example service shows a change at once
 

@@ -19,6 +19,7 @@ from mcp_setpoint.owner.visits import note_visit
 from mcp_setpoint.rules.autonomy.life import LIFE, State
 from mcp_setpoint.rules.autonomy.policy import Policy
 from mcp_setpoint.rules.autonomy.standing import STRONG, Mark, Standing, log_evidence
+from mcp_setpoint.wording import Reader
 
 INBOX_PAGE = 20
 HISTORY_PAGE = 25
@@ -83,7 +84,7 @@ async def history(visit: Visit) -> Page:
         visit.ledger, visit.home, limit=HISTORY_PAGE + 1, state=state, action_type=action_type, cursor=cursor
     )
     return {
-        "predictions": [prediction_view(each, room=200) for each in found[:HISTORY_PAGE]],
+        "predictions": [prediction_view(each, Reader.PERSON, room=200) for each in found[:HISTORY_PAGE]],
         "cursor": found[HISTORY_PAGE - 1].id if len(found) > HISTORY_PAGE else None,
         "filters": {"type": action_type or "", "state": state or ""},
         "states": list(State),
@@ -94,7 +95,7 @@ async def prediction(visit: Visit, id: str) -> Page:
     found = await find_prediction(visit.ledger, id)
     status = await read_status(visit.ledger, visit.home, found.request.action_type)
     return {
-        "it": prediction_view(found),
+        "it": prediction_view(found, Reader.PERSON),
         "record": standing_view(status.policy, status.standings[0]),
         "moves": () if found.acting_in else LIFE[found.state],
         "events": (await recent_events(visit.ledger, subject=found.id)).events[::-1],

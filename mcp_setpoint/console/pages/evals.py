@@ -13,6 +13,7 @@ from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.site import Site, at_site
+from mcp_setpoint.wording import Reader
 
 RUNS, ROWS = 20, 40
 _SIGNS = {"PASS": "✓", "FAIL": "✕", "TIMEOUT": "T", "ERROR": "E", "SKIP": "–", "XFAIL": "x", "UPASS": "U"}
@@ -52,7 +53,7 @@ def _cells(base: str, columns: list[Column], row: overview.Row) -> Markup:
 async def run(visit: Visit, number: int) -> Page:
     def read(site: Site) -> Report:
         found = find_run(site, str(number))
-        return full_report(assess_run(site, found))
+        return full_report(assess_run(site, found), Reader.PERSON)
 
     workspace = overview.workspace_of_run(visit.home, number)
     skip = visit.number("skip") or 0

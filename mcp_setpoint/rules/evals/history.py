@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mcp_setpoint.rules.evals.run import Tests
+from mcp_setpoint.wording import Advice, Reader, Wording, worded
 
 WINDOW = 10
 
@@ -32,11 +33,18 @@ class Trend(StrEnum):
     REGRESSING = "regressing"
 
 
-WARNINGS = {
-    Trend.STALLED: "The same evals have failed through three attempts. Stop, and ask the user (report_blocked).",
-    Trend.OSCILLATING: "Fixing one eval keeps breaking another. Stop, and ask the user (report_blocked).",
+TREND_ADVICE: dict[Trend, Advice] = {
+    Trend.STALLED: Wording(
+        agent="The same evals have failed through three attempts. Stop, and ask the user (report_blocked).",
+        person="The same evals have failed through three attempts. Read `mcp-setpoint log EVAL` before another.",
+    ),
+    Trend.OSCILLATING: Wording(
+        agent="Fixing one eval keeps breaking another. Stop, and ask the user (report_blocked).",
+        person="Fixing one eval keeps breaking another. Check whether they ask for things that conflict.",
+    ),
     Trend.REGRESSING: "The last edit broke more than it fixed. Undo it, or start with the regressed evals.",
 }
+WARNINGS = {trend: worded(advice, Reader.AGENT) for trend, advice in TREND_ADVICE.items()}
 
 
 def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:

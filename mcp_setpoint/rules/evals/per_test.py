@@ -11,8 +11,8 @@ _CAUSE_LINES = 3
 _MOST_FAILURES = 200  # that are kept with their causes
 _FOR_REVIEW = (Kind.REWRITTEN, Kind.DROPPED, Kind.SUSPECT)
 OPT_OUT = (
-    "If its tests cannot be judged in a copy, the user can put `**Judged by**: exit status` in the eval's README, "
-    "and lock them in suite.toml."
+    "If its tests cannot be judged in a copy, it takes `**Judged by**: exit status` in the eval's README, "
+    "a lock on them in suite.toml, and a person's yes to both, with `mcp-setpoint accept`."
 )
 
 
