@@ -19,7 +19,10 @@ SAID = "The total is rounded in cart.py, by round(), which sends halves to the e
 READ = ("Read", {"file_path": "src/0.py"})
 TURNS = {
     "a question": ("how is the total rounded?", [READ, READ, ("Bash", {"command": "grep -rn round src | head"})]),
-    "a README change": ("done = the README has an example", [READ, ("Write", {"file_path": "README.md", "content": "x"})]),
+    "a README change": (
+        "done = the README has an example",
+        [READ, ("Write", {"file_path": "README.md", "content": "x"})],
+    ),
     "running the tests": ("run the tests", [READ, ("Bash", {"command": "pytest -q"})]),
 }
 

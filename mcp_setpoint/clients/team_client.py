@@ -19,7 +19,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
 
 DEADLINE_SECONDS = 10.0  # well within the hook's own
-_TRY_LATER = "Try again later. If it lasts, tell the user: `mcp-setpoint doctor` checks the server."
+_TRY_LATER = "Try again later. If it lasts, `mcp-setpoint doctor` checks the server."
 T = TypeVar("T", bound=BaseModel)
 
 

@@ -26,6 +26,7 @@ from mcp_setpoint.verify.attribution import changed_paths
 from mcp_setpoint.verify.report import Report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification, call_off, late_report
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
+from mcp_setpoint.wording import Reader, worded
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.worktrees import checkout_holding
 
@@ -94,7 +95,7 @@ class _Measuring:
             self._start()
         except SetpointError as error:
             if account.edited_since(account.closed_at):  # else no code is known to have changed
-                self._report = unknown_report(error.problem, error.remedy)
+                self._report = unknown_report(error.problem, worded(error.advice, Reader.PERSON))
 
     def _start(self) -> None:
         site, account = self._site, self._account

@@ -6,22 +6,40 @@ from mcp_setpoint.gate.adoption import Gate
 from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Source
 from mcp_setpoint.text import count, one_line
 from mcp_setpoint.view import fit
+from mcp_setpoint.wording import Advice, Reader, Wording, worded
 
 _QUESTIONS = (
     "What will be true when this is done that is not true now?",
     "How would you check it: which command, request or screen, with what result?",
     "What must keep working as it does today?",
 )
-_NEXT = {
-    Kind.SUITE: "Call run_evals to see what fails. Change the code, never the evals, until the report says done.",
-    Kind.PLAN: "Do the work, then check each criterion and show the user the evidence for it.",
-    Kind.STATEMENT: "Do the work, then check the statement and show the user the evidence.",
+_NEXT: dict[Kind, Advice] = {
+    Kind.SUITE: Wording(
+        agent="Call run_evals to see what fails. Change the code, never the evals, until the report says done.",
+        person="`mcp-setpoint run` shows what fails. Change the code, or have your agent do so, until it says DONE.",
+    ),
+    Kind.PLAN: Wording(
+        agent="Do the work, then check each criterion and show the user the evidence for it.",
+        person="Set your agent to work. Ask it for the evidence for each criterion.",
+    ),
+    Kind.STATEMENT: Wording(
+        agent="Do the work, then check the statement and show the user the evidence.",
+        person="Set your agent to work. Ask it for the evidence that the statement holds.",
+    ),
+    # Only a conversation can have these.
     Kind.SMALL: "Make the change. If it turns out to be larger than that, ask the user what done is.",
     Kind.TESTS: "Make these tests pass by changing the code. Rewriting or dropping one is never done.",
     **dict.fromkeys(IN_OWN_WORDS, "Do what the user asked. Nothing more is needed to edit."),
 }
 _MET = "Its last run was done. After any further change, run the evals again."
-_WHOSE = {Source.USER: "the user's word", Source.AGENT: "the agent's word"}
+_OPEN_IT_YOURSELF = (
+    'Tell your agent what you want, or say what "done" is here: `mcp-setpoint gate` takes --suite, --plan or '
+    "--done-when. `mcp-setpoint new` starts a suite."
+)
+_WHOSE: dict[Source, Advice] = {
+    Source.USER: Wording(agent="the user's word", person="your word"),
+    Source.AGENT: "the agent's word",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,7 @@ class SetpointView:
     task: str | None
     criteria: list[str]
     criteria_total: int
+    whose: str  # the source, in words
 
 
 @dataclass(frozen=True)
@@ -67,14 +86,14 @@ class GateView:
             lines += ["Candidates:", *(f"  {c.kind} {c.name} ({c.holds})" for c in self.candidates)]
             lines += _more(self.candidates_total - len(self.candidates))
         if self.questions:
-            lines += ["Ask the user:", *(f"  {question}" for question in self.questions)]
+            lines += ["To settle first:", *(f"  {question}" for question in self.questions)]
         return "\n".join([*lines, f"Next: {self.next}"])
 
     def _heading(self) -> list[str]:
         if not (setpoint := self.setpoint):
             return ["Gate off." if self.open else 'Gate closed: "done" is not defined for this task.']
         criteria = [f"  - {criterion}" for criterion in setpoint.criteria if criterion != setpoint.name]
-        heading = f"Gate open on the {setpoint.kind.replace('_', ' ')}: {setpoint.name} ({_WHOSE[setpoint.source]})"
+        heading = f"Gate open on the {setpoint.kind.replace('_', ' ')}: {setpoint.name} ({setpoint.whose})"
         return [heading, *criteria, *_more(setpoint.criteria_total - len(setpoint.criteria))]
 
 
@@ -82,8 +101,8 @@ def _more(left_out: int) -> list[str]:
     return [f"  and {left_out} more"] if left_out else []
 
 
-def gate_view(gate: Gate) -> GateView:
-    return fit(lambda most: _with_draft(_build(gate, most), gate), 20)
+def gate_view(gate: Gate, reader: Reader = Reader.AGENT) -> GateView:
+    return fit(lambda most: _with_draft(_build(gate, most, reader), gate), 20)
 
 
 def _with_draft(view: GateView, gate: Gate) -> GateView:
@@ -94,31 +113,33 @@ def _with_draft(view: GateView, gate: Gate) -> GateView:
     return replace(view, draft=shown, questions=[], next=step)
 
 
-def _build(gate: Gate, most: int) -> GateView:
+def _build(gate: Gate, most: int, reader: Reader) -> GateView:
     width = 60 + 20 * most
     reasons = [one_line(reason, width) for reason in (*gate.reasons, *_warnings(gate))]
     if setpoint := gate.setpoint:
         criteria = [one_line(criterion, width) for criterion in setpoint.criteria[:most]]
         task = setpoint.task and one_line(setpoint.task, width)
         name = one_line(setpoint.name, width)
-        shown = SetpointView(setpoint.kind, name, setpoint.source, task, criteria, len(setpoint.criteria))
+        whose = worded(_WHOSE[setpoint.source], reader)
+        shown = SetpointView(setpoint.kind, name, setpoint.source, task, criteria, len(setpoint.criteria), whose)
         is_met = setpoint.kind is Kind.SUITE and setpoint.done
-        return GateView(True, shown, reasons, [], 0, [], _MET if is_met else _NEXT[setpoint.kind])
+        return GateView(True, shown, reasons, [], 0, [], _MET if is_met else worded(_NEXT[setpoint.kind], reader))
     if gate.off:
         return GateView(True, None, reasons, [], 0, [], "You may edit without a setpoint.")
     candidates = [
         CandidateView(kind, one_line(name, 300), count(size, "eval") if kind is Kind.SUITE else f"{size} checkable")
         for kind, name, size in gate.candidates[:most]
     ]
-    return GateView(False, None, reasons, candidates, len(gate.candidates), list(_QUESTIONS), _how_to_open(gate))
+    step = _how_to_open(gate) if reader is Reader.AGENT else _OPEN_IT_YOURSELF
+    return GateView(False, None, reasons, candidates, len(gate.candidates), list(_QUESTIONS), step)
 
 
 def _warnings(gate: Gate) -> list[str]:
     changed = [f"{change.path} ({change.what})" for change in gate.changes if not change.is_upstream]
     pulled = [f"{change.path} ({change.what})" for change in gate.changes if change.is_upstream]
     listings = {
-        "Locked evals have changed, so no suite is done until they are restored or the user accepts": changed,
-        "Keep these changes to locked evals, which came from upstream. No suite is done until the user accepts": pulled,
+        "Locked evals have changed, so no suite is done until they are restored or a person accepts": changed,
+        "Keep these changes to locked evals, which came from upstream. No suite is done until a person accepts": pulled,
         "These evals are the agent's to write, and are locked on their first pass": gate.agents_evals,
         "These patterns of `lock` in suite.toml match no file that git sees, and so lock nothing": gate.idle_globs,
         "The evals run tests that are not locked; `lock` in suite.toml would cover them": gate.unlocked_tests,

@@ -10,6 +10,7 @@ from typing import Any, Self
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal.schema import MIGRATIONS
+from mcp_setpoint.wording import Wording
 
 
 class Journal:
@@ -76,7 +77,10 @@ class Journal:
     def _lost(self) -> SetpointError:
         return SetpointError(
             f"The journal {self._path}, which holds the locks and the setpoints, is missing or empty.",
-            "The user puts it back, or runs `mcp-setpoint init` or `connect` for a new one.",
+            Wording(
+                agent="The user puts it back, or runs `mcp-setpoint init` or `connect` for a new one.",
+                person="Put it back, or run `mcp-setpoint init` or `connect` for a new one.",
+            ),
         )
 
     def _unusable(self, error: sqlite3.Error) -> SetpointError:

@@ -265,7 +265,7 @@ def _read_only(limits: Limits, granted: list[Path]) -> tuple[Path, ...]:
 
 def _refuse_changes(detector: ChangeDetector) -> None:
     if forbidden := detector.finish():
-        raise SetpointError(forbidden.text(), "Tell the user.")
+        raise SetpointError(forbidden.text(), "A person should look at what the tests changed.")
 
 
 def _joined(first: Results, second: Results) -> Results:

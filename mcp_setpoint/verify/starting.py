@@ -18,6 +18,7 @@ from mcp_setpoint.verify.report import Report, running_report, unknown_report
 from mcp_setpoint.verify.states import Base, Look, base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
+from mcp_setpoint.wording import Reader, worded
 from mcp_setpoint.workspace.git import Tree
 
 _UNREAD_SECONDS = 3600.0  # for how long an answer waits for the caller who gave up on it
@@ -47,7 +48,8 @@ class Verification:
         try:
             self._terms = _terms(site, request)
         except SetpointError as error:
-            self._terms = unknown_report(error.problem, error.remedy)
+            reader = Reader.AGENT if request.of_turn else Reader.PERSON
+            self._terms = unknown_report(error.problem, worded(error.advice, reader))
 
     @property
     def key(self) -> str | None:

@@ -95,11 +95,11 @@ def test_a_blocked_stops_reason_is_not_the_user_speaking(chat):
 def test_the_user_is_told_of_shell_writes_behind_a_closed_gate(chat):
     put(chat.root, "old/gone.py", "x")
     commit(chat.root)
-    chat.says("Tidy it up")
+    chat.says("Hello")
     assert not chat.runs("echo a > shell.txt; rm old/gone.py")
     put(chat.root, "shell.txt", "a")
     (chat.root / "old/gone.py").unlink()
-    chat.calls("check_gate", done_when="Tidy it up")
+    chat.calls("check_gate", done_when="Hello")
     chat.writes("allowed.txt")
     assert chat.stops().notice == "Files changed while the Setpoint Gate was closed: old/gone.py, shell.txt."
 
@@ -140,10 +140,10 @@ def test_what_another_conversation_edited_and_finished_is_not_laid_to_the_shell(
 
 
 def test_an_interrupted_turns_ungated_files_are_told_at_the_next_stop(chat):
-    chat.says("Tidy it up")
+    chat.says("Hello")
     chat.runs("./rewrite")
     put(chat.root, "a.py", "x")
-    chat.calls("check_gate", done_when="Tidy it up")
+    chat.calls("check_gate", done_when="Hello")
     chat.says("Wait")
     assert "a.py" in chat.stops().notice
 

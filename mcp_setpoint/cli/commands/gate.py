@@ -9,6 +9,7 @@ from mcp_setpoint.gate.views import gate_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Reader
 
 
 def command(
@@ -26,5 +27,6 @@ def command(
         claimant = site.take_claim("gate", {})  # an editor's terminal may show no other sign of its agent
         site.conversation = agents_conversation(places.home) or claimant
         by_user = site.conversation == WORKSPACE and site.has_hooks()
-        view = gate_view(check_gate(site, Proposal(task, suite, plan, done_when), by_user=by_user))
+        reader = Reader.PERSON if site.conversation == WORKSPACE else Reader.AGENT
+        view = gate_view(check_gate(site, Proposal(task, suite, plan, done_when), by_user=by_user), reader)
     show(view, as_json, good=view.open)
