@@ -2,26 +2,25 @@
 
 import contextlib
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.event import Answer, Event
-
-if TYPE_CHECKING:
-    from mcp_setpoint.rules.calls import ToolCall
+from mcp_setpoint.hooks.fields import Payload as Payload
+from mcp_setpoint.hooks.fields import as_object, object_at, objects_at, text_at
 
 CLIENTS = ("claude", "codex", "gemini", "cursor", "vscode", "opencode")
-Payload = dict[str, Any]
 
 _KINDS = {
     **dict.fromkeys(("sessionstart",), "brief"),
     **dict.fromkeys(("userpromptsubmit", "beforeagent", "beforesubmitprompt"), "prompt"),
     **dict.fromkeys(("pretooluse", "beforetool"), "tool"),
+    **dict.fromkeys(("posttooluse", "aftertool"), "approval"),
     **dict.fromkeys(("stop", "afteragent"), "stop"),
 }
 _BRIEFED_AT_START = ("cursor", "vscode")  # neither documents a way to add context to a prompt
 _OUTLINE_BYTES = 1 << 16
-_NOT_THE_USER = ("<task-notification>", "<teammate-message", "<agent-message")
+_NOTHING_SAID = "[no response text]"  # in Gemini CLI's words
 
 
 def parse_payload(received: bytes | bytearray) -> Payload:
@@ -49,6 +48,8 @@ def kind_of(client: str, payload: Payload) -> str | None:
 
 
 def _opencode_kind(payload: Payload) -> str | None:
+    if payload.get("hook") == "tool.execute.after":
+        return "approval"
     given, event = payload.get("input"), payload.get("event")
     if isinstance(given, dict) and "sessionID" in given and given.keys().isdisjoint(("tool", "callID")):
         return "prompt"
@@ -60,7 +61,9 @@ def _opencode_kind(payload: Payload) -> str | None:
 def outline_of(client: str, received: bytes | bytearray) -> Payload:
     """Stands in for a payload that cannot be read: it is a tool call, unless its first fields say what else it is."""
     fields = _first_fields(received[:_OUTLINE_BYTES].decode(errors="replace").removeprefix("\ufeff"))
-    if kind_of(client, fields) == "tool" or "tool_name" in fields or "tool_input" in fields:
+    kind = kind_of(client, fields)
+    names_a_tool = "tool_name" in fields or "tool_input" in fields
+    if kind == "tool" or (names_a_tool and kind != "approval"):
         return {"hook_event_name": "PreToolUse"}
     return fields
 
@@ -87,32 +90,32 @@ def read_event(client: str, payload: Payload) -> Event | None:
     """None for an event that is unknown, or needs no answer."""
     if client == "opencode":
         return _opencode_event(payload)
-    conversation = _text(payload, "conversation_id", "session_id", "sessionId") or client
     match kind_of(client, payload):
         case "brief" if payload.get("source") == "compact" or client in _BRIEFED_AT_START:
-            return Event("brief", conversation, _folder(payload))
+            return _bare_event(client, payload)
         case "prompt":
-            return _prompt(conversation, _folder(payload), _text(payload, "prompt") or "")
+            return _prompt(_bare_event(client, payload), client, text_at(payload, "prompt") or "")
         case "tool" if not _event_name(payload):
             raise _unreadable("names no event")
         case "tool":
-            call = _call(
-                payload.get("tool_name"), payload.get("tool_input"), _text(payload, "tool_use_id", "timestamp")
-            )
-            return Event("tool", conversation, _folder(payload), call=call)
+            id = text_at(payload, "tool_use_id", "timestamp")
+            return _tool(_bare_event(client, payload), client, payload.get("tool_name"), payload.get("tool_input"), id)
+        case "approval":
+            tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
+            return _approval(_bare_event(client, payload), tool, arguments, payload.get("tool_response"))
         case "stop" if payload.get("status", "completed") == "completed":  # not when the user has broken the turn off
-            return Event("stop", conversation, _folder(payload))
+            return _stop(_bare_event(client, payload), client, payload)
     return None
 
 
-def _text(fields: Any, *keys: str) -> str | None:
-    """The first of these that holds a string."""
-    values = map(fields.get, keys) if isinstance(fields, dict) else ()
-    return next((value for value in values if isinstance(value, str)), None)
+def _bare_event(client: str, payload: Payload) -> Event:
+    """Where it happened and who acted, which events of every kind say alike."""
+    conversation = text_at(payload, "conversation_id", "session_id", "sessionId") or client
+    return Event("brief", conversation, _folder(payload), by_subagent=bool(text_at(payload, "agent_id")))
 
 
 def _event_name(payload: Payload) -> str:
-    return _text(payload, "hook_event_name", "hookEventName") or ""
+    return text_at(payload, "hook_event_name", "hookEventName") or ""
 
 
 def _folder(payload: Payload) -> str | None:
@@ -125,41 +128,77 @@ def _folder(payload: Payload) -> str | None:
     return folder or None
 
 
-def _call(tool: Any, arguments: Any, id: str | None) -> "ToolCall":
-    from mcp_setpoint.hooks.tool_calls import read_call  # a failure can be answered without it
+def _tool(event: Event, client: str, tool: Any, arguments: Any, id: str | None) -> Event:
+    from mcp_setpoint.hooks.tool_calls import read_call, scheduled_by  # a failure can be answered without it
 
     if not tool or not isinstance(tool, str):
         raise _unreadable("names no tool")
-    return read_call(tool, arguments, id)
+    call = read_call(tool, arguments, id)
+    return event._replace(kind="tool", call=call, scheduled=_as_they_will_arrive(scheduled_by(call), client))
 
 
-def _prompt(conversation: str, cwd: str | None, prompt: str) -> Event | None:
-    """Gemini puts hooks' context, and the files that the user names with @, into the prompt."""
-    typed = prompt.rpartition("</hook_context>")[2].partition("--- Content from referenced files ---")[0].strip()
-    return None if typed.startswith(_NOT_THE_USER) else Event("prompt", conversation, cwd, typed)
+def _prompt(event: Event, client: str, prompt: str) -> Event | None:
+    from mcp_setpoint.hooks.typed import typed_in
+
+    if event.by_subagent:  # its parent wrote this
+        return event._replace(kind="brief")
+    typed = typed_in(prompt, client)
+    return None if typed is None else event._replace(kind="prompt", prompt=typed)
+
+
+def _approval(event: Event, tool: str | None, arguments: Any, result: Any) -> Event | None:
+    from mcp_setpoint.hooks.approvals import read_approval
+
+    approval = read_approval(tool or "", as_object(arguments) or {}, result, by_subagent=event.by_subagent)
+    if approval is None:
+        return None
+    return event._replace(kind="approval", said=approval.said, prompt=approval.answers)
+
+
+def _stop(event: Event, client: str, payload: Payload) -> Event:
+    said = text_at(payload, "last_assistant_message", "prompt_response") or ""
+    event = event._replace(kind="stop", said="" if said == _NOTHING_SAID else said)
+    if not payload.get("background_tasks") and not payload.get("session_crons"):
+        return event
+    from mcp_setpoint.hooks.background import scheduled_at_stop, will_be_woken
+
+    scheduled = _as_they_will_arrive(scheduled_at_stop(payload), client)
+    return event._replace(scheduled=scheduled, waits=will_be_woken(payload))
+
+
+def _as_they_will_arrive(prompts: list[str], client: str) -> tuple[str, ...]:
+    """Each as the `prompt` of its event."""
+    if not prompts:
+        return ()
+    from mcp_setpoint.hooks.typed import typed_in
+
+    return tuple(typed for prompt in prompts if (typed := typed_in(prompt, client)))
 
 
 def _opencode_event(payload: Payload) -> Event | None:
-    """The plugin passes on the arguments of OpenCode's own hooks, with `cwd` added."""
-    given, output = _object(payload, "input"), _object(payload, "output")
-    properties = _object(payload, "event").get("properties")
-    conversation = _text(given, "sessionID") or _text(properties, "sessionID") or "opencode"
-    match _opencode_kind(payload):
+    """The plugin passes on the arguments of OpenCode's own hooks, and adds fields that it names as Claude Code does."""
+    kind = _opencode_kind(payload)
+    if kind is None:
+        return None
+    given, output = object_at(payload, "input"), object_at(payload, "output")
+    properties = object_at(payload, "event").get("properties")
+    conversation = text_at(given, "sessionID") or text_at(properties, "sessionID") or "opencode"
+    event = _bare_event("opencode", payload)._replace(conversation=conversation)
+    match kind:
         case "tool":
-            call = _call(given.get("tool"), output.get("args"), _text(given, "callID"))
-            return Event("tool", conversation, _folder(payload), call=call)
-        case "prompt" if isinstance(parts := output.get("parts"), list):
-            typed = "\n".join(text for part in parts if (text := _text(part, "text")) and not part.get("synthetic"))
+            return _tool(event, "opencode", given.get("tool"), output.get("args"), text_at(given, "callID"))
+        case "approval":
+            return _approval(event, text_at(given, "tool"), given.get("args"), output)
+        case "prompt":
+            parts = [part for part in objects_at(output, "parts") if not part.get("synthetic")]
+            if not parts:  # OpenCode wrote it all
+                return None
+            typed = "\n".join(text for part in parts if (text := text_at(part, "text")))
             is_quoted = typed[:1] == typed[-1:] == '"'  # by `opencode run`
-            return _prompt(conversation, _folder(payload), typed[1:-1] if is_quoted else typed)
+            return _prompt(event, "opencode", typed[1:-1] if is_quoted else typed)
         case "stop":
-            return Event("stop", conversation, _folder(payload))
+            return _stop(event, "opencode", payload)
     return None
-
-
-def _object(payload: Payload, key: str) -> Payload:
-    value = payload.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def write_answer(client: str, payload: Payload, answer: Answer) -> Payload:

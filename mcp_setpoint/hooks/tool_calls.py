@@ -1,11 +1,11 @@
 """Which of the clients' tools read or edit files or run commands, and where each keeps its arguments."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mcp_setpoint.hooks.fields import as_object, text_at
 from mcp_setpoint.rules.calls import NO_COMMAND, Edit, Read, ToolCall, patch_edits
 
 _SHELLS = frozenset({"bash", "shell", "run_shell_command", "run_in_terminal", "exec_command", "powershell", "monitor"})
@@ -21,6 +21,7 @@ _LOOKERS = frozenset(  # the clients' other tools that only read files, or keep 
     {"read", "read_file", "notebookread", "view_image", "ls", "list", "list_dir", "list_directory", "toolsearch"}
     | {"todowrite", "todoread", "write_todos", "update_plan", "exitplanmode", "askuserquestion", "ask_user", "question"}
 )
+_SCHEDULERS = frozenset({"schedulewakeup", "croncreate"})
 _NON_WRITERS = frozenset(  # the rest that write no file in the workspace. A sub-agent's own calls meet the hook
     {"webfetch", "websearch", "web_fetch", "web_search", "google_web_search", "fetch_webpage", "get_internal_docs"}
     | {"lsp", "codesearch", "semantic_search", "list_code_usages", "get_errors", "get_changed_files", "readlints"}
@@ -36,7 +37,7 @@ _NON_WRITERS = frozenset(  # the rest that write no file in the workspace. A sub
     | {"send_input", "send_message", "followup_task", "wait_agent", "list_agents", "interrupt_agent", "close_agent"}
     | {"taskoutput", "taskstop", "bashoutput", "killshell", "get_terminal_output", "sleep", "get_context_remaining"}
     | {"list_background_processes", "read_background_output"}
-    | {"schedulewakeup", "croncreate", "crondelete", "cronlist"}
+    | {*_SCHEDULERS, "crondelete", "cronlist"}
 )
 
 _SHELL_FOLDER = ("workdir", "dir_path", "cwd")
@@ -72,6 +73,11 @@ def folder_of(call: ToolCall) -> str:
     return (call.command and text_at(call.input, *_SHELL_FOLDER)) or ""
 
 
+def scheduled_by(call: ToolCall) -> list[str]:
+    """The prompt that it arranges to have sent to this conversation, if it does."""
+    return _texts_at(call.input, "prompt") if call.tool.casefold() in _SCHEDULERS else []
+
+
 def is_harmless(call: ToolCall, home: Path | None, cwd: str | None, url: str | None = None) -> bool:
     """Whether it may go ahead although the hook could not finish. It needs no journal, and never raises."""
     name = call.tool.casefold()
@@ -86,13 +92,6 @@ def is_harmless(call: ToolCall, home: Path | None, cwd: str | None, url: str | N
         return False
 
 
-def text_at(fields: Any, *keys: str) -> str | None:
-    """The first of these that holds a string."""
-    if not isinstance(fields, dict):
-        return None
-    return next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
-
-
 def _texts_at(fields: dict[str, Any], *keys: str) -> list[str]:
     """All the strings at these keys, alone or in lists."""
     texts = []
@@ -105,11 +104,8 @@ def _texts_at(fields: dict[str, Any], *keys: str) -> list[str]:
 
 def _fields(arguments: Any) -> dict[str, Any]:
     """Cursor sends an MCP tool's arguments as a string of JSON."""
-    try:
-        fields = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        fields = None
-    return fields if isinstance(fields, dict) else {"input": arguments}
+    fields = as_object(arguments)
+    return {"input": arguments} if fields is None else fields
 
 
 def _command(arguments: dict[str, Any]) -> str | None:

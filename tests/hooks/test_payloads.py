@@ -78,7 +78,9 @@ def test_ordinary_calls_import_only_the_standard_library(workspace):
 
 
 WORDS = "hook_event_name tool_name tool_input prompt command file_path edits input output tool args parts event cwd"
+WORDS += " tool_response questions answers options background_tasks session_crons"
 NAMES = "PreToolUse UserPromptSubmit Stop sessionStart Write Bash apply_patch MultiEdit session.idle"
+NAMES += " PostToolUse ExitPlanMode AskUserQuestion"
 VALUES = st.recursive(
     st.none() | st.integers() | st.text() | st.sampled_from(NAMES.split()),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS.split()), inner),
