@@ -13,7 +13,18 @@ from mcp_setpoint.clients.launch import Launch
 from mcp_setpoint.errors import unknown
 
 HOOK_SECONDS = 30  # the hook gives up sooner, and then still answers
+STOP_SECONDS = 600  # a stop waits for the tests
 _EDITOR_FOLDER = "${workspaceFolder}"  # editors do not start servers in the project
+# What tests and their toolchains ordinarily read, beyond the few that Codex passes on by itself.
+_USUAL_VARIABLES = (
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_ROOT", "PYENV_VERSION", "PYTEST_ADDOPTS"),
+    *("UV_PROJECT_ENVIRONMENT", "UV_CACHE_DIR", "DJANGO_SETTINGS_MODULE"),
+    *("NODE_ENV", "NODE_OPTIONS", "NODE_PATH", "NVM_DIR", "VOLTA_HOME", "PLAYWRIGHT_BROWSERS_PATH"),
+    *("GOPATH", "GOROOT", "GOFLAGS", "GOCACHE", "GOMODCACHE", "CARGO_HOME", "RUSTUP_HOME"),
+    *("JAVA_HOME", "GRADLE_USER_HOME", "GEM_HOME", "GEM_PATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH"),
+    *("CI", "DATABASE_URL", "DOCKER_HOST", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE"),
+)
 
 
 class Events(NamedTuple):
@@ -35,6 +46,15 @@ class Client(NamedTuple):
     steps: tuple[str, ...]
     events: Events = Events()
 
+    def passing_on(self, granted: tuple[str, ...]) -> "Client":
+        """With these variables too, where the client gives a server only those that are named."""
+        files = []
+        for file in self.files:
+            if isinstance(file, TomlFile):
+                file = file._replace(variables=tuple(dict.fromkeys(file.variables + granted)))
+            files.append(file)
+        return self._replace(files=tuple(files))
+
     def unloadable(self, contents: list[SavedFile]) -> Iterator[str]:
         """What the user must take out of these, its files, before the client will load them."""
         for file, saved in zip(self.files, contents, strict=True):
@@ -53,12 +73,22 @@ def _handler(launch: Launch, client: str) -> dict[str, Any]:
 
 
 def _hooks(events: Events, handler: dict[str, Any], extra: dict[str, dict[str, Any]], *, grouped: bool) -> list[Entry]:
-    return [HookEntry(event, handler | extra.get(event, {}), grouped) for event in events]
+    entries: list[Entry] = []
+    for event in (events.start, events.prompt, events.tool):
+        entries.append(HookEntry(event, handler | extra.get(event, {}), grouped))
+    timeout = handler["timeout"] // HOOK_SECONDS * STOP_SECONDS  # in the client's own unit
+    on_stop = handler | {"timeout": timeout} | extra.get(events.stop, {})
+    return [*entries, HookEntry(events.stop, on_stop, grouped, may_wait=True)]
 
 
-def _failing_closed(launch: Launch, client: str) -> list[Entry]:
-    """Only before a tool: a broken hook must not block a prompt or trap a stop."""
-    return _hooks(Events(), _handler(launch, client), {"PreToolUse": {"onFailure": "block"}}, grouped=True)
+def _failing_closed(launch: Launch, client: str, dialogs: str) -> list[Entry]:
+    """Only before a tool: a broken hook must not block a prompt or trap a stop.
+
+    `dialogs` matches the tools in which the user approves a plan or answers a question.
+    """
+    handler = _handler(launch, client)
+    hooks = _hooks(Events(), handler, {"PreToolUse": {"onFailure": "block"}}, grouped=True)
+    return [*hooks, HookEntry("PostToolUse", handler, grouped=True, matcher=dialogs)]
 
 
 def _claude_server(launch: Launch) -> list[Entry]:
@@ -69,7 +99,7 @@ def _claude_settings(launch: Launch) -> list[Entry]:
     """The sandbox's lists do nothing until the user switches it on."""
     pattern = re.sub(r"[][*?\\]", r"\\\g<0>", launch.home)
     return [
-        *_failing_closed(launch, "claude"),
+        *_failing_closed(launch, "claude", "ExitPlanMode|AskUserQuestion"),
         *(DenialEntry(("permissions", "deny"), f"{tool}(/{pattern}/**)") for tool in ("Read", "Edit")),
         *(DenialEntry(("sandbox", "filesystem", kind), launch.home) for kind in ("denyRead", "denyWrite")),
     ]
@@ -80,12 +110,16 @@ def _codex_server(launch: Launch) -> ServerEntry:
 
 
 def _codex_hooks(launch: Launch) -> list[Entry]:
-    return _failing_closed(launch, "codex")
+    return _failing_closed(launch, "codex", "request_user_input")
 
 
 def _gemini_settings(launch: Launch) -> list[Entry]:
     handler = {"name": "setpoint", **_handler(launch, "gemini"), "timeout": HOOK_SECONDS * 1000}
-    return [ServerEntry("mcpServers", _program(launch.serve())), *_hooks(_GEMINI, handler, {}, grouped=True)]
+    return [
+        ServerEntry("mcpServers", _program(launch.serve())),
+        *_hooks(_GEMINI, handler, {}, grouped=True),
+        HookEntry("AfterTool", handler, grouped=True, matcher="^(exit_plan_mode|ask_user)$"),
+    ]
 
 
 def _editor_server(table: str, launch: Launch) -> list[Entry]:
@@ -128,12 +162,12 @@ CLIENTS = (
         "Codex",
         ("codex",),
         (
-            TomlFile(".codex/config.toml", _codex_server),
+            TomlFile(".codex/config.toml", _codex_server, _USUAL_VARIABLES),
             JsonFile(".codex/hooks.json", _codex_hooks, unsupported=(BOM, COMMENTS, COMMAS)),
         ),
         (
             "Start Codex here, and trust the project when it asks.",
-            "Type /hooks and trust the four hooks. Until you do, Codex skips them silently.",
+            "Type /hooks and trust the five hooks. Until you do, Codex skips them silently.",
         ),
     ),
     Client(

@@ -38,6 +38,8 @@ class HookEntry(NamedTuple):
     event: str
     handler: dict[str, Any]
     grouped: bool  # handlers stand in groups that share a matcher
+    matcher: str = ""  # the tools that it is kept to
+    may_wait: bool = False  # for tests, so the user may have given it another time-out
 
     def paths(self, data: Any) -> list[JsonPath]:
         paths = _items(data, ("hooks", self.event))
@@ -48,16 +50,44 @@ class HookEntry(NamedTuple):
     def add(self, text: str) -> str:
         data = jsonc.parse(text)
         _require(data, ("hooks", self.event), list)
-        paths = self.paths(data)
-        if len(paths) == 1 and self._is_whole(data, paths[0]):
+        path = self._in_place(data)
+        if path is None:
+            return _appended(without(text, self), ("hooks", self.event), self._item())
+        timeout = value_at(data, (*path, "timeout"))
+        if type(timeout) in (int, float) and timeout >= self.handler["timeout"]:
             return text
-        item = {"hooks": [self.handler]} if self.grouped else self.handler
-        return _appended(without(text, self), ("hooks", self.event), item)
+        return jsonc.put(text, (*path, "timeout"), self.handler["timeout"])
 
-    def _is_whole(self, data: Any, path: JsonPath) -> bool:
-        hooks, event, index, *_ = path  # to its group, or to the handler itself where there are no groups
-        matcher = value_at(data, (hooks, event, index, "matcher"))
-        return value_at(data, path) == self.handler and not matcher
+    def still_works(self, text: str) -> bool:
+        """Release 0.1.0 wrote no hook with a matcher, and gave a stop less time."""
+        data = jsonc.parse(text)
+        return self._in_place(data) is not None or bool(self.matcher and not self.paths(data))
+
+    def extent(self, data: Any, path: JsonPath) -> JsonPath:
+        """What goes when the handler does: a matcher of ours goes with the last handler of its group."""
+        group = path[:-2]
+        if self.matcher and len(_items(data, (*group, "hooks"))) == 1:
+            return group
+        return path
+
+    def _item(self) -> dict[str, Any]:
+        if not self.grouped:
+            return self.handler
+        if self.matcher:
+            return {"matcher": self.matcher, "hooks": [self.handler]}
+        return {"hooks": [self.handler]}
+
+    def _in_place(self, data: Any) -> JsonPath | None:
+        """Where it is, if it is there once and as we write it."""
+        paths = self.paths(data)
+        if len(paths) != 1:
+            return None
+        hooks, event, index, *_ = paths[0]  # to its group, or to the handler itself where there are no groups
+        matcher = value_at(data, (hooks, event, index, "matcher")) or ""
+        handler = value_at(data, paths[0])
+        if self.may_wait:
+            handler = handler | {"timeout": self.handler["timeout"]}
+        return paths[0] if (handler, matcher) == (self.handler, self.matcher) else None
 
 
 class DenialEntry(NamedTuple):
@@ -90,8 +120,9 @@ Entry = ServerEntry | HookEntry | DenialEntry
 
 
 def without(text: str, entry: Entry) -> str:
-    while paths := entry.paths(jsonc.parse(text)):
-        text = jsonc.delete(text, paths[0])
+    while paths := entry.paths(data := jsonc.parse(text)):
+        path = entry.extent(data, paths[0]) if isinstance(entry, HookEntry) else paths[0]
+        text = jsonc.delete(text, path)
     return text
 
 

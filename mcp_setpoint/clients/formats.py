@@ -1,5 +1,6 @@
 """The kinds of file that clients keep. Each turns text into text, and raises ValueError for what it cannot read."""
 
+import hashlib
 import json
 import re
 import tomllib
@@ -10,10 +11,13 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from mcp_setpoint.clients import jsonc
-from mcp_setpoint.clients.entries import NAME, DenialEntry, Entry, ServerEntry, without
+from mcp_setpoint.clients.entries import NAME, DenialEntry, Entry, HookEntry, ServerEntry, without
 from mcp_setpoint.clients.launch import Launch, launch_in
 
 _ANY = Launch("", "")  # servers and hooks are found by their form, whatever they start
+_HOOK_LINE = r"(?m)^const HOOK = (\[.*\]);$"
+# The SHA-256 of opencode.js in each earlier release.
+_EARLIER_PLUGINS = ("972ffc29aaa50fe1394e99463463915da38bcb61e6680ddffe301d9f30618e9d",)
 
 
 class JsonFile(NamedTuple):
@@ -42,6 +46,15 @@ class JsonFile(NamedTuple):
             text = entry.add(text)
         return text
 
+    def still_works(self, text: str, launch: Launch) -> bool:
+        """Whether it has all that an earlier release wrote, though `connected` might add to it."""
+        text = self._object(text)
+        for entry in self.entries(launch):
+            works = entry.still_works(text) if isinstance(entry, HookEntry) else entry.add(text) == text
+            if not works:
+                return False
+        return True
+
     def disconnected(self, text: str) -> str:
         for entry in self._written(text):
             text = without(text, entry)
@@ -63,6 +76,7 @@ class JsonFile(NamedTuple):
 class TomlFile(NamedTuple):
     name: str
     server: Callable[[Launch], ServerEntry]
+    variables: tuple[str, ...] = ()  # Codex gives a server only those that its entry names
     other_name: None = None
 
     def launches(self, text: str) -> set[Launch]:
@@ -74,11 +88,38 @@ class TomlFile(NamedTuple):
         server = self.server(launch)
         present = server.present(tomllib.loads(text))
         if present is None:
-            return self._with_new(text, server)
+            return self._with_new(text, server._replace(fields=server.fields | {"env_vars": list(self.variables)}))
         changed = {key: value for key, value in server.fields.items() if present.get(key) != value}
         document: Any = tomlkit.parse(text)
         document[server.table][NAME].update(changed)
+        return self._with_variables(str(document.as_string()), server.table)
+
+    def _with_variables(self, text: str, table: str) -> str:
+        """A new list goes under the header: tomlkit would put it below the comments that are the next table's."""
+        missing = self.not_passed_on(text, self.variables)
+        if not missing:
+            return text
+        document: Any = tomlkit.parse(text)
+        entry = document[table][NAME]
+        if "env_vars" in entry:
+            entry["env_vars"].extend(missing)
+        elif header := re.search(rf"(?m)^\[{table}\.{NAME}\]\n", text):
+            return text[: header.end()] + tomlkit.dumps({"env_vars": missing}) + text[header.end() :]
+        else:
+            entry["env_vars"] = missing
         return str(document.as_string())
+
+    def still_works(self, text: str, launch: Launch) -> bool:
+        return self._replace(variables=()).connected(text, launch) == text
+
+    def not_passed_on(self, text: str, names: tuple[str, ...]) -> list[str]:
+        """Those that the server's entry neither names nor sets."""
+        entry = self.server(_ANY).present(tomllib.loads(text)) or {}
+        listed, values = entry.get("env_vars", []), entry.get("env", {})
+        if not isinstance(listed, list) or not isinstance(values, dict):
+            raise ValueError(f"the server {NAME} needs a list as its env_vars, and a table as its env")
+        named = [each.get("name") if isinstance(each, dict) else each for each in listed]
+        return [name for name in names if name not in named and name not in values]
 
     def _with_new(self, text: str, server: ServerEntry) -> str:
         table = tomlkit.dumps({server.table: {NAME: server.fields}})
@@ -109,7 +150,7 @@ class PluginFile(NamedTuple):
     other_name: None = None
 
     def launches(self, text: str) -> set[Launch]:
-        found = re.search(r"(?m)^const HOOK = (\[.*\]);$", text)
+        found = re.search(_HOOK_LINE, text)
         if not found:
             return set()
         launch = launch_in({"command": json.loads(found[1])})
@@ -119,10 +160,18 @@ class PluginFile(NamedTuple):
         if text.strip() and not self.launches(text):
             raise ValueError("it is a plugin that `connect` did not write, and will not overwrite")
         source = files(__package__).joinpath("opencode.js").read_text("utf-8")
-        return source.replace("const HOOK = [];", f"const HOOK = {json.dumps(launch.hook('opencode'))};")
+        return source.replace("const HOOK = [];", _hook_line(launch))
+
+    def still_works(self, text: str, launch: Launch) -> bool:
+        source = text.replace(_hook_line(launch), "const HOOK = [];")
+        return source != text and hashlib.sha256(source.encode()).hexdigest() in _EARLIER_PLUGINS
 
     def disconnected(self, text: str) -> str:
         return ""
+
+
+def _hook_line(launch: Launch) -> str:
+    return f"const HOOK = {json.dumps(launch.hook('opencode'))};"
 
 
 ClientFile = JsonFile | TomlFile | PluginFile

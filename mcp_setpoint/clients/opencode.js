@@ -3,10 +3,13 @@ import { execFile } from "node:child_process";
 
 const HOOK = [];
 const TIMEOUT_MS = 30000;
+const STOP_TIMEOUT_MS = 600000;
+const TOAST_MS = 20000; // time to read five lines
+const DIALOGS = ["question", "plan_exit"];
 
-function ask(payload) {
+function ask(payload, timeout = TIMEOUT_MS) {
   return new Promise((resolve, reject) => {
-    const hook = execFile(HOOK[0], HOOK.slice(1), { timeout: TIMEOUT_MS }, (error, stdout) =>
+    const hook = execFile(HOOK[0], HOOK.slice(1), { timeout }, (error, stdout) =>
       error ? reject(new Error(`The mcp-setpoint hook failed; run \`mcp-setpoint doctor\`. ${error.message}`)) : resolve(stdout),
     );
     hook.stdin.on("error", () => {}); // a hook that died is reported above
@@ -17,6 +20,7 @@ function ask(payload) {
 export const Setpoint = async ({ client, directory: cwd }) => {
   const parents = new Map();
   const turns = new Map(); // by session: the briefing, and the agent and model that the user chose
+  const lastMessages = new Map(); // by session
   const brokenOff = new Set();
 
   // A subagent works in its parent's conversation.
@@ -28,18 +32,24 @@ export const Setpoint = async ({ client, directory: cwd }) => {
     return parents.get(id) ? conversationOf(parents.get(id)) : id;
   }
 
+  async function aboutTool(input, output) {
+    const sessionID = await conversationOf(input.sessionID);
+    const agent_id = sessionID === input.sessionID ? undefined : input.sessionID;
+    return { input: { ...input, sessionID }, output, agent_id };
+  }
+
   // A broken hook never blocks a prompt or traps a stop.
-  async function consult(payload) {
-    const reply = await ask({ ...payload, cwd }).catch((error) => ({ systemMessage: error.message }));
+  async function consult(payload, timeout) {
+    const reply = await ask({ ...payload, cwd }, timeout).catch((error) => ({ systemMessage: error.message }));
     if (reply.systemMessage) {
-      client.tui.showToast({ body: { message: reply.systemMessage, variant: "warning" } }).catch(() => {});
+      client.tui.showToast({ body: { message: reply.systemMessage, variant: "warning", duration: TOAST_MS } }).catch(() => {});
     }
     return reply;
   }
 
   async function onIdle(event, id) {
     if (brokenOff.has(id) || (await conversationOf(id)) !== id) return;
-    const reply = await consult({ event });
+    const reply = await consult({ event, last_assistant_message: lastMessages.get(id) }, STOP_TIMEOUT_MS);
     if (reply.decision !== "block") return;
     const { agent, model } = turns.get(id) ?? {};
     const parts = [{ type: "text", text: reply.reason }];
@@ -50,6 +60,7 @@ export const Setpoint = async ({ client, directory: cwd }) => {
     "chat.message": async (input, output) => {
       const id = input.sessionID;
       brokenOff.delete(id);
+      lastMessages.delete(id);
       if ((await conversationOf(id)) !== id) return; // an agent wrote this prompt
       const reply = await consult({ input, output });
       const briefing = reply.hookSpecificOutput?.additionalContext ?? turns.get(id)?.briefing;
@@ -62,8 +73,22 @@ export const Setpoint = async ({ client, directory: cwd }) => {
     },
 
     "tool.execute.before": async (input, output) => {
-      const reply = await ask({ input: { ...input, sessionID: await conversationOf(input.sessionID) }, output, cwd });
+      const reply = await ask({ ...(await aboutTool(input, output)), cwd });
       if (reply.decision === "block") throw new Error(reply.reason);
+    },
+
+    "tool.execute.after": async (input, output) => {
+      if (!DIALOGS.includes(input.tool)) return;
+      const about = await aboutTool(input, output);
+      const reply = await consult({ hook: "tool.execute.after", ...about });
+      const briefing = reply.hookSpecificOutput?.additionalContext;
+      const id = about.input.sessionID;
+      if (briefing) turns.set(id, { ...turns.get(id), briefing });
+      if (input.tool === "plan_exit") turns.set(id, { ...turns.get(id), agent: "build" }); // as OpenCode now switches
+    },
+
+    "experimental.text.complete": async ({ sessionID }, { text }) => {
+      lastMessages.set(sessionID, text);
     },
 
     event: async ({ event }) => {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mcp_setpoint.hooks.dialects import read_event
 from tests.suites import installed
 
 PLUGIN = ".opencode/plugins/setpoint.js"
@@ -48,6 +49,19 @@ def test_a_subagent_works_under_its_parents_setpoint_and_only_the_parent_is_sent
     assert "prompt" not in child
     assert "the form saves" in main["prompt"]["parts"][0]["text"]
     assert main["prompt"]["agent"] == "build"
+
+
+def test_the_hook_gets_dialogs_and_the_last_message_and_no_other_result(play, workspace):
+    echo = "import json, sys; print(json.dumps({'systemMessage': sys.stdin.read()}))"
+    source = (workspace / PLUGIN).read_text()
+    hook = f"const HOOK = {json.dumps([sys.executable, '-c', echo])}; //"
+    (workspace / PLUGIN).write_text(source.replace("const HOOK =", hook))
+    results = [["tool.execute.after", {"tool": tool, "sessionID": "main"}, {}] for tool in ("bash", "plan_exit")]
+    last = ["experimental.text.complete", {"sessionID": "main"}, {"text": "Shall I?"}]
+    shell, plan, _, stop = play(*results, last, event("idle", "main"))
+    assert "toast" not in shell
+    assert read_event("opencode", json.loads(plan["toast"])).kind == "approval"
+    assert read_event("opencode", json.loads(stop["toast"])).said == "Shall I?"
 
 
 def test_a_turn_that_was_broken_off_is_not_sent_back(play):

@@ -99,10 +99,14 @@ def test_removing_keeps_what_the_user_added_since(cli, workspace):
 def test_hooks_see_every_tool_and_fail_closed_only_there(cli, workspace, tmp_path):
     cli("connect", "claude", "--home", home := tmp_path / "it's [my] home")
     settings = json.loads((workspace / ".claude/settings.local.json").read_text())
+    (after_dialogs,) = settings["hooks"].pop("PostToolUse")
+    assert after_dialogs["matcher"] == "ExitPlanMode|AskUserQuestion"
+    assert "onFailure" not in after_dialogs["hooks"][0]
     assert all(list(group) == ["hooks"] for (group,) in settings["hooks"].values())
     handlers = {event: group["hooks"][0] for event, (group,) in settings["hooks"].items()}
     assert list(handlers) == ["SessionStart", "UserPromptSubmit", "PreToolUse", "Stop"]
     assert [event for event, handler in handlers.items() if "onFailure" in handler] == ["PreToolUse"]
+    assert [handler["timeout"] for handler in handlers.values()] == [30, 30, 30, 600]
     words = [sys.executable, "-E", "-P", "-m", "mcp_setpoint", "hook", "claude", "--home", str(home)]
     assert shlex.split(handlers["Stop"]["command"]) == words
     assert rf"Edit(/{tmp_path}/it's \[my\] home/**)" in settings["permissions"]["deny"]
