@@ -11,10 +11,10 @@ from mcp_setpoint.clients import disk, probes
 from mcp_setpoint.clients.catalog import Client
 from mcp_setpoint.clients.launch import Launch
 from mcp_setpoint.clients.settings import Settings
-from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import conversations
 from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.setup.checkouts import launches_in
 from mcp_setpoint.setup.finding import Finding
 
 
@@ -25,7 +25,7 @@ class Registration(NamedTuple):
 
 def check_registration(client: Client, home: Home, workspace: Path) -> Registration:
     subject = f"{client.name} registration"
-    launches, error = _launches(client, workspace)
+    launches, error = launches_in(client, workspace)
     if error:
         return Registration(Finding(subject, "problem" if launches else "note", error.problem, error.remedy))
     if not launches:
@@ -34,8 +34,7 @@ def check_registration(client: Client, home: Home, workspace: Path) -> Registrat
     def problem(detail: str, remedy: str) -> Registration:
         return Registration(Finding(subject, "problem", detail, remedy))
 
-    team = " --url URL" if any(launch.url for launch in launches) else ""  # without it, connect leaves the team
-    again = f"Run `mcp-setpoint connect {client.name}{team}`."
+    again = f"Run `mcp-setpoint connect {connect_words(client, launches)}`."
     for launch in launches:
         if not _is_this_python(launch.python):
             detail = f"It runs {launch.python}, not this installation's {sys.executable}, so it was not tried."
@@ -45,14 +44,26 @@ def check_registration(client: Client, home: Home, workspace: Path) -> Registrat
             return problem(detail, f"If that is the right one, give it as --home. Else: {again}")
 
     launch = launches[-1]
-    if stale := _stale_files(client, launch, workspace):
-        return problem(f"Something is missing or changed in {' and '.join(stale)}.", again)
+    broken, outdated = _stale_files(client, launch, workspace)
+    if broken:
+        return problem(f"Something is missing or changed in {' and '.join(broken)}.", again)
     contents = [disk.read(workspace, file) for file in client.files]
     if remedy := " ".join(client.unloadable(contents)):
         return problem(f"{client.title} cannot read its own settings.", remedy)
     if switch := next(Settings(client.name, workspace).off_switches(), None):
         return problem(f"It is switched off by {switch}.", "Remove that setting.")
-    return Registration(Finding(subject, "ok", "The server and the hooks are registered."), launch)
+    return Registration(_working(subject, outdated, again), launch)
+
+
+def _working(subject: str, outdated: list[str], again: str) -> Finding:
+    if outdated:
+        return Finding(subject, "note", f"The settings in {' and '.join(outdated)} work, but are outdated.", again)
+    return Finding(subject, "ok", "The server and the hooks are registered.")
+
+
+def connect_words(client: Client, launches: list[Launch]) -> str:
+    """What follows `connect` to connect it again. Without --url, that leaves the team."""
+    return f"{client.name} --url URL" if any(launch.url for launch in launches) else client.name
 
 
 async def check_hooks(client: Client, launch: Launch, home: Home, workspace: Path) -> Finding:
@@ -81,34 +92,18 @@ def last_fired(home: Home, workspace: Path) -> dict[str, datetime]:
     return {client: datetime.fromtimestamp(at, UTC) for client, at in fired.items()}
 
 
-def _launches(client: Client, workspace: Path) -> tuple[list[Launch], SetpointError | None]:
-    launches: set[Launch] = set()
-    fault = None
-    for file in client.files:
-        saved = None
-        try:
-            saved = disk.read(workspace, file)
-            with disk.explaining_faults(saved):
-                launches |= file.launches(saved.text)
-        except SetpointError as error:
-            fault = error
-            if saved and b"mcp_setpoint" in (saved.content or b""):
-                launches.add(Launch("", ""))  # connected, though there is no telling to what
-    return sorted(launches), fault
-
-
-def _stale_files(client: Client, launch: Launch, workspace: Path) -> list[str]:
-    """Those that connecting again would change."""
-    stale = []
+def _stale_files(client: Client, launch: Launch, workspace: Path) -> tuple[list[str], list[str]]:
+    """Those that connecting again would change: the broken, and those that still work."""
+    broken: list[str] = []
+    outdated: list[str] = []
     for file in client.files:
         saved = disk.read(workspace, file)
         try:
-            whole = file.connected(saved.text, launch) == saved.text
+            if file.connected(saved.text, launch) != saved.text:
+                (outdated if file.still_works(saved.text, launch) else broken).append(saved.name)
         except ValueError:
-            whole = False
-        if not whole:
-            stale.append(saved.name)
-    return stale
+            broken.append(saved.name)
+    return broken, outdated
 
 
 def _is_this_python(python: str) -> bool:

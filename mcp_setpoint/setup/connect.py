@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import anyio
 
@@ -22,13 +22,26 @@ from mcp_setpoint.clients.team_client import RefusedTokenError, TeamClient
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.team import Team
+from mcp_setpoint.journal.repositories import Consent
 from mcp_setpoint.places import Places
+from mcp_setpoint.setup.checkouts import borrows_settings, launches_in, other_checkouts
+from mcp_setpoint.setup.consent import (
+    TestsView,
+    describe_tests,
+    forget_consent_if_unused,
+    policy_or_defaults,
+    settle_consent,
+)
 from mcp_setpoint.setup.homes import require_user, set_up_home
 
 _AFTERWARDS = (
     "These files now name paths on this machine: keep the changes out of your commits.",
     "Check it all with `mcp-setpoint doctor`.",
 )
+_TO_INIT = "Run `mcp-setpoint init` in a terminal, to choose the owner's passphrase. Until then the defaults govern."
+
+# What became of `init`. It is `left` where there was no way to ask for the passphrase.
+Init = Literal["done", "left", "not_needed"]
 
 
 class _Step(NamedTuple):
@@ -45,11 +58,52 @@ class Joining(NamedTuple):
     ask_token: Callable[[], str | None]  # if none is given, and none is kept that still works
 
 
-def connect(
-    places: Places, client: Client, joining: Joining | None = None, *, remove: bool = False, dry_run: bool = False
-) -> list[FileChange]:
+class Request(NamedTuple):
+    joining: Joining | None = None
+    tests: Consent | None = None  # None keeps an earlier choice
+    worktrees: bool = True  # whether the repository's other checkouts follow this one
+    remove: bool = False
+    dry_run: bool = False
+
+
+def connect(places: Places, client: Client, request: Request, init: Init = "not_needed") -> "ConnectionView":
+    home, workspace = places.home, places.workspace
+    earlier, _ = launches_in(client, workspace)
+    changes = change_files(places, client, request)
+    worktrees = _follow_in_other_checkouts(places, client, request, earlier) if request.worktrees else []
+
+    results = [change.result for change in changes]
+    launches = client.files[0].launches(results[0].text)  # the first file is the one that names the server
+    url = next((launch.url for launch in launches if launch.url), None)
+    tests, steps, forgotten = None, [], False
+    if request.remove:
+        forgotten = not request.dry_run and forget_consent_if_unused(home, workspace)
+    else:
+        consent = settle_consent(home, workspace, request.tests, dry_run=request.dry_run)
+        tests = describe_tests(home, workspace, consent, f"{client.name} --url {url}" if url else client.name)
+        steps = [*client.unloadable(results), *client.steps, *_AFTERWARDS]
+        if init == "left":
+            steps.insert(0, _TO_INIT)
+    return ConnectionView(
+        client=client.name,
+        workspace=str(workspace),
+        removed=request.remove,
+        written=not request.dry_run,
+        files=[_file_view(change, written=not request.dry_run) for change in changes],
+        next=steps,
+        url=url,
+        home=str(home.root),
+        init=init,
+        tests=tests,
+        consent_forgotten=forgotten,
+        worktrees=worktrees,
+    )
+
+
+def change_files(places: Places, client: Client, request: Request) -> list[FileChange]:
     """One change for each of the client's files, though it may change nothing."""
     home, workspace = places.home, places.workspace
+    joining, remove = request.joining, request.remove
     if Path.home().resolve().is_relative_to(workspace):
         raise SetpointError(f"{workspace} is not a project.", "Run this in your project's folder, or give --workspace.")
     url = team_url(joining.url) if joining and not remove else ""
@@ -57,7 +111,7 @@ def connect(
 
     steps = []
     earlier_urls = set()
-    for file in client.files:
+    for file in client.passing_on(policy_or_defaults(home, workspace).evals.env).files:
         saved = disk.read(workspace, file)
         with disk.explaining_faults(saved):
             if launch:
@@ -66,7 +120,7 @@ def connect(
                 steps.append(_removing(home, file, saved))
             earlier_urls |= {each.url for each in file.launches(saved.text)}
     changes = [step.change for step in steps]
-    if dry_run:
+    if request.dry_run:
         return changes
 
     require_user(home, "connect")
@@ -80,6 +134,30 @@ def connect(
     for earlier_url in earlier_urls - {url, ""}:
         Team(home, earlier_url).leave(connection)
     return changes
+
+
+def _follow_in_other_checkouts(
+    places: Places, client: Client, request: Request, earlier: list[Launch]
+) -> list["WorktreeView"]:
+    """One that cannot follow is reported, and does not stop the rest. `earlier` is what this checkout started."""
+    home = places.home
+    url = team_url(request.joining.url) if request.joining and not request.remove else ""
+    ours = {(str(home.root), url), *((launch.home, launch.url) for launch in earlier)}
+    views = []
+    for checkout in other_checkouts(places.workspace):
+        launches, _ = launches_in(client, checkout)
+        if not launches and (request.remove or borrows_settings(client, checkout)):
+            continue
+        try:
+            if any(launch.home and (launch.home, launch.url) not in ours for launch in launches):
+                raise SetpointError("It uses another home or team server.", "To change that, run the command there.")
+            changes = change_files(Places(home.as_given, checkout), client, request)
+        except (SetpointError, OSError) as error:
+            views.append(WorktreeView(str(checkout), "skipped", str(error)))
+            continue
+        is_changed = any(change.after != change.before.content for change in changes)
+        views.append(WorktreeView(str(checkout), "changed" if is_changed else "unchanged"))
+    return views
 
 
 def clients_found(workspace: Path) -> list[Client]:
@@ -154,6 +232,13 @@ class FileView:
 
 
 @dataclass(frozen=True)
+class WorktreeView:
+    path: str
+    change: str  # changed, unchanged or skipped
+    reason: str | None = None  # why it was skipped, and the remedy
+
+
+@dataclass(frozen=True)
 class ConnectionView:
     client: str
     workspace: str
@@ -162,6 +247,11 @@ class ConnectionView:
     files: list[FileView]
     next: list[str]
     url: str | None  # of the team server
+    home: str
+    init: Init
+    tests: TestsView | None  # None on removal
+    consent_forgotten: bool
+    worktrees: list[WorktreeView]  # the repository's other checkouts
 
     def text(self) -> str:
         if not self.written:
@@ -170,13 +260,28 @@ class ConnectionView:
         for file in self.files:
             lines.append(f"{file.path}: {file.change}")
             lines += file.difference
-        lines += ["", self._outcome()]
+        lines += [*self._other_checkouts(""), ""]
+        if self.init == "done":
+            lines.append(f"Set up {self.home}, and applied its policy.")
+        if self.tests:
+            lines += [self.tests.text(), ""]
+        lines.append(self._outcome())
+        if self.consent_forgotten:
+            lines.append("No client is left, so this repository's tests will no longer be run.")
         lines += [f"- {step}" for step in self.next]
         return "\n".join(lines)
 
     def _preview(self) -> str:
         shown = [f"{file.path} would be {file.change}:\n{file.content or ''}".rstrip(":\n") for file in self.files]
+        shown += self._other_checkouts("would be ")
+        if self.tests:
+            shown.append(f"Once connected: {self.tests.detail}")
         return "\n\n".join([*shown, "Nothing was written."])
+
+    def _other_checkouts(self, mood: str) -> list[str]:
+        return [
+            f"The checkout {each.path}: {mood}{each.change}. {each.reason or ''}".strip() for each in self.worktrees
+        ]
 
     def _outcome(self) -> str:
         unchanged = all(file.change == "unchanged" for file in self.files)
@@ -195,17 +300,6 @@ class OfferView:
     def text(self) -> str:
         commands = [f"  mcp-setpoint connect {name}" for name in self.found]
         return "\n".join(["Nothing was changed. Name one of the clients found here:", *commands])
-
-
-def connection_view(
-    client: Client, workspace: str, changes: list[FileChange], *, removed: bool, written: bool
-) -> ConnectionView:
-    files = [_file_view(change, written) for change in changes]
-    results = [change.result for change in changes]
-    steps = [] if removed else [*client.unloadable(results), *client.steps, *_AFTERWARDS]
-    launches = client.files[0].launches(results[0].text)  # the first file is the one that names the server
-    url = next((launch.url for launch in launches), None)
-    return ConnectionView(client.name, workspace, removed, written, files, steps, url or None)
 
 
 def _file_view(change: FileChange, written: bool) -> FileView:

@@ -24,6 +24,7 @@ from mcp_setpoint.setup.home_checks import (
 )
 from mcp_setpoint.setup.secret_checks import check_applied_secrets
 from mcp_setpoint.setup.team_checks import TeamTrust, check_team
+from mcp_setpoint.setup.turn_checks import check_turns
 from mcp_setpoint.text import one_line
 
 _TO_SERVICE = (
@@ -73,8 +74,10 @@ async def diagnose(places: Places) -> Diagnosis:
     of_clients, working = await _check_clients(registrations, home, workspace)
     of_policy = [await check_policy(home), *check_gaps(home), *check_applied_secrets(home), *await check_channels(home)]
     of_owner = await check_owner(home)
+    connected = {client: launch for client, (_, launch) in registrations.items() if launch}
+    of_turns = check_turns(connected, home, workspace)
 
-    findings = [of_home, *of_owner, *of_policy, confinement, *of_clients, *of_teams, *check_crashes(home)]
+    findings = [of_home, *of_owner, *of_policy, confinement, *of_clients, *of_turns, *of_teams, *check_crashes(home)]
     trust = _trust(working, confinement, home, workspace)
     return Diagnosis(findings, trust, last_fired(home, workspace), teams)
 

@@ -30,6 +30,11 @@ def _is_empty(file: Path) -> bool:
     return os.path.isfile(file) and os.path.getsize(file) == 0
 
 
+def needs_init(home: Home) -> bool:
+    """From files alone, so that connecting never waits for a database."""
+    return not os.path.lexists(home.applied) and not home.has_database()
+
+
 def set_up_home(home: Home) -> None:
     """Also closes one that was left open to other users, and replaces a journal that is lost."""
     home.make_folder()

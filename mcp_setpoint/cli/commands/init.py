@@ -35,12 +35,12 @@ async def command(
     if start_over:
         view = await _start_over(home, given, from_stdin)
     else:
-        view = await _init(home, given, from_stdin)
+        view = await init_home(home, given, from_stdin)
     set_up_home(home)
     show(view, as_json)
 
 
-async def _init(home: Home, given: Database | None, from_stdin: bool) -> InitView | JoinedView:
+async def init_home(home: Home, given: Database | None, from_stdin: bool) -> InitView | JoinedView:
     if given:  # knowing the passphrase of some database does not make one the owner of this home
         require_user(home, "init --database")
     database = given or remembered(home)
