@@ -12,6 +12,7 @@ from mcp_setpoint.rules.verify.commands import read_package
 from mcp_setpoint.rules.verify.roles import SOURCE, is_runner_setting
 from mcp_setpoint.workspace.files import DEPENDENCIES, entries, is_cache, read_text, status_of
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
 _MOST_COPIED = 1000  # files of one folder
 _MOST_BYTES = 32 << 20
@@ -46,6 +47,8 @@ def is_environment(folder: Path) -> bool:
 def sort_ignored(tree: Tree, listed: Iterable[str], base_commit: str) -> Ignored:
     ignored = Ignored([], [], [], [])
     for path in sorted({entry.rstrip("/") for entry in listed}):
+        if is_nested_worktree(tree.root, path):
+            continue
         if posixpath.basename(path) in _INSTALLED or is_environment(tree.root / path):
             ignored.lent.append(path)
         elif is_cache(path):
@@ -83,6 +86,8 @@ def _sort_within(root: Path, top: str, ignored: Ignored) -> None:
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             files.append(path)
             size += status.st_size
+        elif is_nested_worktree(root, path):
+            continue
         elif posixpath.basename(path) in _INSTALLED or os.path.lexists(root / path / ".git"):
             installed.append(path)
         elif not is_cache(path):

@@ -18,6 +18,7 @@ from mcp_setpoint.verify.ignored import Ignored, is_environment, sort_ignored
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.workspace.files import is_cache, open_below, real_path, status_of, unreadable
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
 LINK, EXECUTABLE, PLAIN, SUBMODULE = "120000", "100755", "100644", "160000"  # git's modes
 _LARGEST_UNTRACKED = 32 << 20  # a larger one is data, and is lent
@@ -41,7 +42,8 @@ class State(NamedTuple):
         for entry in entries:
             description, _, path = entry.partition("\t")
             mode, _, name = description.split()
-            marks[path] = f"{mode} {name}"
+            if mode != SUBMODULE or not is_nested_worktree(tree.root, path):  # `git add -A` takes one for a submodule
+                marks[path] = f"{mode} {name}"
         for path, mark in self.differing.items():
             marks.pop(path, None)
             if mark:
@@ -157,10 +159,10 @@ def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
     differing: dict[str, str | None] = {}
     submodules = []
     for path in sorted({*listed["tracked"], *_unwatched(tree.root, index), *untracked, *ignored.hidden}):
-        if os.path.lexists(tree.root / path / ".git"):
-            submodules.append(path)
-        else:
+        if not os.path.lexists(tree.root / path / ".git"):
             differing[path] = _keep(tree.root, path, memory, is_sha256=len(commit) > 40)
+        elif not is_nested_worktree(tree.root, path):
+            submodules.append(path)
     return Look(State(commit, differing), ignored, submodules, at_ns)
 
 

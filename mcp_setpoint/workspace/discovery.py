@@ -19,6 +19,7 @@ from mcp_setpoint.workspace.files import (
     unreadable,
     walk,
 )
+from mcp_setpoint.workspace.worktrees import checkout_holding, is_nested_worktree
 
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
 
@@ -39,6 +40,7 @@ def find_plans(workspace: Path) -> list[str]:
     """The Markdown files where plans are kept, newest first."""
     folders = [f for f in PLAN_FOLDERS if (workspace / f).resolve().is_relative_to(workspace)]
     paths = [path for folder in folders for path in walk(workspace, folder) if path.lower().endswith(".md")]
+    paths = [path for path in paths if checkout_holding(workspace / path, workspace) == workspace]
     return sorted(paths, key=lambda path: -os.lstat(workspace / path).st_mtime)
 
 
@@ -51,6 +53,8 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
         if isinstance(error, PermissionError) and not root:  # a lock names any eval that is hidden this way
             return
         raise unreadable(folder, error) from error
+    if ".git" in listed and is_nested_worktree(workspace, folder):
+        return
     if root:
         if settings.FILE_NAME in listed:
             config = _config_in(workspace, folder)

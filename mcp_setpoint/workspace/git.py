@@ -10,6 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.workspace.files import is_cache, walk
+from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
 
 class Setting(NamedTuple):
@@ -90,6 +91,8 @@ class Tree(NamedTuple):
         return files
 
     def _nested(self, folder: str) -> set[str]:
+        if is_nested_worktree(self.root, folder):
+            return set()
         if (self.root / folder).is_symlink() or not (self.root / folder / ".git").exists():
             return {folder, *(() if (self.root / folder).is_symlink() else walk(self.root, folder))}
         return {f"{folder}/{path}" for path in self._replace(root=self.root / folder).files()}
@@ -109,4 +112,5 @@ class Tree(NamedTuple):
                 f"git cannot compare the workspace with {revision!r}.",
                 "Name a commit or a branch that has been fetched; a shallow clone may lack it.",
             )
-        return dict.fromkeys(untracked, "A") | dict(zip(fields[1::2], fields[::2], strict=True))
+        changed = dict.fromkeys(untracked, "A") | dict(zip(fields[1::2], fields[::2], strict=True))
+        return {path: how for path, how in changed.items() if not is_nested_worktree(self.root, path)}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.workspace.files import blocks, status_of, unreadable
+from mcp_setpoint.workspace.worktrees import git_folder, main_checkout_of
 
 CLOCK_TICK_NS = 50_000_000
 
@@ -84,6 +85,23 @@ def write_marks(base: Path, paths: Iterable[str]) -> dict[str, tuple[int, ...]]:
 
 def written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
     """A file that is gone counts if the nearest folder that is left has changed since."""
+    written = _written_since(base, paths, moment)
+    main = main_checkout_of(base) if written else None
+    if main is None or not _was_added_since(base, moment):
+        return written
+    # git has written every file of a new worktree. Those that the main checkout had already are not new.
+    older = set(written) - set(_written_since(main, written, moment))
+    here, there = take_manifest(base, older).digests, take_manifest(main, older).digests
+    return [path for path in written if path not in older or here.get(path) != there.get(path)]
+
+
+def _was_added_since(worktree: Path, moment: float) -> bool:
+    own = git_folder(worktree)
+    status = own and status_of(own / "commondir")
+    return status is not None and status.st_mtime >= moment
+
+
+def _written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
     wanted = set(paths)
     marks = write_marks(base, wanted)
     gone = {path: _nearest_folder(base, path) for path in wanted - marks.keys()}

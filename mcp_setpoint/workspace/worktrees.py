@@ -31,17 +31,43 @@ def repository_of(checkout: Path) -> Path:
 def worktrees_of(repository: Path) -> list[Path]:
     """Those that are still there, without the main checkout."""
     shared = repository / ".git" if is_folder(repository / ".git") else repository
+    if not exists(shared / "HEAD"):
+        return []
     listed = [_worktree_at(Path(entry.path)) for entry in entries(shared / "worktrees")]
     return sorted(each for each in listed if each and exists(each / ".git"))
 
 
 def checkout_holding(path: Path, workspace: Path) -> Path | None:
     """The nearest at or above a real path, among the workspace and the other checkouts of its repository."""
+    top, folder = str(workspace), str(path)  # as text, which a hook walks several times as fast
+    while folder != top:
+        if os.path.lexists(f"{folder}/.git") and repository_of(Path(folder)) == repository_of(workspace):
+            return Path(folder)
+        if folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return workspace
+
+
+def checkouts_of(workspace: Path) -> list[Path]:
+    """The workspace, and then the other checkouts of its repository."""
     repository = repository_of(workspace)
-    for folder in (path, *path.parents):
-        if folder == workspace or (os.path.lexists(folder / ".git") and repository_of(folder) == repository):
-            return folder
-    return None
+    return list(dict.fromkeys([workspace, repository, *worktrees_of(repository)]))
+
+
+def main_checkout_of(workspace: Path) -> Path | None:
+    """None for a folder that is no worktree, and for a worktree of a bare repository."""
+    repository = repository_of(workspace)
+    return repository if repository != workspace and is_folder(repository / ".git") else None
+
+
+def is_nested_worktree(workspace: Path, path: str) -> bool:
+    """Whether this folder in the workspace is another checkout of its repository, and so no part of it."""
+    folder = workspace / path
+    if folder == workspace or not os.path.isfile(folder / ".git"):
+        return False
+    repository = repository_of(folder)
+    return repository != folder and any(repository_of(each) == repository for each in (workspace, *workspace.parents))
 
 
 def _worktree_at(own: Path) -> Path | None:
