@@ -13,7 +13,7 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint
-from mcp_setpoint.workspace.worktrees import repository_of
+from mcp_setpoint.workspace.worktrees import checkouts_of, repository_of
 
 T = TypeVar("T")
 
@@ -36,9 +36,14 @@ class Site:
         self.journal = Journal(self.store, patience)
 
     @property
+    def repository(self) -> Path:
+        """The main checkout, whose policy and lessons its worktrees share."""
+        return repository_of(self.workspace)
+
+    @property
     def policy(self) -> CodePolicy:
         try:
-            return code_policy(self.home, self.workspace)
+            return code_policy(self.home, self.workspace, self.repository)
         except SetpointError:
             if self.recorded:
                 raise

@@ -93,15 +93,18 @@ def damaged(home: Home) -> SetpointError:
     )
 
 
-def code_policy(home: Home, workspace: Path) -> CodePolicy:
-    """What governs this workspace: its own entry, that of the nearest folder above it, or the general one."""
+def code_policy(home: Home, workspace: Path, repository: Path | None = None) -> CodePolicy:
+    """What governs this workspace: its own entry, that of the nearest folder above it, or the general one.
+
+    A worktree is governed as its `repository` is, unless it has an entry that does not cover that too.
+    """
     snapshot = read_snapshot(home)
     if snapshot is None:
         if _has_had_a_policy(home):
             raise damaged(home)
         return CodePolicy()
     try:
-        table = _code_table(snapshot["policy"]["code"], workspace)
+        table = _code_table(snapshot["policy"]["code"], workspace, repository or workspace)
         as_tuples = {key: tuple(table["evals"].get(key, ())) for key in ("writable", "readable", "env")}
         evals = table["evals"] | as_tuples
         tests = table.get("tests", {})
@@ -169,9 +172,11 @@ def may_have_channels(home: Home) -> bool:
         return True
 
 
-def _code_table(code: dict[str, Any], workspace: Path) -> Any:
+def _code_table(code: dict[str, Any], workspace: Path, repository: Path) -> Any:
     by_folder = code["workspaces"]
-    for folder in (workspace, *workspace.parents):
+    shared = (repository, *repository.parents)
+    own = [folder for folder in (workspace, *workspace.parents) if folder not in shared]
+    for folder in (*own, *shared):
         if str(folder) in by_folder:
             return by_folder[str(folder)]
     return code
