@@ -460,7 +460,6 @@ class _Shell:
             self.change_folder("cd", (use.folder,))
         if not use.only_reads:
             self.may_write()
-        if use.worktree:
             self.note_folder(self.path(use.worktree))
         for read in use.reads:
             if UNKNOWN not in (path := self.path(read.path)):
