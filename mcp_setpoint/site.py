@@ -78,8 +78,15 @@ class Site:
         return conversations.load(self.journal, self.workspace, self.conversation)
 
     def has_hooks(self) -> bool:
-        """Whether any has fired here of late. Only then can the agent's commands be told from the user's."""
-        return bool(conversations.last_fired(self.journal, self.workspace))
+        """Whether any has fired in this repository of late. Only then can an agent's command be told for one."""
+        return any(conversations.last_fired(self.journal, each) for each in checkouts_of(self.workspace))
+
+    def join(self, conversation: str) -> None:
+        """Speak for it, in whichever checkout of this repository it is."""
+        self.conversation = conversation
+        known = conversations.workspace_of(self.journal, conversation)
+        if known and known in checkouts_of(self.workspace):
+            self.workspace = known
 
     def remember(self, conversation: Conversation) -> None:
         conversations.save(self.journal, self.workspace, self.conversation, conversation, self.now())
@@ -89,15 +96,10 @@ class Site:
             if conversation := self.recall():
                 self.remember(change(conversation))
 
-    def leave_claim(self, tool: str, arguments: Mapping[str, object]) -> None:
+    def leave_claim(self, tool: str, arguments: Mapping[str, object], checkout: Path | None = None) -> None:
+        """`checkout` is the one for the call to act on, if that is not the conversation's."""
         call = conversations.call_key(tool, arguments)
-        conversations.leave_claim(self.journal, self.workspace, call, self.conversation, self.now())
-
-    def take_claim(self, tool: str, arguments: Mapping[str, object]) -> str:
-        """Join the conversation whose hook saw this call coming, if any did."""
-        call = conversations.call_key(tool, arguments)
-        self.conversation = conversations.take_claim(self.journal, self.workspace, call, self.now()) or WORKSPACE
-        return self.conversation
+        conversations.leave_claim(self.journal, checkout or self.workspace, call, self.conversation, self.now())
 
     def __enter__(self) -> Self:
         return self

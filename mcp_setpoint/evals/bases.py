@@ -88,6 +88,19 @@ def keep(memory: Memory, state: "State") -> None:
     memory.save(f"states/{name_of(state)}", state)
 
 
+def copy_states(lock: Lock, source: Memory, target: Memory) -> None:
+    """For a lock that goes to another checkout. A state that is lost stays lost, and its comparison says so."""
+    for name in {lock.base, *(lock.accepted or {}).values()}:
+        stored = source.load(f"states/{name}") if name and name.startswith(_KEPT) else None
+        if not stored:
+            continue
+        _commit, differing = stored
+        for content in {mark.partition(" ")[2] for mark in differing.values() if mark}:
+            if source.content(content).exists():
+                target.keep_content(content, source.content(content).read_bytes())
+        target.save(f"states/{name}", stored)
+
+
 def state_named(memory: Memory, name: str) -> "State":
     from mcp_setpoint.verify.states import State
 

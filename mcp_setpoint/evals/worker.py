@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import carrying, locking
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
 from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.sensor import settle_watches
@@ -180,6 +180,8 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
             if locks.by_suite(site.journal, site.workspace).get(lock.suite) == lock:  # else accepted meanwhile
                 locks.save(site.journal, site.workspace, joined._replace(ended=lock.ended or done))
                 setpoints.mark_done(site.journal, site.workspace, lock.suite, done)
+        if done:
+            carrying.end_left_behind(site, joined)
 
 
 def _prune(site: Site, threads: ThreadPoolExecutor) -> None:

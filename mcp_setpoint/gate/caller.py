@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
+from mcp_setpoint.workspace.files import exists
+from mcp_setpoint.workspace.worktrees import checkout_holding
 
 if TYPE_CHECKING:
     from mcp_setpoint.home.team import Team
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from mcp_setpoint.site import Site
 
 _PATIENCE = 2.0  # seconds, for a locked journal
+_ABOUT_THE_GATE = ("check_gate", "report_blocked")
 
 
 class Caller(NamedTuple):
@@ -20,6 +23,7 @@ class Caller(NamedTuple):
     cwd: Path
     places: Places
     url: str | None = None  # of the team server
+    by_subagent: bool = False
 
     @property
     def home(self) -> Home:
@@ -34,17 +38,34 @@ class Caller(NamedTuple):
         return Team(self.home, self.url)
 
     def site(self, *, may_move: bool = False) -> "Site":
-        """A conversation stays in the workspace where the user spoke, wherever the agent's `cd` has taken it."""
+        """A conversation stays in the repository where the user spoke, and follows its main agent among checkouts."""
         from mcp_setpoint.journal import conversations
         from mcp_setpoint.site import Site
 
         site = Site(self.places.home, self.places.root, self.conversation, patience=_PATIENCE)
         known = conversations.workspace_of(site.journal, self.conversation)
-        if known and (not may_move or self.cwd.is_relative_to(known)):
-            site.workspace = known
-        else:
+        site.workspace = known or self.places.workspace
+        here = self.checkout_from(site)
+        if here is None and may_move:
             site.workspace = self.places.workspace
+        elif here and here != site.workspace and not self.by_subagent:
+            from mcp_setpoint.gate.moving import move_to
+
+            move_to(site, Places(self.places.as_given[0], here, cwd=here).workspace)
         return site
+
+    def checkout_from(self, site: "Site") -> Path | None:
+        """The one that the event comes from. None if that is outside the repository of the site."""
+        if exists(site.workspace):
+            return checkout_holding(self.places.cwd, site.workspace)
+        from mcp_setpoint.gate.moving import may_be_its_repository
+
+        return self.places.root if may_be_its_repository(site, self.places.root) else None
+
+    def leave_claim(self, site: "Site", tool: str, arguments: dict[str, object]) -> None:
+        """A sub-agent in a worktree of its own measures that worktree. The gate is still its conversation's."""
+        is_apart = self.by_subagent and tool not in _ABOUT_THE_GATE
+        site.leave_claim(tool, arguments, self.checkout_from(site) if is_apart else None)
 
     def recall(self, site: "Site") -> "Conversation":
         from mcp_setpoint.rules.gate.conversation import Conversation, Turn

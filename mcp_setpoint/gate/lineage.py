@@ -70,6 +70,15 @@ def agents_conversation(home: Home) -> str | None:
     return _likeliest(_by_descent(line, sightings) or _by_environment(sightings) or _by_timing(line, sightings))
 
 
+def clients_conversations(journal: Journal) -> set[str]:
+    """Those of the client that this process descends from. None at all, where no hook has seen that client."""
+    try:
+        line = list(_line_of_parents())
+    except (OSError, ValueError):
+        return set()
+    return {each.conversation for each in _by_descent(line, conversations.sightings(journal))}
+
+
 def _likeliest(sightings: list[Sighting]) -> str | None:
     """One client can hold several conversations. The one that last ran a command is listed first."""
     likeliest_first = _named(sightings) + sightings

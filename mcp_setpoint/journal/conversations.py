@@ -48,6 +48,12 @@ class Sighting(NamedTuple):
     turn_ended_at: float
 
 
+class Claim(NamedTuple):
+    number: int
+    conversation: str
+    workspace: Path
+
+
 def workspace_of(journal: Journal, id: str) -> Path | None:
     return next((Path(row[0]) for row in journal.query("SELECT workspace FROM conversations WHERE id = ?", id)), None)
 
@@ -88,6 +94,13 @@ def _conversation(body: str) -> Conversation:
         blank = getattr(Conversation(), part)
         fields[part] = blank._replace(**{field: stored[key] for field, key in keys.items()})
     return Conversation(**fields)
+
+
+def move(journal: Journal, id: str, workspace: Path) -> None:
+    """With its claims, and its report of being blocked."""
+    journal.query("UPDATE conversations SET workspace = ? WHERE id = ?", str(workspace), id)
+    journal.query("UPDATE OR REPLACE claims SET workspace = ? WHERE conversation = ?", str(workspace), id)
+    journal.query("UPDATE OR REPLACE blocks SET workspace = ? WHERE conversation = ?", str(workspace), id)
 
 
 def forget(journal: Journal, id: str) -> None:
@@ -149,12 +162,13 @@ def leave_claim(journal: Journal, workspace: Path, call: str, id: str, now: floa
     journal.query("REPLACE INTO claims VALUES (?, ?, ?, ?)", str(workspace), call, id, now)
 
 
-def take_claim(journal: Journal, workspace: Path, call: str, now: float) -> str | None:
-    """The newest: an older one may be for a call that the user refused."""
-    query = (
-        "SELECT rowid, conversation FROM claims WHERE workspace = ? AND call = ? AND at > ? ORDER BY at DESC LIMIT 1"
-    )
-    while rows := journal.query(query, str(workspace), call, now - CLAIM_SECONDS):
-        if journal.query("DELETE FROM claims WHERE rowid = ? RETURNING 1", rows[0][0]):
-            return str(rows[0][1])
-    return None
+def claims(journal: Journal, call: str, now: float) -> list[Claim]:
+    """The newest first: an older one may be for a call that the user refused."""
+    query = "SELECT rowid, conversation, workspace FROM claims WHERE call = ? AND at > ? ORDER BY at DESC"
+    return [Claim(number, id, Path(place)) for number, id, place in journal.query(query, call, now - CLAIM_SECONDS)]
+
+
+def take_claim(journal: Journal, claim: Claim) -> bool:
+    """False if another call has taken it."""
+    query = "DELETE FROM claims WHERE rowid = ? AND conversation = ? RETURNING 1"
+    return bool(journal.query(query, claim.number, claim.conversation))

@@ -10,6 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.snapshot import declares_fleet
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
+from mcp_setpoint.server.claims import checkout_of_call
 
 if TYPE_CHECKING:
     from mcp_setpoint.autonomy.waiting import Waiting
@@ -88,7 +89,7 @@ class Backend:
         return token.agent if token and not token.sees_all else None
 
     def filer(self) -> Filer:
-        """In this server's workspace. Where it has none, in whichever the caller says."""
+        """In the call's checkout. Where this server has no workspace, in whichever the caller says."""
         if self.places.has_workspace:
-            return Filer(self.agent(), str(self.places.workspace))
+            return Filer(self.agent(), str(checkout_of_call(self.places)))
         return HTTP_CALLER.get(_NOBODY).filer

@@ -14,7 +14,7 @@ from mcp_setpoint.evals import results
 from mcp_setpoint.evals.report import Report, short_report
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.evals.run import Run
-from mcp_setpoint.server.claims import CONVERSATION
+from mcp_setpoint.server.claims import PLACEMENT, checkout_of_call
 from mcp_setpoint.server.tools import reply
 from mcp_setpoint.site import Site, at_site
 
@@ -29,7 +29,7 @@ class CodeToolCall:
         self.began = time.monotonic()
 
     async def do(self, step: Callable[[Site], T]) -> T:
-        return await at_site(self.places.home, self.places.workspace, step, CONVERSATION.get())
+        return await at_site(self.places.home, checkout_of_call(self.places), step, PLACEMENT.get().conversation)
 
     async def report(self, run: Run, wait: float, context: Context) -> CallToolResult:
         """Report when the run ends, or just before the wait does. Giving up on the call leaves the run going."""

@@ -15,6 +15,7 @@ from mcp_setpoint.places import Places
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.background import keep_notifying, repeat
+from mcp_setpoint.server.claims import checkout_of_call
 
 FORWARDED = (
     "file_prediction",
@@ -62,7 +63,7 @@ class Member(Backend):
 
         from mcp_setpoint.clients.team_client import RefusedTokenError, client_for
 
-        team_client = client_for(self._team, self.places.workspace)
+        team_client = client_for(self._team, checkout_of_call(self.places))
         acts = tool == "take_action"
         try:
             async with team_client.opened(None if acts else _CALL_SECONDS) as http:

@@ -17,9 +17,8 @@ from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.calls import CLAIMED_TOOLS
 from mcp_setpoint.server.backend import HTTP_CALLER
-from mcp_setpoint.server.claims import Result, as_claimed
+from mcp_setpoint.server.claims import Result, as_placed
 from mcp_setpoint.server.limits import check_arguments
 from mcp_setpoint.text import inert, one_line
 from mcp_setpoint.view import View, to_json
@@ -72,13 +71,10 @@ class StrictServer(MCPServer[Any]):
         try:
             check_arguments(arguments)
             await self._check_names(name, arguments)
+            call: Answering = partial(super().call_tool, name, arguments, context)
             if name in self.forwarded:
-                progress = context.report_progress if context else None
-                return await self.forwarded[name](arguments, progress)
-            call = partial(super().call_tool, name, arguments, context)
-            if name in CLAIMED_TOOLS:
-                return await as_claimed(self.places, name, arguments, call)
-            return await call()
+                call = partial(self.forwarded[name], arguments, context.report_progress if context else None)
+            return await as_placed(self.places, name, arguments, call)
         except (SetpointError, ToolError) as error:
             message = inert(one_line(_explain(error), 1200))
             return CallToolResult(content=[TextContent(text=message)], is_error=True)

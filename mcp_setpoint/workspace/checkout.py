@@ -72,6 +72,19 @@ def followed(origin: Origin | None, tree: "Tree") -> Origin | None:
     return origin._replace(branch=checkout.branch, branches=left | origin.branches)
 
 
+def brought_to(origin: Origin | None, workspace: Path) -> Origin | None:
+    """For a lock that its conversation takes into another checkout. It keeps the history that it was taken on."""
+    checkout = read_checkout(workspace)
+    if origin is None or checkout is None:
+        return None
+    return origin._replace(checkout=checkout.id, branch=checkout.branch)
+
+
+def left(origin: Origin | None) -> Origin | None:
+    """For a lock that is known in another checkout and does not hold there. Unlike a lost worktree's, it is owed."""
+    return origin and origin._replace(checkout="left")
+
+
 def belongs_here(origin: Origin | None, workspace: Path, home: Path) -> bool:
     """A lock holds on its own branch and on those that are started from it later. In doubt, it holds."""
     checkout = read_checkout(workspace) if origin else None

@@ -97,7 +97,7 @@ def written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
 
 def _was_added_since(worktree: Path, moment: float) -> bool:
     own = git_folder(worktree)
-    status = own and status_of(own / "commondir")
+    status = status_of(own / "commondir") if own else None
     return status is not None and status.st_mtime >= moment
 
 

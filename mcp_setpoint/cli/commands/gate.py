@@ -1,9 +1,11 @@
+import os
 from typing import Annotated
 
 import typer
 
 from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.gate.adoption import Proposal, check_gate
+from mcp_setpoint.gate.claims import take_claim
 from mcp_setpoint.gate.lineage import agents_conversation
 from mcp_setpoint.gate.views import gate_view
 from mcp_setpoint.places import Places
@@ -22,10 +24,10 @@ def command(
 ) -> None:
     """Show the Setpoint Gate, or open it by saying what "done" is."""
     if plan and (from_here := places.cwd / plan).is_file():
-        plan = str(from_here) if places.cwd.is_relative_to(places.workspace) else plan
+        plan = os.path.relpath(from_here, places.workspace) if places.cwd.is_relative_to(places.workspace) else plan
     with Site(places.home, places.workspace) as site:
-        claimant = site.take_claim("gate", {})  # an editor's terminal may show no other sign of its agent
-        site.conversation = agents_conversation(places.home) or claimant
+        take_claim(site, "gate", {})  # an editor's terminal may show no other sign of its agent
+        site.join(agents_conversation(places.home) or site.conversation)
         by_user = site.conversation == WORKSPACE and site.has_hooks()
         reader = Reader.PERSON if site.conversation == WORKSPACE else Reader.AGENT
         view = gate_view(check_gate(site, Proposal(task, suite, plan, done_when), by_user=by_user), reader)
