@@ -22,7 +22,7 @@ def why_not_call(caller: Caller, call: ToolCall) -> str | None:
     """A clearance is spent last, so that no other refusal wastes it."""
     if call.claimed_tool:
         with caller.site() as site:
-            site.leave_claim(call.claimed_tool, call.input)
+            caller.leave_claim(site, call.claimed_tool, call.input)
             if not site.recall():  # the hooks were installed in mid-conversation
                 site.remember(caller.recall(site))
     guards = _guards(caller.home, caller.url)
@@ -112,21 +112,20 @@ def _watch(caller: Caller, call: ToolCall, line: "Line | None") -> None:
 
 
 def _why_not_edit(caller: Caller, call: ToolCall, guards: Guards) -> str | None:
-    """First whether each file is the agent's to change, then whether the gate is open for those in the workspace."""
+    """First whether each file is the agent's to change, then whether the gate is open for those in a checkout."""
     from mcp_setpoint.gate.edits import why_gate_denies
-    from mcp_setpoint.guards.paths import Locked, OffLimits, target_of
-    from mcp_setpoint.journal import locks
+    from mcp_setpoint.guards.checkouts import Checkouts
+    from mcp_setpoint.guards.paths import target_of
 
     with caller.site() as site:
-        off_limits = OffLimits(site.home.root, site.workspace, guards.protect)
-        locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
+        checkouts = Checkouts(site, guards.protect)
         inside = []
         for edit in call.edits:
             if not edit.path or "\0" in edit.path:
                 return "There is no telling which file this edit is for. Give its path."
             deletes = edit.removes_file and exists(caller.cwd / edit.path)
             target = target_of(caller.cwd, edit.path, removes=deletes)
-            if why := off_limits.why_not(target) or locked.why_not(target):
+            if why := checkouts.why_not(target):
                 return why
             if path := target.path_in(site.workspace):
                 inside.append(edit._replace(path=path))

@@ -69,19 +69,18 @@ def why_not_write(caller: Caller, line: Line, guards: Guards) -> str | None:
 
 
 def _why_not_those_files(caller: Caller, site: "Site", line: Line, guards: Guards) -> str | None:
-    from mcp_setpoint.guards.paths import Locked, OffLimits, target_of
-    from mcp_setpoint.journal import locks
+    from mcp_setpoint.guards.checkouts import Checkouts
+    from mcp_setpoint.guards.paths import OffLimits, target_of
 
-    workspaces = dict.fromkeys((caller.places.root, site.workspace))  # the shell may have left its conversation's
-    limits = [OffLimits(site.home.root, workspace, guards.protect) for workspace in workspaces]
-    locked = Locked(site.home.root, site.workspace, locks.live(site.journal, site.workspace))
+    checkouts = Checkouts(site, guards.protect)
+    has_left = caller.places.root != caller.checkout_from(site)  # for a submodule, or another repository
+    elsewhere = OffLimits(site.home.root, caller.places.root, guards.protect) if has_left else None
     for write in _written(line):
         target = target_of(caller.cwd, write.path, removes=write.how == "removes")
-        for off_limits in limits:
-            if why := off_limits.why_not(target):
-                return why
+        if elsewhere and (why := elsewhere.why_not(target)):
+            return why
         may_be_real = write.how != "doubtful" or exists(write.path)
-        if may_be_real and (why := locked.why_not(target)):
+        if why := checkouts.why_not(target, may_be_locked=may_be_real):
             return why
     return None
 

@@ -14,6 +14,7 @@ from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.sandbox.limits import hook_settings, server_code
 from mcp_setpoint.workspace.files import exists, is_folder, is_link, real_path
 from mcp_setpoint.workspace.protection import Region, folded, regions_of
+from mcp_setpoint.workspace.worktrees import checkout_holding, main_checkout_of
 
 _ASK = "Ask the user to make the change."
 
@@ -25,10 +26,10 @@ class Target(NamedTuple):
     removes: bool
 
     def path_in(self, workspace: Path) -> str | None:
-        """Where it would land, from the workspace. None if that is outside it."""
+        """Where it would land, from the checkout that holds it. None if that is outside the workspace's repository."""
         for name in map(real_path, self.names):
-            if is_under(name, str(workspace)):
-                return os.path.relpath(name, workspace)
+            if checkout := checkout_holding(Path(name), workspace):
+                return os.path.relpath(name, checkout)
         return None
 
 
@@ -84,19 +85,22 @@ def _reaches(target: Target, regions: list[Region]) -> bool:
 
 
 class Locked:
-    """What the locks of a workspace hold. Make one for each call."""
+    """What the locks of a workspace hold, there or in another `checkout`. Make one for each call."""
 
-    def __init__(self, home: Path, workspace: Path, held: Iterable[Lock]) -> None:
-        self._home, self._workspace = home, workspace
+    def __init__(self, home: Path, workspace: Path, held: Iterable[Lock], checkout: Path | None = None) -> None:
+        self._home, self._workspace, self._root = home, workspace, checkout or workspace
         self._held = [(lock, set(map(folded, lock.files))) for lock in held]
         self._elsewhere: set[str] = set()  # suites whose lock is another branch's or checkout's
 
     def why_not(self, target: Target) -> str | None:
-        root = str(self._workspace)
+        root = str(self._root)
         paths = [name[len(root) + 1 :] or "." for name in target.names if is_under(name, root)]
         for lock, files in self._held:
             for path in paths:
-                is_locked = folded(path) in files or self._breaks(lock, path, removes=target.removes)
+                if folded(path) in files:
+                    is_locked = not self._is_yet_to_be_brought(path)
+                else:
+                    is_locked = self._breaks(lock, path, removes=target.removes)
                 if is_locked and self._belongs_here(lock):
                     return (
                         f"{path} is locked with the suite {lock.suite}. Fix the code, never the evals. If the eval is "
@@ -104,12 +108,16 @@ class Locked:
                     )
         return None
 
+    def _is_yet_to_be_brought(self, path: str) -> bool:
+        """A worktree lacks the evals that were never committed. The lock judges the copy that is made."""
+        return not exists(self._root / path) and main_checkout_of(self._root) is not None
+
     def _breaks(self, lock: Lock, path: str, *, removes: bool) -> bool:
         """Whether this removes a folder of locked files, or adds a file that could sway a locked eval."""
         if removes:
-            return is_folder(self._workspace / path) and any(path == "." or is_under(file, path) for file in lock.files)
+            return is_folder(self._root / path) and any(path == "." or is_under(file, path) for file in lock.files)
         is_another_suites = path.endswith("suite.toml") and not is_under(path, lock.suite)
-        if is_another_suites or exists(self._workspace / path):
+        if is_another_suites or exists(self._root / path):
             return False
         return bool(telling_additions(lock, [path], {*lock.locked, *lock.stubs}, ()))
 

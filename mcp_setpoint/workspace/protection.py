@@ -14,6 +14,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import Protected, read_guards
 from mcp_setpoint.rules.globs import Glob, composed, is_under
 from mcp_setpoint.workspace.files import entries, exists, is_cache, is_folder, real_path
+from mcp_setpoint.workspace.worktrees import main_checkout_of
 
 
 class Region(NamedTuple):
@@ -70,10 +71,16 @@ def regions_of(protected: Protected, workspace: Path) -> list[Region]:
     for glob in protected.globs():
         skips_caches = not glob.stem and not any(map(is_cache, protected.written.split("/")))
         readings = (os.path.expanduser(glob.stem), glob.stem.lstrip("/"))
-        for reading in dict.fromkeys(readings):
+        for reading in dict.fromkeys((*readings, *_from_main_checkout(readings[0], workspace))):
             stem = os.path.normpath(os.path.join(workspace, reading))
             regions += [Region(each, glob, skips_caches) for each in dict.fromkeys((stem, real_path(stem)))]
     return regions
+
+
+def _from_main_checkout(stem: str, workspace: Path) -> list[str]:
+    """What the owner protects by its full path in the main checkout is protected in each worktree too."""
+    main = main_checkout_of(workspace) if os.path.isabs(stem) else None
+    return [os.path.relpath(stem, main)] if main and is_under(stem, str(main)) else []
 
 
 def protected_paths(home: Home, workspace: Path) -> list[Path]:
