@@ -8,6 +8,7 @@ import signal
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcp_setpoint.evals import carrying, locking
 from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
@@ -38,6 +39,10 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import write_marks
 from mcp_setpoint.workspace.protection import protected_paths
+from mcp_setpoint.workspace.worktrees import main_checkout_of
+
+if TYPE_CHECKING:
+    from mcp_setpoint.evals.borrowed import BorrowedPackages
 
 RUNS_WITH_LOGS = 20
 RUNS_REMEMBERED = 1000
@@ -66,6 +71,8 @@ def _run_to_end(site: Site, work: WorkerInput) -> None:
     with scratch_folder() as scratch:
         if run.sandbox == OFF:
             context = unconfined_context(site.workspace, site.store.run_folder(run.number), scratch)
+            if borrowed := _borrowed_packages(site, work):
+                context = borrowed.context(context, scratch)
             state = _run_and_record(site, work, context, scratch, must_stop=lambda: False)
             forbidden = None
         else:
@@ -93,7 +100,11 @@ def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, 
     guarded = find_guarded(tree, work.watched, granted, protected)
     hidden = tuple({site.home.root, site.store.root})
     limits = limits_for(site.workspace, hidden, scratch, policy, guarded)
+    if borrowed := _borrowed_packages(site, work):
+        limits = borrowed.limits(limits)
     context = confined_context(tree, site.store.run_folder(run.number), run.sandbox, limits, policy)
+    if borrowed:
+        context = borrowed.context(context, scratch)
     aside = site.store.set_aside / f"{run.id}-{run.started_at:.0f}"
     detector = ChangeDetector(guarded, tree, limits, context.confinement, aside)
     try:
@@ -102,6 +113,14 @@ def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, 
         end_descendants()  # what an eval orphaned by killing its supervisor
         forbidden = detector.finish()
     return state, forbidden
+
+
+def _borrowed_packages(site: Site, work: WorkerInput) -> "BorrowedPackages | None":
+    if main_checkout_of(site.workspace) is None:
+        return None
+    from mcp_setpoint.evals.borrowed import BorrowedPackages  # only a worktree waits for these imports
+
+    return BorrowedPackages(Tree(site.workspace, site.home.root), work.watched)
 
 
 def _run_and_record(

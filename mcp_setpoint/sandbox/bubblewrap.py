@@ -34,8 +34,8 @@ def confinement_for(limits: Limits) -> Confinement:
     needed = _needed_from_tmp(limits)
     mounts = [argument for mount in _mounts(limits, needed, read_only) for argument in mount]
     private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
-    copy = {str(limits.workspace): True} if _mounted_copy(limits) else {}
-    start = limits.copy.root if limits.copy and not _mounted_copy(limits) else limits.workspace
+    copy = {str(limits.place_of_copy): True} if _mounted_copy(limits) else {}
+    start = limits.copy.root if limits.copy and not _mounted_copy(limits) else limits.place_of_copy
     return Confinement(
         around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(start)),
         socket_folders=private_tmp | copy | limits.socket_folders(),
@@ -47,7 +47,7 @@ def confinement_for(limits: Limits) -> Confinement:
 
 def _mounted_copy(limits: Limits) -> Copy | None:
     """A copy cannot take the place of a workspace in which something is to be written."""
-    return None if any(limits.workspace in path.parents for path in limits.writable) else limits.copy
+    return None if any(limits.place_of_copy in path.parents for path in limits.writable) else limits.copy
 
 
 def _with_their_folders(limits: Limits) -> list[Path]:
@@ -75,8 +75,8 @@ def _mounts(limits: Limits, needed: list[Path], read_only: list[Path]) -> Iterat
         yield "--ro-bind", path, path
     if copy := _mounted_copy(limits):
         # Only whole: a folder inside it could be swapped for a link to what is hidden, and a mount would follow that.
-        yield "--ro-bind", limits.workspace, copy.aside
-        yield "--bind", copy.root, limits.workspace
+        yield "--ro-bind", limits.place_of_copy, copy.aside
+        yield "--bind", copy.root, limits.place_of_copy
     yield from _mounts_that_hide(hidden)
 
 

@@ -107,10 +107,12 @@ class Hints(NamedTuple):
         denials = _denials(failure.output)
         paths = [path for line in denials for path in _paths_in(line)]
         for source in self.limits.copy.lent if self.limits.copy else ():
-            name = os.path.relpath(source, self.limits.workspace)
+            name = os.path.relpath(source, self.limits.place_of_copy)
             if any(f"{name}/" in line for line in denials) and not re.search(_GIT_FOLDER, name):
+                if self.limits.place_of_copy != self.limits.workspace:
+                    return f"{name} is the main checkout's, and is only read. Install the packages in this worktree."
                 needs.append(Need(f"writing to {name}, which every run shares", "writable", [name]))
-        if not needs and any(path.is_relative_to(self.limits.workspace) for path in paths):
+        if not needs and any(is_within(path, [self.limits.workspace, self.limits.place_of_copy]) for path in paths):
             return (
                 "Tests run in a copy, and without bubblewrap cannot reach the workspace by its own path. "
                 "Make the path relative, or install bubblewrap."

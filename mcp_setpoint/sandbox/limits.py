@@ -39,6 +39,7 @@ class Copy(NamedTuple):
     root: Path
     lent: tuple[Path, ...]  # what it may read of the workspace after all, through links
     aside: Path  # an empty folder, where a mechanism that mounts the copy in the workspace's place shows the workspace
+    lender: Path | None = None  # the main checkout, where the workspace is a worktree that borrows its packages
 
 
 class Limits(NamedTuple):
@@ -57,9 +58,16 @@ class Limits(NamedTuple):
     docker: bool = False
     copy: Copy | None = None
 
+    @property
+    def place_of_copy(self) -> Path:
+        """The checkout that the installed packages lead to, and so the one for a copy to take the place of."""
+        return (self.copy and self.copy.lender) or self.workspace
+
     def unreadable(self) -> list[Path]:
         """For a mechanism that cannot put a copy in the workspace's place. A path that leads there fails aloud."""
-        originals = around(self.workspace, self.copy.lent) if self.copy else ()
+        originals = list(around(self.workspace, self.copy.lent)) if self.copy else []
+        if self.copy and self.copy.lender:
+            originals += around(self.copy.lender, [*self.copy.lent, *server_code()])
         return [*self.hidden, *self.credentials, *originals]
 
     def socket_folders(self) -> dict[str, bool]:
@@ -78,7 +86,7 @@ class Confinement(NamedTuple):
     socket_folders: dict[str, bool] | None = None  # as confined code sees them, where seccomp is to hold it to them
     tmp: str | None = None  # where confined code sees the private tmp, if not at its real path
     read_only: tuple[Path, ...] = ()  # of the guarded paths; the caller must watch the others
-    mounts_copy: bool = False  # at the workspace's own path
+    mounts_copy: bool = False  # at `Limits.place_of_copy`
 
 
 def real(path: str | os.PathLike[str]) -> Path:

@@ -16,6 +16,7 @@ from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.rules.verify.change import Mixture
 from mcp_setpoint.runner.protection import git_folders
 from mcp_setpoint.sandbox.limits import Copy, real
+from mcp_setpoint.verify.borrowing import Borrowed
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import EXECUTABLE, LINK, SUBMODULE, Look
@@ -51,30 +52,39 @@ def remove(path: Path) -> None:
 
 
 class WorkingCopy:
-    def __init__(self, tree: Tree, memory: Memory, contents: Contents, now: Look, folder: Path) -> None:
-        self._workspace, self._memory, self._contents, self._ignored = tree.root, memory, contents, now.ignored
+    def __init__(
+        self, tree: Tree, memory: Memory, contents: Contents, now: Look, borrowed: Borrowed | None, folder: Path
+    ) -> None:
+        self._workspace, self._memory, self._contents = tree.root, memory, contents
+        self._lender = borrowed.root if borrowed else None
         self.root = folder / "copy" / tree.root.name
         self._aside = folder / "workspace"
         self.root.mkdir(parents=True)
         self._aside.mkdir()
-        # Where the tests see the copy, and the workspace. A sandbox may mount the one in the other's place.
-        self.seen_at, self.lends_from = self.root, tree.root
+        self.place = self._lender or tree.root  # the checkout that the installed packages lead to
+        # Where the tests see the copy, and that checkout. A sandbox may mount the one in the other's place.
+        self.seen_at, self.lends_from = self.root, self.place
         submodules = [path for path, mark in contents.new.marks.items() if mark.startswith(SUBMODULE)]
-        self._lent = [*now.ignored.lent, *submodules]
+        # By path, the checkout that each comes from.
+        self._lent = dict.fromkeys([*now.ignored.lent, *submodules], tree.root)
+        self._copied = dict.fromkeys(now.ignored.copied, tree.root)
+        if borrowed:
+            self._lent |= dict.fromkeys(borrowed.packages, borrowed.root)
+            self._copied |= dict.fromkeys(borrowed.copied, borrowed.root)
         git = git_folders(tree.root / ".git") if os.path.exists(tree.root / ".git") else []
         self._objects = git[-1] / "objects" if git else None
         self._git_files = _git_files(tree, git, now.state.commit) if git else {}
 
     def for_sandbox(self) -> Copy:
-        lent = [self._workspace / path for path in self._lent]
-        return Copy(self.root, (*lent, *filter(None, [self._objects])), self._aside)
+        lent = [source / path for path, source in self._lent.items()]
+        return Copy(self.root, (*lent, *filter(None, [self._objects])), self._aside, self._lender)
 
     def fill(self, mixture: Mixture) -> None:
         """Links come last, and every folder before them, so that nothing is ever written through one."""
         for entry in entries(self.root):
             remove(Path(entry.path))
         files = {path: mark for path, mark in mixture.marks.items() if not mark.startswith(SUBMODULE)}
-        copied = [path for path in self._ignored.copied if path not in files]
+        copied = [path for path in self._copied if path not in files]
         for folder in sorted({posixpath.dirname(path) for path in (*files, *copied, *mixture.merged, *self._lent)}):
             os.makedirs(self.root / folder, exist_ok=True)
         links = {}
@@ -86,9 +96,9 @@ class WorkingCopy:
         for path, text in mixture.merged.items():
             (self.root / path).write_text(text, "utf-8", errors="replace")
         for path in copied:
-            links |= self._copy_ignored(path)
-        for path in self._lent:
-            links |= self._lend(path)
+            links |= self._copy_ignored(self._copied[path], path)
+        for path, source in self._lent.items():
+            links |= self._lend(source, path)
         self._write_git()
         for path, target in links.items():
             with contextlib.suppress(FileExistsError):
@@ -107,27 +117,34 @@ class WorkingCopy:
                 (file.parent / "__pycache__").mkdir(exist_ok=True)
                 shutil.copyfile(kept.path, file.parent / "__pycache__" / kept.name)
 
-    def _copy_ignored(self, path: str) -> dict[str, str]:
+    def _copy_ignored(self, checkout: Path, path: str) -> dict[str, str]:
         """With its time, so that a build takes it for older than the code. For a link, returns the one to make."""
         with contextlib.suppress(OSError):  # it has gone since, or is another user's
-            if os.path.islink(self._workspace / path):
-                return {path: os.readlink(self._workspace / path)}
-            with open(open_below(self._workspace, path), "rb") as source, open(self.root / path, "wb") as copy:
+            if os.path.islink(checkout / path):
+                return {path: self._into_copy(os.readlink(checkout / path))}
+            with open(open_below(checkout, path), "rb") as source, open(self.root / path, "wb") as copy:
                 shutil.copyfileobj(source, copy)
                 status = os.fstat(source.fileno())
             os.chmod(self.root / path, stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
             os.utime(self.root / path, ns=(status.st_atime_ns, status.st_mtime_ns))
         return {}
 
-    def _lend(self, path: str) -> dict[str, str]:
-        """Returns the links to make."""
-        if os.path.islink(self._workspace / path):
-            return {path: self._as_seen(real(self._workspace / path))}
-        if posixpath.basename(path) == "node_modules":
-            return self._packages_one_by_one(path)
-        return {path: str(self.lends_from / path)}
+    def _into_copy(self, target: str) -> str:
+        """A link that names a checkout by its full path, as `npm link` makes, must not lead to that one's code."""
+        for checkout in (self._workspace, self.place):
+            if Path(target).is_relative_to(checkout):
+                return str(self.seen_at / Path(target).relative_to(checkout))
+        return target
 
-    def _packages_one_by_one(self, folder: str) -> dict[str, str]:
+    def _lend(self, checkout: Path, path: str) -> dict[str, str]:
+        """Returns the links to make."""
+        if os.path.islink(checkout / path):
+            return {path: self._as_seen(real(checkout / path))}
+        if posixpath.basename(path) == "node_modules":
+            return self._packages_one_by_one(checkout, path)
+        return {path: self._as_seen(checkout / path)}
+
+    def _packages_one_by_one(self, checkout: Path, folder: str) -> dict[str, str]:
         """For a node_modules of the copy's own, which tools can write their caches to.
 
         A package that is itself a link is one of the project's, or leads into pnpm's store. It keeps its target, which
@@ -135,19 +152,19 @@ class WorkingCopy:
         """
         (self.root / folder).mkdir(exist_ok=True)
         links: dict[str, str] = {}
-        for entry in entries(self._workspace / folder):
+        for entry in entries(checkout / folder):
             path = f"{folder}/{entry.name}"
             if entry.is_symlink() or folder.endswith("/.bin"):  # pnpm's programs are scripts that go by their own place
-                links |= self._copy_ignored(path)
+                links |= self._copy_ignored(checkout, path)
             elif entry.name == ".bin" or entry.name.startswith("@"):
-                links |= self._packages_one_by_one(path)
+                links |= self._packages_one_by_one(checkout, path)
             elif not entry.name.startswith((".cache", ".vite", ".tmp")):
-                links[path] = str(self.lends_from / path)
+                links[path] = self._as_seen(checkout / path)
         return links
 
     def _as_seen(self, path: Path) -> str:
-        if path.is_relative_to(self._workspace):
-            return str(self.lends_from / path.relative_to(self._workspace))
+        if path.is_relative_to(self.place):
+            return str(self.lends_from / path.relative_to(self.place))
         return str(path)
 
     def _write_git(self) -> None:

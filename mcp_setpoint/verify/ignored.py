@@ -46,7 +46,7 @@ def is_environment(folder: Path) -> bool:
 
 def sort_ignored(tree: Tree, listed: Iterable[str], base_commit: str) -> Ignored:
     ignored = Ignored([], [], [], [])
-    for path in sorted({entry.rstrip("/") for entry in listed}):
+    for path in _with_environments_whole(tree.root, {entry.rstrip("/") for entry in listed}):
         if is_nested_worktree(tree.root, path):
             continue
         if posixpath.basename(path) in _INSTALLED or is_environment(tree.root / path):
@@ -59,6 +59,14 @@ def sort_ignored(tree: Tree, listed: Iterable[str], base_commit: str) -> Ignored
             _sort_within(tree.root, path, ignored)
     ignored.hidden.extend(_hidden_among(tree, ignored.copied, base_commit))
     return ignored._replace(copied=sorted(set(ignored.copied) - set(ignored.hidden)))
+
+
+def _with_environments_whole(root: Path, paths: set[str]) -> list[str]:
+    """git lists the parts of one that is ignored only by a .gitignore of its own, as uv writes."""
+    folders = [posixpath.dirname(path) for path in paths if path.endswith("/pyvenv.cfg")]
+    environments = [folder for folder in folders if is_environment(root / folder)]
+    within = tuple(f"{folder}/" for folder in environments)
+    return sorted({*environments, *(path for path in paths if not path.startswith(within))})
 
 
 def _is_built(root: Path, path: str) -> bool:

@@ -15,6 +15,7 @@ from mcp_setpoint.rules.verify.results import Case, Results, Selection
 from mcp_setpoint.rules.verify.suspects import PLANTED
 from mcp_setpoint.runner import log_files
 from mcp_setpoint.runner.bounded_log import Masks
+from mcp_setpoint.runner.environment import secrets_to_mask
 from mcp_setpoint.runner.preparation import (
     confined_context,
     granted_paths,
@@ -29,6 +30,7 @@ from mcp_setpoint.sandbox.limits import Limits, is_within
 from mcp_setpoint.sandbox.mechanism import OFF
 from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import LOOPBACK
+from mcp_setpoint.verify.borrowing import borrowed_by
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.copies import WorkingCopy, folder_for_copies, remove
 from mcp_setpoint.verify.memory import Memory
@@ -64,6 +66,7 @@ class Shared:
         self.tree = Tree(terms.workspace, terms.home.root)
         self.memory = Memory(terms.store, terms.workspace)
         self.contents = Contents(self.tree, self.memory, terms.base.state, terms.now, folder)
+        self.borrowed = borrowed_by(self.tree, terms.now.ignored, {*self.contents.old.marks, *self.contents.new.marks})
         remove(self.memory.folder / f"{terms.purpose}-logs")
         self.logs = self.memory.place(f"{terms.purpose}-logs")
         self.logged: list[str] = []
@@ -80,12 +83,15 @@ class Sandbox:
         self.memory, self.contents = shared.memory, shared.contents
         self._scratch = stack.enter_context(scratch_folder())
         folder = shared.folder / ("second" if apart else "first")
-        self.copy = WorkingCopy(self._tree, self.memory, self.contents, self._terms.now, folder)
+        self.copy = WorkingCopy(self._tree, self.memory, self.contents, self._terms.now, shared.borrowed, folder)
         context = self._confine(stack)
         sockets = context.sockets and context.sockets._replace(apart=apart)
-        self._context = context._replace(secrets=context.secrets | self._terms.secrets, sockets=sockets)
+        secrets = context.secrets | self._terms.secrets
+        if shared.borrowed:
+            secrets |= secrets_to_mask(shared.borrowed.root)
+        self._context = context._replace(secrets=secrets, sockets=sockets)
         self._settled = set(os.listdir(self._scratch))
-        self.toolchain = Toolchain(self._terms.workspace, self._terms.now.ignored, self._context.env)
+        self.toolchain = Toolchain(self._terms.workspace, self._terms.now.ignored, self._context.env, shared.borrowed)
         self.masks = Masks(list(self._context.secrets))
 
     @property
@@ -107,7 +113,8 @@ class Sandbox:
         granted = []
         for path in granted_paths(workspace, terms.policy.writable):
             is_lent = path in copy.lent and ".git" not in path.parts
-            if is_lent or not is_within(path, [workspace]):
+            is_borrowed = copy.lender and is_within(path, [copy.lender]) and not is_within(path, [workspace])
+            if not is_borrowed and (is_lent or not is_within(path, [workspace])):
                 granted.append(path)
         guarded = Guarded([], [], list)
         if granted:  # else nothing of the user's can be written at all
@@ -118,13 +125,13 @@ class Sandbox:
         lent_from_outside = [path for path in copy.lent if not is_within(path, [workspace])]
         limits = limits._replace(
             writable=(self.copy.root, limits.cache, *granted),
-            guarded=_read_only(limits, granted),
-            shown=(*limits.shown, workspace, *lent_from_outside),
+            guarded=_read_only(limits, copy.lender, granted),
+            shown=(*limits.shown, workspace, self.copy.place, *lent_from_outside),
             copy=copy,
         )
         context = confined_context(self._tree, self._logs, terms.sandbox, limits, terms.policy)
         if context.confinement.mounts_copy:
-            self.copy.seen_at, self.copy.lends_from = workspace, copy.aside
+            self.copy.seen_at, self.copy.lends_from = self.copy.place, copy.aside
         if granted:
             aside = terms.store.set_aside / f"verify-{time.time():.0f}"
             confinement = context.confinement._replace(read_only=(*context.confinement.read_only, workspace))
@@ -194,8 +201,8 @@ class Sandbox:
     def _run_command(self, command: Command, project: Project, reporting: Reporting, tell: _Count) -> Results:
         variables = self.toolchain.variables(command, project, self.copy.seen_at, self._scratch)
         env = self._context.env | dict(self._terms.env) | variables
-        if self.copy.seen_at != self._terms.workspace:
-            env["SETPOINT_REAL_ROOT"] = str(self._terms.workspace)
+        if self.copy.seen_at != self.copy.place:
+            env["SETPOINT_REAL_ROOT"] = str(self.copy.place)
         env |= attach(reporting, env)
         line = self.toolchain.line(command, project)
         argv = ["/bin/sh", "-c", f"renice -n 10 -p $$ >/dev/null 2>&1; {line}" if self._apart else line]
@@ -257,10 +264,11 @@ def sandbox_for(terms: Terms, watch: Watcher) -> Iterator[Sandbox]:
         yield Sandbox(Shared(terms, folder), watch, stack)
 
 
-def _read_only(limits: Limits, granted: list[Path]) -> tuple[Path, ...]:
-    """A grant of a folder above the workspace does not open the workspace."""
-    outside = [path for path in limits.guarded if not is_within(path, [limits.workspace])]
-    return (*outside, limits.workspace) if is_within(limits.workspace, granted) else tuple(outside)
+def _read_only(limits: Limits, lender: Path | None, granted: list[Path]) -> tuple[Path, ...]:
+    """A grant of a folder above the workspace does not open the workspace, nor the checkout that it borrows from."""
+    checkouts = dict.fromkeys([limits.workspace, *filter(None, [lender])])
+    outside = [path for path in limits.guarded if not is_within(path, checkouts)]
+    return (*outside, *(each for each in checkouts if is_within(each, granted)))
 
 
 def _refuse_changes(detector: ChangeDetector) -> None:

@@ -151,9 +151,7 @@ def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
     if status is None or index is None:
         raise SetpointError("git cannot list the workspace's changes.", "See what `git status` says, and mend that.")
     commit, _, prefix = position.partition("\n")
-    listed: dict[str, list[str]] = {"??": [], "!!": [], "tracked": []}
-    for entry in status:
-        listed.get(entry[:2], listed["tracked"]).append(entry[3:].removeprefix(prefix))
+    listed = _by_kind(status, prefix)
     untracked, apart = _sort_untracked(tree.root, listed["??"])
     ignored = sort_ignored(tree, [*listed["!!"], *apart], base_commit)
     differing: dict[str, str | None] = {}
@@ -164,6 +162,23 @@ def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
         elif not is_nested_worktree(tree.root, path):
             submodules.append(path)
     return Look(State(commit, differing), ignored, submodules, at_ns)
+
+
+def ignored_in(tree: Tree) -> Ignored:
+    """As `look` finds it, for the top of a checkout whose changes are not wanted."""
+    status = tree.git(*_STATUS, "--ignore-submodules=all")
+    if status is None:
+        raise SetpointError(f"git cannot list the files of {tree.root}.", "See what `git status` says there.")
+    listed = _by_kind(status, "")
+    _, apart = _sort_untracked(tree.root, listed["??"])
+    return sort_ignored(tree, [*listed["!!"], *apart], "HEAD")
+
+
+def _by_kind(status: list[str], prefix: str) -> dict[str, list[str]]:
+    listed: dict[str, list[str]] = {"??": [], "!!": [], "tracked": []}
+    for entry in status:
+        listed.get(entry[:2], listed["tracked"]).append(entry[3:].removeprefix(prefix))
+    return listed
 
 
 def _unwatched(root: Path, index: Iterable[str]) -> Iterator[str]:

@@ -18,6 +18,7 @@ from mcp_setpoint.rules.verify.commands import (
     scripts_of,
 )
 from mcp_setpoint.rules.verify.roles import SOURCE, is_test_file
+from mcp_setpoint.verify.borrowing import Borrowed
 from mcp_setpoint.verify.ignored import Ignored
 from mcp_setpoint.verify.pythons import SITE_PACKAGES, environment_for, imports_for
 from mcp_setpoint.verify.terms import digest
@@ -35,8 +36,18 @@ _NATIVE_BUILT = (".so", ".pyd", ".node", ".dylib")
 
 
 class Toolchain:
-    def __init__(self, workspace: Path, ignored: Ignored, env: Mapping[str, str]) -> None:
-        self._workspace, self._ignored, self._env = workspace, ignored, env
+    def __init__(self, workspace: Path, ignored: Ignored, env: Mapping[str, str], borrowed: Borrowed | None) -> None:
+        self._workspace, self._env = workspace, env
+        self._installed_in, self._packages = (
+            (borrowed.root, borrowed.packages) if borrowed else (workspace, ignored.lent)
+        )
+        self._lent = [workspace / path for path in ignored.lent]
+        self._copied = {path: workspace / path for path in ignored.copied}
+        self._built = ignored.built
+        if borrowed:
+            self._lent += [borrowed.root / path for path in borrowed.packages]
+            self._copied |= {path: borrowed.root / path for path in borrowed.copied}
+            self._built = sorted({*ignored.built, *borrowed.built})
         self._pythons: dict[str, Path | None] = {}
         usual = [found for each in _USUAL_PROGRAMS for found in sorted(glob.glob(os.path.expanduser(each)))[-1:]]
         self._path = list(dict.fromkeys([*os.get_exec_path(dict(env)), *usual]))
@@ -68,8 +79,9 @@ class Toolchain:
         return variables
 
     def _python_path(self, folder: str, project: Project, root: Path, tmp: Path) -> list[str]:
-        imports = imports_for(self._workspace, folder, self._python_for(folder), project)
-        paths = self._env.get("PYTHONPATH", "").replace(str(self._workspace), str(root)).split(os.pathsep)
+        imports = imports_for(self._installed_in, folder, self._python_for(folder), project)
+        checkouts = "|".join(re.escape(str(each)) for each in (self._workspace, self._installed_in))
+        paths = re.sub(checkouts, lambda _: str(root), self._env.get("PYTHONPATH", "")).split(os.pathsep)
         if imports.renamed:
             (tmp / "packages").mkdir()
             paths.append(f"{self._env['TMPDIR']}/packages")
@@ -80,9 +92,9 @@ class Toolchain:
 
     def fingerprint(self) -> str:
         """It changes when a package is installed or removed, or anything else that sways tests from outside git."""
-        lent = [self._workspace / path for path in self._ignored.lent]
+        lent = self._lent
         pythons = [*lent, *filter(None, [self._python_for("")])]
-        watched = [self._workspace / path for path in self._ignored.copied if re.search(rf"\.env|\.so$|{SOURCE}", path)]
+        watched = [file for path, file in self._copied.items() if re.search(rf"\.env|\.so$|{SOURCE}", path)]
         watched += [folder / name for folder in lent for name in _RECORDS_OF_INSTALLS]
         stamps: dict[str, object] = {str(path): status.st_mtime_ns for path in watched if (status := status_of(path))}
         for folder in (*lent, *(found for each in pythons for found in each.glob(SITE_PACKAGES))):
@@ -99,15 +111,15 @@ class Toolchain:
         """A compiled module that every run would share, although the change is to its source."""
         if not any(path.endswith(_NATIVE_SOURCE) for path in changed):
             return None
-        return next((path for path in self._ignored.copied if path.endswith(_NATIVE_BUILT)), None)
+        return next((path for path in self._copied if path.endswith(_NATIVE_BUILT)), None)
 
     def _python_for(self, folder: str) -> Path | None:
         if folder not in self._pythons:
-            self._pythons[folder] = environment_for(self._workspace, folder, self._ignored.lent, self._env)
+            self._pythons[folder] = environment_for(self._installed_in, folder, self._packages, self._env)
         return self._pythons[folder]
 
     def _builds(self, command: Command, project: Project) -> Iterator[str]:
-        for folder in dict.fromkeys(map(posixpath.dirname, self._ignored.built)):
+        for folder in dict.fromkeys(map(posixpath.dirname, self._built)):
             scripts = scripts_of(project.package(folder))
             if "build" not in scripts:
                 continue
@@ -118,7 +130,7 @@ class Toolchain:
     def _is_imported(self, folder: str, command: Command, project: Project) -> bool:
         """Whether what a package builds is asked for: by its folder or its name from a test, or by another package."""
         name = re.escape(str(project.package(folder).get("name")))
-        outputs = [posixpath.basename(path) for path in self._ignored.built if posixpath.dirname(path) == folder]
+        outputs = [posixpath.basename(path) for path in self._built if posixpath.dirname(path) == folder]
         by_path = rf"""["'](?:\.\./)*\.\.?(?:/(?:{"|".join(map(re.escape, outputs))})\b|/?["'])"""
         for path in project.files:
             if not re.search(r"\.[cm]?[jt]sx?$", path) or not is_under_any(path, [command.folder]):
