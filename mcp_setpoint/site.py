@@ -50,11 +50,6 @@ class Site:
             return CodePolicy()  # a home that is shut off cannot be read either, and the defaults allow least
 
     @property
-    def repository(self) -> Path:
-        """The main checkout, where the workspace is a worktree."""
-        return repository_of(self.workspace)
-
-    @property
     def verifies_turns(self) -> bool:
         return repositories.verifies_turns(self.journal, self.repository)
 

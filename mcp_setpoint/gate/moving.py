@@ -67,11 +67,10 @@ def _move(left: Site, arrived: Site) -> None:
         setpoints.end(left.journal, left.workspace, left.conversation)
         setpoints.end(left.journal, arrived.workspace, left.conversation)
         carrying.hand_over(left, arrived, carried)
-        if setpoint and setpoint.kind is not Kind.SMALL:
-            _keep_in_force(arrived, setpoint._replace(done=is_settled))
+        if setpoint:
+            _keep_in_force(arrived, setpoint._replace(done=is_settled) if setpoint.kind is Kind.SUITE else setpoint)
     if setpoint and setpoint.kind is Kind.SMALL:
         begin_small_change(survey)  # its further lines are counted from this checkout's files
-        _keep_in_force(arrived, setpoint)
 
 
 def _keep_in_force(site: Site, setpoint: Setpoint) -> None:
@@ -82,7 +81,7 @@ def _keep_in_force(site: Site, setpoint: Setpoint) -> None:
 
 
 def _is_met(site: Site, setpoint: Setpoint | None) -> bool:
-    if setpoint is None or not setpoint.done:
+    if setpoint is None or setpoint.kind is not Kind.SUITE or not setpoint.done:
         return False
     if not exists(site.workspace):
         return True

@@ -106,7 +106,7 @@ def respond(
         places = Places(home, workspace, cwd=Path(event.cwd) if event.cwd else None)
         if not places.holds_home:
             places.home.require_set_up()
-        return _respond(Caller(client, event.conversation, places.cwd, places, url), event)
+        return _respond(Caller(client, event.conversation, places.cwd, places, url, event.by_subagent), event)
     except BaseException as error:
         return answer_to_failure(Hook(client, home, workspace, url), event.kind, event, error)
 
