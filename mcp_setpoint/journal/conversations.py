@@ -97,7 +97,8 @@ def _conversation(body: str) -> Conversation:
 
 
 def move(journal: Journal, id: str, workspace: Path) -> None:
-    """With its claims, and its report of being blocked."""
+    """With its claims, and its report of being blocked. Its baseline was of the files that it leaves."""
+    journal.query("DELETE FROM baselines WHERE conversation = ?", id)
     journal.query("UPDATE conversations SET workspace = ? WHERE id = ?", str(workspace), id)
     journal.query("UPDATE OR REPLACE claims SET workspace = ? WHERE conversation = ?", str(workspace), id)
     journal.query("UPDATE OR REPLACE blocks SET workspace = ? WHERE conversation = ?", str(workspace), id)
