@@ -82,7 +82,7 @@ def limits_for(
     return Limits(
         workspace,
         hidden,
-        credentials=tuple(credentials.credential_files(env, never_hidden)),
+        credentials=tuple(credentials.credential_files(env, never_hidden, hidden)),
         scratch=scratch,
         cache=cache,
         writable=writable,

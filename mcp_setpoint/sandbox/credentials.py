@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcp_setpoint.rules.secrets import holds_a_secret, is_this_machine, names_a_secret
-from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES, around, real
+from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES, around, is_within, real
 
 # From the user's folder. These are hidden whatever they hold.
 _KNOWN = """
@@ -53,8 +53,11 @@ _MOST_ENTRIES = 1000  # a folder with more is a store of data, and no place for 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "npm_config_proxy", "npm_config_https_proxy")
 
 
-def credential_files(env: Mapping[str, str], shown: Sequence[Path]) -> list[Path]:
-    """Real paths. No list is complete, so each tool's own folder is also searched. `shown` is left out."""
+def credential_files(env: Mapping[str, str], shown: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:
+    """Real paths. No list is complete, so each tool's own folder is also searched. `shown` is left out.
+
+    What is `hidden` already is not searched. Closing a file of the journal would release this process's locks on it.
+    """
     homes = _user_folders()
     named = [*(home / name for home in homes for name in _KNOWN), *map(Path, _OF_THE_MACHINE), *_named_by(env)]
     if moved := env.get("XDG_CONFIG_HOME"):
@@ -64,7 +67,7 @@ def credential_files(env: Mapping[str, str], shown: Sequence[Path]) -> list[Path
         found |= {real(link) for link in _entries(folder) if link.is_symlink() and link.is_file()}
     for folder in _folders_of_tools(homes, env):
         place = real(folder)
-        if found.isdisjoint((place, *place.parents)):
+        if found.isdisjoint((place, *place.parents)) and not is_within(place, hidden):
             found |= _credentials_in(folder, at_top=folder in homes)
     pieces = {piece for path in found for piece in around(path, shown)}
     return sorted(piece for piece in pieces if not _is_device(piece))

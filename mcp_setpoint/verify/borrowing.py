@@ -74,7 +74,7 @@ def _is_taken(worktree: Path, path: str, own: Ignored) -> bool:
 
 def _holds_secrets(main: Path, home: Path) -> bool:
     """As a repository of dotfiles does."""
-    closed = (home, real(Path.home()), *credential_files(os.environ, []))
+    closed = (home, real(Path.home()), *credential_files(os.environ, [], [home]))
     return any(path.is_relative_to(main) for path in closed)
 
 
