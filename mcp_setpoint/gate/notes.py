@@ -25,11 +25,11 @@ def note_lesson(site: Site, text: str | None, solved: int | None) -> list[Lesson
             _solve(site, solved)
         if text is not None:
             _add(site, " ".join(text.split()))
-    return notes.lessons(site.journal, site.repository)
+    return notes.lessons(site.journal, site.repository, site.workspace)
 
 
 def _solve(site: Site, solved: int) -> None:
-    ids = [lesson.id for lesson in notes.lessons(site.journal, site.repository)]
+    ids = [lesson.id for lesson in notes.lessons(site.journal, site.repository, site.workspace)]
     if solved not in ids:
         raise SetpointError(f"There is no open lesson {solved}.", f"The open ones are: {ids or 'none'}.")
     notes.remove_lesson(site.journal, solved)
@@ -40,7 +40,7 @@ def _add(site: Site, text: str) -> None:
         remedy = f"Say what was hard and what helps, in up to {LONGEST_LESSON}."
         raise SetpointError(f"The lesson has {len(text)} characters.", remedy)
     notes.add_lesson(site.journal, site.repository, text, site.now())
-    if len(notes.lessons(site.journal, site.repository)) > MOST_LESSONS:
+    if len(notes.lessons(site.journal, site.repository, site.workspace)) > MOST_LESSONS:
         raise SetpointError(f"{MOST_LESSONS} lessons are open already.", "Give the id of an outdated one as `solved`.")
 
 

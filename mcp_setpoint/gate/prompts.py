@@ -151,7 +151,7 @@ def brief(caller: Caller) -> Briefing:
 
 def _briefing(caller: Caller, site: Site) -> Briefing:
     conversation = site.recall()
-    lessons = [lesson.text for lesson in notes.lessons(site.journal, site.repository)[:3]]
+    lessons = [lesson.text for lesson in notes.lessons(site.journal, site.repository, site.workspace)[:3]]
     suspended = bool(conversation and conversation.suspended)
     briefing = Briefing(site.policy, site.setpoint(), suspended, _last_run(site), lessons, _nudges(caller, site))
     briefing = _with_debts(briefing._replace(verifies=site.verifies_turns), site)

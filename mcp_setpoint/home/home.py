@@ -7,7 +7,9 @@ marks, tell the two apart.
 import contextlib
 import os
 import stat
+import zlib
 from pathlib import Path
+from typing import Literal
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.wording import Wording
@@ -27,9 +29,9 @@ class MisplacedHomeError(SetpointError):
 
 
 class Home:
-    def __init__(self, root: Path, *, is_named: bool = False) -> None:
-        """`is_named`: by --home or MCP_SETPOINT_HOME. Any other is made at first use."""
-        self.is_named = is_named
+    def __init__(self, root: Path, *, named_by: Literal["option", "variable"] | None = None) -> None:
+        """By --home, or by MCP_SETPOINT_HOME. A home that is not named is made at first use."""
+        self.is_named, self._named_by = named_by is not None, named_by
         self.as_given = root.expanduser().absolute()
         self.root = Path(os.path.realpath(self.as_given))
         self.policies = self.root / "policies"
@@ -67,7 +69,7 @@ class Home:
         if not self.is_named:
             self.create()
         names = self._names()
-        if self.is_named and (_NOT_SET_UP in names or _is_blank(names)):
+        if (_NOT_SET_UP in names or _is_blank(names)) and self._should_be_set_up():
             raise self._missing("is not set up: neither `init` nor `connect` made what is there")
         if _HAD_POLICY in names and self.applied.name not in names:
             raise SetpointError(
@@ -77,6 +79,15 @@ class Home:
                     person="Restore it with `mcp-setpoint policy apply`.",
                 ),
             )
+
+    def _should_be_set_up(self) -> bool:
+        """`connect` names a home by the option. The variable may also name a new, empty folder, as for a trial."""
+        return self._named_by == "option" or (self._named_by == "variable" and os.path.lexists(self._outside_mark()))
+
+    def _outside_mark(self) -> Path:
+        """It says that a home was set up at this path, and is still there when all in the home has gone."""
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        return state / "mcp-setpoint/homes" / f"{zlib.crc32(os.fsencode(self.as_given)):08x}"
 
     def create(self) -> None:
         """Before anything is stored. This makes no named home, and none that a hook will take for the owner's."""
@@ -103,6 +114,9 @@ class Home:
 
     def mark_set_up(self) -> None:
         (self.root / _NOT_SET_UP).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # a service's user may have no folder of its own
+            self._outside_mark().parent.mkdir(parents=True, exist_ok=True)
+            self._outside_mark().touch()
 
     def clear_out(self, label: str) -> Path | None:
         """Move all that it holds into a folder of its own. That is within the home, where agents cannot read it."""
@@ -184,7 +198,7 @@ def _close_to_others(path: Path, *, deeply: bool = False) -> None:
 
 def find_home(given: Path | None = None) -> Home:
     if chosen := given or os.environ.get("MCP_SETPOINT_HOME"):
-        return Home(Path(chosen), is_named=True)
+        return Home(Path(chosen), named_by="option" if given else "variable")
     import platformdirs  # hooks are always given the home, and skip this import
 
     return Home(platformdirs.user_data_path("mcp-setpoint"))

@@ -20,10 +20,10 @@ class BlockedReport(NamedTuple):
     at: float
 
 
-def lessons(journal: Journal, workspace: Path) -> list[Lesson]:
-    """The most often noted first, then the newest."""
-    query = "SELECT id, text, times FROM lessons WHERE workspace = ? ORDER BY times DESC, noted_at DESC"
-    return [Lesson(*row) for row in journal.query(query, str(workspace))]
+def lessons(journal: Journal, repository: Path, workspace: Path) -> list[Lesson]:
+    """The most often noted first, then the newest. Release 0.1.0 kept a worktree's under its own path."""
+    query = "SELECT id, text, times FROM lessons WHERE workspace IN (?, ?) ORDER BY times DESC, noted_at DESC"
+    return [Lesson(*row) for row in journal.query(query, str(repository), str(workspace))]
 
 
 def add_lesson(journal: Journal, workspace: Path, text: str, now: float) -> None:

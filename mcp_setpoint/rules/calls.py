@@ -4,10 +4,10 @@ import json
 from typing import Any, Literal, NamedTuple
 
 # The server answers these for one conversation, and only a hook can tell it which.
-CLAIMED_TOOLS = ("check_gate", "run_evals", "get_report", "cancel_run", "report_blocked", "verify_change")
+CLAIMED_TOOLS = ("check_gate", "run_evals", "get_report", "cancel_run", "read_log", "report_blocked", "verify_change")
 OUR_TOOLS = (
     *CLAIMED_TOOLS,
-    *("note_lesson", "read_log", "file_prediction", "take_action", "grade_prediction", "list_predictions"),
+    *("note_lesson", "file_prediction", "take_action", "grade_prediction", "list_predictions"),
     *("get_autonomy_status", "report_activity", "get_steering"),
 )
 # How Claude Code and Codex, Gemini CLI and OpenCode put a server's name before its tools. VS Code is like Gemini CLI,

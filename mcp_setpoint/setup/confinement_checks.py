@@ -16,6 +16,7 @@ from mcp_setpoint.runner.supervisors import Job, run_one
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.setup.finding import Finding
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.worktrees import repository_of
 
 _SUBJECT = "confinement"
 _WATCHED = (
@@ -34,7 +35,7 @@ _ATTEMPTS = {  # by their keys in the trial's answer
 
 def check_confinement(home: Home, workspace: Path) -> Finding:
     try:
-        policy = code_policy(home, workspace).evals
+        policy = code_policy(home, workspace, repository_of(workspace)).evals
     except SetpointError:
         return Finding(_SUBJECT, "note", "Not checked, because the policy cannot be read.")
     try:

@@ -38,7 +38,7 @@ class TestsView:
 def policy_or_defaults(home: Home, workspace: Path) -> CodePolicy:
     """A damaged policy does not keep a client from being connected, and `doctor` has a check of its own for it."""
     with contextlib.suppress(SetpointError):
-        return code_policy(home, workspace)
+        return code_policy(home, workspace, repository_of(workspace))
     return CodePolicy()
 
 

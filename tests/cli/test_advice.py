@@ -13,7 +13,7 @@ from tests.doors import PROGRAM
 from tests.office import mcp_calls
 from tests.suites import eventually, make_suite, put
 
-OTHER_TOOLS = ("read_log", "take_action", "grade_prediction", "list_predictions")
+OTHER_TOOLS = ("take_action", "grade_prediction", "list_predictions")
 FOR_THE_AGENT = re.compile("|".join([*CLAIMED_TOOLS, *OTHER_TOOLS, "the user"]), re.IGNORECASE)
 
 

@@ -37,7 +37,7 @@ def play(cli, workspace):
 
 
 def test_the_agent_is_briefed_and_a_subagent_cannot_open_the_gate(play):
-    _, system, _, child = play(says("main", "Improve it"), SYSTEM, says("child", "setpoint: off"), writes("child"))
+    _, system, _, child = play(says("main", "Hello"), SYSTEM, says("child", "setpoint: off"), writes("child"))
     assert "Gate: closed" in system["output"]["system"][0]
     assert "Gate is closed" in child["error"]
 

@@ -282,7 +282,7 @@ PATCHING = [
 
 @pytest.mark.parametrize("line", PATCHING)
 def test_a_patch_through_the_shell_is_judged_as_its_edits(chat, line):
-    chat.says("Rename the total to sum in the basket")
+    chat.says("Hello")
     assert "Gate is closed" in chat.runs(line(patch("app.py")))
     assert not chat.runs(line(patch("plans/basket.md")))
     chat.calls("check_gate", done_when="Rename the total to sum in the basket")
@@ -322,14 +322,13 @@ def test_a_notebook_edit_counts_the_lines_that_it_changes_in_its_cell(chat, tool
     notebook = put(chat.root, "basket.ipynb", json.dumps({"cells": cells}, indent=1))
     arguments = {"notebook_path": str(notebook), **arguments}
     assert lines_changed(read_call(tool, arguments, None).edits[0], notebook.read_text()) == lines
-    chat.says("Rename the total to sum in the basket")
-    chat.calls("check_gate", done_when="Rename the total to sum in the basket")
+    chat.says("Tidy it up")
     assert bool(chat.uses(tool, arguments)) == (lines > 20)
 
 
 def test_what_an_eval_writes_with_the_gate_closed_is_told_at_the_stop(chat):
     make_suite(chat.root, {"01": "echo x > app.py"}, suite="probe")
-    chat.says("Have a look around")
+    chat.says("Hello")
     chat.calls("run_evals", suite="probe")
     assert "app.py" in chat.stops().notice
 

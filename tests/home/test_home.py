@@ -17,9 +17,11 @@ from tests.suites import PASSPHRASE, make_suite, put, set_policy
 ACTIONS = '[actions.push]\neffects = []\ncommands = ["git push*"]\n'
 
 
-def why_denied(workspace, command):
+def why_denied(workspace, command, *options):
     call = f'"tool_name": "Bash", "tool_input": {{"command": "{command}"}}'
-    reply = hook(workspace, "claude", f'{{"hook_event_name": "PreToolUse", "session_id": "s", {call}}}')
+    reply = hook(
+        workspace, "claude", f'{{"hook_event_name": "PreToolUse", "session_id": "s", {call}}}', options=options
+    )
     return reply and reply["reason"]
 
 
@@ -70,10 +72,16 @@ def test_a_default_home_that_is_made_again_in_passing_does_not_satisfy_its_hooks
     monkeypatch.delenv("MCP_SETPOINT_HOME")
     assert cli("gate").status == 1
     (journal,) = Path.home().rglob("journal.sqlite")
-    monkeypatch.setenv("MCP_SETPOINT_HOME", str(journal.parent))  # hooks always name it
-    assert "is not set up" in why_denied(workspace, "git push")
+    as_connect_writes_it = ("--home", journal.parent)
+    assert "is not set up" in why_denied(workspace, "git push", *as_connect_writes_it)
     assert cli("connect", "claude").status == 0
-    assert why_denied(workspace, "git push") is None
+    assert why_denied(workspace, "git push", *as_connect_writes_it) is None
+
+
+def test_the_variable_may_name_an_empty_folder_that_never_was_a_home(workspace, tmp_path, monkeypatch):
+    (tmp_path / "trial").mkdir()
+    monkeypatch.setenv("MCP_SETPOINT_HOME", str(tmp_path / "trial"))
+    assert [why_denied(workspace, "touch a") for _ in range(2)] == [None, None]
 
 
 @pytest.mark.parametrize(

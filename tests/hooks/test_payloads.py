@@ -29,9 +29,11 @@ def captured(client, name):
     return (PAYLOADS / FOLDERS[client] / f"{name}.json").read_text()
 
 
-def hook(workspace, client, payload, program=PROGRAM):
+def hook(workspace, client, payload, program=PROGRAM, options=()):
     payload = payload.replace('"/project', f'"{workspace}')
-    ran = subprocess.run([*program, "hook", client], input=payload, cwd=workspace, capture_output=True, text=True)
+    ran = subprocess.run(
+        [*program, "hook", client, *options], input=payload, cwd=workspace, capture_output=True, text=True
+    )
     assert (ran.returncode, ran.stderr) == (0, "")
     return json.loads(ran.stdout) if ran.stdout else None
 
@@ -39,7 +41,7 @@ def hook(workspace, client, payload, program=PROGRAM):
 @pytest.mark.parametrize("client", FOLDERS)
 def test_with_the_gate_closed_only_edits_are_denied(workspace, client):
     for file in sorted((PAYLOADS / FOLDERS[client]).iterdir()):
-        reply = hook(workspace, client, file.read_text())
+        reply = hook(workspace, client, file.read_text().replace("Fix the bug", "Hello"))
         if any(edit in file.name.casefold() for edit in ("write", "edit", "replace", "apply_patch", "heredoc")):
             assert (reply.keys(), reply["decision"]) == ({"decision", "reason"}, "block"), file
         elif file.name.startswith(("UserPromptSubmit", "BeforeAgent", "chat.message")):
@@ -67,10 +69,13 @@ def test_an_event_that_is_not_ours_passes(workspace):
 
 
 def test_ordinary_calls_import_only_the_standard_library(workspace):
-    hook(workspace, "claude", captured("claude", "UserPromptSubmit"))  # the first one asks git for the turn's base
+    def as_a_request(name):
+        return captured("claude", name).replace("Fix the bug", "Fix the crash in a.py")
+
+    hook(workspace, "claude", as_a_request("UserPromptSubmit"))  # the first one asks git for the turn's base
     for name in ("UserPromptSubmit", "PreToolUse.Write", "PreToolUse.Bash", "PreToolUse.mcp"):
         command = [sys.executable, "-X", "importtime", "-m", "mcp_setpoint", "hook", "claude"]
-        payload = captured("claude", name).replace("/project", str(workspace))
+        payload = as_a_request(name).replace("/project", str(workspace))
         log = subprocess.run(command, input=payload, capture_output=True, text=True).stderr.partition("| site\n")[2]
         imported = {line.split()[-1].partition(".")[0] for line in log.splitlines()}
         assert imported - sys.stdlib_module_names == {"mcp_setpoint"}
