@@ -12,17 +12,21 @@ from mcp_setpoint.gate import receipts
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.gate.sending_back import why_sent_back
 from mcp_setpoint.gate.watching import open_account, site_at
+from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.journal import accounts
 from mcp_setpoint.journal import receipts as stored_receipts
 from mcp_setpoint.rules.durations import parse_duration
 from mcp_setpoint.rules.gate import measured
 from mcp_setpoint.rules.gate.account import Account, Pending
+from mcp_setpoint.rules.gate.conversation import Work
 from mcp_setpoint.rules.gate.files import is_measured, needs_gate
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.verify import verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import some_of
 from mcp_setpoint.verify.attribution import changed_paths
+from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.report import Report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification, call_off, late_report
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
@@ -33,6 +37,8 @@ from mcp_setpoint.workspace.worktrees import checkout_holding
 # It is told for how many seconds the tests should be waited for, and answers for how many they can be.
 Patience = Callable[[float], float]
 _POLL_SECONDS = 0.05
+_MOST_PATHS = 200
+_LATELY_SECONDS = 3600
 
 
 class Ending(NamedTuple):
@@ -42,19 +48,33 @@ class Ending(NamedTuple):
     told: list[str]  # to the user
 
 
-def measure_turn(site: Site, setpoint: Setpoint | None, patience: Patience, *, may_refuse: bool, ends: bool) -> Ending:
-    """`ends`: nothing else sends the turn back. No receipt is given until it ends in every checkout."""
-    with contextlib.ExitStack() as stack:
-        told = late_receipts(site, setpoint, only_news=True)
+class Stopping(NamedTuple):
+    """How the agent stops."""
+
+    setpoint: Setpoint | None
+    said: str
+    may_refuse: bool  # the tests may send it back
+    ends: bool  # nothing else does
+    waits: bool  # background work goes on, and may write more
+
+
+def measure_turn(site: Site, stopping: Stopping, patience: Patience) -> Ending:
+    """No receipt is given until the turn ends in every checkout."""
+    memory = Memory(site.store, site.repository)
+    file_lock = take_lock(memory.place("turns").parent / f"{turn_file(site.conversation)}.stop")
+    if file_lock is None:  # the hook is installed twice, and the other answers
+        return Ending([], [])
+    with file_lock, contextlib.ExitStack() as stack:
+        told = late_receipts(site, stopping.setpoint, only_news=True)
         checkouts = []
         for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
             if checkout_holding(checkout, site.workspace) != checkout:
                 told += _write_off(site, checkout, account)
             elif account.is_open:
-                checkouts.append(_Measuring(stack.enter_context(site_at(site, checkout)), account, setpoint))
+                checkouts.append(_Measuring(stack.enter_context(site_at(site, checkout)), account, stopping))
         waited = _wait_for(checkouts, site.policy.tests.budget, patience)
-        reasons = [reason for each in checkouts if may_refuse and (reason := each.refuse())]
-        if ends and not reasons:
+        reasons = [reason for each in checkouts if stopping.may_refuse and (reason := each.refuse())]
+        if stopping.ends and not reasons:
             told += [line for each in checkouts for line in each.close(waited)]
         return Ending(reasons, told)
 
@@ -77,24 +97,28 @@ def _write_off(site: Site, folder: Path, account: Account) -> list[str]:
     """It was never a checkout, or is one no longer."""
     accounts.forget(site.journal, site.conversation, folder)
     if account.pending or (account.is_open and account.edited_since(account.closed_at)):
-        return [f"mcp-setpoint: the worktree {folder} was removed before its changes could be measured there."]
+        return [
+            f"mcp-setpoint: the worktree {folder} is gone, so its changes were measured only if they were merged here."
+        ]
     return []
 
 
 class _Measuring:
     """One checkout's part in the end of a turn."""
 
-    def __init__(self, site: Site, account: Account, setpoint: Setpoint | None) -> None:
-        self._site, self._account, self._setpoint = site, account, setpoint
+    def __init__(self, site: Site, account: Account, stopping: Stopping) -> None:
+        self._site, self._account, self._stopping = site, account, stopping
         self._base = TurnBase(site)
         self._change: TurnsChange | None = None
         self._changed: list[str] = []
         self._verification: Verification | None = None
         self._report: Report | None = None  # None where there is nothing to measure
+        conversation = site.recall()
+        self._work = conversation.work if conversation else Work()
         try:
             self._start()
         except SetpointError as error:
-            if account.edited_since(account.closed_at):  # else no code is known to have changed
+            if account.edited_since(account.closed_at) or any(map(is_measured, self._work.edited)):
                 self._report = unknown_report(error.problem, worded(error.advice, Reader.PERSON))
 
     def _start(self) -> None:
@@ -102,20 +126,22 @@ class _Measuring:
         self._change = change = self._base.change()
         changed = changed_paths(Tree(site.workspace, site.home.root), change.base.state, change.now.state)
         self._changed = list(filter(is_measured, changed))
-        is_in_submodule = any(
-            path.startswith(f"{submodule}/")
-            for submodule in change.now.changed_submodules
-            for path in account.edited_since(account.closed_at)
-        )
-        if self._changed or is_in_submodule or account.refusals or self._has_tests_to_meet():
-            self._verification = Verification(site, Request(for_hook=change))
-        if account.pending and account.pending.key != (self._verification and self._verification.key):
+        named = account.edited_since(account.closed_at)
+        names_submodule = any(is_under(path, folder) for path in named for folder in change.now.changed_submodules)
+        setpoint = self._stopping.setpoint
+        took_on_tests = setpoint is not None and setpoint.kind is Kind.TESTS and self._work.adopted
+        if self._changed or change.changed_submodules or names_submodule or account.refusals or took_on_tests:
+            self._verification = Verification(site, Request(for_hook=change, is_repeat=account.is_idle))
+        if account.pending and self._covers(account.pending) and account.pending.key != self._key:
             call_off(site, account.pending.key)
 
-    def _has_tests_to_meet(self) -> bool:
-        """Those are measured though nothing has changed, in the turn that took them on."""
-        setpoint, conversation = self._setpoint, self._site.recall()
-        return bool(setpoint and setpoint.kind is Kind.TESTS and conversation and conversation.work.adopted)
+    @property
+    def _key(self) -> str | None:
+        return self._verification.key if self._verification else None
+
+    def _covers(self, pending: Pending) -> bool:
+        """Whether this verification judges an earlier turn's change too. It may be on another branch by now."""
+        return self._verification is not None and set(pending.paths) <= set(self._changed)
 
     def is_running(self) -> bool:
         if self._verification and (self._report is None or self._report.state == "running"):
@@ -133,7 +159,8 @@ class _Measuring:
         self._save()
         site = self._site
         others = accounts.in_checkout(site.journal, site.workspace)
-        is_shared = any(each.is_open for id, each in others.items() if id != site.conversation)
+        at_work = [each for id, each in others.items() if id != site.conversation and each.is_open]
+        is_shared = any(each.edited_since(site.now() - _LATELY_SECONDS) for each in at_work)
         reason = why_sent_back(self._report, decision, measured.watchdog(self._account), is_shared=is_shared)
         return f"In the worktree {site.workspace}:\n{reason}" if _worktree(site) else reason
 
@@ -142,22 +169,26 @@ class _Measuring:
         if self._change:
             self._base.leave(self._change)
         self._account = self._account.closed(self._site.now())
-        receipt = self._receipt(waited)
-        if not self._account.pending and not self._account.keeps_base:
-            self._base.move_on()
+        told = []
+        if self._report and self._account.pending and not self._covers(self._account.pending):
+            told.append(
+                "mcp-setpoint: an earlier turn's change has gone from here. `mcp-setpoint history` has its result."
+            )
+            self._account = self._account._replace(pending=None)
+        receipt = self._receipt(self._report, waited) if self._report else None
+        _move_base_on(self._site, self._account, receipt)
         self._save()
-        return [*([receipt.text()] if receipt else []), *self._left_behind()]
+        if self._stopping.waits:
+            open_account(self._site, self._site.workspace, [])
+        return [*([receipt.text()] if receipt else []), *told, *self._left_behind()]
 
-    def _receipt(self, waited: float) -> Receipt | None:
-        site, report, earlier = self._site, self._report, self._account.pending
-        if report is None:
-            self._account = self._account.with_receipt()
-            return None
-        receipt = replace(_blank(site, self._setpoint), sent_back=len(self._account.refusals))
-        key = self._verification.key if self._verification else None
-        if report.state == "running" and key:
-            receipt = receipts.unfinished(receipt, report, key, waited)
-            pending = Pending(key, _store(site, receipt, earlier), any(map(needs_gate, self._changed)))
+    def _receipt(self, report: Report, waited: float) -> Receipt | None:
+        site, earlier = self._site, self._account.pending
+        receipt = replace(_blank(site, self._stopping.setpoint), sent_back=len(self._account.refusals))
+        if report.state == "running" and self._key:
+            receipt = receipts.unfinished(receipt, report, self._key, waited)
+            number = _store(site, receipt, earlier)
+            pending = Pending(self._key, number, any(map(needs_gate, self._changed)), self._changed[:_MOST_PATHS])
             self._account = self._account._replace(pending=pending)
             return receipt
         facts = self._facts(report)._replace(may_refuse=False)
@@ -180,10 +211,18 @@ class _Measuring:
     def _facts(self, report: Report) -> measured.Facts:
         code = self._change.now.state.id if self._change else ""
         changed_code = any(map(needs_gate, self._changed))
-        return _facts(self._site, self._account, self._setpoint, report, code, changed_code=changed_code)
+        facts = _facts(self._site, self._account, self._stopping.setpoint, report, code, changed_code=changed_code)
+        return facts._replace(said=self._stopping.said)
 
     def _save(self) -> None:
         accounts.save(self._site.journal, self._site.conversation, self._site.workspace, self._account)
+
+
+def _move_base_on(site: Site, account: Account, receipt: Receipt | None) -> None:
+    """Unless the change is still to be judged: its tests are running, could not run, or did not reach their end."""
+    was_measured = receipt is None or (receipt.tests_ran and verdict.THE_RUN not in receipt.broken)
+    if was_measured and not account.pending and not account.keeps_base:
+        TurnBase(site).move_on()
 
 
 def late_receipts(site: Site, setpoint: Setpoint | None, *, only_news: bool = False) -> list[str]:
@@ -213,8 +252,7 @@ def _late_receipt(site: Site, account: Account, pending: Pending, setpoint: Setp
     receipt = receipts.from_stored(stored) if stored else _blank(site, setpoint)
     receipt = receipts.finished(receipt, report, decision)
     _store(site, receipt, pending)
-    if not account.keeps_base:
-        TurnBase(site).move_on()
+    _move_base_on(site, account, receipt)
     accounts.save(site.journal, site.conversation, site.workspace, account)
     return receipt
 
@@ -228,7 +266,8 @@ def _facts(
 ) -> measured.Facts:
     assert report.verdict
     found = {kind: [finding.id for finding in report.of(kind)] for kind in verdict.Kind}
-    return measured.Facts(site.policy.tests, account, setpoint, report.verdict, found, code, changed_code)
+    new = {finding.id for finding in report.broken if finding.is_new}
+    return measured.Facts(site.policy.tests, account, setpoint, report.verdict, found, code, changed_code, new)
 
 
 def _store(site: Site, receipt: Receipt, earlier: Pending | None) -> int:

@@ -1,6 +1,7 @@
 """Carrying out the orders in the user's prompt. Each gets an answer, for the user and the agent alike."""
 
 import contextlib
+import copy
 import difflib
 import posixpath
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from mcp_setpoint.rules.gate.words import means_failing_tests
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import some_of
+from mcp_setpoint.verify.turns import TurnBase
 
 _OVERLONG = "The statement is too long to be read whole. Put it in a plan, and type `setpoint: plans/NAME.md`."
 
@@ -42,8 +44,12 @@ def _waive(site: Site) -> str:
     waived: list[str] = []
     with site.journal.writing():
         for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
-            waived += account.owed
-            accounts.save(site.journal, site.conversation, checkout, account._replace(owed={}, attempts=()))
+            waived += [*account.owed, *account.awaited]
+            accounts.save(site.journal, site.conversation, checkout, account._replace(owed={}, awaited=(), attempts=()))
+            if account.owed and not account.pending:  # the base may have been kept for them
+                there = copy.copy(site)
+                there.workspace = checkout
+                TurnBase(there).move_on()
         if (setpoint := site.setpoint()) and setpoint.kind is Kind.TESTS:
             waived.append(setpoint.name)
             setpoints.end(site.journal, site.workspace, setpoint.conversation)

@@ -19,14 +19,14 @@ _WHOSE = {
     Kind.REQUEST: "your request",
     Kind.QUESTION: "your question",
     Kind.SMALL: "your words, as a small change",
-    Kind.PROPOSAL: "the agent's words, which you took up",
+    Kind.PROPOSAL: "the agent's words",
     Kind.APPROVED_PLAN: "the plan that you approved",
     Kind.STATEMENT: "your statement",
     Kind.PLAN: "your plan",
     Kind.SUITE: "your suite",
     Kind.TESTS: "the failing tests",
 }
-_LISTS = ("broken", "owed", "rewritten", "dropped", "suspect", "proven", "failing_before", "flaky")
+_LISTS = ("broken", "owed", "rewritten", "dropped", "suspect", "edited", "proven", "failing_before", "flaky")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Receipt:
     summary: str = ""
     mended: bool = False  # it was sent back, and then nothing was wrong
     passed: int = 0
+    skipped: int = 0
     tests: int = 0
     reason: str | None = None  # why a part of the change, or all of it, was not measured
     remedy: str | None = None
@@ -49,6 +50,7 @@ class Receipt:
     rewritten: Sequence[str] = ()
     dropped: Sequence[str] = ()
     suspect: Sequence[str] = ()
+    edited: Sequence[str] = ()
     proven: Sequence[str] = ()
     failing_before: Sequence[str] = ()
     flaky: Sequence[str] = ()
@@ -68,7 +70,8 @@ class Receipt:
         where = f" in {self.worktree}" if self.worktree else ""
         parts = [f"mcp-setpoint{where}: {self.verdict.upper()}: {self.summary}."]
         if self.tests:
-            parts.append(f"{self.passed} of {count(self.tests, 'test')} passed.")
+            skipped = f", {self.skipped} skipped" if self.skipped else ""
+            parts.append(f"{self.passed} of {count(self.tests, 'test')} passed{skipped}.")
         if self.sent_back:
             outcome = ", and mended" if self.mended else ""
             parts.append(f"Sent back {count(self.sent_back, 'time')}{outcome}.")
@@ -84,7 +87,7 @@ class Receipt:
         return f"{listed} Type `setpoint: waive` to let them go." if self.owed else listed
 
     def _for_review(self) -> str:
-        listed = self._named(rewritten="Rewritten", dropped="Dropped", suspect="Suspect")
+        listed = self._named(rewritten="Rewritten", dropped="Dropped", suspect="Suspect", edited="Checks changed")
         return f"{listed} {self.first_rewrite}" if self.first_rewrite else listed
 
     def _the_rest(self) -> str:
@@ -113,6 +116,8 @@ def blank(now: float, conversation: str, worktree: str | None, setpoint: Setpoin
     if setpoint is None:
         return Receipt(at, conversation, worktree, None, None)
     whose = _WHOSE[setpoint.kind]
+    if setpoint.kind is Kind.PROPOSAL and setpoint.task:
+        whose = f'{whose}, to which you said "{one_line(setpoint.task, 60)}"'
     if setpoint.source is Source.AGENT:
         whose = f"{setpoint.kind.replace('_', ' ')}, on the agent's word"
     return Receipt(at, conversation, worktree, setpoint.name, whose)
@@ -130,18 +135,21 @@ def finished(receipt: Receipt, report: Report, decision: Decision | None = None)
     owed = list(decision.owed) if decision else []
     lists = {name: [finding.id for finding in getattr(report, name, ())] for name in _LISTS} | {"owed": owed}
     lists["failing_before"] = [id for id in lists["failing_before"] if id not in owed]
+    lists["dropped"] += decision.withdrawn if decision else []
+    is_sound = report.passed and decision is not None and decision.rule is Rule.HOLDS and not decision.withdrawn
     verdict, summary = _outcome(report, decision)
     return replace(
         receipt,
         verdict=verdict,
         summary=summary,
-        mended=bool(receipt.sent_back and decision and decision.rule is Rule.HOLDS and report.passed),
+        mended=receipt.sent_back > 0 and is_sound,
         passed=report.totals.passed,
+        skipped=report.totals.skipped,
         tests=report.totals.tests,
         reason=report.reason,
         remedy=report.next if report.verdict is Verdict.UNKNOWN else None,
         totals={name: len(ids) for name, ids in lists.items()},
-        first_rewrite=next(_rewrites(report.rewritten), None),
+        first_rewrite=next(_rewrites((*report.rewritten, *report.edited)), None),
         run=None,
         **{name: ids[:_MOST_NAMES] for name, ids in lists.items()},  # type: ignore[arg-type]
     )
@@ -154,7 +162,9 @@ def _outcome(report: Report, decision: Decision | None) -> tuple[str, str]:
     if decision.rule in (Rule.ONLY_TESTS_FAIL, Rule.DRAFTED_TESTS):
         summary = f"only tests were changed, and that leaves {report.totals.broken} failing"
     if decision.owed and report.verdict is not Verdict.BROKEN:
-        verdict, summary = Verdict.BROKEN, f"an earlier turn broke {count(len(decision.owed), 'test')}, not yet mended"
+        verdict, summary = Verdict.BROKEN, f"{count(len(decision.owed), 'test')} of an earlier turn must still pass"
+    if decision.withdrawn:
+        summary = f"{summary}. A new test failed, and was taken out"
     if decision.rule is Rule.UNPROVEN:
         summary = f"{summary}. NOT DONE: the policy requires such a test"
     if decision.unmet:

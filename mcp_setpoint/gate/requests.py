@@ -20,7 +20,8 @@ def carry_over(site: Site, last_turn: Conversation) -> Setpoint | None:
         return site.setpoint()
     if setpoint.kind is Kind.SUITE:
         return setpoint
-    return setpoint._replace(done=setpoint.done or last_turn.has_edited)
+    is_over = last_turn.has_edited and last_turn.last_stop.waits_since is None
+    return setpoint._replace(done=setpoint.done or is_over)
 
 
 def read_prompt(site: Site, current: Setpoint | None, prompt: str, said: str) -> None:

@@ -7,7 +7,10 @@ from mcp_setpoint.text import one_line
 from mcp_setpoint.verify.report import Report, short_report
 
 _STEPS = {
-    Rule.BROKEN: "Mend the code so that these tests pass. Change a test only where the user asked for new behaviour.",
+    Rule.BROKEN: (
+        "Mend the code so that these tests pass. Change a test only where the user asked for new behaviour, "
+        "and then name it to them. If it is for them to decide, ask."
+    ),
     Rule.UNMET: "Make them pass by mending the code. If that cannot be done, call report_blocked with the reason.",
     Rule.ONLY_TESTS_FAIL: "Make these tests pass, or tell the user that they are meant to fail for now.",
     Rule.OWED: "Make them pass, or tell the user why not: only they can waive them.",
@@ -24,7 +27,11 @@ def why_sent_back(report: Report, decision: Decision, warning: str | None, *, is
     if decision.rule is Rule.UNMET:
         lines = ["These tests still fail:", *_with_causes(decision.unmet, report), f"Next: {step}"]
     elif decision.rule is Rule.OWED:
-        lines = ["An earlier turn broke these tests:", *_with_causes(list(decision.owed), report), f"Next: {step}"]
+        lines = [
+            "An earlier turn left these tests for you to make pass:",
+            *_with_causes(list(decision.owed), report),
+            f"Next: {step}",
+        ]
     else:
         lines = [replace(short_report(report), next=step).text()]
     if warning:

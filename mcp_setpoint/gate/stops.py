@@ -50,7 +50,7 @@ def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, wa
             _bring_up_to_date(site, conversation)
         facts, assessment, reason = _gather(site, caller.recall(site), waits=waits)
         decision = decide(facts)
-        tests_refuse, receipts = _by_the_tests(site, facts, decision, patience)
+        tests_refuse, receipts = _by_the_tests(site, facts, decision, said, patience)
         if tests_refuse and decision.allowed:
             decision = Decision(False, Rule.TESTS)
 
@@ -75,17 +75,17 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
 
 
 def _by_the_tests(
-    site: Site, facts: Facts, decision: Decision, patience: Callable[[float], float]
+    site: Site, facts: Facts, decision: Decision, said: str, patience: Callable[[float], float]
 ) -> tuple[list[str], list[str]]:
     """Why they send the turn back, and what the user is told of them."""
     own = accounts.of_conversation(site.journal, site.conversation).values()
     if not any(account.is_open or account.pending for account in own):
         return [], []
     if is_measured_now(facts, decision):
-        from mcp_setpoint.gate.measuring import measure_turn
+        from mcp_setpoint.gate.measuring import Stopping, measure_turn
 
-        may_refuse = lets_tests_refuse(facts, decision)
-        return measure_turn(site, facts.setpoint, patience, may_refuse=may_refuse, ends=decision.allowed)
+        stopping = Stopping(facts.setpoint, said, lets_tests_refuse(facts, decision), decision.allowed, facts.waits)
+        return measure_turn(site, stopping, patience)
     begins_to_wait = facts.waits and facts.conversation.last_stop.waits_since is None
     if begins_to_wait and any(account.edited_since(account.closed_at) for account in own):
         return [], ["mcp-setpoint: the change will be measured once the work in the background has ended."]

@@ -42,7 +42,7 @@ def open_account(site: Site, checkout: Path, paths: list[str]) -> None:
         has_moved_on = account.keeps_base and not (setpoint and setpoint.kind is Kind.TESTS)
         with site_at(site, checkout) as there:
             TurnBase(there).resume(afresh=has_moved_on)
-    if paths or not account.is_open:
+    if paths or account.is_idle or not account.is_open:
         _note(site, checkout, paths)
     if paths and not account.base_is_started:
         _start_on_base(site, checkout)

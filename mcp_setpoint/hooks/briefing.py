@@ -64,7 +64,11 @@ def _repeats_setpoint(answer: str, briefing: Briefing) -> bool:
 
 
 def _debts(briefing: Briefing) -> list[str]:
-    owed = [f"You broke these tests, and still owe them: {some_of(briefing.owed, most=3)}."] if briefing.owed else []
+    owed = (
+        [f"You left these tests failing, and still owe them: {some_of(briefing.owed, most=3)}."]
+        if briefing.owed
+        else []
+    )
     return [*owed, briefing.warning] if briefing.warning else owed
 
 

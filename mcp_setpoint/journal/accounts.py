@@ -39,5 +39,7 @@ def _account(body: str) -> Account:
     return stored._replace(
         pending=Pending(*stored.pending) if stored.pending else None,
         attempts=tuple(map(Attempt._make, stored.attempts)),
+        awaited=tuple(stored.awaited),
         refusals=tuple(stored.refusals),
+        new_failures=tuple(stored.new_failures),
     )

@@ -32,10 +32,11 @@ from mcp_setpoint.setup.consent import (
     policy_or_defaults,
     settle_consent,
 )
+from mcp_setpoint.setup.excluding import update_excludes
 from mcp_setpoint.setup.homes import require_user, set_up_home
 
 _AFTERWARDS = (
-    "These files now name paths on this machine: keep the changes out of your commits.",
+    "These files now name paths on this machine. If `git status` shows one, keep the change out of your commits.",
     "Check it all with `mcp-setpoint doctor`.",
 )
 _TO_INIT = "Run `mcp-setpoint init` in a terminal, to choose the owner's passphrase. Until then the defaults govern."
@@ -131,6 +132,8 @@ def change_files(places: Places, client: Client, request: Request) -> list[FileC
     if not remove:
         set_up_home(home)
     _write(workspace, steps)
+    results = zip(client.files, (change.result for change in changes), strict=True)
+    update_excludes(workspace, {saved.name: not remove and _is_only_ours(file, saved) for file, saved in results})
     for earlier_url in earlier_urls - {url, ""}:
         Team(home, earlier_url).leave(connection)
     return changes
@@ -188,6 +191,10 @@ def _removing(home: Home, file: ClientFile, saved: SavedFile) -> _Step:
 def _original(home: Home, file: ClientFile, connected: SavedFile) -> Original:
     rest = file.disconnected(connected.text)
     return Original(home, connected.path, connected.encode(rest) if rest.strip() else None)
+
+
+def _is_only_ours(file: ClientFile, connected: SavedFile) -> bool:
+    return not file.disconnected(connected.text).strip()
 
 
 def _write(workspace: Path, steps: list[_Step]) -> None:

@@ -1,36 +1,62 @@
-"""Telling a turn's own change from what the user, a pull or a switch of branch has brought.
+"""Telling a turn's own change from what the user, a pull, a stash or a switch of branch has brought.
 
-Each function moves the base, so that it holds what others have changed. In doubt a change is the turn's own, and so
-is measured.
+The base is moved so that it holds what others have changed. Where git has joined two lines of work, no such base ever
+existed, and the change is compared with both. In doubt it is the turn's own, and so is measured.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from mcp_setpoint.verify.states import State
+from mcp_setpoint.rules.gate.files import is_measured
+from mcp_setpoint.rules.verify.roles import SOURCE
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.states import Look, Merged, State, look
 from mcp_setpoint.workspace.checkout import MADE_HERE
-from mcp_setpoint.workspace.files import status_of
+from mcp_setpoint.workspace.files import exists, status_of
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.worktrees import git_folder
 
+Marks = Mapping[str, str]
 _REFLOG_ENTRIES = 1000
+_ALSO_MADE_HERE = r"\((?:pick|continue|reword|edit|squash|fixup)\)|: Merge made"
 
 
 class Moment(NamedTuple):
-    """When the agent began to write."""
+    """The repository when the agent began to write. A reflog's times are whole seconds, and the rest is exact."""
 
     at: float
-    tips: list[str]  # of HEAD and every branch. A reflog's times are whole seconds, and these are exact
+    tips: Sequence[str] = ()  # of HEAD and of every branch. None at all: nothing is known of the history
+    steps: int = 0  # in HEAD's reflog
+    stash: str | None = None
+    changed_submodules: Sequence[str] = ()
 
 
-def branch_tips(tree: Tree) -> list[str]:
-    return sorted(set((tree.line("rev-parse", "HEAD", "--branches") or "").split()))
+def look_at_moment(tree: Tree, memory: Memory, at: float) -> tuple[Look, Moment]:
+    listing = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes", "refs/stash")
+    with ThreadPoolExecutor(2) as threads:
+        asked_refs = threads.submit(tree.line, *listing)
+        asked_steps = threads.submit(tree.line, "rev-list", "--walk-reflogs", "--count", "HEAD", "--")
+        now = look(tree, memory)
+    refs = dict(line.split() for line in (asked_refs.result() or "").splitlines())
+    stash = refs.pop("refs/stash", None)
+    tips = sorted({now.state.commit, *refs.values()})
+    return now, Moment(at, tips, int(asked_steps.result() or 0), stash, now.changed_submodules)
+
+
+def as_it_was_made(tree: Tree) -> tuple[State, Moment] | None:
+    """For a worktree that was added and written to by one command, so that no hook saw it in between."""
+    folder = git_folder(tree.root)
+    made = status_of(folder / "commondir") if folder else None
+    commits = (tree.line("rev-list", "--walk-reflogs", "HEAD", "--") or "").split() if made else []
+    if not made or not commits:
+        return None
+    return State(commits[-1], {}), Moment(made.st_mtime, commits[-1:], steps=1)
 
 
 def changed_paths(tree: Tree, base: State, now: State) -> list[str]:
-    if base == now:
-        return []
-    return sorted({path for path, _ in base.marks(tree).items() ^ now.marks(tree).items()})
+    return [] if base == now else sorted(_differing(base.marks(tree), now.marks(tree)))
 
 
 def with_changes_between(tree: Tree, base: State, left: State, now: State) -> State:
@@ -38,9 +64,9 @@ def with_changes_between(tree: Tree, base: State, left: State, now: State) -> St
     if base == left:
         return now
     old, then, new = base.marks(tree), left.marks(tree), now.marks(tree)
-    own = {path for path, _ in old.items() ^ then.items()}
-    if now.commit != left.commit:  # a file may be another branch's by now
-        own = {path for path in own if then.get(path) == new.get(path)}
+    own = _differing(old, then)
+    if tree.line("merge-base", left.commit, now.commit) != left.commit:  # a file may be another branch's by now
+        own -= _differing(then, new)
     return State(now.commit, now.differing | {path: old.get(path) for path in own})
 
 
@@ -49,82 +75,184 @@ def with_files_of(tree: Tree, base: State, now: State, paths: Iterable[str]) -> 
     return State(base.commit, base.differing | {path: new.get(path) for path in paths})
 
 
-class OwnCommits:
-    """Those that were made since a moment. Any other was there before, or was fetched."""
+class Arrivals(NamedTuple):
+    base: State
+    merged: Merged | None = None
+    left_behind: Sequence[str] = ()  # branches that hold changes of this turn, which are no part of the checkout
+
+
+def allow_for_git(tree: Tree, base: State, now: State, since: Moment) -> Arrivals:
+    may_have_popped = since.stash is not None and base != now
+    if not since.tips or not (may_have_popped or _may_have_moved(tree, since.at)):
+        return Arrivals(base)
+    return _Allowing(tree, base, now, since).arrivals()
+
+
+def _may_have_moved(tree: Tree, since: float) -> bool:
+    """From files alone, which spares most turns any question to git."""
+    folder = git_folder(tree.root)
+    status = status_of(folder / "logs/HEAD") if folder else None
+    return folder is None or status is None or status.st_mtime >= int(since) or exists(folder / "MERGE_HEAD")
+
+
+class _Step(NamedTuple):
+    """An entry of a reflog."""
+
+    commit: str
+    ref: str
+    action: str
+
+    @property
+    def makes_it(self) -> bool:
+        is_local = not self.ref.startswith("refs/remotes/")
+        return is_local and (self.action.startswith(MADE_HERE) or re.search(_ALSO_MADE_HERE, self.action) is not None)
+
+    @property
+    def fetches_it(self) -> bool:
+        is_remote = self.ref.startswith("refs/remotes/")
+        return self.action.startswith("fetch") or (is_remote and self.action.startswith("pull"))
+
+
+class _History:
+    """What has happened to the commits since a moment. Those that were neither there before nor fetched are own."""
 
     def __init__(self, tree: Tree, since: Moment) -> None:
         self._tree, self._since = tree, since
-        self._logged: dict[str, set[str]] = {}  # the refs whose reflog says that each was committed
-        self._elsewhere: set[str] = set()  # on a branch, and no part of HEAD
-        if _has_moved_since(tree, since.at):
-            self._read_reflogs()
-        if self._logged:
-            self._elsewhere = set(self._new_among(["--branches"], but=["HEAD"]))
+        of_head = self._read_reflogs("HEAD")
+        count = int(tree.line("rev-list", "--walk-reflogs", "--count", "HEAD", "--") or 0)
+        self.steps = of_head[: max(count - since.steps, 0)]  # the newest first
+        self._of_refs = self._read_reflogs("--glob=refs/heads", "--glob=refs/remotes")
+        self._own = self._own_commits()
 
-    def left_behind(self) -> list[str]:
-        """The branches that the agent committed to in this checkout, and then left."""
-        branches = set()
-        for commit in self._elsewhere:
-            if "HEAD" in self._logged.get(commit, ()):
-                branches |= self._logged[commit] - {"HEAD"}
-        return sorted(branches)
-
-    def with_the_others(self, base: State, now: State) -> State:
-        """The base, as the commits of others have changed it."""
-        if base.commit == now.commit:
-            return base
-        before_commits = self._marks_before()
-        if before_commits is None:
-            return base
-        old, at_head = base.marks(self._tree), State(now.commit, {}).marks(self._tree)
-        differing = dict(now.differing)
-        for path in changed_paths(self._tree, base, now):
-            if path not in before_commits and path not in now.differing:
-                continue
-            if path in base.differing:
-                differing[path] = old.get(path)
-            else:
-                differing[path] = before_commits.get(path, at_head.get(path))
-        return State(now.commit, differing)
-
-    def _read_reflogs(self) -> None:
+    def _read_reflogs(self, *refs: str) -> list[_Step]:
         options = ("--walk-reflogs", f"-{_REFLOG_ENTRIES}", "--date=unix", "--no-show-signature", "-z")
-        for entry in self._tree.git("log", *options, "--format=%H %gd %gs", "HEAD", "--branches", "--") or ():
+        steps = []
+        for entry in self._tree.git("log", *options, "--format=%H %gD %gs", *refs, "--") or ():
             commit, selector, action = entry.split(" ", 2)
             ref, _, at = selector.removesuffix("}").rpartition("@{")
-            if int(at) >= int(self._since.at) and action.startswith(MADE_HERE):
-                self._logged.setdefault(commit, set()).add(ref)
+            if int(at) >= int(self._since.at):
+                steps.append(_Step(commit, ref, action))
+        return steps
 
-    def _new_among(self, revisions: list[str], but: Iterable[str] = ()) -> list[str]:
-        """The newest first."""
-        asked = ("--topo-order", "--ignore-missing", *revisions, "--not", *self._since.tips, *but, "--")
-        return (self._tree.line("rev-list", *asked) or "").split()
+    def _new_commits(self, *revisions: str) -> dict[str, list[str]]:
+        """With their parents, the oldest first."""
+        options = ("--topo-order", "--reverse", "--parents", "--ignore-missing")
+        listed = self._tree.line("rev-list", *options, *revisions, "--not", *self._since.tips, "--") or ""
+        return {commit: parents for commit, *parents in map(str.split, listed.splitlines())}
 
-    def _marks_before(self) -> dict[str, str | None] | None:
-        """Each file that these commits touch, as the first of them found it. None if git cannot say."""
-        if not self._since.tips:
-            return None
-        logged = self._logged.keys() - self._elsewhere
-        unfetched = set(self._new_among(["HEAD"], but=["--remotes", "--tags", "FETCH_HEAD"]))
-        own = [commit for commit in self._new_among(["HEAD", *logged]) if commit in logged or commit in unfetched]
-        if not own:
+    def _own_commits(self) -> dict[str, list[str]]:
+        """With their parents. One that is pushed and fetched back stays own, and so does all that follows it."""
+        steps = [*self.steps, *self._of_refs]
+        made = {step.commit for step in steps if step.makes_it}
+        fetched = self._new_commits("--tags", "FETCH_HEAD", *{step.commit for step in steps if step.fetches_it})
+        own: dict[str, list[str]] = {}
+        for commit, parents in self._new_commits("HEAD", *{step.commit for step in self.steps}).items():
+            if commit in made or commit not in fetched or any(parent in own for parent in parents):
+                own[commit] = parents
+        return own
+
+    def switched_to(self, start: str) -> str:
+        """The commit that was last checked out, less any own ones. Resetting to an earlier commit is a change."""
+        for step in self.steps:
+            is_reset = step.action.startswith("reset:") and step.commit not in self._own
+            if step.action.startswith("checkout:") or (is_reset and self.ancestor(step.commit, start) != step.commit):
+                commit = step.commit
+                while self._own.get(commit):
+                    commit = self._own[commit][0]
+                return commit
+        return start
+
+    def others_under(self, commits: list[str]) -> list[str]:
+        """The newest commits, among these and their ancestors, that are not own."""
+        reached = list(commits)
+        for commit in reached:
+            reached += [parent for parent in self._own.get(commit, ()) if parent not in reached]
+        return [commit for commit in reached if commit not in self._own]
+
+    def unmerged_branches(self) -> dict[str, str]:
+        """Those that the agent has committed to in this checkout, and that HEAD does not hold, with their tips."""
+        made_here = {step.commit for step in self.steps if step.makes_it}
+        branches = {step.ref for step in self._of_refs if step.commit in made_here and step.makes_it}
+        if not branches:
             return {}
-        options = ("--raw", "-c", "--root", "-z", "--no-abbrev", "--no-renames", "--relative", "--no-show-signature")
-        fields = self._tree.git("log", "--no-walk=unsorted", "--format=", *options, *own, "--")
-        if fields is None:
-            return None
-        marks: dict[str, str | None] = {}
-        waiting = iter(fields)
-        for field in waiting:
-            if parents := field.count(":"):  # a colon for each parent, the modes, the names, and then the path
-                words = field.lstrip("\n:").split()
-                mode, name = words[0], words[parents + 1]
-                marks[next(waiting)] = f"{mode} {name}" if name.strip("0") else None
-        return marks
+        listed = self._tree.line(
+            "for-each-ref", "--no-merged=HEAD", "--format=%(refname:short) %(objectname)", *branches
+        )
+        return dict(line.split() for line in (listed or "").splitlines())
+
+    def ancestor(self, commit: str, other: str) -> str | None:
+        return self._tree.line("merge-base", commit, other)
 
 
-def _has_moved_since(tree: Tree, moment: float) -> bool:
-    """Whether HEAD may have. This spares most turns a question to git."""
-    folder = git_folder(tree.root)
-    status = status_of(folder / "logs/HEAD") if folder else None
-    return status is None or status.st_mtime >= int(moment)
+class _Allowing:
+    """Follows what git has done in the turn, and moves the base with it."""
+
+    def __init__(self, tree: Tree, base: State, now: State, since: Moment) -> None:
+        self._tree, self._base, self._now, self._since = tree, base, now, since
+        self._history = _History(tree, since)
+        self._first, self._last = base.marks(tree), now.marks(tree)
+        self._marks: Marks = self._first  # of the base, as it moves
+        self._merged: Merged | None = None
+
+    def arrivals(self) -> Arrivals:
+        unmerged = self._history.unmerged_branches()
+        stash = self._tree.commit_named("refs/stash")
+        start = self._history.switched_to(self._base.commit)
+        self._switch(start, has_shelved=bool(unmerged) or stash not in (None, self._since.stash))
+        heads = filter(None, [self._now.commit, self._tree.commit_named("MERGE_HEAD")])
+        for theirs in self._history.others_under(list(heads)):
+            ancestor = self._history.ancestor(start, theirs)
+            if ancestor and ancestor != theirs:
+                self._join(self._at(ancestor), self._at(theirs))
+        if self._since.stash:
+            self._join_if_popped(self._since.stash, is_gone=stash != self._since.stash)
+
+        base = self._base if self._marks == self._first else self._as_state(self._marks)
+        return Arrivals(base, self._merged, [name for name, tip in unmerged.items() if self._is_unmeasured(tip)])
+
+    def _switch(self, commit: str, *, has_shelved: bool) -> None:
+        """Uncommitted work comes along, unless it was put in a stash or on another branch."""
+        was, new = self._at(self._base.commit), self._at(commit)
+        uncommitted = _differing(was, self._marks) - _differing(was, new)
+        if has_shelved:
+            uncommitted = {path for path in uncommitted if self._last.get(path) != new.get(path)}
+        self._marks = _overlaid(new, self._marks, uncommitted)
+
+    def _join(self, ancestor: Marks, theirs: Marks) -> None:
+        """Where only their side has changed any code, theirs is the base."""
+        ours, changed = _differing(ancestor, self._marks), _differing(ancestor, theirs)
+        ours_in_code = [path for path in ours if is_measured(path) and (path in ancestor or re.search(SOURCE, path))]
+        if not ours_in_code or not any(map(is_measured, changed)):
+            self._marks = _overlaid(self._marks, theirs, changed)
+        elif self._merged is None:
+            self._merged = Merged(self._as_state(theirs), sorted(changed - ours))
+
+    def _join_if_popped(self, stash: str, *, is_gone: bool) -> None:
+        before, stashed = self._at(f"{stash}^1"), self._at(stash)
+        if self._tree.commit_named(f"{stash}^3"):  # its untracked files
+            stashed = {**stashed, **self._at(f"{stash}^3")}
+        paths = _differing(before, stashed)
+        all_changed = paths <= _differing(self._marks, self._last)
+        if all_changed and (is_gone or paths.isdisjoint(_differing(stashed, self._last))):
+            self._join(before, stashed)
+
+    def _is_unmeasured(self, tip: str) -> bool:
+        """A commit of what the base held already is no change."""
+        there, committed = self._at(tip), self._at(self._base.commit)
+        return any(is_measured(path) for path in _differing(there, committed) & _differing(there, self._first))
+
+    def _at(self, commit: str) -> Marks:
+        return State(commit, {}).marks(self._tree)
+
+    def _as_state(self, marks: Marks) -> State:
+        commit = self._now.commit
+        return State(commit, {path: marks.get(path) for path in sorted(_differing(self._at(commit), marks))})
+
+
+def _differing(marks: Marks, others: Marks) -> set[str]:
+    return {path for path, _ in marks.items() ^ others.items()}
+
+
+def _overlaid(under: Marks, over: Marks, paths: set[str]) -> Marks:
+    kept = {path: mark for path, mark in under.items() if path not in paths}
+    return kept | {path: over[path] for path in paths if path in over}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mcp_setpoint.rules.verify import matching
 from mcp_setpoint.rules.verify.change import Change, Mixture
 from mcp_setpoint.rules.verify.commands import is_under_any
+from mcp_setpoint.rules.verify.merges import of_a_merge
 from mcp_setpoint.rules.verify.results import Case, Outcome, Results, Selection, results_from
 from mcp_setpoint.rules.verify.verdict import THE_RUN, Facts, Finding, Judgement, Unknown, judge, unknown
 from mcp_setpoint.verify.ahead import Ahead, Wanted
@@ -38,6 +39,14 @@ class Outcomes(NamedTuple):
 
 
 def compare(terms: Terms, watch: Watcher) -> Outcomes:
+    ours = _against_base(terms, watch)
+    if terms.merged is None or terms.base_only or not any(ours.judgement.findings.values()):
+        return ours
+    theirs = _against_base(terms._replace(base=terms.base._replace(state=terms.merged.state)), watch)
+    return ours._replace(judgement=of_a_merge(ours.judgement, theirs.judgement, set(terms.merged.only_theirs)))
+
+
+def _against_base(terms: Terms, watch: Watcher) -> Outcomes:
     with sandbox_for(terms, watch) as sandbox:
         change = Change(sandbox.contents.old, sandbox.contents.new, terms.commands)
         with contextlib.closing(Ahead(sandbox, change)) as ahead:

@@ -45,6 +45,7 @@ class Totals:
     unproven: int = 0
     failing_before: int = 0
     flaky: int = 0
+    edited: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Report:
     unproven: tuple[Finding, ...] = ()
     failing_before: tuple[Finding, ...] = ()
     flaky: tuple[Finding, ...] = ()
+    edited: tuple[Finding, ...] = ()
     base: str | None = None
     commands: tuple[str, ...] = ()
     sandbox: str | None = None
@@ -140,7 +142,8 @@ def _summary(outcomes: "Outcomes", totals: Totals) -> str:
     if any(finding.id == THE_RUN for finding in outcomes.judgement.findings[Kind.BROKEN]):
         return "the change stops the tests before their end"
     if verdict is Verdict.BROKEN:
-        return f"the change breaks {count(totals.broken, 'test')}"
+        is_whole_files = all(finding.id == finding.file for finding in outcomes.judgement.findings[Kind.BROKEN])
+        return f"the change breaks {count(totals.broken, 'test file' if is_whole_files else 'test')}"
     if verdict is Verdict.REVIEW:
         parts = [f"{getattr(totals, kind)} {kind}" for kind in IN_FULL if getattr(totals, kind)]
         return f"a person should look at the tests: {', '.join(parts)}"
@@ -229,4 +232,4 @@ def _in_full(report: Report, room: int) -> list[str]:
         details_before = details
         unshown[kind] -= 1
     left = [f"{number} more {kind}" for kind, number in unshown.items() if number]
-    return [*lines, f"… and {', '.join(left)}; --json lists them all."] if left else lines
+    return [*lines, f"… and {', '.join(left)}."] if left else lines

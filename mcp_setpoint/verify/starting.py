@@ -15,7 +15,7 @@ from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.report import Report, running_report, unknown_report
-from mcp_setpoint.verify.states import Base, Look, base_at, look
+from mcp_setpoint.verify.states import base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
@@ -32,6 +32,7 @@ class Request(NamedTuple):
     timeout: float | None = None
     unconfined: bool = False
     for_hook: TurnsChange | None = None  # what to compare, by a worker that outlives the hook
+    is_repeat: bool = False  # of the hook's last, and the agent has done nothing since
 
 
 class Verification:
@@ -86,7 +87,7 @@ class Verification:
             is_recent = self._request.for_hook is not None and age < _RECENT_SECONDS
             if is_news or is_recent:
                 report: Report = pickle.loads(file.read_bytes())
-                if is_news or report.verdict not in (Verdict.BROKEN, Verdict.UNKNOWN):
+                if is_news or self._request.is_repeat or report.verdict not in (Verdict.BROKEN, Verdict.UNKNOWN):
                     unread.unlink(missing_ok=True)
                     return report
         return None
@@ -153,13 +154,14 @@ def _progress(memory: Memory, base: str | None) -> Report:
 def _terms(site: Site, request: Request) -> Terms:
     policy = site.policy
     consent = repositories.consent(site.journal, site.repository)
-    base, now = _sides(site, request)
+    change = _change(site, request)
     return Terms(
         home=site.home,
         store=site.store,
         workspace=site.workspace,
-        base=base,
-        now=now,
+        base=change.base,
+        now=change.now,
+        merged=change.merged,
         commands=request.commands or (consent.commands if consent else ()) or policy.tests.command,
         sandbox=OFF if request.unconfined else mechanism_for(policy.evals),
         policy=policy.evals,
@@ -168,13 +170,14 @@ def _terms(site: Site, request: Request) -> Terms:
     )
 
 
-def _sides(site: Site, request: Request) -> tuple[Base, Look]:
-    if request.for_hook or request.of_turn:
-        change = request.for_hook or TurnBase(site).change()
-        return change.base, change.now
+def _change(site: Site, request: Request) -> TurnsChange:
+    if request.for_hook:
+        return request.for_hook
+    if request.of_turn and TurnBase(site).is_kept:
+        return TurnBase(site).change()
     tree = Tree(site.workspace, site.home.root)
     base = base_at(tree, request.against)
-    return base, look(tree, Memory(site.store, site.workspace), base.state.commit)
+    return TurnsChange(base, look(tree, Memory(site.store, site.workspace), base.state.commit))
 
 
 def _seconds(duration: str | None) -> float | None:

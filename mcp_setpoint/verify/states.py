@@ -56,6 +56,13 @@ class Base(NamedTuple):
     name: str  # for a person
 
 
+class Merged(NamedTuple):
+    """Another line of work, which the change joins with the base's."""
+
+    state: State
+    only_theirs: list[str]  # the files that it changed, and the base's line did not
+
+
 class Look(NamedTuple):
     """The workspace as it is now."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.rules.code_policy import EvalPolicy
-from mcp_setpoint.verify.states import Base, Look
+from mcp_setpoint.verify.states import Base, Look, Merged
 
 PROGRESS = "progress.json"  # in the workspace's memory: what is being run, and how many of its tests have ended
 
@@ -26,14 +26,15 @@ class Terms(NamedTuple):
     env: Mapping[str, str] = {}  # beyond the usual variables
     secrets: frozenset[str] = frozenset()  # among those, to mask
     purpose: str = "verify"  # no two with one purpose may run at once in a workspace
+    merged: Merged | None = None
     outlives_starter: bool = False
     base_only: bool = False  # its results are remembered, and there is no answer
 
     @property
     def key(self) -> str:
         """Two requests with one key have one answer."""
-        now = None if self.base_only else self.now.state
-        return digest([self.base.state, now, self.commands, self.sandbox, self.policy, self.timeout])
+        change = None if self.base_only else [self.now.state, self.merged]
+        return digest([self.base.state, change, self.commands, self.sandbox, self.policy, self.timeout])
 
 
 def digest(value: object) -> str:

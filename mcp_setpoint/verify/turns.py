@@ -6,7 +6,7 @@ Elsewhere it is taken at a prompt, and stands until `verify_change` has passed.
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,9 +15,9 @@ from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.journal import accounts
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify import attribution
-from mcp_setpoint.verify.attribution import Moment, OwnCommits
+from mcp_setpoint.verify.attribution import Moment
 from mcp_setpoint.verify.memory import Memory, turn_file
-from mcp_setpoint.verify.states import Base, Look, State, base_at, look
+from mcp_setpoint.verify.states import Base, Look, Merged, State, look
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import written_since
 
@@ -35,11 +35,13 @@ class _Kept(NamedTuple):
 class TurnsChange(NamedTuple):
     base: Base
     now: Look
-    left_behind: list[str]  # branches with commits of this turn, which are no part of `now`
+    merged: Merged | None = None
+    left_behind: Sequence[str] = ()  # branches with changes of this turn, which are no part of `now`
+    changed_submodules: Sequence[str] = ()  # those that were as committed when it began
 
 
 class TurnBase:
-    """Where a look fails or is too slow, no base is kept, and the merge base serves."""
+    """Where a look fails or is too slow, no base is kept."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -65,24 +67,33 @@ class TurnBase:
 
     def _take_in_others_changes(self, kept: _Kept | None) -> None:
         began = time.monotonic()
-        since = Moment(time.time(), attribution.branch_tips(self._tree))
-        base = now = look(self._tree, self._memory).state
+        now, since = attribution.look_at_moment(self._tree, self._memory, time.time())
+        base = now.state
         if kept and kept.left:
-            base = attribution.with_changes_between(self._tree, kept.base, kept.left, now)
+            base = attribution.with_changes_between(self._tree, kept.base, kept.left, now.state)
         if time.monotonic() - began < _WAIT_AT_EDIT:  # else the edit has gone ahead, and may be in it
             self._save(_Kept(base, None, since))
 
     def change(self) -> TurnsChange:
         kept = self._load()
+        if kept is None and (made := attribution.as_it_was_made(self._tree)):
+            kept = _Kept(made[0], None, made[1])
         if kept is None:
-            merge_base = base_at(self._tree, None)
-            return TurnsChange(merge_base, look(self._tree, self._memory, merge_base.state.commit), [])
+            look(self._tree, self._memory)  # which explains why not, if it still cannot be done
+            raise SetpointError(
+                "No base was kept when the turn began: git had no commit then, or was too slow.",
+                "`mcp-setpoint verify --against REF` judges it against a commit.",
+            )
         now = look(self._tree, self._memory, kept.base.commit)
-        commits = OwnCommits(self._tree, kept.since)
-        base = commits.with_the_others(kept.base, now.state)
+        base, merged, left_behind = attribution.allow_for_git(self._tree, kept.base, now.state, kept.since)
         if theirs := self._edited_by_others(kept.since.at):
             base = attribution.with_files_of(self._tree, base, now.state, theirs)
-        return TurnsChange(Base(base, _NAME), now, commits.left_behind())
+        submodules = [path for path in now.changed_submodules if path not in kept.since.changed_submodules]
+        return TurnsChange(Base(base, _NAME), now, merged, left_behind, submodules)
+
+    @property
+    def is_kept(self) -> bool:
+        return self._load() is not None
 
     def _edited_by_others(self, since: float) -> set[str]:
         """Those files are measured in the turns of the conversations that edited them."""
@@ -99,10 +110,10 @@ class TurnBase:
 
     def leave(self, change: TurnsChange) -> None:
         """The agent stops, and its change stays its own."""
-        self._save(_Kept(change.base.state, change.now.state, Moment(time.time(), [])))
+        self._save(_Kept(change.base.state, change.now.state, Moment(time.time())))
 
     def move_to(self, state: State) -> None:
-        self._save(_Kept(state, state, Moment(time.time(), [])))
+        self._save(_Kept(state, state, Moment(time.time())))
 
     def move_on(self) -> None:
         """To the files as the agent left them, which have now had their receipt."""
@@ -112,7 +123,7 @@ class TurnBase:
 
     def take_in(self, change: TurnsChange, paths: Collection[str]) -> None:
         """From here on, these files count as having been so before the turn."""
-        kept = self._load() or _Kept(change.base.state, None, Moment(time.time(), []))
+        kept = self._load() or _Kept(change.base.state, None, Moment(time.time()))
         self._save(kept._replace(base=attribution.with_files_of(self._tree, kept.base, change.now.state, paths)))
 
     def _load(self) -> _Kept | None:

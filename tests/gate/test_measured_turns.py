@@ -39,8 +39,8 @@ def chat(places, shop):
         yield Chat(places, call, "one")
 
 
-def receipt(chat):
-    answer = chat.stops()
+def receipt(chat, message=""):
+    answer = chat.stops(message)
     assert answer.block is None
     assert len(answer.notice.splitlines()) <= 5
     return answer.notice
@@ -55,7 +55,8 @@ def test_an_ordinary_day(chat, shop, cli):
 
     chat.says("describe it in the README")
     chat.writes("README.md")
-    chat.runs("./look-around")
+    chat.runs("pytest > test.log")
+    shop.put("test.log", "passed")
     assert chat.stops() == FREE
     chat.says("what does tax() round to?")
     assert chat.stops() == FREE
@@ -92,7 +93,7 @@ def test_a_broken_test_is_sent_back_three_times_and_then_owed_until_it_is_waived
     assert "BROKEN" in receipt(chat)
     assert "test_discount" in chat.says("add a comment to cart.py").context
     chat.writes(shop.code, f"# the cart\n{BROKEN}")
-    assert "An earlier turn broke" in chat.stops().block
+    assert "An earlier turn left" in chat.stops().block
     assert "BROKEN" in receipt(chat)
     assert "test_discount" in chat.says("setpoint: waive").notice
     chat.writes(shop.code, f"# a cart\n{BROKEN}")
@@ -131,6 +132,78 @@ def test_a_switch_of_branch_is_no_change_but_a_commit_after_it_is(chat, shop):
     shop.commit()
     reason = chat.stops().block
     assert ("test_total" in reason, "test_discount" in reason) == (True, False)
+
+
+def test_a_merge_answers_only_for_what_neither_side_had(chat, shop):
+    shop.git("switch", "-qc", "theirs")
+    shop.put(shop.code, BROKEN)
+    shop.put(shop.tests, PYTHON_TESTS.replace("== 90", "== 80"))
+    shop.put("tests/test_theirs.py", "def test_red():\n    assert 0\n")
+    shop.put("tests/test_sum.py", "from shop import cart\n\n\ndef test_sum():\n    assert cart.total([1, 1]) == 2\n")
+    shop.commit()
+    shop.git("switch", "-q", "-")
+    chat.says("make total() ignore duplicates, commit, and rebase on theirs")
+    chat.writes(shop.code, PYTHON_CODE.replace("sum(prices)", "sum(set(prices))"))
+    chat.runs("./commit-and-rebase")
+    shop.commit()
+    shop.git("rebase", "-q", "theirs")
+    reason = chat.stops().block
+    assert ("breaks 1 test" in reason, "Broken tests/test_sum.py" in reason, "Rewritten" in reason) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_stashing_the_users_work_and_popping_it_is_no_change_but_an_amended_commit_is(chat, shop):
+    shop.break_discount()
+    for command in ("stash", "stash pop"):
+        chat.says(f"run git {command}")
+        chat.runs(f"git {command}")
+        shop.git(*command.split())
+        assert chat.stops() == FREE
+    shop.mend_discount()
+    chat.says("change total() and amend the commit")
+    chat.runs("./edit-and-amend")
+    shop.edit(shop.code, "sum(prices)", "0")
+    shop.git("commit", "-qa", "--amend", "--no-edit")
+    assert "Broken tests/test_cart.py::test_total" in chat.stops().block
+
+
+def test_an_agent_that_has_told_the_user_is_not_sent_back_to_tell_them(chat, shop):
+    chat.says("write a test for tax() first")
+    chat.writes("tests/test_tax.py", TEST_TAX)
+    assert "only tests were changed" in receipt(chat, "It fails, as it should.")
+    chat.says("now write tax() in cart.py")
+    chat.writes(shop.code, TAX.replace("// 5", "// 4 + 1"))
+    assert "test_tax" in chat.stops().block
+    chat.writes(shop.code, TAX.replace("price - 10", "price - 20"))
+    chat.writes(shop.tests, LOOSENED.replace("== 5", "> 0"))
+    told = receipt(chat, "I changed test_discount, since the discount is now larger.")
+    assert "Rewritten: tests/test_cart.py::test_discount. Checks changed: tests/test_cart.py::test_total." in told
+
+
+def test_taking_out_the_new_test_that_failed_mends_nothing(chat, shop):
+    chat.says(REQUEST)
+    chat.writes(shop.code, TAX.replace("// 5", "// 2"))
+    chat.writes("tests/test_tax.py", TEST_TAX)
+    assert chat.stops().block
+    chat.runs("rm tests/test_tax.py")
+    shop.remove("tests/test_tax.py")
+    told = receipt(chat)
+    assert ("Dropped: tests/test_tax.py::test_tax" in told, "mended" in told) == (True, False)
+
+
+def test_a_change_that_could_not_be_measured_stays_the_next_turns(chat, shop):
+    (shop.root / ".venv").rename(shop.root.parent / "venv")
+    shop.set_policy('tests.command = ".venv/bin/python -m pytest"')
+    chat.says(REQUEST)
+    chat.writes(shop.code, BROKEN)
+    assert "UNKNOWN" in receipt(chat)
+    chat.says("install the packages")
+    chat.runs("./install")
+    (shop.root.parent / "venv").rename(shop.root / ".venv")
+    assert "test_discount" in chat.stops().block
 
 
 def test_commits_on_a_branch_that_the_agent_has_left_are_named_as_not_measured(chat, shop):

@@ -285,10 +285,10 @@ def test_a_patch_through_the_shell_is_judged_as_its_edits(chat, line):
     chat.says("Hello")
     assert "Gate is closed" in chat.runs(line(patch("app.py")))
     assert not chat.runs(line(patch("plans/basket.md")))
-    chat.calls("check_gate", done_when="Rename the total to sum in the basket")
+    chat.calls("check_gate", done_when="Hello")
     assert not chat.runs(line(patch("app.py", 15)))
     assert not chat.uses("apply_patch", {"command": patch("app.py", 15)})  # as Codex follows it
-    assert "more than a small change" in chat.runs(line(patch("app.py", 15)))
+    assert "only a small change" in chat.runs(line(patch("app.py", 15)))
     chat.says("make shop pass")
     assert not chat.runs(line(patch("app.py", 500)))
     assert "locked" in chat.runs(line(patch(EVAL)))

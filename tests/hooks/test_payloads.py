@@ -1,6 +1,7 @@
 """Replays what real clients sent, through the real program."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,7 +42,7 @@ def hook(workspace, client, payload, program=PROGRAM, options=()):
 @pytest.mark.parametrize("client", FOLDERS)
 def test_with_the_gate_closed_only_edits_are_denied(workspace, client):
     for file in sorted((PAYLOADS / FOLDERS[client]).iterdir()):
-        reply = hook(workspace, client, file.read_text().replace("Fix the bug", "Hello"))
+        reply = hook(workspace, client, re.sub("Fix the bug|MARK_STOP_BLOCK", "Hello", file.read_text()))
         if any(edit in file.name.casefold() for edit in ("write", "edit", "replace", "apply_patch", "heredoc")):
             assert (reply.keys(), reply["decision"]) == ({"decision", "reason"}, "block"), file
         elif file.name.startswith(("UserPromptSubmit", "BeforeAgent", "chat.message")):

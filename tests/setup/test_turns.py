@@ -144,3 +144,18 @@ def test_worktrees_follow_and_one_that_is_left_out_is_named(cli, places, workspa
     cli("connect", "claude", "--remove")
     assert [path.name for path in beside.iterdir()] == [".git"]
     assert recorded_consent(places.home, workspace) is None
+
+
+@pytest.mark.parametrize("name", ["claude", "cursor", "opencode"])
+def test_git_ignores_the_files_that_are_only_ours_until_they_are_removed(cli, workspace, name):
+    def untracked():
+        return subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=workspace).split()
+
+    exclude = workspace / ".git/info/exclude"
+    before = exclude.read_bytes()
+    put(workspace, ".mcp.json", '{"mcpServers": {"mail": {"command": "mail"}}}')
+    for _ in range(2):
+        assert cli("connect", name).status == 0
+        assert untracked() == [b".mcp.json"]
+    cli("connect", name, "--remove")
+    assert exclude.read_bytes() == before

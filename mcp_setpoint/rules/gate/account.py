@@ -12,6 +12,7 @@ class Pending(NamedTuple):
     key: str
     receipt: int  # which said so, and which its result will replace
     changed_code: bool
+    paths: list[str]  # the first of those that it measures
 
 
 class Attempt(NamedTuple):
@@ -27,9 +28,12 @@ class Account(NamedTuple):
     pending: Pending | None = None
     keeps_base: bool = False  # it has given up failing tests, which later turns must still be judged by
     owed: Mapping[str, bool] = {}  # each test that a receipt left broken, and whether it has since been dropped
+    awaited: tuple[str, ...] = ()  # tests that were written to fail, until the code is
     attempts: tuple[Attempt, ...] = ()  # since the last that left nothing failing
     # Since the last receipt:
     refusals: tuple[str, ...] = ()  # the rules for which the turn was sent back
+    is_idle: bool = False  # it has made no call that may write since the last of those
+    new_failures: tuple[str, ...] = ()  # the new tests for which it was sent back
     idle_refusals: int = 0  # since the last progress
     fewest_failing: int | None = None
 
@@ -39,10 +43,12 @@ class Account(NamedTuple):
     def opened(self, paths: Iterable[str], now: float) -> "Account":
         edited = {**self.edited, **dict.fromkeys(paths, now)}
         latest = sorted(edited, key=edited.__getitem__)[-_MOST_EDITED:]
-        return self._replace(is_open=True, edited={path: edited[path] for path in latest})
+        return self._replace(is_open=True, is_idle=False, edited={path: edited[path] for path in latest})
 
     def closed(self, now: float) -> "Account":
         return self._replace(is_open=False, closed_at=now, base_is_started=False)
 
     def with_receipt(self) -> "Account":
-        return self._replace(pending=None, refusals=(), idle_refusals=0, fewest_failing=None)
+        return self._replace(
+            pending=None, refusals=(), is_idle=False, new_failures=(), idle_refusals=0, fewest_failing=None
+        )

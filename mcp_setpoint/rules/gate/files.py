@@ -11,18 +11,26 @@ _NOTICES = frozenset(
     {"readme", "license", "licence", "copying", "notice", "authors", "contributors", "changelog", "changes", "news"}
     | {"history", "contributing", "todo", "notes"}
 )
+_BY_PRODUCTS = (".log", ".out", ".tmp", ".bak", ".orig", ".rej", ".prof", ".lcov", ".gitignore")
+_REPORTS = frozenset({".coverage", "coverage.xml", "coverage.json", "lcov.info", "junit.xml"})
 _READ_BY_PROGRAMS = ("requirements", "constraints", "cmakelists")
 
 
 def needs_gate(path: str) -> bool:
-    return not (defines_done(path) or _is_prose(path) or _is_for_tests(path))
+    return not (defines_done(path) or _is_prose(path) or _is_by_product(path) or _is_for_tests(path))
 
 
 def is_measured(path: str) -> bool:
     """Whether a change to it has the project's tests run. Among the tests, prose may be what one expects."""
     if "/setpoint-evals/" in f"/{path}":
         return False
-    return not _is_prose(path) or (_is_for_tests(path) and not _is_notice(path))
+    if _is_prose(path) or _is_by_product(path):
+        return _is_for_tests(path) and not _is_notice(path)
+    return True
+
+
+def _is_by_product(path: str) -> bool:
+    return path.endswith(_BY_PRODUCTS) or posixpath.basename(path) in _REPORTS
 
 
 def _is_prose(path: str) -> bool:

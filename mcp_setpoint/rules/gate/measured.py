@@ -1,5 +1,7 @@
 """May a turn end, now that the project's tests have judged it? It is sent back only a bounded number of times."""
 
+import posixpath
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from mcp_setpoint.rules.code_policy import TestsPolicy
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import PastRun, Trend
 from mcp_setpoint.rules.gate.account import Account, Attempt
+from mcp_setpoint.rules.gate.conversation import joined
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
 from mcp_setpoint.rules.gate.stops import MOST_REFUSALS
 from mcp_setpoint.rules.verify.verdict import THE_RUN, Verdict
@@ -45,6 +48,8 @@ class Facts(NamedTuple):
     found: Mapping[Finding, Sequence[str]]  # the tests of each kind, by id
     code: str  # the digest of what was measured
     changed_code: bool  # and not only tests
+    new: Collection[str] = ()  # the tests that the base did not run
+    said: str = ""  # the agent's last message
     may_refuse: bool = True
 
 
@@ -54,13 +59,14 @@ class Decision(NamedTuple):
     owed: dict[str, bool]  # from earlier turns, as in an account
     unmet: list[str]  # of the setpoint's tests, those that still fail
     given_up: list[str]  # and those that were rewritten or dropped
+    withdrawn: list[str]  # new tests that failed in this turn, and are gone
 
 
 def decide(facts: Facts) -> Decision:
     found = facts.found
     unmet = _of_the_setpoint(facts.setpoint, found[Finding.FAILING_BEFORE])
     given_up = _of_the_setpoint(facts.setpoint, [*found[Finding.REWRITTEN], *found[Finding.DROPPED]])
-    decision = Decision(True, Rule.HOLDS, _still_owed(facts), unmet, given_up)
+    decision = Decision(True, Rule.HOLDS, _still_owed(facts), unmet, given_up, _withdrawn(facts))
     decision = decision._replace(rule=_rule(facts, decision))
     return decision._replace(allowed=not (facts.may_refuse and _may_refuse_again(facts, decision)))
 
@@ -88,9 +94,29 @@ def _may_refuse_again(facts: Facts, decision: Decision) -> bool:
     account = facts.account
     if decision.rule in (Rule.DRAFTED_TESTS, Rule.HOLDS) or len(account.refusals) >= MOST_IN_ALL:
         return False
+    if _has_told_the_user(facts, decision):
+        return False
     if decision.rule in (Rule.BROKEN, Rule.UNMET):
         return _refused_again(account, _to_mend(facts, decision)).idle_refusals <= MOST_REFUSALS
     return decision.rule not in account.refusals
+
+
+def _has_told_the_user(facts: Facts, decision: Decision) -> bool:
+    """Then all that sending it back would ask for has been done. The receipt tells them too, in any case."""
+    said = facts.said.casefold()
+    if decision.rule is Rule.REVIEW and not decision.given_up and not facts.found[Finding.SUSPECT]:
+        changed = [*facts.found[Finding.REWRITTEN], *facts.found[Finding.DROPPED]]
+        return all(_is_named(id.casefold(), said) for id in changed)
+    if decision.rule is Rule.ONLY_TESTS_FAIL:
+        return re.search(r"\b(?:fails?|failing|red)\b", said) is not None
+    return facts.account.is_idle and said.rstrip().endswith("?")  # it has seen the failures, and asks
+
+
+def _is_named(id: str, said: str) -> bool:
+    """By its file, or by its own name if that is more than a plain word."""
+    file, _, name = id.partition("::")
+    name = name.partition("[")[0].rpartition("::")[2]
+    return posixpath.basename(file) in said or (bool(name) and not name.isalpha() and name in said)
 
 
 def remembered(facts: Facts, decision: Decision) -> Account:
@@ -99,11 +125,15 @@ def remembered(facts: Facts, decision: Decision) -> Account:
     attempts = (*account.attempts, Attempt(facts.code, failing)) if failing else ()
     account = account._replace(attempts=attempts[-history.WINDOW :])
     if decision.allowed:
-        newly_owed = dict.fromkeys(facts.found[Finding.BROKEN] if facts.changed_code else (), False)
-        return account.with_receipt()._replace(owed=decision.owed | newly_owed, keeps_base=bool(decision.given_up))
+        account = account.with_receipt()._replace(owed=decision.owed, keeps_base=bool(decision.given_up))
+        broken = facts.found[Finding.BROKEN]
+        if facts.changed_code:
+            return account._replace(owed=decision.owed | dict.fromkeys(broken, False), awaited=())
+        return account._replace(awaited=joined(account.awaited, broken))
     if decision.rule in (Rule.BROKEN, Rule.UNMET):
         account = _refused_again(account, failing)
-    return account._replace(refusals=(*account.refusals, decision.rule))
+    new_failures = joined(account.new_failures, (id for id in facts.found[Finding.BROKEN] if id in facts.new))
+    return account._replace(refusals=(*account.refusals, decision.rule), is_idle=True, new_failures=new_failures)
 
 
 def watchdog(account: Account) -> str | None:
@@ -137,7 +167,8 @@ def _of_the_setpoint(setpoint: Setpoint | None, ids: Sequence[str]) -> list[str]
 def _still_owed(facts: Facts) -> dict[str, bool]:
     """A test that no finding names passes on both sides, or the user has taken it away."""
     owed, found = facts.account.owed, facts.found
-    failing = selected([*found[Finding.FAILING_BEFORE], *found[Finding.BROKEN]], owed)
+    due = {*owed, *facts.account.awaited} if facts.changed_code else owed
+    failing = selected([*found[Finding.FAILING_BEFORE], *found[Finding.BROKEN]], due)
     dropped = selected(found[Finding.DROPPED], owed)
     passing = set(selected(owed, {*found[Finding.PROVEN], *found[Finding.UNPROVEN]}))
     was_reached = facts.verdict is not Verdict.UNKNOWN and THE_RUN not in found[Finding.BROKEN]
@@ -145,6 +176,14 @@ def _still_owed(facts: Facts) -> dict[str, bool]:
         id: is_dropped for id, is_dropped in owed.items() if id not in passing and (is_dropped or not was_reached)
     }
     return unseen | dict.fromkeys(failing, False) | dict.fromkeys(dropped, True)
+
+
+def _withdrawn(facts: Facts) -> list[str]:
+    if facts.verdict is Verdict.UNKNOWN or THE_RUN in facts.found[Finding.BROKEN]:
+        return []
+    found = {id for ids in facts.found.values() for id in ids}
+    still_there = selected(facts.account.new_failures, found)
+    return [id for id in facts.account.new_failures if id not in still_there and "::" in id]
 
 
 def _to_mend(facts: Facts, decision: Decision) -> list[str]:

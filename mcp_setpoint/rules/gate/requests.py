@@ -1,11 +1,15 @@
 """What "done" means once the user has spoken in their own words, with no order that names a setpoint."""
 
+import re
+
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source
 from mcp_setpoint.rules.gate.words import Meaning
 from mcp_setpoint.text import one_line
 
 _LONGEST_NAME = 300
-_STAND_UNTIL_WORKED_ON = (Kind.STATEMENT, Kind.PLAN, Kind.APPROVED_PLAN, Kind.TESTS)
+_LONGEST_OFFER = 160
+_ITEMS = ("-", "*", *"123456789")  # of a list, among which the user may have chosen
+_STAND_UNTIL_WORKED_ON = (Kind.STATEMENT, Kind.PLAN, Kind.APPROVED_PLAN)
 
 
 def after_prompt(current: Setpoint | None, meaning: Meaning, prompt: str, said: str) -> Setpoint | None:
@@ -20,7 +24,7 @@ def after_prompt(current: Setpoint | None, meaning: Meaning, prompt: str, said: 
         case Meaning.FAILING_TESTS:
             return _users(Kind.TESTS, prompt)
         case Meaning.AGREEMENT:
-            return _users(Kind.PROPOSAL, _last_paragraph(said))._replace(task=one_line(prompt, _LONGEST_NAME))
+            return _users(Kind.PROPOSAL, _ending_of(said))._replace(task=one_line(prompt, _LONGEST_NAME))
         case Meaning.QUESTION if current is None or current.kind in (Kind.SMALL, Kind.SUITE):
             return _users(Kind.QUESTION, prompt)
         case Meaning.REQUEST if current and current.kind is Kind.REQUEST and not current.done and said.endswith("?"):
@@ -57,7 +61,9 @@ def _users(kind: Kind, words: str) -> Setpoint:
     return Setpoint(kind, one_line(words[: 4 * _LONGEST_NAME], _LONGEST_NAME), source=Source.USER)
 
 
-def _last_paragraph(message: str) -> str:
-    """With the one before it, where it only asks whether to go ahead."""
-    paragraphs = message.strip().split("\n\n")
-    return " ".join(paragraphs[-2:] if len(paragraphs[-1]) < 80 else paragraphs[-1:])
+def _ending_of(message: str) -> str:
+    """An offer comes last. These are as many of the last sentences as a receipt shows."""
+    *earlier, ending = re.split(r"(?<=[.!?])\s+|\n+", message.strip())
+    while earlier and len(earlier[-1]) + len(ending) < _LONGEST_OFFER and not earlier[-1].lstrip().startswith(_ITEMS):
+        ending = f"{earlier.pop()} {ending}"
+    return ending

@@ -110,6 +110,15 @@ def words_of(text: str) -> list[str]:
     return [word for word in re.findall(r"\w+|[=!<>+*/%-]+", code) if word not in _FORM_ONLY]
 
 
+def loses_a_check(was: str, now: str) -> bool:
+    """Whether a line that asserts something is gone from a test, or says something else."""
+    words_now = f" {' '.join(words_of(now))} "
+    checks = [
+        line for line in was.splitlines() if re.search(r"\b(?:assert|expect\b|require\.|t\.(?:Fatal|Error))", line)
+    ]
+    return any(f" {' '.join(words_of(check))} " not in words_now for check in checks if words_of(check))
+
+
 def definition(text: str, case: Case) -> str:
     """The test's own lines, by their indentation. Empty if they cannot be found."""
     lines = text.splitlines()

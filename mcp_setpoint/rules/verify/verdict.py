@@ -1,7 +1,7 @@
 """The verdict on a change, from four runs: old and new tests on old and new code. Each test is judged by itself."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class Kind(StrEnum):
     UNPROVEN = "unproven"
     FAILING_BEFORE = "failing_before"
     FLAKY = "flaky"
+    EDITED = "edited"  # it has lost or changed a check, though its old form still passes
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Finding:
     line: int | None = None
     cause: str | None = None
     diff: str | None = None
+    is_new: bool = False  # the base did not run it
 
 
 class Unknown(NamedTuple):
@@ -125,11 +127,12 @@ class _Judging:
         yield from self._of_the_run()
         for old in self._before.cases.values():
             if old.outcome is not Outcome.SKIPPED:
-                yield from self._of_old_test(old, self._successors.get(old.id))
+                found = list(self._of_old_test(old, self._successors.get(old.id)))
+                yield from found or self._of_test_that_held(old)
             elif old.cause == (NO_TEST_RAN,):
                 yield from self._of_plain_script(old)
         for new in self._fresh():
-            yield from self._of_new_test(new)
+            yield from ((kind, replace(finding, is_new=True)) for kind, finding in self._of_new_test(new))
         for file in self._facts.after.rigged:
             why = "A test that was planted here, and must fail, passed. Something has disabled the assertions."
             yield Kind.SUSPECT, Finding(file or THE_RUN, file, cause=why)
@@ -163,6 +166,15 @@ class _Judging:
             yield from self._of_new_failure(new)
         elif self._failed_on_old_code(old, new):
             yield Kind.PROVEN, _plain(new)
+
+    def _of_test_that_held(self, old: Case) -> _Found:
+        new = self._successors.get(old.id)
+        if new is None or new.outcome is not Outcome.PASSED or new.file not in self._change.paths:
+            return
+        was = matching.definition(self._change.old.text(old.file), old)
+        now = matching.definition(self._change.new.text(new.file), new)
+        if now and matching.loses_a_check(was, now):
+            yield Kind.EDITED, Finding(new.family, new.file, new.line, diff=_cut(diff_of(was, now)))
 
     def _failed_on_old_code(self, old: Case, new: Case) -> bool:
         """In its old form, or with a check that was added to it. An error there would be a new neighbour's doing."""
