@@ -184,7 +184,10 @@ class _Measuring:
 
     def _receipt(self, report: Report, waited: float) -> Receipt | None:
         site, earlier = self._site, self._account.pending
-        receipt = replace(_blank(site, self._stopping.setpoint), sent_back=len(self._account.refusals))
+        receipt = _blank(site, self._stopping.setpoint)
+        if earlier and not self._work.edited:  # the change is all the earlier turn's
+            receipt = _unfinished(site, earlier) or receipt
+        receipt = replace(receipt, sent_back=len(self._account.refusals))
         if report.state == "running" and self._key:
             receipt = receipts.unfinished(receipt, report, self._key, waited)
             number = _store(site, receipt, earlier)
@@ -248,13 +251,16 @@ def _late_receipt(site: Site, account: Account, pending: Pending, setpoint: Setp
     facts = facts._replace(may_refuse=False)
     decision = measured.decide(facts)
     account = measured.remembered(facts, decision)
-    stored = stored_receipts.find(site.journal, pending.receipt)
-    receipt = receipts.from_stored(stored) if stored else _blank(site, setpoint)
-    receipt = receipts.finished(receipt, report, decision)
+    receipt = receipts.finished(_unfinished(site, pending) or _blank(site, setpoint), report, decision)
     _store(site, receipt, pending)
     _move_base_on(site, account, receipt)
     accounts.save(site.journal, site.conversation, site.workspace, account)
     return receipt
+
+
+def _unfinished(site: Site, pending: Pending) -> Receipt | None:
+    stored = stored_receipts.find(site.journal, pending.receipt)
+    return receipts.from_stored(stored) if stored else None
 
 
 def _blank(site: Site, setpoint: Setpoint | None) -> Receipt:
