@@ -1,4 +1,4 @@
-"""A repository's past receipts, and what the loop has caught."""
+"""A repository's past receipts: keeping them, and showing what the loop has caught."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from mcp_setpoint.gate import receipts
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.gate.watching import site_at
 from mcp_setpoint.journal import receipts as stored_receipts
+from mcp_setpoint.rules.gate.account import Pending
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
 from mcp_setpoint.verify.starting import late_report
@@ -51,11 +52,36 @@ def _entry(receipt: Receipt) -> str:
     return "\n  ".join([f"{receipt.at.astimezone():%Y-%m-%d %H:%M}", *receipt.text().splitlines()])
 
 
+def keep(site: Site, receipt: Receipt, earlier: Pending | None) -> int:
+    """It takes the place of an unfinished one, whose change it covers. Returns its number."""
+    if earlier is None:
+        return stored_receipts.add(site.journal, site.repository, receipts.as_stored(receipt))
+    stored_receipts.replace(site.journal, earlier.receipt, receipts.as_stored(receipt))
+    return earlier.receipt
+
+
+def find(site: Site, number: int) -> Receipt | None:
+    stored = stored_receipts.find(site.journal, number)
+    return receipts.from_stored(stored) if stored else None
+
+
+def was_said_before(site: Site, receipt: Receipt) -> bool:
+    """That tests cannot run here. Where they ever have, every turn that is not measured says so."""
+    if receipt.tests_ran:
+        return False
+    past = _newest_first(site)
+    if any(each.tests_ran for each in past):
+        return False
+    return any((each.worktree, each.remedy) == (receipt.worktree, receipt.remedy) for each in past)
+
+
+def _newest_first(site: Site) -> list[Receipt]:
+    return list(map(receipts.from_stored, stored_receipts.newest_first(site.journal, site.repository)))
+
+
 def history(site: Site, most: int | None) -> HistoryView:
     """Of the main checkout and its worktrees. The totals count every receipt that is kept."""
-    repository = site.repository
-    stored = map(receipts.from_stored, stored_receipts.newest_first(site.journal, repository))
-    past = [_as_it_stands(site, repository, receipt) for receipt in stored]
+    past = [_as_it_stands(site, receipt) for receipt in _newest_first(site)]
     totals = Caught(
         turns=len(past),
         sent_back=sum(receipt.sent_back > 0 for receipt in past),
@@ -63,14 +89,14 @@ def history(site: Site, most: int | None) -> HistoryView:
         left_broken=sum(receipt.verdict == "broken" for receipt in past),
         for_review=sum(bool(receipt.rewritten or receipt.dropped or receipt.suspect) for receipt in past),
     )
-    return HistoryView(str(repository), site.verifies_turns, totals, past[:most])
+    return HistoryView(str(site.repository), site.verifies_turns, totals, past[:most])
 
 
-def _as_it_stands(site: Site, repository: Path, receipt: Receipt) -> Receipt:
+def _as_it_stands(site: Site, receipt: Receipt) -> Receipt:
     """Tests that outlived their turn may have ended, with no prompt since."""
     if receipt.run is None:
         return receipt
-    with site_at(site, Path(receipt.worktree or repository)) as there:
+    with site_at(site, Path(receipt.worktree or site.repository)) as there:
         report = late_report(there, receipt.run)
     if report is None:
         return replace(receipt, summary="its tests were stopped before their end", remedy=None)

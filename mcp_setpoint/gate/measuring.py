@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.gate import receipts
+from mcp_setpoint.gate import history, receipts
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.gate.sending_back import why_sent_back
 from mcp_setpoint.gate.watching import open_account, site_at
 from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.journal import accounts
-from mcp_setpoint.journal import receipts as stored_receipts
 from mcp_setpoint.rules.durations import parse_duration
 from mcp_setpoint.rules.gate import measured
 from mcp_setpoint.rules.gate.account import Account, Pending
@@ -39,6 +38,7 @@ Patience = Callable[[float], float]
 _POLL_SECONDS = 0.05
 _MOST_PATHS = 200
 _LATELY_SECONDS = 3600
+_ELSEWHERE = "mcp-setpoint: an earlier turn's change has gone from here. `mcp-setpoint history` has its result."
 
 
 class Ending(NamedTuple):
@@ -171,26 +171,25 @@ class _Measuring:
         self._account = self._account.closed(self._site.now())
         told = []
         if self._report and self._account.pending and not self._covers(self._account.pending):
-            told.append(
-                "mcp-setpoint: an earlier turn's change has gone from here. `mcp-setpoint history` has its result."
-            )
+            told.append(_ELSEWHERE)
             self._account = self._account._replace(pending=None)
         receipt = self._receipt(self._report, waited) if self._report else None
         _move_base_on(self._site, self._account, receipt)
-        self._save()
         if self._stopping.waits:
-            open_account(self._site, self._site.workspace, [])
+            self._base.stay()
+            self._account = self._account.opened([], self._site.now())
+        self._save()
         return [*([receipt.text()] if receipt else []), *told, *self._left_behind()]
 
     def _receipt(self, report: Report, waited: float) -> Receipt | None:
         site, earlier = self._site, self._account.pending
         receipt = _blank(site, self._stopping.setpoint)
         if earlier and not self._work.edited:  # the change is all the earlier turn's
-            receipt = _unfinished(site, earlier) or receipt
+            receipt = history.find(site, earlier.receipt) or receipt
         receipt = replace(receipt, sent_back=len(self._account.refusals))
         if report.state == "running" and self._key:
             receipt = receipts.unfinished(receipt, report, self._key, waited)
-            number = _store(site, receipt, earlier)
+            number = history.keep(site, receipt, earlier)
             pending = Pending(self._key, number, any(map(needs_gate, self._changed)), self._changed[:_MOST_PATHS])
             self._account = self._account._replace(pending=pending)
             return receipt
@@ -198,9 +197,9 @@ class _Measuring:
         decision = measured.decide(facts)
         self._account = measured.remembered(facts, decision)
         receipt = receipts.finished(receipt, report, decision)
-        if not earlier and _was_said_before(site, receipt):
+        if not earlier and history.was_said_before(site, receipt):
             return None
-        _store(site, receipt, earlier)
+        history.keep(site, receipt, earlier)
         return receipt
 
     def _left_behind(self) -> list[str]:
@@ -251,16 +250,11 @@ def _late_receipt(site: Site, account: Account, pending: Pending, setpoint: Setp
     facts = facts._replace(may_refuse=False)
     decision = measured.decide(facts)
     account = measured.remembered(facts, decision)
-    receipt = receipts.finished(_unfinished(site, pending) or _blank(site, setpoint), report, decision)
-    _store(site, receipt, pending)
+    receipt = receipts.finished(history.find(site, pending.receipt) or _blank(site, setpoint), report, decision)
+    history.keep(site, receipt, pending)
     _move_base_on(site, account, receipt)
     accounts.save(site.journal, site.conversation, site.workspace, account)
     return receipt
-
-
-def _unfinished(site: Site, pending: Pending) -> Receipt | None:
-    stored = stored_receipts.find(site.journal, pending.receipt)
-    return receipts.from_stored(stored) if stored else None
 
 
 def _blank(site: Site, setpoint: Setpoint | None) -> Receipt:
@@ -274,24 +268,6 @@ def _facts(
     found = {kind: [finding.id for finding in report.of(kind)] for kind in verdict.Kind}
     new = {finding.id for finding in report.broken if finding.is_new}
     return measured.Facts(site.policy.tests, account, setpoint, report.verdict, found, code, changed_code, new)
-
-
-def _store(site: Site, receipt: Receipt, earlier: Pending | None) -> int:
-    """It takes the place of an unfinished one, whose change it covers."""
-    if earlier is None:
-        return stored_receipts.add(site.journal, site.repository, receipts.as_stored(receipt))
-    stored_receipts.replace(site.journal, earlier.receipt, receipts.as_stored(receipt))
-    return earlier.receipt
-
-
-def _was_said_before(site: Site, receipt: Receipt) -> bool:
-    """That tests cannot run here. Where they ever have, every turn that is not measured says so."""
-    if receipt.tests_ran:
-        return False
-    past = list(map(receipts.from_stored, stored_receipts.newest_first(site.journal, site.repository)))
-    if any(each.tests_ran for each in past):
-        return False
-    return any((each.worktree, each.remedy) == (receipt.worktree, receipt.remedy) for each in past)
 
 
 def _worktree(site: Site) -> str | None:

@@ -22,7 +22,7 @@ _CONTENT_IN_A_MARK = rb'"[0-7]{6} ([0-9a-f]{40,64})"'
 
 
 def turn_file(conversation: str) -> str:
-    """Where its base is kept."""
+    """Where its base is kept. Its locks and marks are named after this."""
     return f"turns/{zlib.crc32(conversation.encode(errors='replace')):08x}"
 
 

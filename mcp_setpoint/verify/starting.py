@@ -21,6 +21,7 @@ from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
 from mcp_setpoint.workspace.git import Tree
 
+_NO_ANSWER = (FileNotFoundError, EOFError, pickle.UnpicklingError)  # a crash of the machine may cut one short
 _UNREAD_SECONDS = 3600.0  # for how long an answer waits for the caller who gave up on it
 _RECENT_SECONDS = 600.0  # for how long one serves the end of a turn, if no test was broken or unmeasured
 
@@ -67,7 +68,7 @@ class Verification:
             return answer
         if worker_has_ended:
             self._clear_up(terms)
-            return killed_report()
+            return unknown_report("The process that ran the tests was stopped or killed.", "Verify again.")
         if self._worker is None:
             self._worker = _start_unless_running(self._memory, terms)
         return _progress(self._memory, terms.base.name)
@@ -81,7 +82,7 @@ class Verification:
         """One that came after the question, or that nobody has been given yet."""
         file = self._memory.folder / "outcomes" / terms.key
         unread = file.with_suffix(".unread")
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(*_NO_ANSWER):
             age = self._asked_at - file.stat().st_mtime
             is_news = age <= 0 or (unread.exists() and age < _UNREAD_SECONDS)
             is_recent = self._request.for_hook is not None and age < _RECENT_SECONDS
@@ -107,10 +108,6 @@ class Verification:
                 remove(folder_for_copies(self._memory, terms.purpose))
 
 
-def killed_report() -> Report:
-    return unknown_report("The process that ran the tests was stopped or killed.", "Verify again.")
-
-
 def measure_base(site: Site, change: TurnsChange) -> None:
     """While the agent works, so that the end of its turn waits only for the change."""
     from_git = change.now._replace(at_ns=0)  # no file is taken from the workspace, where it is about to be edited
@@ -123,7 +120,7 @@ def late_report(site: Site, key: str) -> Report | None:
     memory = Memory(site.store, site.workspace)
     memory.place("outcomes")
     is_running = not lock_is_free(memory.folder / f"outcomes/{key}.lock")
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(*_NO_ANSWER):
         report: Report = pickle.loads((memory.folder / "outcomes" / key).read_bytes())
         return report
     return _progress(memory, None) if is_running else None

@@ -121,6 +121,11 @@ class TurnBase:
         if kept and kept.left:
             self.move_to(kept.left)
 
+    def stay(self) -> None:
+        """The agent has not left after all, so what changes from here on is its own."""
+        if kept := self._load():
+            self._save(kept._replace(left=None))
+
     def take_in(self, change: TurnsChange, paths: Collection[str]) -> None:
         """From here on, these files count as having been so before the turn."""
         kept = self._load() or _Kept(change.base.state, None, Moment(time.time()))
