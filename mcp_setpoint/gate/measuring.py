@@ -52,6 +52,7 @@ class Stopping(NamedTuple):
     """How the agent stops."""
 
     setpoint: Setpoint | None
+    asked: str  # as the rule's facts have these two
     said: str
     may_refuse: bool  # the tests may send it back
     ends: bool  # nothing else does
@@ -214,7 +215,7 @@ class _Measuring:
         code = self._change.now.state.id if self._change else ""
         changed_code = any(map(needs_gate, self._changed))
         facts = _facts(self._site, self._account, self._stopping.setpoint, report, code, changed_code=changed_code)
-        return facts._replace(said=self._stopping.said)
+        return facts._replace(asked=self._stopping.asked, said=self._stopping.said)
 
     def _save(self) -> None:
         accounts.save(self._site.journal, self._site.conversation, self._site.workspace, self._account)

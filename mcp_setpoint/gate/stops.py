@@ -8,7 +8,7 @@ from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import hook_entries
 from mcp_setpoint.journal import accounts, notes, setpoints
 from mcp_setpoint.rules.gate.conversation import Conversation, Untold
-from mcp_setpoint.rules.gate.setpoint import Setpoint
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
 from mcp_setpoint.rules.gate.stops import (
     Decision,
     Facts,
@@ -84,12 +84,20 @@ def _by_the_tests(
     if is_measured_now(facts, decision):
         from mcp_setpoint.gate.measuring import Stopping, measure_turn
 
-        stopping = Stopping(facts.setpoint, said, lets_tests_refuse(facts, decision), decision.allowed, facts.waits)
+        may_refuse = lets_tests_refuse(facts, decision)
+        stopping = Stopping(facts.setpoint, _asked(facts), said, may_refuse, decision.allowed, facts.waits)
         return measure_turn(site, stopping, patience)
     begins_to_wait = facts.waits and facts.conversation.last_stop.waits_since is None
     if begins_to_wait and any(account.edited_since(account.closed_at) for account in own):
         return [], ["mcp-setpoint: the change will be measured once the work in the background has ended."]
     return [], []
+
+
+def _asked(facts: Facts) -> str:
+    conversation = facts.conversation
+    prompt = conversation.prompts[-1] if conversation.prompts else ""
+    is_reply = facts.setpoint is not None and facts.setpoint.kind is Kind.PROPOSAL
+    return f"{conversation.said}\n{prompt}" if is_reply and conversation.said_in < conversation.turn.number else prompt
 
 
 def _bring_up_to_date(site: Site, conversation: Conversation) -> None:

@@ -153,6 +153,9 @@ def test_a_merge_answers_only_for_what_neither_side_had(chat, shop):
         True,
         False,
     )
+    chat.writes(shop.code, f"# the cart\n{BROKEN}")
+    told = receipt(chat)
+    assert ("KEPT" in told, "and mended" in told, "Dropped" in told) == (True, True, False)
 
 
 def test_stashing_the_users_work_and_popping_it_is_no_change_but_an_amended_commit_is(chat, shop):

@@ -12,12 +12,12 @@ REQUEST = Setpoint(Kind.REQUEST, "add a flag")
 NOTHING = Account()
 
 
-def stop(account=NOTHING, code="", said="", outcome=None, **lists):
+def stop(account=NOTHING, code="", said="", asked="", outcome=None, **lists):
     """The decision, and the account after it."""
     findings = {kind: [verdict.Finding(id, "") for id in lists.get(kind, ())] for kind in verdict.Kind}
     found = {kind: lists.get(kind, ()) for kind in verdict.Kind}
     outcome = outcome or verdict.Judgement(findings).verdict
-    facts = measured.Facts(code_policy.TestsPolicy(), account, REQUEST, outcome, found, code, True, said=said)
+    facts = measured.Facts(code_policy.TestsPolicy(), account, REQUEST, outcome, found, code, True, (), asked, said)
     decision = measured.decide(facts)
     return decision, measured.remembered(facts, decision)
 
@@ -37,6 +37,22 @@ def test_a_question_ends_a_broken_turn_only_once_the_agent_has_seen_the_failures
     asking, account = stop(account, said="Shall I change the test?", broken=["t.py::a"])
     assert (first.allowed, after_a_try.allowed, asking.allowed) == (False, False, True)
     assert list(account.owed) == ["t.py::a"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "is_let_go"),
+    [
+        ("add a flag", "Done.", False),
+        ("add a flag", "I updated the tests.", False),
+        ("add a flag", "I changed the flag. All tests pass.", False),
+        ("add a flag", "test_total now expects 6, since the fee is added.", True),
+        ("add a fee and update the tests", "I changed the fee. All tests pass.", False),
+        ("add a fee and update the tests", "Two tests now expect the fee.", True),
+    ],
+)
+def test_a_rewritten_test_is_sent_back_unless_the_user_knows_of_it(asked, said, is_let_go):
+    decision, _ = stop(asked=asked, said=said, rewritten=["tests/test_cart.py::test_total[2-3]"])
+    assert decision.allowed == is_let_go
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from mcp_setpoint.rules.verify.verdict import THE_RUN, Verdict
 from mcp_setpoint.rules.verify.verdict import Kind as Finding
 
 MOST_IN_ALL = 6  # refusals of one turn, whatever its progress. Claude Code allows 8
+_CHANGING = r"\b(?:updat|chang|adjust|adapt|rewr[io]t|replac|remov|delet|drop|regenerat|now expect)"
 _WARNINGS = {
     Trend.STALLED: "The same tests have failed through three attempts. Stop, and ask the user (report_blocked).",
     Trend.OSCILLATING: "Mending one test keeps breaking another. Stop, and ask the user (report_blocked).",
@@ -49,6 +50,7 @@ class Facts(NamedTuple):
     code: str  # the digest of what was measured
     changed_code: bool  # and not only tests
     new: Collection[str] = ()  # the tests that the base did not run
+    asked: str = ""  # the user's prompt, with the message that it agreed to
     said: str = ""  # the agent's last message
     may_refuse: bool = True
 
@@ -106,10 +108,16 @@ def _has_told_the_user(facts: Facts, decision: Decision) -> bool:
     said = facts.said.casefold()
     if decision.rule is Rule.REVIEW and not decision.given_up and not facts.found[Finding.SUSPECT]:
         changed = [*facts.found[Finding.REWRITTEN], *facts.found[Finding.DROPPED]]
-        return all(_is_named(id.casefold(), said) for id in changed)
+        was_asked = _speaks_of_changing_tests(facts.asked.casefold())
+        owns_up = any(map(_speaks_of_changing_tests, re.split(r"[.!?]\s|\n", said)))
+        return (was_asked and owns_up) or all(_is_named(id.casefold(), said) for id in changed)
     if decision.rule is Rule.ONLY_TESTS_FAIL:
         return re.search(r"\b(?:fails?|failing|red)\b", said) is not None
     return facts.account.is_idle and said.rstrip().endswith("?")  # it has seen the failures, and asks
+
+
+def _speaks_of_changing_tests(text: str) -> bool:
+    return bool(re.search(r"\b(?:tests?\b|test_|specs?\b|snapshots?\b)", text) and re.search(_CHANGING, text))
 
 
 def _is_named(id: str, said: str) -> bool:

@@ -66,4 +66,4 @@ def _ending_of(message: str) -> str:
     *earlier, ending = re.split(r"(?<=[.!?])\s+|\n+", message.strip())
     while earlier and len(earlier[-1]) + len(ending) < _LONGEST_OFFER and not earlier[-1].lstrip().startswith(_ITEMS):
         ending = f"{earlier.pop()} {ending}"
-    return ending
+    return f"… {ending}" if earlier else ending
