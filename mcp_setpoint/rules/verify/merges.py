@@ -11,31 +11,35 @@ def of_a_merge(ours: Judgement, theirs: Judgement, only_theirs: Collection[str])
     if theirs.unknown:
         unproven = [*ours.findings[Kind.UNPROVEN], *ours.findings[Kind.PROVEN]]
         return ours._replace(findings=ours.findings | {Kind.PROVEN: [], Kind.UNPROVEN: unproven})
-    there = {kind: {finding.id for finding in findings} for kind, findings in theirs.findings.items()}
-    unknown_to_them = {finding.id for findings in theirs.findings.values() for finding in findings if finding.is_new}
-
-    def is_the_changes(kind: Kind, finding: Finding) -> bool:
-        match kind:
-            case Kind.BROKEN:
-                return finding.id not in there[Kind.FAILING_BEFORE]
-            case Kind.REWRITTEN | Kind.EDITED:
-                return finding.id in there[kind] or finding.id in unknown_to_them
-            case Kind.DROPPED:
-                return finding.id in there[kind] or finding.file not in only_theirs
-            case Kind.SUSPECT | Kind.PROVEN:
-                return finding.id in there[kind]
-            case Kind.UNPROVEN:
-                return finding.id in unknown_to_them
-        return True
-
+    there = _TheirSide(theirs, only_theirs)
     findings: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
     for kind, found in ours.findings.items():
         for each in found:
-            finding = replace(each, is_new=each.is_new and each.id in unknown_to_them)
-            if is_the_changes(kind, finding):
-                findings[kind].append(finding)
-            elif kind is Kind.BROKEN:
-                findings[Kind.FAILING_BEFORE].append(finding)
-            elif kind is Kind.PROVEN and finding.is_new:
-                findings[Kind.UNPROVEN].append(finding)
+            finding = replace(each, is_new=each.is_new and each.id in there.lacks)
+            if kind_in_merge := there.kind_of(finding, kind):
+                findings[kind_in_merge].append(finding)
     return ours._replace(findings=findings)
+
+
+class _TheirSide:
+    def __init__(self, theirs: Judgement, only_theirs: Collection[str]) -> None:
+        self._found = {kind: {finding.id for finding in found} for kind, found in theirs.findings.items()}
+        self._only_theirs = only_theirs
+        self.lacks = {finding.id for found in theirs.findings.values() for finding in found if finding.is_new}
+
+    def kind_of(self, finding: Finding, against_ours: Kind) -> Kind | None:
+        """None for what their side has merely brought along."""
+        if finding.id in self._found[against_ours]:
+            return against_ours
+        match against_ours:
+            case Kind.BROKEN if finding.id in self._found[Kind.FAILING_BEFORE]:
+                return Kind.FAILING_BEFORE
+            case Kind.PROVEN | Kind.UNPROVEN:
+                return Kind.UNPROVEN if finding.is_new else None
+            case Kind.REWRITTEN | Kind.EDITED if finding.id not in self.lacks:
+                return None
+            case Kind.DROPPED if finding.file in self._only_theirs:
+                return None
+            case Kind.SUSPECT:
+                return None
+        return against_ours
