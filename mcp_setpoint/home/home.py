@@ -7,7 +7,6 @@ marks, tell the two apart.
 import contextlib
 import os
 import stat
-import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -86,6 +85,8 @@ class Home:
 
     def _outside_mark(self) -> Path:
         """It says that a home was set up at this path, and is still there when all in the home has gone."""
+        import zlib  # no hook of a home that is set up needs it
+
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         return state / "mcp-setpoint/homes" / f"{zlib.crc32(os.fsencode(self.as_given)):08x}"
 
