@@ -64,6 +64,7 @@ async def autonomy(desk):
 
 async def test_no_mcp_call_can_raise_autonomy(desk, places):
     server, backend = StrictServer("setpoint"), Backend(places)
+    server.places = places
     add_autonomy_tools(server, backend)
     (await backend.ledger()).clock = lambda: desk.now
     tripped, earned, paid = await hold_back_every_type_but_one(desk, Filer("local", str(places.workspace)))

@@ -17,6 +17,7 @@ from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.rules.autonomy.policy import Check
 from mcp_setpoint.rules.autonomy.request import Request
 from mcp_setpoint.rules.autonomy.subjects import Overlap, keys_to_seek, keys_to_store, overlap
+from mcp_setpoint.wording import Reader
 from tests.autonomy.desk import ADA
 from tests.autonomy.shop import open_shop
 from tests.suites import eventually
@@ -132,7 +133,10 @@ async def test_a_type_is_manual_while_its_sensor_is_down_and_the_grade_waits_for
     with pytest.raises(SetpointError, match="sensor is failing"):
         await desk.take(cleared.id)
     standing = await desk.standing("deploy")
-    assert ("manual for now" in standing.mode(), "sensor is failing" in standing.concerns()[0]) == (True, True)
+    assert ("manual for now" in standing.mode(), "sensor is failing" in standing.concerns(Reader.AGENT)[0]) == (
+        True,
+        True,
+    )
 
     shop.is_down = False
     await shop.watch(1)
@@ -381,7 +385,7 @@ async def test_being_overtaken_frees_no_place_in_flight_early(shop, desk):
     await shop.deploy(errors=0.5, shows_in=5)
     await shop.act("rollback", service="shop")
     assert rules(await desk.file("deploy", service="cart")) == ["in_flight"]
-    assert "1 action overtaken" in (await desk.standing("deploy")).concerns()[0]
+    assert "1 action overtaken" in (await desk.standing("deploy")).concerns(Reader.AGENT)[0]
     await shop.watch(10)
     assert (await desk.file("deploy", service="cart")).state == "cleared"
 

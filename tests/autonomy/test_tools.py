@@ -18,6 +18,7 @@ PAUSE = {"outcome": "bounces fall", "due": "12h", "probability": 0.8, "action_ty
 @pytest.fixture
 async def call(places, store):
     server, backend = StrictServer("setpoint"), Backend(places)
+    server.places = places
     add_autonomy_tools(server, backend)
     async with Client(server) as client:
         yield client.call_tool

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 from tests.doors import PROGRAM
@@ -18,6 +19,7 @@ STEPS = [
 
 
 def test_the_demo_goes_through_both_loops_and_leaves_the_user_alone(tmp_path, scratch_user, no_home, monkeypatch):
+    shutil.rmtree(scratch_user / ".local")  # the mark of the home that every test starts with
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     done = subprocess.run([*PROGRAM, "demo"], cwd=scratch_user, capture_output=True, text=True)

@@ -85,7 +85,6 @@ def test_an_edit_is_measured_only_while_the_gate_is_on(chat, monkeypatch, gate_i
     put(chat.root, "app.py", "")
     if gate_is_off:
         chat.says("setpoint: off")
-    chat.says("Fix the typo")
-    chat.calls("check_gate", done_when="Fix the typo")
+    chat.says("Tidy it up")
     failing_on(monkeypatch, "open", "app.py")
     assert bool(chat.writes("app.py")) != gate_is_off

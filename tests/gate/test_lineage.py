@@ -111,7 +111,7 @@ def test_the_agents_script_opens_the_gate_for_its_own_conversation_only(client):
 
 def test_the_users_own_command_needs_no_terminal_and_is_their_word(client):
     client.runs_script("true")
-    assert "the user's word" in as_user(client.workspace, GATE)
+    assert "(your word)" in as_user(client.workspace, GATE)
     assert client.may_edit()
 
 

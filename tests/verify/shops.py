@@ -111,6 +111,8 @@ class Shop:
 
     def mend_discount(self):
         self.edit(self.code, "price - 20", "price - 10")
+        # Python would trust its byte code for a file of the same size that was written in the same second.
+        shutil.rmtree((self.root / self.code).parent / "__pycache__", ignore_errors=True)
 
     def cli(self, *arguments):
         return Cli(self.root)(*arguments)

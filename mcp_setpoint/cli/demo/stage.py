@@ -46,6 +46,7 @@ class Stage:
         self.workspace, self.home = folder / "orders", folder / "home"
         self.passphrase = secrets.token_hex(6)
         self.env = {**os.environ, "MCP_SETPOINT_HOME": str(self.home), "XDG_CACHE_HOME": str(folder / "cache")}
+        self.env["XDG_STATE_HOME"] = str(folder / "state")
         self.env["no_proxy"] = "127.0.0.1"  # both example services are here, whatever proxy the user has
         self._console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
         self._steps = 0
