@@ -57,6 +57,14 @@ class Site:
     def recorded(self) -> bool:
         return self.store.root == self.home.root
 
+    def at(self, checkout: Path) -> "Site":
+        """The same conversation in another checkout. It shares this journal, and so is not to be closed."""
+        import copy  # few hooks need it
+
+        there = copy.copy(self)
+        there.workspace = checkout
+        return there
+
     def setpoint(self) -> Setpoint | None:
         """The conversation's own, else one that was adopted for the whole workspace."""
         in_force = setpoints.in_force(self.journal, self.workspace, self.now())

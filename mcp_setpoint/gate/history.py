@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mcp_setpoint.gate import receipts
 from mcp_setpoint.gate.receipts import Receipt
-from mcp_setpoint.gate.watching import site_at
 from mcp_setpoint.journal import receipts as stored_receipts
 from mcp_setpoint.rules.gate.account import Pending
 from mcp_setpoint.site import Site
@@ -96,8 +95,7 @@ def _as_it_stands(site: Site, receipt: Receipt) -> Receipt:
     """Tests that outlived their turn may have ended, with no prompt since."""
     if receipt.run is None:
         return receipt
-    with site_at(site, Path(receipt.worktree or site.repository)) as there:
-        report = late_report(there, receipt.run)
+    report = late_report(site.at(Path(receipt.worktree or site.repository)), receipt.run)
     if report is None:
         return replace(receipt, summary="its tests were stopped before their end", remedy=None)
     return receipt if report.state == "running" else receipts.finished(receipt, report)

@@ -1,6 +1,5 @@
 """The end of a turn that may have changed code: verify it in each checkout, and send it back or give the receipt."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate import history, receipts
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.gate.sending_back import why_sent_back
-from mcp_setpoint.gate.watching import open_account, site_at
+from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.journal import accounts
 from mcp_setpoint.rules.durations import parse_duration
@@ -65,14 +64,14 @@ def measure_turn(site: Site, stopping: Stopping, patience: Patience) -> Ending:
     file_lock = take_lock(memory.place("turns").parent / f"{turn_file(site.conversation)}.stop")
     if file_lock is None:  # the hook is installed twice, and the other answers
         return Ending([], [])
-    with file_lock, contextlib.ExitStack() as stack:
+    with file_lock:
         told = late_receipts(site, stopping.setpoint, only_news=True)
         checkouts = []
         for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
             if checkout_holding(checkout, site.workspace) != checkout:
                 told += _write_off(site, checkout, account)
             elif account.is_open:
-                checkouts.append(_Measuring(stack.enter_context(site_at(site, checkout)), account, stopping))
+                checkouts.append(_Measuring(site.at(checkout), account, stopping))
         waited = _wait_for(checkouts, site.policy.tests.budget, patience)
         reasons = [reason for each in checkouts if stopping.may_refuse and (reason := each.refuse())]
         if stopping.ends and not reasons:
@@ -234,15 +233,15 @@ def late_receipts(site: Site, setpoint: Setpoint | None, *, only_news: bool = Fa
     for checkout, account in accounts.of_conversation(site.journal, site.conversation).items():
         if account.is_open or not account.pending or not checkout.exists():
             continue
-        with site_at(site, checkout) as there:
-            report = late_report(there, account.pending.key)
-            if report is None:
-                open_account(site, checkout, [])
-                told.append("mcp-setpoint: the tests of an earlier turn were stopped. They will be run again.")
-            elif report.state != "running":
-                told.append(_late_receipt(there, account, account.pending, setpoint, report).text())
-            elif not only_news:
-                told.append(f"mcp-setpoint: an earlier turn is not verified yet ({report.summary}).")
+        there = site.at(checkout)
+        report = late_report(there, account.pending.key)
+        if report is None:
+            open_account(site, checkout, [])
+            told.append("mcp-setpoint: the tests of an earlier turn were stopped. They will be run again.")
+        elif report.state != "running":
+            told.append(_late_receipt(there, account, account.pending, setpoint, report).text())
+        elif not only_news:
+            told.append(f"mcp-setpoint: an earlier turn is not verified yet ({report.summary}).")
     return told
 
 

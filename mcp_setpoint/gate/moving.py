@@ -4,7 +4,6 @@ It arrives owing all that it owed. The checkout that it leaves may have been rem
 """
 
 import contextlib
-import copy
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
@@ -24,8 +23,7 @@ from mcp_setpoint.workspace.manifest import written_since
 
 def move_to(site: Site, checkout: Path) -> None:
     """The site is then in that checkout, unless its policy would let an unmet suite go."""
-    left, arrived = copy.copy(site), copy.copy(site)
-    arrived.workspace = checkout
+    left, arrived = site.at(site.workspace), site.at(checkout)
     if left.recall():
         if _would_be_let_go(left, arrived):
             return

@@ -1,7 +1,6 @@
 """Carrying out the orders in the user's prompt. Each gets an answer, for the user and the agent alike."""
 
 import contextlib
-import copy
 import difflib
 import posixpath
 from collections.abc import Iterable
@@ -47,9 +46,7 @@ def _waive(site: Site) -> str:
             waived += [*account.owed, *account.awaited]
             accounts.save(site.journal, site.conversation, checkout, account._replace(owed={}, awaited=(), attempts=()))
             if account.owed and not account.pending:  # the base may have been kept for them
-                there = copy.copy(site)
-                there.workspace = checkout
-                TurnBase(there).move_on()
+                TurnBase(site.at(checkout)).move_on()
         if (setpoint := site.setpoint()) and setpoint.kind is Kind.TESTS:
             waived.append(setpoint.name)
             setpoints.end(site.journal, site.workspace, setpoint.conversation)

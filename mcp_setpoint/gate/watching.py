@@ -40,16 +40,11 @@ def open_account(site: Site, checkout: Path, paths: list[str]) -> None:
 
         setpoint = site.setpoint()
         has_moved_on = account.keeps_base and not (setpoint and setpoint.kind is Kind.TESTS)
-        with site_at(site, checkout) as there:
-            TurnBase(there).resume(afresh=has_moved_on)
+        TurnBase(site.at(checkout)).resume(afresh=has_moved_on)
     if paths or account.is_idle or not account.is_open:
         _note(site, checkout, paths)
     if paths and not account.base_is_started:
         _start_on_base(site, checkout)
-
-
-def site_at(site: Site, checkout: Path) -> Site:
-    return Site(site.home, checkout, site.conversation, clock=site.now)
 
 
 def _note(site: Site, checkout: Path, paths: list[str]) -> None:
@@ -64,7 +59,8 @@ def _start_on_base(site: Site, checkout: Path) -> None:
     from mcp_setpoint.verify.starting import measure_base
     from mcp_setpoint.verify.turns import TurnBase
 
-    with contextlib.suppress(SetpointError, OSError), site_at(site, checkout) as there:
+    there = site.at(checkout)
+    with contextlib.suppress(SetpointError, OSError):
         measure_base(there, TurnBase(there).change())
 
 
