@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import WINDOW, PastRun
-from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Tests, Verdict, tests_from
+from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Tests, Trace, Verdict, tests_from
 from mcp_setpoint.rules.globs import is_under
 
 _RUN = (
@@ -84,9 +84,9 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests in results:
+    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace in results:
         row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
-        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
+        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, trace and json.dumps(trace))
         if tests:
             journal.query("INSERT INTO tests VALUES (?, ?, ?)", number, path, json.dumps(tests))
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
@@ -118,18 +118,20 @@ def state_of(journal: Journal, number: int) -> tuple[State, list[str]]:
 def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
     """In the order in which they ended."""
     rows = journal.query(
-        "SELECT path, name, verdict, seconds, log, cause, line, hint, leaked FROM results"
+        "SELECT path, name, verdict, seconds, log, cause, line, hint, leaked, trace FROM results"
         " WHERE run = ? ORDER BY rowid LIMIT -1 OFFSET ?",
         *(number, skip),
     )
     logs = _logs(journal, number)
     tests = _tests(journal, number) if rows else {}
     found = []
-    for path, name, verdict, seconds, log, stored_cause, line, hint, leaked in rows:
+    for path, name, verdict, seconds, log, stored_cause, line, hint, leaked, stored_trace in rows:
         cause = () if stored_cause == "[]" else tuple(json.loads(stored_cause))  # most have none to parse
-        found.append(
-            Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked, tests.get(path))
-        )
+        result = Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked, tests.get(path))
+        if stored_trace:
+            lines, stopped_at = json.loads(stored_trace)
+            result = result._replace(trace=Trace(tuple(lines), stopped_at))
+        found.append(result)
     return found
 
 

@@ -113,6 +113,7 @@ MIGRATIONS = (
         body TEXT NOT NULL,
         PRIMARY KEY (run, path)
     );
+    ALTER TABLE results ADD COLUMN trace TEXT;
     CREATE TABLE repositories (
         path TEXT PRIMARY KEY,
         verifies_turns INTEGER NOT NULL,

@@ -66,6 +66,13 @@ def tests_from(stored: list[Any]) -> Tests:
     return tests._replace(attention=attention, failing=tuple(tests.failing), review=review)
 
 
+class Trace(NamedTuple):
+    """How far an eval got through its own script."""
+
+    lines: tuple[int, ...]  # those of test.sh on which a command was started
+    stopped_at: int | None = None  # the line of the step that it failed on
+
+
 class Result(NamedTuple):
     path: str
     name: str
@@ -77,6 +84,7 @@ class Result(NamedTuple):
     hint: str | None = None
     leaked: int = 0
     tests: Tests | None = None
+    trace: Trace | None = None
 
 
 class State(StrEnum):

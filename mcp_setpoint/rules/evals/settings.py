@@ -25,6 +25,13 @@ FILE_NAME = "suite.toml"
 _Key = tuple[Callable[[Any], Any], str]
 
 
+class Covers(NamedTuple):
+    """A `**Covers**:` line of an eval's README."""
+
+    line: int
+    text: str
+
+
 class Metadata(NamedTuple):
     timeout: float | None = None
     parallel: bool | None = None
@@ -32,6 +39,8 @@ class Metadata(NamedTuple):
     optional: bool = False
     fault: str | None = None
     by_tests: bool | None = None  # None leaves it to what the script runs
+    covers: tuple[Covers, ...] = ()
+    title: str = ""  # its first heading
 
 
 class Service(NamedTuple):
@@ -52,6 +61,7 @@ class SuiteConfig(NamedTuple):
     lock: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     services: tuple[Service, ...] = ()
+    plan: str | None = None  # as written: see `readings`
 
     def readings(self, pattern: str) -> tuple[str, str]:
         """People write a pattern from where evals start, or from where this file is. Both count."""
@@ -77,6 +87,8 @@ def read_metadata(text: str) -> Metadata:
         optional=bool(_YES.match(values.get("optional", ""))),
         fault=fault,
         by_tests=by_tests,
+        covers=_covers(text),
+        title=_title(text),
     )
 
 
@@ -102,6 +114,19 @@ def quoted_line(text: str, error: Exception) -> str:
     number, column = int(place[1]), int(place[2])
     line = text.replace("\r\n", "\n").split("\n")[number - 1]
     return f" It reads {line[max(0, column - 60) : column + 40]!r}."
+
+
+def _covers(text: str) -> tuple[Covers, ...]:
+    found = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if covers := re.match(r"\*\*Covers\*\*:(.*)", line):
+            found.append(Covers(number, covers[1].strip()))
+    return tuple(found)
+
+
+def _title(text: str) -> str:
+    heading = re.search(r"(?m)^#+ +(.+)", _NOT_PROSE.sub("", text))
+    return heading[1].strip() if heading else ""
 
 
 def _values(text: str) -> dict[str, str]:
@@ -190,6 +215,7 @@ _SUITE_KEYS: dict[str, _Key] = {
     "parallel": (lambda value: value if isinstance(value, bool) else None, "true or false, without quotes"),
     "jobs": (lambda value: value if type(value) is int and 0 < value <= 256 else None, "a number from 1 to 256"),
     "env": (_env, 'a table of variables, such as { API_URL = "..." }'),
+    "plan": (_text, 'the path of a plan, such as "plans/search.md"'),
     "lock": _GLOBS,
     "outputs": _GLOBS,
     "services": (_tables, "one [services.NAME] table for each service"),

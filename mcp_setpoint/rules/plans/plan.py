@@ -75,6 +75,7 @@ _MARKUP = re.compile(r"(`[^`]*`)|\*\*|^\[[ xX~-]\] *(?:#\d+ )?")
 class Criterion:
     text: str
     line: int
+    manual: bool = False  # the plan leaves it to a person
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def read_plan(text: str) -> Plan:
         if why := _fault(claim, parameters):
             rejected.append(Rejected(shown, line, why))
         else:
-            criteria.append(Criterion(shown, line))
+            criteria.append(Criterion(shown, line, "(manual)" in shown.lower()))
     if unread := "".join(lines[MOST_LINES:]).strip():
         why = f"lies past line {MOST_LINES:,}, where reading stops"
         rejected.append(Rejected(unread[:80].partition("\n")[0], MOST_LINES + 1, why))
