@@ -19,7 +19,8 @@ from mcp_setpoint.wording import Reader
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
 COMMANDS = {
     "Set up": ["demo", "init", "connect", "doctor", "serve", "hook"],
-    "Code loop": ["verify", "history", "new", "list", "gate", "run", "report", "log", "cancel", "compact", "accept"],
+    "Code loop": ["verify", "history", "gate", "run", "report", "log", "cancel", "compact"],
+    "Specs": ["new", "list", "check", "accept", "hide", "unhide", "retire"],
     "Autonomy loop": [
         "console",
         "status",

@@ -7,10 +7,19 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import say
-from mcp_setpoint.cli.terminal import interruptible
+from mcp_setpoint.cli.terminal import confirm, interruptible
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.ledger.ledger import Ledger
-from mcp_setpoint.owner.passphrase import SHORTEST_PASSPHRASE, Owner, require_long_enough, require_owner, sign_in
+from mcp_setpoint.gate.lineage import agents_conversation
+from mcp_setpoint.ledger.ledger import Ledger, open_ledger
+from mcp_setpoint.owner.passphrase import (
+    SHORTEST_PASSPHRASE,
+    Owner,
+    has_owner,
+    require_long_enough,
+    require_owner,
+    sign_in,
+)
+from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
 
 FromStdin = Annotated[
@@ -25,6 +34,22 @@ async def ask_owner(ledger: Ledger, from_stdin: bool) -> Owner:
         wrong = count(owner.wrong_attempts, "wrong passphrase")
         say(f"note: {wrong} since the last right one. `audit export` has the times, as passphrase.refused.", err=True)
     return owner
+
+
+async def ask_user(site: Site, question: str, from_stdin: bool) -> None:
+    """For what only the user may do to evals. That takes the passphrase, or their yes where there is none."""
+    async with open_ledger(site.home) as ledger:
+        if await has_owner(ledger):
+            await ask_owner(ledger, from_stdin)
+            return
+    if agents_conversation(site.home):
+        raise SetpointError(
+            "Only the user can do this, and this is an agent's command.", "Ask them to run it in their own terminal."
+        )
+    if not site.has_hooks() and not sys.stdin.isatty():
+        raise SetpointError("This takes your yes, and there is no terminal to ask on.", "Run it in a terminal.")
+    if not confirm(question):
+        raise typer.Abort
 
 
 def choose_passphrase(from_stdin: bool) -> str:

@@ -24,7 +24,7 @@ def follow(site: Site, run: Run, *, quiet: bool = False, owned: bool = True) -> 
             signals_received = stack.enter_context(noting_interrupts())
         display: Display = _plain
         if not quiet and sys.stderr.isatty():
-            display = stack.enter_context(_live(len(run.terms.evals)))
+            display = stack.enter_context(_live(len(run.terms.names)))
         while True:
             if signals_received:
                 cancel(site, run.id)

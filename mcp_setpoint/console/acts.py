@@ -8,7 +8,7 @@ from mcp_setpoint.autonomy.views.inbox import reviewed_view
 from mcp_setpoint.autonomy.views.status import mode_sentence
 from mcp_setpoint.console.sessions import Visit
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import locking, overview
+from mcp_setpoint.evals import accepting, overview
 from mcp_setpoint.owner import audit, policy
 from mcp_setpoint.site import Site, at_site
 
@@ -70,10 +70,10 @@ async def reset(visit: Visit) -> str:
 
 async def accept(visit: Visit) -> str:
     def accept_as_shown(site: Site) -> None:
-        amendments = locking.amendments(site)
-        if locking.digest(amendments) != visit.text("digest"):
+        waiting = accepting.pending(site)
+        if waiting.digest != visit.text("digest"):
             raise _changed_since_shown("suite")
-        locking.accept(site, amendments)
+        accepting.accept(site, waiting)
 
     await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
     return 'The evals as they are now define "done".'

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.done import Obstacle, Why
 from mcp_setpoint.rules.evals.history import TREND_ADVICE
-from mcp_setpoint.rules.evals.run import State, Verdict
+from mcp_setpoint.rules.evals.run import Stage, State, Verdict
+from mcp_setpoint.rules.evals.spec import Kind
 from mcp_setpoint.rules.globs import is_under
-from mcp_setpoint.text import some_of
+from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.wording import Advice, Wording
 
 _REASONS = {
@@ -18,10 +19,15 @@ _REASONS = {
     Why.EMPTY: "no eval of {suite} passed.",
     Why.DODGED: "skipped or expected to fail: {names}.",
     Why.SUBSET: "only part of {suite} ran, without {names}.",
+    Why.BROKE: "a finished suite no longer passes: {names}.",
+    Why.HIDDEN: "a hidden eval fails: {names}.",
+    Why.PLAN: "{names}",
+    Why.UNCOVERED: "no eval covers these criteria: {names}.",
+    Why.CANNOT_FAIL: "an eval that the agent wrote proves too little. {names}",
     Why.MIXED: "other suites in this run exempt their outputs: {names}.",
     Why.TOUCHED: "files were written in mid-run: {names}.",
     Why.STALE: "stale, changed since the run started: {names}.",
-    Why.OUTGROWN: "its evals changed after the suite was done: {names}.",
+    Why.UNCHECKED: "finished or hidden evals were not in this run: {names}.",
     Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
 }
 _RESTORE = Wording(
@@ -55,6 +61,21 @@ _FIX = Wording(
     agent="Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more.",
     person="Fix the first cause in the code, then run again. `mcp-setpoint log EVAL` shows more.",
 )
+_BROKE = Wording(
+    agent="Mend the code, so that the finished suite passes again. "
+    "If the task changes that behaviour on purpose, propose the change to its eval with report_blocked(patch).",
+    person="Mend the code, so that the finished suite passes again. "
+    "If that behaviour has changed on purpose, edit its eval and run `mcp-setpoint accept`, or `retire` the suite.",
+)
+_HIDDEN = Wording(
+    agent="The code passes the evals that you can see, and does not yet do all that they stand for. "
+    "Make it right in general, by the plan and that title. If you cannot tell what is wrong, call report_blocked.",
+    person="`mcp-setpoint log EVAL` shows you a hidden eval's log. Tell the agent as much as it should know.",
+)
+_MET_IN_PART = Wording(
+    agent="The setpoint is met. Tell the user, with what is named above for them to look at.",
+    person="The setpoint is met. Look at what is named above.",
+)
 _MET = Wording(agent="The setpoint is met. Tell the user.", person="The setpoint is met. Nothing more is needed.")
 _MET_WITH_FLAKES = Wording(
     agent="The setpoint is met. Tell the user, and name the flaky evals.",
@@ -66,14 +87,22 @@ _STEPS: dict[Why, Advice] = {
         person="Make the skipped and expected-fail evals pass. "
         "To do without one, put `**Optional**: yes` in its README and run `mcp-setpoint accept`.",
     ),
+    Why.PLAN: Wording(
+        agent="The plan and the evals must agree. Propose the mend with report_blocked(patch), if the file is locked.",
+        person="Make the plan and the evals agree, then run `mcp-setpoint accept`.",
+    ),
+    Why.UNCOVERED: Wording(
+        agent="Write a new eval for each, with `**Covers**: ` and the criterion's words in its README. "
+        "If only a person can check one, propose with report_blocked(patch) that the plan marks it `(manual)`.",
+        person="Write an eval for each, with a `**Covers**:` line in its README. "
+        "Or mark the criterion `(manual)` in the plan, and run `mcp-setpoint accept`.",
+    ),
+    Why.CANNOT_FAIL: "Mend that eval, so that it fails when the behaviour is wrong, and run again.",
+    Why.UNCHECKED: "Run the adopted suite again, by itself.",
     Why.SUBSET: "Run the whole adopted suite: only that can be done.",
     Why.MIXED: "Run the adopted suite by itself.",
     Why.TOUCHED: "Run again, and edit nothing meanwhile. Files that evals write belong in .gitignore or `outputs`.",
     Why.STALE: "Run again on the code as it is now. Files that evals write belong in .gitignore or `outputs`.",
-    Why.OUTGROWN: Wording(
-        agent="Restore them, or name the suite to check_gate again: changed evals are a new setpoint.",
-        person="Restore them, or run `mcp-setpoint gate --suite SUITE` again: changed evals are a new setpoint.",
-    ),
     Why.UNCONFINED: Wording(
         agent="Run the evals confined: call run_evals, or leave out --no-sandbox.",
         person="Run the evals again, without --no-sandbox.",
@@ -87,7 +116,41 @@ def why_not_done(assessment: Assessment) -> Iterator[str]:
             yield f"the adopted suite is {assessment.adopted}, and this run had none of its evals."
         else:
             names = some_of(_names_for(obstacle, assessment), most=3)
+            if obstacle.why in (Why.PLAN, Why.CANNOT_FAIL):  # these are sentences
+                names = " ".join(obstacle.names[:3])
             yield _REASONS[obstacle.why].format(names=names, suite=assessment.adopted)
+
+
+def for_the_user(assessment: Assessment) -> Iterator[str]:
+    """What a result does not prove, and what they would want to know of how it came about."""
+    names = assessment.run.terms.names if assessment.run else {}
+    if amended := [names.get(path, path) for path in assessment.amended]:
+        yield f"Changed during the job: {some_of(amended)}."
+    for kind, lead in ((Kind.CANNOT_FAIL, "Proves too little"), (Kind.NOT_REACHED, "Checks that never ran")):
+        if doubts := [doubt.told() for doubt in assessment.doubts if doubt.kind is kind]:
+            yield f"{lead}: {some_of(doubts, most=3)}"
+    if skipped := [result for result in assessment.later if result.verdict is Verdict.SKIP]:
+        why = one_line(" ".join(skipped[0].cause))
+        yield f"Not checked, since they cannot run: {some_of([result.name for result in skipped])}. {why}"
+    if assessment.out_of_reach:
+        yield f"Not checked, since they were finished with other evals than these: {some_of(assessment.out_of_reach)}."
+    manual = [each.text for each in assessment.requirements if each.manual]
+    if manual and not assessment.obstacles:
+        yield f"For a person to check: {some_of(manual)}"
+
+
+def hidden_line(assessment: Assessment) -> str | None:
+    """Each failure tells the agent something, so the user is told how many there were."""
+    if not assessment.run or not assessment.run.terms.hidden:
+        return None
+    total = len(assessment.run.terms.hidden)
+    verdicts = [result.verdict for result in assessment.later if result.stage is Stage.HIDDEN]
+    line = f"Hidden evals: {verdicts.count(Verdict.PASS)}/{total} passed."
+    if not verdicts:
+        line = f"Hidden evals: {total}, to run once the others are green."
+    if runs := assessment.hidden_runs:
+        line += f" They have run {count(len(runs), 'time')}, and failed in {runs.count(False)}."
+    return line
 
 
 def next_step(assessment: Assessment) -> Advice:
@@ -105,6 +168,10 @@ def next_step(assessment: Assessment) -> Advice:
         return _FAULT
     if run and run.state is not State.FINISHED:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
+    if failed := [result for result in assessment.later if result.verdict.is_red]:
+        if any(result.tests and result.tests.review for result in failed):
+            return _RESTORE_TESTS
+        return _HIDDEN if failed[0].stage is Stage.HIDDEN else _BROKE
     if not assessment.green:
         return _when_red(assessment)
     return _when_green(assessment)
@@ -117,7 +184,7 @@ def _ran_any_adopted(assessment: Assessment) -> bool:
 def _names_for(obstacle: Obstacle, assessment: Assessment) -> list[str]:
     if obstacle.why is Why.CHANGED:
         return [f"{change.path} ({change.what})" for change in assessment.changes]
-    known = assessment.run.terms.evals if assessment.run else {}
+    known = assessment.run.terms.names if assessment.run else {}
     return [known.get(path) or path.removeprefix(f"{assessment.adopted}/") for path in obstacle.names]
 
 
@@ -153,7 +220,7 @@ def _when_green(assessment: Assessment) -> Advice:
     if assessment.adopted and assessment.flakes:
         return _MET_WITH_FLAKES
     if assessment.adopted:
-        return _MET
+        return _MET_IN_PART if any(for_the_user(assessment)) else _MET
     if assessment.stale:
         return _STEPS[Why.STALE]
     if assessment.run:

@@ -43,6 +43,20 @@ def with_base(survey: Survey, lock: Lock) -> Lock:
     return lock._replace(base=name_of(state))
 
 
+def kept_state(survey: Survey) -> "State | None":
+    """The workspace as it is now, with or without a commit."""
+    from mcp_setpoint.verify.states import look_anywhere
+
+    memory = Memory(survey.site.store, survey.site.workspace)
+    try:
+        state = look_anywhere(survey.tree, memory).state
+    except SetpointError:  # what rests on it then gets the safe answer
+        return None
+    _forget_unused(survey.site, memory)
+    keep(memory, state)
+    return state
+
+
 def not_compared(survey: Survey, lock: Lock) -> list[Eval]:
     """The suite's evals whose tests, if they run any, have nothing but the lock to protect them."""
     evals = in_suite(survey.evals, lock.suite)
@@ -90,7 +104,7 @@ def keep(memory: Memory, state: "State") -> None:
 
 def copy_states(lock: Lock, source: Memory, target: Memory) -> None:
     """For a lock that goes to another checkout. A state that is lost stays lost, and its comparison says so."""
-    for name in {lock.base, *(lock.accepted or {}).values()}:
+    for name in {lock.base, lock.began, *(lock.accepted or {}).values()}:
         stored = source.load(f"states/{name}") if name and name.startswith(_KEPT) else None
         if not stored:
             continue
@@ -133,7 +147,7 @@ def _forget_unused(site: Site, memory: Memory) -> None:
     used: set[str | None] = set()
     for suite, current in locks.by_suite(site.journal, site.workspace).items():
         for lock in (current, *locks.shelved(site.journal, site.workspace, suite)):
-            used.update([lock.base, *(lock.accepted or {}).values()])
+            used.update([lock.base, lock.began, *(lock.accepted or {}).values()])
     for file in memory.place("states").glob(f"{_KEPT}*"):
         if file.name not in used and file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
             file.unlink(missing_ok=True)

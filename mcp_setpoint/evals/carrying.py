@@ -24,7 +24,7 @@ def locks_to_carry(left: Site, survey: Survey) -> list[Lock]:
     carried = []
     for lock in locks.by_suite(left.journal, left.workspace).values():
         if lock.suite in adopted:
-            if not (lock.ended and lock.suite in resident):
+            if not (lock.done and lock.suite in resident):
                 carried.append(_held_in(arrived, lock))
         elif not lock.ended and lock.suite not in others | resident:
             holds = checkout.belongs_here(lock.origin, left.workspace, left.home.root) and _is_intact(survey, lock)
@@ -52,15 +52,22 @@ def hand_over(left: Site, arrived: Site, carried: list[Lock]) -> None:
                 locks.unshelve(journal, left.workspace, waiting)
 
 
-def end_left_behind(site: Site, done: Lock) -> None:
-    """The suite is done, so its lock also ends where it was left, if nobody works to it or has changed it there."""
+def finish_elsewhere(site: Site, done: Lock) -> None:
+    """The suite is done. Where its lock was left, it now waits for the work to be merged and a job to begin there.
+
+    That takes a lock which nobody works to or has changed. The main checkout gets one anyway: a worktree may not last.
+    """
+    waiting = done._replace(origin=checkout.left(done.origin))
     for workspace in checkouts_of(site.workspace)[1:]:
+        there = site.at(workspace)
         lock = locks.by_suite(site.journal, workspace).get(done.suite)
-        if lock is None or lock.ended or not lock.files.items() <= done.files.items():
-            continue
-        with Site(site.home, workspace, store=site.store) as there:
-            if lock.suite not in _setpoint_suites(there) and _is_intact(Survey(there), lock):
-                locks.save(there.journal, workspace, lock._replace(ended=True))
+        if lock is None or lock.ended:
+            is_due = workspace == site.repository
+        else:
+            is_same = lock.files.items() <= done.files.items() and _is_intact(Survey(there), lock)
+            is_due = is_same and not lock.done and lock.suite not in _setpoint_suites(there)
+        if is_due:
+            locks.save(site.journal, workspace, waiting)
 
 
 def _held_in(site: Site, lock: Lock) -> Lock:

@@ -1,32 +1,22 @@
-"""A suite's lock: taking it, checking it, letting the agent's own evals into it, and accepting changes.
+"""A suite's lock: taking it, checking it, letting the agent's own evals into it, and taking it again."""
 
-The agent has no way to accept a change but through the user.
-"""
-
-import hashlib
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 from mcp_setpoint.evals import bases
+from mcp_setpoint.evals.spec import cannot_fail, plans_of
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.journal import locks, setpoints
+from mcp_setpoint.journal import locks
 from mcp_setpoint.rules.evals import lock as rules
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.run import Terms
 from mcp_setpoint.rules.evals.script import is_stub
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under, matcher, translate
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace import checkout, lock_scope
-from mcp_setpoint.workspace.files import read_whole
-
-
-class Amendment(NamedTuple):
-    """Made before the user is asked, so that nothing changed afterwards is accepted unseen."""
-
-    changes: list[Change]
-    lock: Lock
+from mcp_setpoint.workspace.files import exists, read_whole
 
 
 def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
@@ -37,8 +27,12 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
     site = survey.site
     held = locks.by_suite(site.journal, site.workspace).get(suite)
     if held is None or held.ended:
-        lock = _shelved_for_here(survey, suite) or _new_lock(survey, suite, held, by_user=by_user)
-    elif _belongs_here(survey, held):
+        lock = _shelved_for_here(survey, suite) or _for_new_job(survey, suite)
+    elif held.unlocked:
+        lock = _after_unlock(survey, held, by_user=by_user)
+    elif _is_taken_up_again(survey, held, by_user=by_user):
+        lock = _for_new_job(survey, suite)._replace(finished=held.finished)
+    elif belongs_here(survey, held):
         lock = _followed(survey, held)
     elif _is_conversations_setpoint(site, suite) and not by_user:
         lock = held
@@ -51,19 +45,62 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
     return lock
 
 
-def _new_lock(survey: Survey, suite: str, ended: Lock | None, *, by_user: bool) -> Lock:
-    """An agent cannot move the base of its own setpoint by naming it again."""
-    lock = lock_here(survey, suite)
-    if ended and ended.base and not by_user and _is_conversations_setpoint(survey.site, suite):
-        return lock._replace(base=ended.base, accepted=ended.accepted)
-    return bases.with_base(survey, lock)
+def _for_new_job(survey: Survey, suite: str, plan: str | None = None) -> Lock:
+    return bases.with_base(survey, lock_here(survey, suite, plan))
 
 
-def lock_here(survey: Survey, suite: str) -> Lock:
-    return fresh_lock(survey, suite)._replace(origin=checkout.origin_here(survey.tree))
+def _is_taken_up_again(survey: Survey, held: Lock, *, by_user: bool) -> bool:
+    """A suite that is done begins a new job. But an agent cannot move the base of its own setpoint by naming it."""
+    is_named_anew = by_user or not _is_conversations_setpoint(survey.site, held.suite)
+    return held.done and is_named_anew and not changes_to(survey, held)
 
 
-def fresh_lock(survey: Survey, suite: str, *, free_stubs: bool = True) -> Lock:
+def _after_unlock(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
+    """It stays open until its evals have been mended, or the user names it a second time."""
+    changed = [change.path for change in changes_to(survey, held)]
+    if held.suite in survey.site.adopted_suites():
+        return renewed(survey, held, changed) if changed or by_user else held
+    lock = _for_new_job(survey, held.suite, held.plan)
+    amended = changed if held.done else sorted({*held.amended, *changed})
+    return lock._replace(unlocked=not changed, finished=held.finished, amended=amended)
+
+
+def lock_mended(survey: Survey) -> None:
+    """As a job's run starts: what the user unlocked is locked again, if it has been changed."""
+    site = survey.site
+    for lock in locks.by_suite(site.journal, site.workspace).values():
+        if not lock.unlocked or not (lock.finished or lock.suite in site.adopted_suites()):
+            continue
+        if belongs_here(survey, lock) and (changes := changes_to(survey, lock)):
+            locks.save(site.journal, site.workspace, renewed(survey, lock, [change.path for change in changes]))
+
+
+def renewed(survey: Survey, old: Lock, changed: Collection[str]) -> Lock:
+    """The same job's lock, on the files as they now are.
+
+    New evals are not among the changes that the user is shown, so they stay the agent's work. Nor are tests that no
+    run has compared yet, so the base stays where it is.
+    """
+    new = lock_here(survey, old.suite, old.plan)
+    return new._replace(
+        authored=[path for path in new.locked if path not in old.users_evals],
+        base=old.base_of(old.suite),
+        accepted=old.accepted,
+        finished=[path for path in old.finished if path in new.locked],
+        done=old.done,
+        since=old.since,
+        began=old.began,
+        amended=sorted({*old.amended, *changed}),
+        statements=old.statements,
+    )
+
+
+def lock_here(survey: Survey, suite: str, plan: str | None = None) -> Lock:
+    lock = fresh_lock(survey, suite, plan)
+    return lock._replace(origin=checkout.origin_here(survey.tree), since=survey.site.now())
+
+
+def fresh_lock(survey: Survey, suite: str, plan: str | None = None, *, free_stubs: bool = True) -> Lock:
     evals = in_suite(survey.evals, suite)
     stubs = []
     locked = []
@@ -76,12 +113,13 @@ def fresh_lock(survey: Survey, suite: str, *, free_stubs: bool = True) -> Lock:
     globs = lock_scope.globs_of(evals)
     return Lock(
         suite=suite,
-        files=survey.manifest(files).digests,
+        files=survey.manifest([*files, plan] if plan else files).digests,
         locked=[each.path for each in locked],
         stubs=stubs,
         authored=[],
         globs=globs,
         translated=translate(globs),
+        plan=plan,
     )
 
 
@@ -112,15 +150,16 @@ def counts(survey: Survey, lock: Lock, ran: Collection[str] | None = None) -> bo
     `ran` holds the evals of the run that is being judged, if one is.
     """
     is_concerned = ran is None or any(is_under(path, lock.suite) for path in ran)
-    return (is_concerned and lock.suite in survey.site.adopted_suites()) or _belongs_here(survey, lock)
+    return (is_concerned and lock.suite in survey.site.adopted_suites()) or belongs_here(survey, lock)
 
 
-def judging_tests(survey: Survey, ran: Collection[str] | None = None) -> list[Lock]:
-    """The locks whose bases count. One that has ended still does while its suite is a setpoint."""
+def judging_tests(survey: Survey, terms: Terms) -> list[Lock]:
+    """The locks whose bases count in a run. That of a suite which is done does so only in a job."""
     site = survey.site
     found = []
     for lock in locks.by_suite(site.journal, site.workspace).values():
-        if (not lock.ended or lock.suite in site.adopted_suites()) and counts(survey, lock, ran):
+        is_in_a_job = lock.suite in site.adopted_suites() or not terms.finished.keys().isdisjoint(lock.finished)
+        if (is_in_a_job or (lock.holds and not lock.done)) and counts(survey, lock, terms.evals):
             found.append(lock)
     return found
 
@@ -139,6 +178,7 @@ def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Chan
     differing = survey.tree.changed_since(revision)
     old = [each for each in in_suite(survey.evals, suite) if differing.get(each.script) != "A"]
     sourced = lock_scope.sourced_files(survey.site.workspace, old, survey.listed)
+    sourced.update(plans_of(survey.site.workspace, old))
     globs = lock_scope.globs_of(old)
     then = Lock(suite or "", {}, [each.path for each in old], [], [], globs, translated=translate(globs))
     configs = {f"{each.config.folder}/suite.toml" for each in old}
@@ -175,7 +215,10 @@ def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lo
     """The lock as a run leaves it, on the branch that the work has moved to."""
     lock = _followed(survey, lock)
     first_passes = set(passed) - set(lock.locked)
-    joining = [each for each in in_suite(survey.evals, lock.suite) if each.path in first_passes]
+    joining = []
+    for each in in_suite(survey.evals, lock.suite):
+        if each.path in first_passes and not cannot_fail(survey, [each]):  # else the agent has yet to mend it
+            joining.append(each)
     if not joining:
         return lock
     paths = [each.path for each in joining]
@@ -183,39 +226,6 @@ def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lo
     theirs = {path for path in files if rules.owner(path, paths) or path in sourced}
     changed = {change.path for change in changes_to(survey, lock)}
     return rules.join(lock, paths, survey.manifest(theirs - changed).digests)
-
-
-def amendments(site: Site, suite: str | None = None) -> list[Amendment]:
-    survey = Survey(site)
-    named = survey.suite(suite) if suite else None
-    found = []
-    for lock in judging_tests(survey):
-        if named not in (None, lock.suite):
-            continue
-        to_files = [] if lock.ended else named_changes(survey, lock)
-        to_tests, amended = bases.awaiting_review(site, lock)
-        if to_files:
-            amended = _renewed(survey, amended)
-        if to_files or to_tests:
-            found.append(Amendment([*to_files, *to_tests], amended))
-    return found
-
-
-def digest(proposed: Iterable[Amendment]) -> str:
-    """Ties the user's answer to the content that they were asked about."""
-    contents = [(sorted(each.lock.files.items()), each.lock.accepted) for each in proposed]
-    return hashlib.sha256(repr(contents).encode()).hexdigest()
-
-
-def accept(site: Site, accepted: Iterable[Amendment]) -> None:
-    """A suite that is still someone's setpoint is locked again as it now is."""
-    with site.journal.writing():
-        adopted = {each.name for each in setpoints.in_force(site.journal, site.workspace, site.now()).values()}
-        for _, lock in accepted:
-            if lock.suite in adopted:
-                locks.save(site.journal, site.workspace, lock)
-            else:
-                locks.remove(site.journal, site.workspace, lock.suite)
 
 
 def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:
@@ -258,7 +268,7 @@ def _followed(survey: Survey, lock: Lock) -> Lock:
     return lock._replace(origin=checkout.followed(lock.origin, survey.tree))
 
 
-def _belongs_here(survey: Survey, lock: Lock) -> bool:
+def belongs_here(survey: Survey, lock: Lock) -> bool:
     return checkout.belongs_here(lock.origin, survey.tree.root, survey.tree.home)
 
 
@@ -268,7 +278,7 @@ def _is_conversations_setpoint(site: Site, suite: str) -> bool:
 
 
 def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str], set[str]]:
-    """The files that a lock on these evals covers, and those of them that are sourced."""
+    """The files that a lock on these evals covers, and those of them that it rests on wherever they are."""
     workspace = survey.site.workspace
     evals = in_suite(survey.evals, suite)
     free = {each.path for each in evals} - {each.path for each in locked}
@@ -278,13 +288,8 @@ def _scope(survey: Survey, suite: str, locked: Sequence[Eval]) -> tuple[set[str]
         if not is_free or path.endswith("/suite.toml"):
             files.add(path)
     sourced = lock_scope.sourced_files(workspace, locked, survey.listed)
+    sourced.update(plans_of(workspace, evals))
+    for hidden in survey.hidden_in(suite):
+        sourced.update(hidden.sourced)
+    sourced = {path for path in sourced if not path.startswith(("/", "../")) and exists(workspace / path)}
     return files | sourced, sourced
-
-
-def _renewed(survey: Survey, old: Lock) -> Lock:
-    """New evals are not among the changes that the user is shown, so they stay the agent's work.
-
-    Nor are tests that no run has compared yet, so the base stays where it is.
-    """
-    new = lock_here(survey, old.suite)._replace(base=old.base_of(old.suite), accepted=old.accepted)
-    return new._replace(authored=[path for path in new.locked if path not in old.users_evals])

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.results import Assessment, find_run
+from mcp_setpoint.home.hidden import HiddenStore
 from mcp_setpoint.journal import runs
-from mcp_setpoint.rules.evals.run import Run
+from mcp_setpoint.rules.evals.run import Run, Stage
 from mcp_setpoint.rules.evals.suite import natural, resolve_eval
 from mcp_setpoint.rules.secrets import names_a_secret
 from mcp_setpoint.runner import log_files
@@ -23,6 +24,10 @@ from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60
+_FOR_THE_USER = Wording(
+    agent="Make the code right in general, or ask the user what it found.",
+    person="Run `mcp-setpoint log` in your own terminal, or give it --passphrase-stdin.",
+)
 
 
 class Log(NamedTuple):
@@ -30,6 +35,10 @@ class Log(NamedTuple):
     name: str
     file: Path
     cause_line: int | None
+
+
+class HiddenLogError(SetpointError):
+    """The log is the user's alone."""
 
 
 class Excerpt(NamedTuple):
@@ -60,19 +69,26 @@ class LogView:
         return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
 
 
-def find_log(site: Site, name: str, run_id: str | None) -> Log:
+def find_log(site: Site, name: str, run_id: str | None, *, may_be_hidden: bool = False) -> Log:
     """The name only picks among the run's own evals and services. It never becomes part of a path."""
     run = find_run(site, run_id)
     folder = site.store.run_folder(run.number)
     if not folder.is_dir():
         raise SetpointError(f"The logs of run {run.id} have been pruned.", "Run the eval again.")
     of_services = {f"{log_files.SERVICES}/{log.stem}": log for log in (folder / log_files.SERVICES).glob("*.log")}
-    names = run.terms.evals | {path: path for path in of_services}
-    path = resolve_eval(name, names)
+    hidden_logs = HiddenStore(site.store, site.repository).logs(run.number)
+    of_services |= {f"{Stage.HIDDEN}/{log.stem}": log for log in (hidden_logs / log_files.SERVICES).glob("*.log")}
+    names = run.terms.names | {path: path for path in of_services}
+    path = _resolve(name, names, run)
     ended = {result.path: result for result in runs.results(site.journal, run.number)}
     result = ended.get(path)
+    is_hidden = path.startswith(f"{Stage.HIDDEN}/") if path in of_services else path in run.terms.hidden
+    if is_hidden and not may_be_hidden:
+        raise HiddenLogError(f"{names[path]} is hidden, and only the user can read its log.", _FOR_THE_USER)
     if path in of_services:
         file = of_services[path]
+    elif result and is_hidden:
+        file = hidden_logs / Path(result.log).relative_to(folder)
     elif result:
         file = Path(result.log)
     else:
@@ -86,6 +102,16 @@ def find_log(site: Site, name: str, run_id: str | None) -> Log:
             ),
         )
     return Log(run, names[path], file, result.line if result else None)
+
+
+def _resolve(name: str, names: dict[str, str], run: Run) -> str:
+    """A hidden eval also goes by its title. A service's plain name is for its log of the visible evals."""
+    by_title = [path for path, title in run.terms.hidden.items() if title == name]
+    if by_title:
+        return by_title[0]
+    if f"{log_files.SERVICES}/{name}" in names:
+        names = {path: each for path, each in names.items() if path != f"{Stage.HIDDEN}/{name}"}
+    return resolve_eval(name, names)
 
 
 def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import accepting
 from mcp_setpoint.evals.results import latest_run
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import locks, runs
@@ -71,11 +71,10 @@ def changed_evals(home: Home) -> list[ChangedEvals]:
 def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
     try:
         with Site(home, workspace) as site:
-            amendments = locking.amendments(site)
+            waiting = accepting.pending(site)
     except SetpointError as error:
         return ChangedEvals(workspace, [], "", error.text(Reader.PERSON))
-    changes = [change for each in amendments for change in each.changes]
-    return ChangedEvals(workspace, changes, locking.digest(amendments))
+    return ChangedEvals(workspace, list(waiting.changes), waiting.digest)
 
 
 def grid(site: Site, before: int | None, size: int) -> Grid:

@@ -1,15 +1,15 @@
 """The report of a run: whole for `--json`, or cut to one screen whatever the size of the suite."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TypeVar
 
-from mcp_setpoint.evals.advice import next_step, why_not_done
+from mcp_setpoint.evals.advice import for_the_user, hidden_line, next_step, why_not_done
+from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.history import Trend
-from mcp_setpoint.rules.evals.run import Result, State, Tests, Verdict
+from mcp_setpoint.rules.evals.run import Result, Stage, State, Tests, Verdict, cause_key
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Reader, worded
@@ -18,8 +18,6 @@ SCREEN = 40
 _NAMES_LISTED = 10
 _MOST_LISTED = 60
 T = TypeVar("T")
-# Times of day, hexadecimal ids, a script's line numbers and durations.
-_INCIDENTAL = re.compile(r"\d+:\d\d:[\d.]+|\b[0-9a-f-]{8,}\b|(?<=\.sh):\d+|(?<=line )\d+|\d+(?:\.\d+)? ?m?s\b")
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,22 @@ class EvalView:
     group: int | None  # evals with one cause share a number
     group_size: int
     tests: TestsView | None = None  # if it wraps a test command
+    stage: Stage = Stage.OWN
+
+
+@dataclass(frozen=True)
+class StageView:
+    """The evals of finished suites, or the hidden ones. `totals` counts neither."""
+
+    total: int
+    passed: int
+    failed: int
+    told: str
+
+
+@dataclass(frozen=True)
+class HiddenView(StageView):
+    runs: int  # in this job
 
 
 @dataclass(frozen=True)
@@ -112,13 +126,19 @@ class Report:
     evals: list[EvalView]
     omitted: dict[str, int]  # for each list that was shortened, by how much
     tests: TestTotals | None = None  # of all the evals that wrap a test command
+    criteria: list[CriterionView] = field(default_factory=list)
+    criteria_totals: dict[str, int] = field(default_factory=dict)
+    changed_in_job: list[str] = field(default_factory=list)
+    finished: StageView | None = None
+    hidden: HiddenView | None = None
+    caveats: list[str] = field(default_factory=list)
 
     def text(self) -> str:
         return "\n".join(_screen(self))
 
 
 def full_report(assessment: Assessment, reader: Reader) -> Report:
-    return _build(assessment, reader, _eval_views(assessment.results), most=None)
+    return _build(assessment, reader, _eval_views([*assessment.results, *assessment.later]), most=None)
 
 
 def short_report(assessment: Assessment, reader: Reader = Reader.AGENT) -> Report:
@@ -130,7 +150,8 @@ def short_report(assessment: Assessment, reader: Reader = Reader.AGENT) -> Repor
         repeats_a_cause = seen[view.group] > 1
         return repeats_a_cause, not view.verdict.is_red, -view.group_size
 
-    not_passed = [view for view in _eval_views(assessment.results) if view.verdict is not Verdict.PASS]
+    views = _eval_views([*assessment.results, *assessment.later])
+    not_passed = [view for view in views if view.verdict is not Verdict.PASS]
     not_passed.sort(key=urgency)
     return fit(lambda most: _build(assessment, reader, not_passed, most), _MOST_LISTED)
 
@@ -143,24 +164,29 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
     most_names = None
     most_in_vector = None
+    most_criteria = None
     reason_width = 300
     if most is not None:
         most_names = min(most, _NAMES_LISTED)
         most_in_vector = 500
+        most_criteria = most // 2
         reason_width = 60 + 24 * most_names
     omitted = {}
 
-    def shorten(field: str, items: Sequence[T], limit: int | None = most_names) -> list[T]:
+    def shorten(key: str, items: Sequence[T], limit: int | None = most_names) -> list[T]:
         if limit is not None and len(items) > limit:
-            omitted[field] = len(items) - limit
+            omitted[key] = len(items) - limit
         return list(items[:limit])
 
-    def named(field: str, paths: Sequence[str]) -> list[str]:
-        return shorten(field, [names.get(path, path) for path in paths])
+    def named(key: str, paths: Sequence[str]) -> list[str]:
+        return shorten(key, [names.get(path, path) for path in paths])
 
     shown = shorten("evals", evals, most)
     if most is not None:
         shown = [_with_fewer_tests(view, min(most // 6, _NAMES_LISTED)) for view in shown]
+    criteria = criteria_view(
+        assessment.requirements, assessment.verdicts, run.terms.names if run else {}, most_criteria
+    )
     wrapped = [result.tests for result in assessment.results if result.tests]
     return Report(
         run_id=run.id if run else None,
@@ -188,7 +214,36 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         evals=shown,
         omitted=omitted,
         tests=_test_totals(wrapped) if wrapped else None,
+        criteria=criteria.criteria,
+        criteria_totals=criteria.totals,
+        changed_in_job=named("changed_in_job", assessment.amended),
+        finished=_finished_view(assessment),
+        hidden=_hidden_view(assessment),
+        caveats=[one_line(caveat, 2 * reason_width) for caveat in for_the_user(assessment)],
     )
+
+
+def _finished_view(assessment: Assessment) -> StageView | None:
+    if not assessment.run or not assessment.run.terms.finished:
+        return None
+    total = len(assessment.run.terms.finished)
+    passed, failed, ended = _counts_of(Stage.FINISHED, assessment)
+    told = f"{passed}/{total} passed." if ended else f"{count(total, 'eval')}, to run once the suite is green."
+    return StageView(total, passed, failed, f"Finished suites: {told}")
+
+
+def _hidden_view(assessment: Assessment) -> HiddenView | None:
+    told = hidden_line(assessment)
+    if not assessment.run or not told:
+        return None
+    passed, failed, _ = _counts_of(Stage.HIDDEN, assessment)
+    return HiddenView(len(assessment.run.terms.hidden), passed, failed, told, len(assessment.hidden_runs))
+
+
+def _counts_of(stage: Stage, assessment: Assessment) -> tuple[int, int, int]:
+    """How many passed, failed and ended."""
+    verdicts = [result.verdict for result in assessment.later if result.stage is stage]
+    return verdicts.count(Verdict.PASS), sum(verdict.is_red for verdict in verdicts), len(verdicts)
 
 
 def _test_totals(wrapped: Sequence[Tests]) -> TestTotals:
@@ -197,7 +252,7 @@ def _test_totals(wrapped: Sequence[Tests]) -> TestTotals:
         counts.update(each.kind for each in tests.attention if each.kind != "failed")
         counts.update(passed=tests.passed, failed=tests.failed, skipped=tests.skipped)
     counts["tests"] = counts["passed"] + counts["failed"] + counts["skipped"]
-    return TestTotals(**{field.name: counts[field.name] for field in fields(TestTotals)})
+    return TestTotals(**{each.name: counts[each.name] for each in fields(TestTotals)})
 
 
 def _tests_view(tests: Tests | None) -> TestsView | None:
@@ -245,7 +300,7 @@ def _notes(assessment: Assessment) -> list[str]:
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
-    keys = [_group_key(result) for result in results]
+    keys = [None if result.verdict is Verdict.PASS else cause_key(result) for result in results]
     sizes = Counter(key for key in keys if key)
     numbers = {key: number for number, key in enumerate(sizes, 1)}
     views = []
@@ -253,27 +308,19 @@ def _eval_views(results: Sequence[Result]) -> list[EvalView]:
         group = numbers[key] if key else None
         size = sizes[key] if key else 1
         cause = list(result.cause)
-        tests = _tests_view(result.tests)
-        views.append(
-            EvalView(result.name, result.verdict, result.seconds, cause, result.log, result.line, group, size, tests)
-        )
+        log = "" if result.stage is Stage.HIDDEN else result.log
+        view = EvalView(result.name, result.verdict, result.seconds, cause, log, result.line, group, size)
+        views.append(replace(view, tests=_tests_view(result.tests), stage=result.stage))
     return views
-
-
-def _group_key(result: Result) -> str | None:
-    """A cause without what differs by accident: the eval's own name, times, ids and line numbers. A pass has none."""
-    if result.verdict is Verdict.PASS:
-        return None
-    cause = _INCIDENTAL.sub("", "\n".join(result.cause))
-    words = re.split(r"([\s/:'\"`]+)", cause)
-    return result.verdict + "".join(word for word in words if word != result.name)
 
 
 def _screen(report: Report) -> list[str]:
     above = [_headline(report), *_summary(report)]
-    below = [*report.notes, f"Next: {report.next}"]
-    room = SCREEN - len(above) - len(below)
-    return [*above, *_failures(report, room), *below]
+    below = [*report.caveats, *report.notes, f"Next: {report.next}"]
+    criteria = CriteriaView(report.criteria, report.criteria_totals)
+    room = SCREEN - len(above) - len(criteria.heading()) - len(below)
+    failures = _failures(report, room)
+    return [*above, *failures, *criteria.lines()[: 1 + max(room - len(failures), 0)], *below]
 
 
 def _headline(report: Report) -> str:
@@ -322,8 +369,8 @@ def _test_counts(totals: TestTotals) -> str:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    def listed(label: str, field: str, names: list[str]) -> Iterator[str]:
-        total = len(names) + report.omitted.get(field, 0)
+    def listed(label: str, key: str, names: list[str]) -> Iterator[str]:
+        total = len(names) + report.omitted.get(key, 0)
         if total:
             yield f"{label}: {some_of(names, total)}"
 
@@ -333,6 +380,8 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"Vector: {vector}{more}"
     if report.tests:
         yield f"Tests: {_test_counts(report.tests)}"
+    for stage in filter(None, (report.finished, report.hidden)):
+        yield stage.told
     for why in report.not_done_because:
         yield f"Not done: {why}"
     yield from listed("Running", "running", report.running)
@@ -372,7 +421,7 @@ def _group_lines(group: list[EvalView]) -> list[str]:
     """The evals that have one cause, and that cause as the first of them gave it."""
     first = group[0]
     names = some_of([view.name for view in group], first.group_size, most=3)
-    heading = f"{first.verdict} {names}"
+    heading = f"{first.verdict} {names}" if first.stage is Stage.OWN else f"{first.verdict} ({first.stage}) {names}"
     if first.group_size == 1:
         where = f", log line {first.line}" if first.line else ""
         if first.seconds is None:

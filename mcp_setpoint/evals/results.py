@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import finished, locking, spec
 from mcp_setpoint.evals.survey import Survey, recorded_manifest
 from mcp_setpoint.home.run_lock import run_lock_is_free
 from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
 from mcp_setpoint.rules.evals.history import Flake, Trend
-from mcp_setpoint.rules.evals.lock import Change, Lock
-from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict, is_green, tally
-from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.evals.lock import Change, Lock, changed_evals
+from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Verdict, is_green, tally
+from mcp_setpoint.rules.evals.spec import Finding, Requirement
+from mcp_setpoint.rules.evals.suite import Eval, in_suite
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
@@ -46,6 +47,17 @@ class Assessment(NamedTuple):
     regressed: Sequence[str] = ()
     flakes: Sequence[Flake] = ()
     trend: Trend | None = None
+    later: Sequence[Result] = ()  # of finished suites, and of hidden evals
+    requirements: Sequence[Requirement] = ()
+    amended: Sequence[str] = ()  # evals, and files that they share, which have changed during the job
+    out_of_reach: Sequence[str] = ()  # finished suites
+    doubts: Sequence[Finding] = ()  # checks that cannot fail or never ran, in evals that passed
+    hidden_runs: Sequence[bool] = ()  # whether each was green, in this job
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """Of every stage."""
+        return {result.path: result.verdict for result in (*self.results, *self.later)}
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -56,6 +68,8 @@ class Assessment(NamedTuple):
         if not self.run:
             return is_green(self.counts)
         is_sound = self.run.state is State.FINISHED and not self.run.fault
+        if any(result.verdict.is_red for result in self.later):
+            return False
         return is_sound and is_green(self.counts, strict=self.run.terms.strict)
 
 
@@ -108,9 +122,8 @@ def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
     """`window` widens the history beyond its usual number of runs."""
     survey = Survey(site)
     survey.ask_git()
-    position = {path: index for index, path in enumerate(run.terms.evals)}
-    results = sorted(runs.results(site.journal, run.number), key=lambda result: position[result.path])
-    assessment = _with_history(site, run, Assessment(results, run), max(window, history.WINDOW))
+    results, later = staged(site, run)
+    assessment = _with_history(site, run, Assessment(results, run, later=later), max(window, history.WINDOW))
     changes = set(locking.all_changes(survey, run.terms.evals))
     changes.update(Change(path, what) for path, what in run.terms.against)
     assessment = assessment._replace(
@@ -121,13 +134,20 @@ def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
         misnamed=survey.misnamed,  # this late, git has answered
     )
     lock = _lock_concerned(site, run)
-    if lock is None:
-        return assessment
-    return assessment._replace(
-        adopted=lock.suite,
-        obstacles=obstacles(facts_for(survey, run, assessment, lock)),
-        agents_evals=locking.agents_evals(survey, lock),
-    )
+    if run.terms.hidden:
+        since = lock.since if lock else 0.0
+        assessment = assessment._replace(hidden_runs=runs.hidden_runs(site.journal, site.workspace, since, run.number))
+    if lock:
+        assessment = _with_doubts(survey, with_judgement(survey, run, assessment, lock))
+    return _without_false_fixes(survey, assessment)
+
+
+def staged(site: Site, run: Run) -> tuple[list[Result], list[Result]]:
+    """The results of the evals that were asked for, and those of the later stages, each in the run's order."""
+    position = {path: index for index, path in enumerate(run.terms.names)}
+    results = sorted(runs.results(site.journal, run.number), key=lambda result: position[result.path])
+    own = [result for result in results if result.stage is Stage.OWN]
+    return own, [result for result in results if result.stage is not Stage.OWN]
 
 
 def stale_files(survey: Survey, run: Run) -> list[str]:
@@ -140,26 +160,77 @@ def stale_files(survey: Survey, run: Run) -> list[str]:
     return sorted({*differences(then, now), *added.digests, *run.touched})
 
 
-def facts_for(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> Facts:
+def with_judgement(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> Assessment:
+    """What the run means for the job that has this lock."""
+    held = finished.held_by(survey, lock.suite)
+    further = finished.evals_of(survey, held, lock.suite)
+    hidden = finished.hidden_evals(survey, lock.suite, held)
+    of_plan = spec.spec_of(survey, lock.suite, lock, further)
+    agents_evals = locking.agents_evals(survey, lock)
+    unread = [each for each in survey.evals if each.path in agents_evals and each.path not in lock.locked]
+    verdicts = assessment.verdicts
+    unfailing = spec.cannot_fail(survey, [each for each in unread if verdicts.get(each.path) is Verdict.PASS])
+    of_hidden = {result.path: result.verdict for result in assessment.later if result.stage is Stage.HIDDEN}
+    facts = _facts_of_run(survey, run, assessment, lock, further)._replace(
+        held={each.path: _verdict_of_finished(each, run, verdicts) for each in further},
+        hidden={each.path: of_hidden.get(each.path) for each in hidden},
+        plan_faults=[fault.told() for fault in of_plan.faults],
+        uncovered=[each.text for each in of_plan.requirements if each.is_uncovered],
+        cannot_fail=[finding.told() for finding in unfailing],
+    )
+    amended = [path for each in (lock, *held) for path in each.amended]
+    return assessment._replace(
+        adopted=lock.suite,
+        obstacles=obstacles(facts),
+        agents_evals=agents_evals,
+        requirements=of_plan.requirements,
+        amended=changed_evals(amended, {*survey.eval_paths, *lock.locked}),
+        out_of_reach=finished.out_of_reach(survey, lock.suite, held),
+    )
+
+
+def _facts_of_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, further: Sequence[Eval]) -> Facts:
     evals = in_suite(survey.evals, lock.suite)
-    finished = run.state is State.FINISHED
+    has_finished = run.state is State.FINISHED
     optional = set()
     if not run.terms.strict:
         optional = {each.path for each in evals if each.metadata.optional} & lock.users_evals
-    outgrown = locking.changes_to(survey, lock) if lock.ended else []
     return Facts(
-        finished=finished,
+        finished=has_finished,
         verdicts={result.path: result.verdict for result in assessment.results},
         suite=[each.path for each in evals],
         optional=optional,
         changed=[change.path for change in assessment.changes],
-        outgrown=[change.path for change in outgrown],
-        foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of(evals))),
+        foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of([*evals, *further]))),
         touched=run.touched,
         stale=assessment.stale,
-        has_fault=finished and bool(run.fault),
+        has_fault=has_finished and bool(run.fault),
         unconfined=_cannot_count(survey.site, run, lock.suite),
     )
+
+
+def _verdict_of_finished(each: Eval, run: Run, verdicts: dict[str, Verdict]) -> Verdict | None:
+    """Only in their own stage is it asked whether the job is why one skips."""
+    verdict = verdicts.get(each.path)
+    return verdict if each.path in run.terms.finished or verdict is Verdict.PASS else None
+
+
+def _with_doubts(survey: Survey, assessment: Assessment) -> Assessment:
+    """Only for a run that is done, since it takes reading every script."""
+    if assessment.obstacles:
+        return assessment
+    passed = [result for result in assessment.results if result.verdict is Verdict.PASS]
+    paths = {result.path for result in passed}
+    unfailing = spec.cannot_fail(survey, [each for each in survey.evals if each.path in paths])
+    return assessment._replace(doubts=[*unfailing, *spec.not_reached(survey, passed)])
+
+
+def _without_false_fixes(survey: Survey, assessment: Assessment) -> Assessment:
+    """An eval that was changed may pass for that reason. A file that evals share may be why any of them does."""
+    changed = {*assessment.amended, *changed_evals([each.path for each in assessment.changes], survey.eval_paths)}
+    if any(path not in survey.eval_paths and not path.lower().endswith(".md") for path in changed):
+        return assessment._replace(fixed=[])
+    return assessment._replace(fixed=[path for path in assessment.fixed if path not in changed])
 
 
 def _current(site: Site, number: int) -> Run:
@@ -192,7 +263,7 @@ def _lock_concerned(site: Site, run: Run) -> Lock | None:
         return lock.suite != run.suite, not has_run
 
     held = locks.by_suite(site.journal, site.workspace)
-    adopted = [held[suite] for suite in site.adopted_suites() if suite in held]
+    adopted = [held[suite] for suite in site.adopted_suites() if suite in held and not held[suite].ended]
     return min(adopted, key=distance, default=None)
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import finished, locking
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
+from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
@@ -43,6 +44,16 @@ class WorkerInput(NamedTuple):
     watched: list[str]
     jobs: int | None
     policy: EvalPolicy
+    finished: Sequence[Eval] = ()
+    hidden: Sequence[HiddenEval] = ()
+
+
+class _Later(NamedTuple):
+    """What a run goes on to, once the evals that were asked for are green."""
+
+    finished: Sequence[Eval] = ()
+    hidden: Sequence[HiddenEval] = ()
+    began: str | None = None
 
 
 def start_run(site: Site, request: RunRequest) -> Run:
@@ -83,7 +94,8 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     survey.ask_git()
     suite = chosen_suite(survey, request.suite)
     evals = _select(survey, suite, request)
-    terms = _terms(survey, suite, evals, request)
+    later = _later_stages(survey, suite, evals, request)
+    terms = _terms(survey, suite, evals, later, request)
     manifest = survey.manifest(_files_to_watch(survey, evals, terms))
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
         setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
@@ -98,7 +110,7 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
         _make_run_folder(site, run, manifest)
         watched = list(manifest.digests)
         work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)
-        worker.send(work, file_lock)
+        worker.send(work._replace(finished=later.finished, hidden=later.hidden), file_lock)
     return run
 
 
@@ -116,16 +128,42 @@ def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval
     return evals
 
 
-def _terms(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Terms:
+def _later_stages(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> _Later:
+    """Hidden evals follow a whole suite, and finished suites follow a whole suite that is adopted."""
+    site = survey.site
+    chosen = {each.path for each in evals}
+
+    def is_whole(name: str | None) -> bool:
+        return bool(chosen) and chosen.issuperset(each.path for each in in_suite(survey.evals, name))
+
+    if site.adopted_suites():
+        locking.lock_mended(survey)
+    hidden = survey.hidden_in(suite) if is_whole(suite) else []
+    held = locks.by_suite(site.journal, site.workspace)
+    job = next((held[name] for name in site.adopted_suites() if name in held and is_whole(name)), None)
+    further: list[Eval] = []
+    if job:
+        kept = finished.held_by(survey, job.suite)
+        further = [each for each in finished.evals_of(survey, kept, job.suite) if each.path not in chosen]
+        hidden += finished.hidden_evals(survey, job.suite, kept)
+    if _who_lifts_confinement(site, request) == "agent":  # it would hand them to the code under test
+        hidden = []
+    return _Later(further, list({each.path: each for each in hidden}.values()), job.began if job else None)
+
+
+def _terms(survey: Survey, suite: str | None, evals: list[Eval], later: _Later, request: RunRequest) -> Terms:
     changes = locking.changes_since(survey, suite, request.against) if request.against else []
     commit = survey.tree.commit_named(request.against) if request.against else None
     return Terms(
         evals={each.path: each.name for each in evals},
-        outputs=outputs_of(evals),
+        outputs=outputs_of([*evals, *later.finished]),
         strict=request.strict,
         against=[[change.path, change.what] for change in changes],
         unconfined_by=_who_lifts_confinement(survey.site, request),
         against_commit=commit,
+        finished={each.path: each.name for each in later.finished},
+        hidden={each.path: each.title for each in later.hidden},
+        began=later.began,
     )
 
 

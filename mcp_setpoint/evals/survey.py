@@ -6,10 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
+from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.rules.evals.lock import owner
-from mcp_setpoint.rules.evals.suite import Eval, misnamed_scripts, resolve_suite, suites_holding
-from mcp_setpoint.rules.globs import matcher
+from mcp_setpoint.rules.evals.suite import Eval, misnamed_scripts, resolve_suite, shortest_names, suites_holding
+from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
@@ -37,6 +38,28 @@ class Survey:
     @cached_property
     def eval_paths(self) -> set[str]:
         return {each.path for each in self.evals}
+
+    @cached_property
+    def hidden_store(self) -> HiddenStore:
+        return HiddenStore(self.site.store, self.site.repository)
+
+    @cached_property
+    def hidden(self) -> list[HiddenEval]:
+        return self.hidden_store.evals()
+
+    @property
+    def hidden_names(self) -> dict[str, str]:
+        """By path. They are told from the visible evals too."""
+        names = shortest_names(sorted({*self.eval_paths, *(each.path for each in self.hidden)}))
+        return {each.path: names[each.path] for each in self.hidden}
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Of every eval, as an agent may know it."""
+        return {each.path: each.title for each in self.hidden} | {each.path: each.name for each in self.evals}
+
+    def hidden_in(self, suite: str | None) -> list[HiddenEval]:
+        return [each for each in self.hidden if suite is None or is_under(each.path, suite)]
 
     @property
     def listed(self) -> set[str]:

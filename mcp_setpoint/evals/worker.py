@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp_setpoint.evals import carrying, locking
-from mcp_setpoint.evals.results import Assessment, facts_for, stale_files
-from mcp_setpoint.evals.schedule import RunEvent, run_all
+from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
+from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
+from mcp_setpoint.evals.stages import run_stages
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.home.crashes import keep_traceback
-from mcp_setpoint.journal import locks, runs, setpoints, watches
-from mcp_setpoint.rules.evals.done import obstacles
+from mcp_setpoint.home.hidden import HiddenStore
+from mcp_setpoint.journal import locks, notes, runs, setpoints, watches
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
 from mcp_setpoint.runner.preparation import (
@@ -127,11 +127,10 @@ def _run_and_record(
     site: Site, work: WorkerInput, context: RunContext, scratch: Path, must_stop: Callable[[], bool]
 ) -> State:
     recorder = _Recorder(site, work.run.number)
-    wrapped = WrappedTests(work, scratch)
     cancelled = False
     signal.signal(signal.SIGTERM, lambda *_: context.stop.set())
     with ThreadPoolExecutor(2) as threads:
-        running = threads.submit(run_all, work.evals, context, work.jobs, wrapped, recorder.events.put)
+        running = threads.submit(run_stages, work, context, scratch, recorder.events.put)
         try:
             _prune(site, threads)
             while not wait([running], timeout=0.15).done:
@@ -142,10 +141,10 @@ def _run_and_record(
         finally:
             context.stop.set()
     recorder.write()
-    running.result()
+    has_ended = running.result()
     if cancelled:
         return State.CANCELLED
-    return State.FINISHED if recorder.ended == len(work.evals) else State.INTERRUPTED
+    return State.FINISHED if has_ended else State.INTERRUPTED
 
 
 class _Recorder:
@@ -156,7 +155,6 @@ class _Recorder:
         self._number = number
         self._in_flight: dict[str, str] = {}
         self.events: queue.SimpleQueue[RunEvent] = queue.SimpleQueue()
-        self.ended = 0
 
     def write(self) -> None:
         batch = [self.events.get() for _ in range(self.events.qsize())]
@@ -166,7 +164,6 @@ class _Recorder:
         self._in_flight |= {event.path: event.name for event in batch}
         for result in results:
             self._in_flight.pop(result.path)
-        self.ended += len(results)
         with self._journal.writing():
             runs.record(self._journal, self._number, results, self._in_flight.values())
 
@@ -177,36 +174,43 @@ def _settle(site: Site, run: Run) -> None:
     if not held and not watches.unmet(site.journal, site.workspace, run.started_at):
         return
     survey = Survey(site)
-    results = runs.results(site.journal, run.number)
+    results, later = staged(site, run)
     changes = locking.all_changes(survey, run.terms.evals)
     stale = stale_files(survey, run)
     if not run.terms.unconfined_by:
         settle_watches(survey, run, results, stale)
-    _settle_locks(survey, run, Assessment(results, changes=changes, stale=stale), held.values())
+    _settle_locks(survey, run, Assessment(results, run, later=later, changes=changes, stale=stale), held.values())
 
 
 def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterable[Lock]) -> None:
-    """The agent's evals join a lock on their first pass, and a lock ends when its suite is done."""
+    """The agent's evals join a lock on their first pass, and a suite that is done is finished."""
     site = survey.site
     passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
     for lock in held:
         has_run = any(path.startswith(lock.suite + "/") for path in run.terms.evals)
-        if not has_run or not locking.counts(survey, lock, run.terms.evals):
+        is_at_work = lock.suite in site.adopted_suites() or (lock.holds and not lock.done)
+        if not has_run or not is_at_work or not locking.counts(survey, lock, run.terms.evals):
             continue
-        joined = lock if lock.ended else locking.with_first_passes(survey, lock, passed)
-        done = not run.terms.against and not obstacles(facts_for(survey, run, assessment, joined))
-        with site.journal.writing():
-            if locks.by_suite(site.journal, site.workspace).get(lock.suite) == lock:  # else accepted meanwhile
-                locks.save(site.journal, site.workspace, joined._replace(ended=lock.ended or done))
-                setpoints.mark_done(site.journal, site.workspace, lock.suite, done)
+        settled = locking.with_first_passes(survey, lock, passed)
+        done = not run.terms.against and not with_judgement(survey, run, assessment, settled).obstacles
         if done:
-            carrying.end_left_behind(site, joined)
+            settled = settled._replace(done=True, unlocked=False, finished=sorted(passed.intersection(settled.locked)))
+        with site.journal.writing():
+            if locks.by_suite(site.journal, site.workspace).get(lock.suite) != lock:  # it was accepted meanwhile
+                continue
+            locks.save(site.journal, site.workspace, settled)
+            setpoints.mark_done(site.journal, site.workspace, lock.suite, done)
+        if done:
+            notes.remove_patches_for(site.journal, site.workspace, lock.suite)
+            carrying.finish_elsewhere(site, settled)
 
 
 def _prune(site: Site, threads: ThreadPoolExecutor) -> None:
     """While the evals run, so that nobody waits for it."""
     numbers = runs.numbers(site.journal, site.workspace)
+    hidden = HiddenStore(site.store, site.repository)
     for number in numbers[RUNS_WITH_LOGS:]:
-        threads.submit(shutil.rmtree, site.store.run_folder(number), ignore_errors=True)
+        for folder in (site.store.run_folder(number), hidden.logs(number)):
+            threads.submit(shutil.rmtree, folder, ignore_errors=True)
     if len(numbers) > RUNS_REMEMBERED:
         runs.forget(site.journal, site.workspace, upto=numbers[RUNS_REMEMBERED])

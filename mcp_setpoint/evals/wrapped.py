@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class WrappedTests:
-    def __init__(self, work: WorkerInput, scratch: Path) -> None:
-        self._work, self._scratch = work, scratch
+    def __init__(self, work: WorkerInput, scratch: Path, *, compares: bool = True) -> None:
+        self._work, self._scratch, self._compares = work, scratch, compares
         self._observers: dict[str, Observer] = {}  # by eval
 
     def observe(self, each: Eval, script: str, context: RunContext) -> dict[str, str]:
@@ -43,7 +43,8 @@ class WrappedTests:
         return judged or result
 
     def awaits_comparison(self, result: Result) -> bool:
-        return result.path in self._observers and result.verdict is Verdict.PASS and bool(self._bases_of(result.path))
+        has_passed = result.path in self._observers and result.verdict is Verdict.PASS
+        return self._compares and has_passed and bool(self._bases_of(result.path))
 
     def compared(self, result: Result, each: Eval, context: RunContext) -> Result | None:
         """None if the run is stopped first."""
@@ -64,4 +65,4 @@ class WrappedTests:
     def _locks(self) -> list[Lock]:
         work = self._work
         with Site(work.home, work.workspace, store=work.store) as site:  # the worker's own is another thread's
-            return locking.judging_tests(Survey(site), work.run.terms.evals)
+            return locking.judging_tests(Survey(site), work.run.terms)

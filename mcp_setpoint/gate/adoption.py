@@ -1,17 +1,20 @@
 """Reading the gate, and adopting a setpoint: gather what the gate's rule needs, and act on what it decides."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.evals import bases, locking
+from mcp_setpoint.evals import bases, finished, locking
+from mcp_setpoint.evals.checking import Standing, standing_of
 from mcp_setpoint.evals.results import stale_files
+from mcp_setpoint.evals.spec import plans_of
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
-from mcp_setpoint.rules.evals.lock import Change
+from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.gate.adoption import (
     Facts,
@@ -28,13 +31,14 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, 
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import some_of
+from mcp_setpoint.text import one_line, some_of
 from mcp_setpoint.workspace.discovery import find_plans
 from mcp_setpoint.workspace.files import read_text, read_whole
 from mcp_setpoint.workspace.lock_scope import own_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 from mcp_setpoint.workspace.root import inside
 
+_FINDINGS_TOLD = 5
 _PLANS_READ = 40  # to offer as candidates
 _PLAN_CHARACTERS_READ = 100_000
 
@@ -49,6 +53,7 @@ class Draft(NamedTuple):
     setpoint: Setpoint
     why: str
     digest: str  # of all that the user would be agreeing to
+    unready: Sequence[str] = ()  # why a suite is not
 
 
 class Gate(NamedTuple):
@@ -63,6 +68,12 @@ class Gate(NamedTuple):
     draft: Draft | None = None
     off: bool = False  # by the policy, or for this conversation
     hooked: bool = False
+    standing: Standing | None = None  # of a suite
+    verdicts: Mapping[str, Verdict] = {}  # of its evals, on the code as it is
+
+    @property
+    def unready(self) -> list[str]:
+        return [finding.told() for finding in self.standing.unready] if self.standing else []
 
 
 class SeenTests(NamedTuple):
@@ -100,7 +111,9 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
     match _judged(survey, proposal, conversation):
         case Setpoint() as setpoint:
             _note_what_is_left(site, setpoint)
-            return adopt(survey, setpoint, by_user=by_user)
+            gate = adopt(survey, setpoint, by_user=by_user)
+            site.revise(lambda latest: latest.with_unready(not_ready(setpoint.name, gate.unready)))
+            return gate
         case Draft() as draft if confirmed and confirmed.digest == draft.digest:
             return adopt(survey, draft.setpoint, by_user=True)
         case Draft() as draft:
@@ -139,7 +152,32 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
     decision = decide(proposed, facts)
     if decision.adopted:
         return decision.setpoint
-    return Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
+    draft = Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
+    return draft._replace(unready=_with_spec(survey, Gate(proposed)).unready)
+
+
+def _with_spec(survey: Survey, gate: Gate) -> Gate:
+    if gate.setpoint is None or gate.setpoint.kind is not Kind.SUITE:
+        return gate
+    site, suite = survey.site, gate.setpoint.name
+    standing = standing_of(survey, suite)
+    run = runs.latest_of(site.journal, site.workspace, suite) if standing.spec.requirements else None
+    if run is None or stale_files(survey, run):
+        return gate._replace(standing=standing)
+    verdicts = {result.path: result.verdict for result in runs.results(site.journal, run.number)}
+    return gate._replace(standing=standing, verdicts=verdicts)
+
+
+def not_ready(suite: str, unready: Sequence[str]) -> str:
+    """For the user. Empty if it is ready."""
+    if not unready:
+        return ""
+    more = f" `mcp-setpoint check` lists {len(unready) - _FINDINGS_TOLD} more." * (len(unready) > _FINDINGS_TOLD)
+    return f"NOT READY: {suite}. {' '.join(_as_sentence(why) for why in unready[:_FINDINGS_TOLD])}{more}"
+
+
+def _as_sentence(text: str) -> str:
+    return f"{one_line(text, 300).rstrip('.')}."
 
 
 def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, tests: SeenTests) -> Facts:
@@ -150,12 +188,10 @@ def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, test
     elif proposed.kind is Kind.TESTS:
         files = set(tests.files)
     elif proposed.kind is Kind.SUITE:
-        files = own_files(site.workspace, proposed.name, in_suite(survey.evals, proposed.name), survey.listed)
+        evals = in_suite(survey.evals, proposed.name)
+        files = own_files(site.workspace, proposed.name, evals, survey.listed) | set(plans_of(site.workspace, evals))
         lock = locks.by_suite(site.journal, site.workspace).get(proposed.name)
-        if facts.current and facts.current.is_same(proposed):
-            facts = facts._replace(changed_since_done=bool(lock and lock.ended and locking.changes_to(survey, lock)))
-        else:
-            facts = facts._replace(was_adopted=lock is not None)
+        facts = facts._replace(was_adopted=lock is not None and not lock.unlocked)
     else:
         return facts
 
@@ -193,6 +229,7 @@ def _is_green(survey: Survey, suite: str) -> bool:
 
 def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate:
     survey.site.revise(lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest))
+    survey.site.revise(lambda conversation: conversation.with_unready(not_ready(draft.setpoint.name, draft.unready)))
     gate = _kept(survey, current, []) if current else _closed(survey, [])
     return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])
 
@@ -231,7 +268,7 @@ def _kept(survey: Survey, current: Setpoint, reasons: list[str]) -> Gate:
     site = survey.site
     setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
     unchanged = ["The setpoint is unchanged."] if reasons else []
-    return Gate(current, [*reasons, *unchanged], changes=locking.all_changes(survey))
+    return _with_spec(survey, Gate(current, [*reasons, *unchanged], changes=locking.all_changes(survey)))
 
 
 def propose(survey: Survey, proposal: Proposal) -> Setpoint | list[str]:
@@ -283,13 +320,16 @@ def _statement(text: str) -> Setpoint | list[str]:
     return Setpoint(Kind.STATEMENT, statement, (statement,))
 
 
-def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
-    """`by_user`: they have named it just now, in a prompt, a dialog or a command of their own."""
+def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False, beside: Sequence[Setpoint] = ()) -> Gate:
+    """`by_user`: they have named it just now, in a prompt, a dialog or a command of their own.
+
+    `beside` holds a plan or statements that they named with a suite, and that count with it.
+    """
     if by_user:
         setpoint = setpoint._replace(source=Source.USER)
     site, gate = survey.site, Gate(setpoint)
     if setpoint.kind is Kind.SUITE:
-        lock = locking.ensure_lock(survey, setpoint.name, by_user=by_user)
+        lock = _lock_for_job(survey, setpoint.name, beside, by_user=by_user)
         loose = unlocked_tests(site.workspace, bases.not_compared(survey, lock), lock.files, survey.listed)
         gate = gate._replace(
             unlocked_tests=loose,
@@ -303,7 +343,21 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False) -> Gate:
     site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
     setpoints.save(site.journal, site.workspace, setpoint, site.now())
     notes.clear_block(site.journal, site.workspace, site.conversation)
-    return gate._replace(changes=locking.all_changes(survey))
+    return _with_spec(survey, gate._replace(changes=locking.all_changes(survey)))
+
+
+def _lock_for_job(survey: Survey, suite: str, beside: Sequence[Setpoint], *, by_user: bool) -> Lock:
+    site, named_at = survey.site, survey.site.now()
+    held = locking.ensure_lock(survey, suite, by_user=by_user)
+    lock = finished.begin_job(survey, held) if held.since >= named_at else held
+    for each in beside:
+        if each.kind is Kind.PLAN:
+            lock = lock._replace(plan=each.name, files=survey.manifest([each.name]).digests | lock.files)
+        else:
+            lock = lock._replace(statements=list(dict.fromkeys([*lock.statements, each.name])))
+    if lock != held:
+        locks.save(site.journal, site.workspace, lock)
+    return lock
 
 
 def _closed(survey: Survey, reasons: Sequence[str]) -> Gate:

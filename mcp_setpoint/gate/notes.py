@@ -2,20 +2,25 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.journal.notes import BlockedReport, Lesson
-from mcp_setpoint.rules.gate.setpoint import Setpoint
+from mcp_setpoint.journal.notes import BlockedReport, Lesson, ProposedPatch
+from mcp_setpoint.rules.gate.setpoint import Kind
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import one_line
+from mcp_setpoint.text import one_line, some_of
 from mcp_setpoint.view import fit
 
 MOST_LESSONS = 20
 LONGEST_LESSON = 240
+_PROPOSES = "It proposes a patch to {files}, which `mcp-setpoint accept` shows and applies."
+_AFTER_PATCH = (
+    "Stop now. Tell the user why the eval is wrong, and that `mcp-setpoint accept` shows your patch and applies it. "
+    "The suite is then your setpoint again."
+)
 
 
 def note_lesson(site: Site, text: str | None, solved: int | None) -> list[Lesson]:
@@ -44,16 +49,34 @@ def _add(site: Site, text: str) -> None:
         raise SetpointError(f"{MOST_LESSONS} lessons are open already.", "Give the id of an outdated one as `solved`.")
 
 
-def report_blocked(site: Site, reason: str) -> Setpoint | None:
-    """End the setpoint, and leave word for the owner. Its lock stays."""
-    if not reason.strip():
+def report_blocked(site: Site, reason: str, patch: str | None = None) -> "BlockedView":
+    """End the setpoint, and leave word for the owner. Its lock stays. With a faulty patch, nothing is recorded."""
+    reason = reason.strip()
+    if not reason:
         raise SetpointError("The reason is empty.", "Say what you tried, and what you need from the user.")
     setpoint = site.setpoint()
+    name = setpoint.name if setpoint else None
+    whose = setpoint.conversation if setpoint else site.conversation
+    patched = _files_of(site, patch) if patch and patch.strip() else []
     with site.journal.writing():
-        name = setpoint.name if setpoint else None
-        notes.add_block(site.journal, site.workspace, site.conversation, name, reason.strip(), site.now())
-        setpoints.end(site.journal, site.workspace, setpoint.conversation if setpoint else site.conversation)
-    return setpoint
+        if patch and patched:
+            suite = name if setpoint and setpoint.kind is Kind.SUITE else None
+            notes.add_patch(site.journal, site.workspace, ProposedPatch(whose, suite, reason, patch))
+            reason = f"{_PROPOSES.format(files=some_of(patched, most=2))} {reason}"
+        notes.add_block(site.journal, site.workspace, site.conversation, name, reason, site.now())
+        setpoints.end(site.journal, site.workspace, whose)
+    if patched:
+        return BlockedView(name and one_line(name), next=_AFTER_PATCH, proposed=[*map(one_line, patched[:20])])
+    return BlockedView(name and one_line(name))
+
+
+def _files_of(site: Site, patch: str) -> list[str]:
+    from mcp_setpoint.evals.accepting import locks_in_force
+    from mcp_setpoint.evals.patches import try_patch
+    from mcp_setpoint.evals.survey import Survey
+
+    survey = Survey(site)
+    return [file.path for file in try_patch(survey, patch, locks_in_force(survey))]
 
 
 def recent_blocks(home: Home) -> list[BlockedReport]:
@@ -90,19 +113,21 @@ class BlockedView:
     ended_setpoint: str | None
     done: bool = False
     next: str = "Stop now. Tell the user plainly that the work is not done, what you tried, and what you need."
+    proposed: list[str] = field(default_factory=list)  # the files of its patch
 
     def text(self) -> str:
         ended = f"The setpoint {self.ended_setpoint} has ended, unmet, and the gate is closed. "
         return f"Recorded for the owner. {ended if self.ended_setpoint else ''}{self.next}"
 
 
-def blocked_view(setpoint_name: str | None) -> BlockedView:
-    return BlockedView(setpoint_name and one_line(setpoint_name))
-
-
 @dataclass(frozen=True)
 class AcceptedView:
     accepted: list[str]
+    patches_dropped: int = 0
 
     def text(self) -> str:
-        return "Accepted. Run the evals again." if self.accepted else "No locked eval has changed."
+        if self.accepted:
+            return "Accepted. Run the evals again."
+        return (
+            "The patch is dropped, and nothing has changed." if self.patches_dropped else "No locked eval has changed."
+        )

@@ -12,7 +12,7 @@ from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.adoption import Proposal
 from mcp_setpoint.journal import accounts, locks, setpoints
 from mcp_setpoint.rules.gate.orders import Order
-from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, combined
 from mcp_setpoint.rules.gate.words import means_failing_tests
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
@@ -28,13 +28,13 @@ class Obeyed(NamedTuple):
 
 
 def obey(site: Site, orders: list[Order]) -> Obeyed:
-    """Of several setpoints in one prompt, the first that holds is adopted: a named one comes before a statement."""
+    """Of several setpoints in one prompt, a suite is adopted with the plan and the statements beside it."""
     survey = Survey(site)
     answers = [_switch(site, order.verb == "off") for order in orders if order.verb in ("off", "on")]
     answers += [_unlock(survey, order.text) for order in orders if order.verb == "unlock"]
     answers += [_waive(site) for order in orders if order.verb == "waive"]
     named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "waive", "unlock")]
-    adopted = _adopt_first(survey, named)
+    adopted = _adopt(survey, named)
     return adopted._replace(answers=answers + adopted.answers)
 
 
@@ -59,11 +59,12 @@ def _switch(site: Site, off: bool) -> str:
 
 
 def _unlock(survey: Survey, name: str) -> str:
-    """With no lock, a suite cannot be done, so it is nobody's setpoint until it is adopted again."""
+    """It is nobody's setpoint until it is adopted again. The lock is kept, so that what changes can be named."""
     site = survey.site
-    held = [lock.suite for lock in locks.live(site.journal, site.workspace)]
+    held = {lock.suite: lock for lock in locks.live(site.journal, site.workspace)}
+    at_work = [suite for suite, lock in held.items() if not lock.done]
     try:
-        suites = [suite for suite in held if is_under(suite, survey.suite(name))] if name else held
+        suites = [suite for suite in held if is_under(suite, survey.suite(name))] if name else at_work or [*held]
     except SetpointError as error:
         return f"Nothing was unlocked. {error}"
     if len(suites) > 1 and not name:
@@ -71,25 +72,60 @@ def _unlock(survey: Survey, name: str) -> str:
     with site.journal.writing():
         for suite in suites:
             locks.remove(site.journal, site.workspace, suite)
+            locks.save(site.journal, site.workspace, held[suite]._replace(unlocked=True))
             setpoints.end_suite(site.journal, site.workspace, suite)
-    return f"Unlocked {', '.join(suites)}. Adopting it again locks it as it then is." if suites else "It is not locked."
+    if not suites:
+        return "It is not locked."
+    return f"Unlocked {', '.join(suites)}. Once its evals have been changed, adopting or running it locks it again."
 
 
-def _adopt_first(survey: Survey, orders: Iterable[Order]) -> Obeyed:
-    refused = []
+def _adopt(survey: Survey, orders: Iterable[Order]) -> Obeyed:
+    """Whatever was named and does not count is said."""
+    named: list[Setpoint] = []
+    refused: list[tuple[Order, str]] = []
     for order in orders:
         proposed = _propose(survey, order)
         if isinstance(proposed, Setpoint):
-            idle = adoption.adopt(survey, proposed, by_user=True).idle_globs
-            locked = ", and its evals are locked" if proposed.kind is Kind.SUITE else ""
-            named = "statement" if order.verb == "statement" else proposed.kind
-            answers = [f"The user's {named} is the setpoint{locked}: {proposed.name}"]
-            if idle:
-                answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(idle)}.")
-            return Obeyed(answers, is_settled=True)
-        if order.verb != "make_pass" or _is_nearly_a_suite(survey, order.text):
-            refused.append(Obeyed([f"No setpoint was adopted. {' '.join(proposed)}"], order.verb != "statement"))
-    return refused[0] if refused else Obeyed([])
+            named.append(proposed)
+        elif order.verb != "make_pass" or _is_nearly_a_suite(survey, order.text):
+            refused.append((order, " ".join(proposed)))
+    if not named:
+        return _adopting_none(refused)
+
+    chosen, beside, left_out = combined(list(dict.fromkeys(named)))
+    gate = adoption.adopt(survey, chosen, by_user=True, beside=beside)
+    answers = [f"The user's {_kind_of(chosen)} is the setpoint{_of_its_lock(survey, chosen)}: {chosen.name}"]
+    answers += [f"Their {each.kind} counts with it: {each.name}." for each in beside]
+    answers += [f"Not adopted, since a task has one setpoint: {each.name}." for each in left_out]
+    answers += [f"Not adopted. {why}" for _, why in refused]
+    if gate.idle_globs:
+        answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(gate.idle_globs)}.")
+    if gate.unready:
+        answers.append(adoption.not_ready(chosen.name, gate.unready))
+    if gate.changes:
+        changed = some_of([change.path for change in gate.changes])
+        answers.append(f"Locked evals have changed, so nothing is done until they are restored or accepted: {changed}.")
+    return Obeyed(answers, is_settled=True)
+
+
+def _adopting_none(refused: list[tuple[Order, str]]) -> Obeyed:
+    if not refused:
+        return Obeyed([])
+    order, why = refused[0]
+    return Obeyed([f"No setpoint was adopted. {why}"], is_settled=order.verb != "statement")
+
+
+def _kind_of(setpoint: Setpoint) -> str:
+    """Failing tests are named by a statement."""
+    return "statement" if setpoint.kind is Kind.TESTS else setpoint.kind
+
+
+def _of_its_lock(survey: Survey, setpoint: Setpoint) -> str:
+    if setpoint.kind is not Kind.SUITE:
+        return ""
+    if locks.by_suite(survey.site.journal, survey.site.workspace)[setpoint.name].unlocked:
+        return ", and its evals stay unlocked until the first run after a change to them"
+    return ", and its evals are locked"
 
 
 def _is_nearly_a_suite(survey: Survey, name: str) -> bool:

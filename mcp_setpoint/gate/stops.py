@@ -58,7 +58,10 @@ def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, wa
             conversation, unhooked = _check_hooks(site, caller.recall(site).with_said(said))
             site.remember(remembered(facts._replace(conversation=conversation), decision, site.now()))
         untold = conversation.untold if decision.allowed and not waits else Untold()
-        return Stop(decision, facts.setpoint, assessment, reason, untold, unhooked, tests_refuse, receipts)
+        setpoint = facts.setpoint
+        if setpoint and facts.statements:
+            setpoint = setpoint._replace(criteria=facts.statements)
+        return Stop(decision, setpoint, assessment, reason, untold, unhooked, tests_refuse, receipts)
 
 
 def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:
@@ -71,7 +74,10 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
         return facts, None, ""
     assessment, reason = _assess_last_run(site, facts.setpoint.name)
     is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
-    return facts._replace(done=is_done, passing=_passing(site, facts.setpoint.name)), assessment, reason
+    facts = facts._replace(done=is_done, passing=_passing(site, facts.setpoint.name))
+    if assessment:
+        facts = facts._replace(statements=tuple(each.text for each in assessment.requirements if each.place is None))
+    return facts, assessment, reason
 
 
 def _by_the_tests(

@@ -1,7 +1,8 @@
 """The gate, as an agent or a person reads it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.gate.adoption import Gate
 from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Source
 from mcp_setpoint.text import count, one_line
@@ -77,11 +78,16 @@ class GateView:
     questions: list[str]
     next: str
     draft: DraftView | None = None
+    criteria: list[CriterionView] = field(default_factory=list)  # of a suite's plan
+    criteria_totals: dict[str, int] = field(default_factory=dict)
+    not_ready: list[str] = field(default_factory=list)  # why the suite, adopted or drafted, is not
 
     def text(self) -> str:
-        lines = [*self._heading(), *self.reasons]
+        lines = [*self._heading(), *CriteriaView(self.criteria, self.criteria_totals).lines(), *self.reasons]
         if self.draft:
             lines.append(f"The {self.draft.kind} {self.draft.name} is a draft: {self.draft.why}.")
+        if self.not_ready:
+            lines += ["NOT READY:", *(f"  {why}" for why in self.not_ready)]
         if self.candidates:
             lines += ["Candidates:", *(f"  {c.kind} {c.name} ({c.holds})" for c in self.candidates)]
             lines += _more(self.candidates_total - len(self.candidates))
@@ -102,7 +108,17 @@ def _more(left_out: int) -> list[str]:
 
 
 def gate_view(gate: Gate, reader: Reader = Reader.AGENT) -> GateView:
-    return fit(lambda most: _with_draft(_build(gate, most, reader), gate), 20)
+    return fit(lambda most: _with_spec(_with_draft(_build(gate, most, reader), gate), gate, most), 20)
+
+
+def _with_spec(view: GateView, gate: Gate, most: int) -> GateView:
+    unready = gate.draft.unready if gate.draft else gate.unready
+    shown = [one_line(why, 300) for why in unready[: 1 + most // 2]]
+    view = replace(view, not_ready=[*shown, *map(str.strip, _more(len(unready) - len(shown)))])
+    if gate.standing is None:
+        return view
+    criteria = criteria_view(gate.standing.spec.requirements, gate.verdicts, gate.standing.names, most)
+    return replace(view, criteria=criteria.criteria, criteria_totals=criteria.totals)
 
 
 def _with_draft(view: GateView, gate: Gate) -> GateView:
@@ -110,6 +126,8 @@ def _with_draft(view: GateView, gate: Gate) -> GateView:
         return view
     shown = DraftView(draft.setpoint.kind, one_line(draft.setpoint.name), one_line(draft.why))
     step = "Show the draft to the user and end your turn. If they say yes, name it again, unchanged."
+    if draft.unready:
+        step = "Mend what makes the suite not ready, and name it again. Or show it to the user, with those faults."
     return replace(view, draft=shown, questions=[], next=step)
 
 

@@ -136,7 +136,7 @@ def _may_write_unseen(call: ToolCall, line: "Line | None") -> bool:
     """What these write is found when the turn ends. An eval is a shell script like any other."""
     if line:
         return not line.only_reads
-    return call.claimed_tool == "run_evals"
+    return call.claimed_tool in ("run_evals", "check_evals")
 
 
 def _is_plain_git(line: "Line | None", guards: Guards) -> bool:

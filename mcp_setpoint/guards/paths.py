@@ -101,12 +101,17 @@ class Locked:
                     is_locked = not self._is_yet_to_be_brought(path)
                 else:
                     is_locked = self._breaks(lock, path, removes=target.removes)
-                if is_locked and self._belongs_here(lock):
-                    return (
-                        f"{path} is locked with the suite {lock.suite}. Fix the code, never the evals. If the eval is "
-                        f"wrong, tell the user why: they can type `setpoint: unlock {os.path.basename(lock.suite)}`."
-                    )
+                if is_locked and (self._belongs_here(lock) or self._was_merged(lock, path)):
+                    return _denial(lock, path)
         return None
+
+    def _was_merged(self, lock: Lock, path: str) -> bool:
+        """A finished suite holds on any branch that has its file as it was."""
+        if not lock.done or path not in lock.files:
+            return False
+        from mcp_setpoint.workspace.manifest import take_manifest
+
+        return take_manifest(self._root, [path]).digests.get(path) == lock.files[path]
 
     def _is_yet_to_be_brought(self, path: str) -> bool:
         """A worktree lacks the evals that were never committed. The lock judges the copy that is made."""
@@ -128,3 +133,11 @@ class Locked:
             return True
         self._elsewhere.add(lock.suite)
         return False
+
+
+def _denial(lock: Lock, path: str) -> str:
+    suite = f"the finished suite {lock.suite}" if lock.done else f"the suite {lock.suite}"
+    return (
+        f"{path} is locked with {suite}. Fix the code, never the evals. If it must change, propose that with "
+        f"report_blocked(patch), or tell the user why: they can type `setpoint: unlock {os.path.basename(lock.suite)}`."
+    )

@@ -19,7 +19,7 @@ _HAD_POLICY = ".had-policy"
 
 _FORMER = "former"  # what the home held before each `init --start-over`
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_RECORDS = ("runs", "verified", "crashes", "set-aside")
+_RECORDS = ("runs", "verified", "crashes", "set-aside", "hidden")
 _PRIVATE = (*_STORES, *_RECORDS, "policies", "tools", "secrets.env", "nudges.json", _FORMER)
 
 
@@ -46,6 +46,7 @@ class Home:
         self.verified = self.root / "verified"  # for each workspace: bases, and what its tests showed
         self.crashes = self.root / "crashes"
         self.set_aside = self.root / "set-aside"  # what runs changed, and was put back
+        self.hidden = self.root / "hidden"  # for each repository: its hidden evals, and their logs
 
     def run_folder(self, number: int) -> Path:
         return self.runs / f"r{number}"

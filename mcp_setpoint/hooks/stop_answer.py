@@ -16,7 +16,13 @@ _CRITERIA_CHARACTERS = 6000
 
 
 def stop_answer(stop: Stop, caller: Caller) -> Answer:
-    notices = [*_not_done(stop), *stop.receipts, *_news(stop.untold), *_lost_hooks(stop, caller)]
+    notices = [
+        *_not_done(stop),
+        *_about_the_suite(stop),
+        *stop.receipts,
+        *_news(stop.untold),
+        *_lost_hooks(stop, caller),
+    ]
     return Answer(block=_sending_back(stop), notice="\n".join(notices) or None)
 
 
@@ -50,9 +56,28 @@ def _report(stop: Stop) -> str:
 
 def _not_done(stop: Stop) -> Iterator[str]:
     if stop.decision.rule is Rule.BLOCKED:
-        yield f"NOT DONE: the agent says that it is blocked: {one_line(stop.reason, 400)}"
+        yield f"NOT DONE: the agent says that it is blocked: {one_line(stop.reason, 700)}"
     if stop.decision.rule is Rule.NOT_DONE and stop.decision.allowed and stop.setpoint:
         yield f"NOT DONE: the suite {stop.setpoint.name} is not met. {_shortfall(stop)}"
+
+
+def _about_the_suite(stop: Stop) -> list[str]:
+    """What its last run does and does not prove. A suite with nothing of the kind to tell says nothing."""
+    if not stop.decision.allowed or stop.assessment is None:
+        return []
+    from mcp_setpoint.evals.advice import for_the_user, hidden_line
+    from mcp_setpoint.evals.criteria import criteria_view
+
+    assessment = stop.assessment
+    lines = criteria_view(assessment.requirements, assessment.verdicts, {}, 0).heading()
+    if assessment.hidden_runs and (of_hidden := hidden_line(assessment)):
+        lines.append(of_hidden)
+    lines += for_the_user(assessment)
+    if not lines or stop.decision.rule is not Rule.DONE:
+        return lines
+    if assessment.agents_evals:
+        lines.append(f"Written by the agent: {some_of(assessment.agents_evals)}.")
+    return [f"DONE: the suite {assessment.adopted} is met.", *lines]
 
 
 def _shortfall(stop: Stop) -> str:
@@ -64,6 +89,8 @@ def _shortfall(stop: Stop) -> str:
 
 
 def _news(untold: Untold) -> Iterator[str]:
+    if untold.unready:
+        yield untold.unready
     if untold.left:
         yield f"NOT DONE: the agent left {some_of(untold.left)} for another setpoint."
     if untold.ungated:

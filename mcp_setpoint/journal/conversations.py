@@ -33,7 +33,13 @@ _KEYS_OF_PARTS = {
         "most_passing": "best",
     },
     "last_stop": {"at": "ended_at", "edited": "last_edited", "waits_since": "waits_since"},
-    "untold": {"ungated": "ungated", "overrun": "overrun", "overrun_lines": "overrun_lines", "left": "left"},
+    "untold": {
+        "ungated": "ungated",
+        "overrun": "overrun",
+        "overrun_lines": "overrun_lines",
+        "left": "left",
+        "unready": "unready",
+    },
 }
 
 
@@ -101,6 +107,7 @@ def move(journal: Journal, id: str, workspace: Path) -> None:
     journal.query("DELETE FROM baselines WHERE conversation = ?", id)
     journal.query("UPDATE conversations SET workspace = ? WHERE id = ?", str(workspace), id)
     journal.query("UPDATE OR REPLACE claims SET workspace = ? WHERE conversation = ?", str(workspace), id)
+    journal.query("UPDATE OR REPLACE patches SET workspace = ? WHERE conversation = ?", str(workspace), id)
     journal.query("UPDATE OR REPLACE blocks SET workspace = ? WHERE conversation = ?", str(workspace), id)
 
 

@@ -25,7 +25,7 @@ def live(journal: Journal, workspace: Path) -> list[Lock]:
 
 def save(journal: Journal, workspace: Path, lock: Lock) -> None:
     body = json.dumps(lock._asdict())
-    journal.query("REPLACE INTO locks VALUES (?, ?, ?, ?)", str(workspace), lock.suite, lock.ended, body)
+    journal.query("REPLACE INTO locks VALUES (?, ?, ?, ?)", str(workspace), lock.suite, not lock.holds, body)
 
 
 def shelved(journal: Journal, workspace: Path, suite: str) -> list[Lock]:

@@ -1,4 +1,4 @@
-"""What agents leave for later conversations and for the owner: lessons, and reports of being blocked."""
+"""What agents leave for later conversations and for the owner: lessons, reports of being blocked, and patches."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,13 @@ class BlockedReport(NamedTuple):
     setpoint: str | None
     reason: str
     at: float
+
+
+class ProposedPatch(NamedTuple):
+    conversation: str
+    setpoint: str | None  # the suite that the agent was working to
+    reason: str
+    patch: str
 
 
 def lessons(journal: Journal, repository: Path, workspace: Path) -> list[Lesson]:
@@ -61,3 +68,21 @@ def block_since(journal: Journal, workspace: Path, conversation: str, since: flo
     query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE workspace = ? AND conversation = ? AND at > ?"
     rows = journal.query(query, str(workspace), conversation, since)
     return BlockedReport(*rows[0]) if rows else None
+
+
+def add_patch(journal: Journal, workspace: Path, proposed: ProposedPatch) -> None:
+    journal.query("REPLACE INTO patches VALUES (?, ?, ?, ?, ?)", str(workspace), *proposed)
+
+
+def patches(journal: Journal, workspace: Path) -> list[ProposedPatch]:
+    """Newest first."""
+    query = "SELECT conversation, setpoint, reason, patch FROM patches WHERE workspace = ? ORDER BY rowid DESC"
+    return [ProposedPatch(*row) for row in journal.query(query, str(workspace))]
+
+
+def remove_patch(journal: Journal, workspace: Path, conversation: str) -> None:
+    journal.query("DELETE FROM patches WHERE workspace = ? AND conversation = ?", str(workspace), conversation)
+
+
+def remove_patches_for(journal: Journal, workspace: Path, suite: str) -> None:
+    journal.query("DELETE FROM patches WHERE workspace = ? AND setpoint = ?", str(workspace), suite)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import WINDOW, PastRun
-from mcp_setpoint.rules.evals.run import Result, Run, State, Terms, Tests, Trace, Verdict, tests_from
+from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Terms, Tests, Trace, Verdict, tests_from
 from mcp_setpoint.rules.globs import is_under
 
 _RUN = (
@@ -15,6 +15,7 @@ _RUN = (
     " FROM runs JOIN run_terms ON run = id"  # apart, because terms are long and a run's row changes often
 )
 _CODE = "iif(touched = '[]', code, code || id)"  # code that changed in mid-run is like no other
+_OWN_RESULTS = "results WHERE run = ? AND stage = 'own'"
 _LAST = 1 << 62
 
 
@@ -84,9 +85,10 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace in results:
+    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage in results:
         row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
-        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, trace and json.dumps(trace))
+        further = (trace and json.dumps(trace), stage)
+        journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, *further)
         if tests:
             journal.query("INSERT INTO tests VALUES (?, ?, ?)", number, path, json.dumps(tests))
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
@@ -118,20 +120,20 @@ def state_of(journal: Journal, number: int) -> tuple[State, list[str]]:
 def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
     """In the order in which they ended."""
     rows = journal.query(
-        "SELECT path, name, verdict, seconds, log, cause, line, hint, leaked, trace FROM results"
+        "SELECT path, name, verdict, seconds, log, cause, line, hint, leaked, trace, stage FROM results"
         " WHERE run = ? ORDER BY rowid LIMIT -1 OFFSET ?",
         *(number, skip),
     )
     logs = _logs(journal, number)
     tests = _tests(journal, number) if rows else {}
     found = []
-    for path, name, verdict, seconds, log, stored_cause, line, hint, leaked, stored_trace in rows:
+    for path, name, verdict, seconds, log, stored_cause, line, hint, leaked, stored_trace, stage in rows:
         cause = () if stored_cause == "[]" else tuple(json.loads(stored_cause))  # most have none to parse
         result = Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked, tests.get(path))
         if stored_trace:
             lines, stopped_at = json.loads(stored_trace)
             result = result._replace(trace=Trace(tuple(lines), stopped_at))
-        found.append(result)
+        found.append(result._replace(stage=Stage(stage)))
     return found
 
 
@@ -156,7 +158,7 @@ def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = W
         f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?",
         *(str(workspace), upto, limit),
     )
-    outcomes = "SELECT path, verdict = 'PASS' FROM results WHERE run = ? AND verdict NOT IN ('SKIP', 'XFAIL')"
+    outcomes = f"SELECT path, verdict = 'PASS' FROM {_OWN_RESULTS} AND verdict NOT IN ('SKIP', 'XFAIL')"
     found = []
     for number, code in reversed(runs):
         found.append(PastRun(code, dict(journal.query(outcomes, number)), _tests(journal, number)))
@@ -169,7 +171,7 @@ def columns(journal: Journal, workspace: Path, before: int | None, limit: int) -
         f"SELECT id, state, {_CODE} FROM runs WHERE workspace = ? AND id < ? ORDER BY id DESC LIMIT ?",
         *(str(workspace), before or _LAST, limit),
     )
-    verdicts = "SELECT path, verdict FROM results WHERE run = ?"
+    verdicts = f"SELECT path, verdict FROM {_OWN_RESULTS}"
     return [Column(number, state, code, dict(journal.query(verdicts, number))) for number, state, code in rows]
 
 
@@ -189,6 +191,26 @@ def last_outcomes(journal: Journal, workspace: Path) -> dict[str, bool]:
     for run in history(journal, workspace, limit=50):
         outcomes.update(run.passed)
     return outcomes
+
+
+def hidden_runs(journal: Journal, workspace: Path, since: float, upto: int) -> list[bool]:
+    """For each run of hidden evals, whether they were green."""
+    rows = journal.query(
+        "SELECT NOT sum(verdict = 'FAIL') FROM runs JOIN results ON run = id"
+        " WHERE workspace = ? AND started_at >= ? AND id <= ? AND stage = 'hidden' GROUP BY id",
+        *(str(workspace), since, upto),
+    )
+    return [bool(green) for (green,) in rows]
+
+
+def erase_output(journal: Journal, workspace: Path, path: str) -> list[Path]:
+    """Keep only the verdicts of an eval's past results. Returns their logs."""
+    of_eval = "path = ? AND run IN (SELECT id FROM runs WHERE workspace = ?)"
+    rows = journal.query(f"SELECT run, log FROM results WHERE {of_eval} AND stage != 'hidden'", path, str(workspace))
+    journal.query("PRAGMA secure_delete = ON")
+    journal.query(f"UPDATE results SET cause = '[]', hint = NULL, trace = NULL WHERE {of_eval}", path, str(workspace))
+    journal.query(f"DELETE FROM tests WHERE {of_eval}", path, str(workspace))
+    return [journal.home.run_folder(number) / log for number, log in rows]
 
 
 def forget(journal: Journal, workspace: Path, upto: int) -> None:

@@ -114,6 +114,19 @@ MIGRATIONS = (
         PRIMARY KEY (run, path)
     );
     ALTER TABLE results ADD COLUMN trace TEXT;
+    ALTER TABLE results ADD COLUMN stage TEXT NOT NULL DEFAULT 'own';
+    UPDATE locks SET ended = FALSE, body = json_set(body, '$.ended', json('false'), '$.done', json('true'))
+    WHERE ended AND (workspace, suite) IN (
+        SELECT workspace, name FROM setpoints WHERE kind = 'suite' AND used_at > strftime('%s', 'now') - 86400
+    );
+    CREATE TABLE patches (
+        workspace TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        setpoint TEXT,
+        reason TEXT NOT NULL,
+        patch TEXT NOT NULL,
+        PRIMARY KEY (workspace, conversation)
+    );
     CREATE TABLE repositories (
         path TEXT PRIMARY KEY,
         verifies_turns INTEGER NOT NULL,

@@ -4,7 +4,10 @@ import json
 from typing import Any, Literal, NamedTuple
 
 # The server answers these for one conversation, and only a hook can tell it which.
-CLAIMED_TOOLS = ("check_gate", "run_evals", "get_report", "cancel_run", "read_log", "report_blocked", "verify_change")
+CLAIMED_TOOLS = (
+    *("check_gate", "check_evals", "run_evals", "get_report", "cancel_run", "read_log"),
+    *("report_blocked", "verify_change"),
+)
 OUR_TOOLS = (
     *CLAIMED_TOOLS,
     *("note_lesson", "file_prediction", "take_action", "grade_prediction", "list_predictions"),

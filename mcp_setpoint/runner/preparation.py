@@ -60,10 +60,16 @@ def granted_paths(workspace: Path, written: Iterable[str]) -> list[Path]:
 
 
 def limits_for(
-    workspace: Path, hidden: tuple[Path, ...], scratch: Path, policy: EvalPolicy, guarded: Guarded
+    workspace: Path,
+    hidden: tuple[Path, ...],
+    scratch: Path,
+    policy: EvalPolicy,
+    guarded: Guarded,
+    *,
+    keeps_cache: bool = True,
 ) -> Limits:
     env = os.environ
-    cache = _cache_for(workspace, hidden, scratch)
+    cache = _cache_for(workspace, hidden, scratch) if keeps_cache else _passing_cache(scratch)
     readable = granted_paths(workspace, policy.readable)
     writable = (workspace, cache, *granted_paths(workspace, policy.writable))
     never_hidden = [workspace, *readable]
@@ -111,6 +117,10 @@ def _cache_for(workspace: Path, hidden: tuple[Path, ...], scratch: Path) -> Path
         with contextlib.suppress(OSError):
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
             return cache
+    return _passing_cache(scratch)
+
+
+def _passing_cache(scratch: Path) -> Path:
     (scratch / "cache").mkdir()
     return scratch / "cache"
 

@@ -33,11 +33,7 @@ class CodeToolCall:
 
     async def report(self, run: Run, wait: float, context: Context) -> CallToolResult:
         """Report when the run ends, or just before the wait does. Giving up on the call leaves the run going."""
-        elapsed = time.monotonic() - self.began
-        # Making the report takes about as long as the look at the workspace that the call began with.
-        reserve = max(0.5, 2 * elapsed)
-        with anyio.move_on_after(wait - elapsed - reserve):
-            await self._follow(run, context)
+        await self.wait_for(run, wait, context)
 
         def report_now(site: Site) -> Report:
             current = results.find_run(site, run.id)
@@ -45,8 +41,15 @@ class CodeToolCall:
 
         return reply(await self.do(report_now))
 
+    async def wait_for(self, run: Run, wait: float, context: Context) -> None:
+        elapsed = time.monotonic() - self.began
+        # Making the answer takes about as long as the look at the workspace that the call began with.
+        reserve = max(0.5, 2 * elapsed)
+        with anyio.move_on_after(wait - elapsed - reserve):
+            await self._follow(run, context)
+
     async def _follow(self, run: Run, context: Context) -> None:
-        total = len(run.terms.evals)
+        total = len(run.terms.evals) + len(run.terms.finished) + len(run.terms.hidden)
         seen = 0
         notified_at = 0.0
         idle_notices = 0

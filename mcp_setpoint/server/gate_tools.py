@@ -10,11 +10,11 @@ from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
 from pydantic import BaseModel, Field
 
-from mcp_setpoint.evals import locking
-from mcp_setpoint.evals.locking import Amendment, digest
+from mcp_setpoint.evals import accepting
+from mcp_setpoint.evals.accepting import Pending
 from mcp_setpoint.gate import adoption, failing_tests, notes
 from mcp_setpoint.gate.adoption import Draft, SeenTests
-from mcp_setpoint.gate.notes import BlockedView, LessonsView, blocked_view, lessons_view
+from mcp_setpoint.gate.notes import BlockedView, LessonsView, lessons_view
 from mcp_setpoint.gate.views import GateView, gate_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import Kind
@@ -37,7 +37,8 @@ NOTE_LESSON = (
 )
 REPORT_BLOCKED = (
     "The honest way out when the setpoint cannot be met: it ends, unmet, and the owner sees your reason. "
-    "Use this rather than weaken an eval."
+    "Use this rather than weaken an eval. If an eval is wrong, add patch, a unified diff of the locked files "
+    "that mends it: the user's one yes applies it."
 )
 
 
@@ -47,8 +48,8 @@ def add_gate_tools(server: StrictServer, places: Places) -> None:
 
 
 def _add_check_gate(server: StrictServer, places: Places) -> None:
-    async def changed_evals(suite: str | None) -> list[locking.Amendment]:
-        return await CodeToolCall(places).do(lambda site: locking.amendments(site, suite)) if suite else []
+    async def changed_evals(suite: str | None) -> Pending:
+        return await CodeToolCall(places).do(lambda site: accepting.pending(site, suite)) if suite else Pending()
 
     async def seen_failing(
         context: Context, tests: list[str] | None, suite: str | None, plan: str | None, done_when: str | None
@@ -68,14 +69,14 @@ def _add_check_gate(server: StrictServer, places: Places) -> None:
 
     def ask_the_user(
         context: Context,
-        changed: Annotated[list[locking.Amendment], Resolve(changed_evals)],
+        changed: Annotated[Pending, Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
     ) -> Elicit[Answer] | Answer:
         return ask(context, " ".join(filter(None, (about_changes(changed), about_draft(draft)))))
 
     @server.tool(description=CHECK_GATE, annotations=RECORDS)
     async def check_gate(
-        changed: Annotated[list[locking.Amendment], Resolve(changed_evals)],
+        changed: Annotated[Pending, Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
         seen: Annotated[SeenTests | None, Resolve(seen_failing)],
         answer: Annotated[ElicitationResult[Answer], Resolve(ask_the_user)],
@@ -86,7 +87,8 @@ def _add_check_gate(server: StrictServer, places: Places) -> None:
         tests: Annotated[list[Text], Field(max_length=1000)] | None = None,
     ) -> Annotated[CallToolResult, GateView]:
         def check(site: Site) -> adoption.Gate:
-            locking.accept(site, changed if agreed(answer) else [])
+            if agreed(answer):
+                accepting.accept(site, changed)
             proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None, seen)
             gate = adoption.check_gate(site, proposal, draft if agreed(answer) else None)
             if seen and gate.setpoint and gate.setpoint.criteria == tuple(seen.failing):
@@ -104,9 +106,10 @@ def _add_notes(server: StrictServer, places: Places) -> None:
         return reply(lessons_view(await CodeToolCall(places).do(lambda site: notes.note_lesson(site, text, solved))))
 
     @server.tool(description=REPORT_BLOCKED, annotations=RECORDS)
-    async def report_blocked(reason: Text) -> Annotated[CallToolResult, BlockedView]:
-        ended = await CodeToolCall(places).do(lambda site: notes.report_blocked(site, reason))
-        return reply(blocked_view(ended.name if ended else None))
+    async def report_blocked(
+        reason: Text, patch: Annotated[str, Field(max_length=100_000)] | None = None
+    ) -> Annotated[CallToolResult, BlockedView]:
+        return reply(await CodeToolCall(places).do(lambda site: notes.report_blocked(site, reason, patch)))
 
 
 class Answer(BaseModel):
@@ -126,12 +129,13 @@ def agreed(result: ElicitationResult[Answer]) -> bool:
     return isinstance(result, AcceptedElicitation) and result.data.confirm
 
 
-def about_changes(proposed: list[Amendment]) -> str | None:
+def about_changes(waiting: Pending) -> str | None:
     """The SDK ties an answer to its question's text, and the digest ties that to the files' content."""
-    changes = [f"{change.path} ({change.what})" for amendment in proposed for change in amendment.changes]
-    question = f'Locked evals have changed: {some_of(changes, most=12)}. Do they now define "done"?'
-    question += f" [{digest(proposed)[:12]}]"
-    return question if changes else None
+    made = [f"{change.path} ({change.what})" for change in waiting.changes if change.what != accepting.PROPOSED]
+    parts = [f"Locked evals have changed: {some_of(made, most=12)}."] if made else []
+    for file in waiting.patched:
+        parts.append(f"The agent proposes this change to {file.path}:\n{file.diff}\n")
+    return f'{" ".join(parts)} Do they now define "done"? [{waiting.digest[:12]}]' if parts else None
 
 
 def about_draft(draft: Draft | None) -> str | None:
@@ -142,4 +146,6 @@ def about_draft(draft: Draft | None) -> str | None:
     question = f'Does this {kind} define "done" for the task? {setpoint.name}.'
     if setpoint.kind is Kind.PLAN:
         question += f" Its criteria: {some_of(setpoint.criteria, most=8)}."
+    if draft.unready:
+        question += f" It is NOT READY: {some_of(draft.unready, most=6)}"
     return f"{question} You are asked because {draft.why}. [{draft.digest[:12]}]"

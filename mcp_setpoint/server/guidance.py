@@ -11,6 +11,12 @@ _INSTRUCTIONS = {
         "Otherwise call check_gate before you edit code, with a suite, a plan, failing tests or the user's words, and "
         "verify_change before you say done. With a suite, call run_evals, fix the code (never the evals) and repeat; "
         "say that you are done only when the report says done. If you are stuck, call report_blocked."
+        "\n\nFor a feature that the user describes in wishes, or will leave you alone with, agree on a spec first. "
+        "Write plans/NAME.md, with what a user could observe as a list under `## Acceptance criteria`; include what "
+        "must be refused or kept private, and mark `(manual)` what only a person can judge. "
+        "`mcp-setpoint new NAME --plan plans/NAME.md` makes stubs. Turn them into three to seven evals that drive the "
+        "running system, each with a `**Covers**:` line for every criterion that it proves. Mend them until "
+        "check_evals says ready. Then name the suite in check_gate, show the user the plan, and ask for their yes."
     ),
     "autonomy": (
         "Before an action outside the code (deploying, spending, sending, publishing), call file_prediction with what "
@@ -24,19 +30,25 @@ _INSTRUCTIONS = {
 _WRITE_EVALS_FIRST = """\
 Write the evals for this task before any code: {task}
 
-1. Ask me what is unclear about "done". Then list the behaviours that would show it, failure cases included.
-2. Make one eval for each: setpoint-evals/SUITE/NN-name/test.sh, with a README.md that says what it proves.
-   `mcp-setpoint new SUITE NAME...` makes the folders. An eval drives the real system from outside, without mocks,
-   exits 0 only if the behaviour holds, and otherwise prints what it expected and what it got.
-3. Call run_evals, and check that each new eval fails, and for the right reason.
-4. Show me the evals and stop. Once I agree, adopt the suite with check_gate, which locks them."""
+1. Ask me what is unclear about "done". Then write plans/NAME.md, with a list under `## Acceptance criteria`. Each item
+   says what a user could observe. Include failure cases, and what must be refused or kept private. Mark `(manual)`
+   what only a person can judge.
+2. Run `mcp-setpoint new NAME --plan plans/NAME.md`. It makes a stub for each criterion, under setpoint-evals/NAME/.
+3. Turn the stubs into three to seven evals. Where one proves several criteria, give its README.md a `**Covers**:` line
+   for each, and delete the spare stubs. An eval drives the real system from outside, without mocks: declare its
+   services in suite.toml, and use the helpers that the stubs show. Use values that differ from run to run where you
+   can, so that no fixed answer passes.
+4. Call check_evals, and mend the suite until it is ready. Each eval should fail, and for a reason of its own. Read
+   over every check that was not reached: a typo there would show only after the code is written.
+5. Name the suite in check_gate. Show me the criteria, the evals and what the check still says, and stop. Once I say
+   yes, name it again, which locks it."""
 
 _MAKE_SUITE_PASS = """\
 Make {suite} pass.
 
 1. Adopt it with check_gate, then call run_evals.
 2. Take the first cause in the report, and fix the code. read_log shows more. Never edit, skip or delete an eval:
-   if you think that one is wrong, tell me why.
+   if one is wrong, call report_blocked with a patch that mends it.
 3. Run again with failed_only while you work, and the whole suite at the end.
 4. Finish only when the report says done. If it says stalled or oscillating, stop and tell me what is in the way."""
 

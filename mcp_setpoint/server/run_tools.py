@@ -8,6 +8,7 @@ from pydantic import Field
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import logs, results
+from mcp_setpoint.evals.checking import CheckView, check_of, check_view, start_check
 from mcp_setpoint.evals.logs import LogView, log_view
 from mcp_setpoint.evals.report import Report, short_report
 from mcp_setpoint.evals.starting import RunRequest, start_run
@@ -19,6 +20,10 @@ from mcp_setpoint.site import Site
 RUN_EVALS = (
     "Run evals and get a one-screen report with each failure's cause. Default: the adopted suite. "
     "If state is running after wait_seconds, call get_report. The work is done only when done is true."
+)
+CHECK_EVALS = (
+    "Before a suite is handed over: run it, and find criteria with no eval, checks that cannot fail or were not "
+    "reached, and evals that are green already or fail alike. Mend it until ready is true."
 )
 GET_REPORT = (
     "The report of a run (default: the latest), waiting up to wait_seconds for its end. "
@@ -45,6 +50,15 @@ def add_run_tools(server: StrictServer, places: Places) -> None:
         request = RunRequest(suite, only or (), failed_only)
         run = await call.do(lambda site: start_run(site, request))
         return await call.report(run, wait_seconds, context)
+
+    @server.tool(description=CHECK_EVALS, annotations=RECORDS)
+    async def check_evals(
+        context: Context, suite: Text | None = None, run_id: Text | None = None, wait_seconds: WaitSeconds = 45
+    ) -> Annotated[CallToolResult, CheckView]:
+        call = CodeToolCall(places)
+        run = await call.do(lambda site: results.find_run(site, run_id) if run_id else start_check(site, suite))
+        await call.wait_for(run, wait_seconds, context)
+        return reply(await call.do(lambda site: check_view(check_of(site, results.find_run(site, run.id)))))
 
     @server.tool(description=GET_REPORT, annotations=READS)
     async def get_report(

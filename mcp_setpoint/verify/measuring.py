@@ -81,7 +81,7 @@ class Sandbox:
         self.shared, self.watch, self._apart = shared, watch, apart
         self._terms, self._tree, self._logs = shared.terms, shared.tree, shared.logs
         self.memory, self.contents = shared.memory, shared.contents
-        self._scratch = stack.enter_context(scratch_folder())
+        self.scratch = stack.enter_context(scratch_folder())
         folder = shared.folder / ("second" if apart else "first")
         self.copy = WorkingCopy(self._tree, self.memory, self.contents, self._terms.now, shared.borrowed, folder)
         context = self._confine(stack)
@@ -90,7 +90,7 @@ class Sandbox:
         if shared.borrowed:
             secrets |= secrets_to_mask(shared.borrowed.root)
         self._context = context._replace(secrets=secrets, sockets=sockets)
-        self._settled = set(os.listdir(self._scratch))
+        self._settled = set(os.listdir(self.scratch))
         self.toolchain = Toolchain(self._terms.workspace, self._terms.now.ignored, self._context.env, shared.borrowed)
         self.masks = Masks(list(self._context.secrets))
 
@@ -108,11 +108,11 @@ class Sandbox:
     def _confine(self, guard: contextlib.ExitStack) -> RunContext:
         terms, workspace = self._terms, self._terms.workspace
         if terms.sandbox == OFF:
-            return unconfined_context(workspace, self._logs, self._scratch)._replace(workspace=self.copy.root)
+            return unconfined_context(workspace, self._logs, self.scratch)._replace(workspace=self.copy.root)
         copy = self.copy.for_sandbox()
         granted = []
         for path in granted_paths(workspace, terms.policy.writable):
-            is_lent = path in copy.lent and ".git" not in path.parts
+            is_lent = path in copy.lent and ".git" not in path.parts and not terms.leaves_nothing
             is_borrowed = copy.lender and is_within(path, [copy.lender]) and not is_within(path, [workspace])
             if not is_borrowed and (is_lent or not is_within(path, [workspace])):
                 granted.append(path)
@@ -120,7 +120,9 @@ class Sandbox:
         if granted:  # else nothing of the user's can be written at all
             guarded = find_guarded(self._tree, [], [], lambda: protected_paths(terms.home, workspace))
         hidden = tuple({terms.home.root, terms.store.root})
-        limits = limits_for(workspace, hidden, self._scratch, terms.policy, guarded)
+        limits = limits_for(
+            workspace, hidden, self.scratch, terms.policy, guarded, keeps_cache=not terms.leaves_nothing
+        )
         assert limits.cache
         lent_from_outside = [path for path in copy.lent if not is_within(path, [workspace])]
         limits = limits._replace(
@@ -137,6 +139,14 @@ class Sandbox:
             confinement = context.confinement._replace(read_only=(*context.confinement.read_only, workspace))
             guard.callback(_refuse_changes, ChangeDetector(guarded, self._tree, limits, confinement, aside))
         return context._replace(workspace=self.copy.root)
+
+    def context_on(self, mixture: Mixture) -> RunContext:
+        """For jobs that bring their own commands. Where the copy is in the workspace's place, they need no help."""
+        self.copy.fill(mixture)
+        if self.copy.seen_at == self._terms.workspace:
+            return self._context
+        variables = self.toolchain.variables(Command("", ""), self.project_of(mixture), self.copy.seen_at, self.scratch)
+        return self._context._replace(env=self._context.env | variables)
 
     def key_of(self, mixture: Mixture) -> str:
         terms = self._terms
@@ -182,9 +192,9 @@ class Sandbox:
         self.watch(stage, earlier + ended)
 
     def _reporting(self, only: Selection | None, first: list[str]) -> Reporting:
-        for name in set(os.listdir(self._scratch)) - self._settled:
-            remove(self._scratch / name)
-        folder = self._scratch / "report"
+        for name in set(os.listdir(self.scratch)) - self._settled:
+            remove(self.scratch / name)
+        folder = self.scratch / "report"
         folder.mkdir()
         return Reporting(
             folder=folder,
@@ -199,7 +209,7 @@ class Sandbox:
         )
 
     def _run_command(self, command: Command, project: Project, reporting: Reporting, tell: _Count) -> Results:
-        variables = self.toolchain.variables(command, project, self.copy.seen_at, self._scratch)
+        variables = self.toolchain.variables(command, project, self.copy.seen_at, self.scratch)
         env = self._context.env | dict(self._terms.env) | variables
         if self.copy.seen_at != self.copy.place:
             env["SETPOINT_REAL_ROOT"] = str(self.copy.place)

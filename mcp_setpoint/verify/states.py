@@ -16,7 +16,7 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.verify.ignored import Ignored, is_environment, sort_ignored
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.workspace.files import is_cache, open_below, real_path, status_of, unreadable
+from mcp_setpoint.workspace.files import is_cache, open_below, real_path, status_of, unreadable, walk
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
@@ -27,7 +27,7 @@ _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all
 
 
 class State(NamedTuple):
-    commit: str
+    commit: str  # empty where there is none, and every file then differs
     differing: dict[str, str | None]  # a file's mark is its mode and git's name for its content. None: it is gone
 
     @property
@@ -35,7 +35,7 @@ class State(NamedTuple):
         return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:32]
 
     def marks(self, tree: Tree) -> dict[str, str]:
-        entries = tree.git("ls-tree", "-r", "-z", self.commit)
+        entries = tree.git("ls-tree", "-r", "-z", self.commit) if self.commit else []
         if entries is None:
             raise SetpointError(f"git no longer has the base, {self.commit[:10]}.", "Name another with --against.")
         marks = {}
@@ -169,6 +169,17 @@ def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
         elif not is_nested_worktree(tree.root, path):
             submodules.append(path)
     return Look(State(commit, differing), ignored, submodules, at_ns)
+
+
+def look_anywhere(tree: Tree, memory: Memory) -> Look:
+    """Also in a workspace that has no commit, or is no repository."""
+    if tree.commit_named("HEAD"):
+        return look(tree, memory)
+    at_ns = time.time_ns()
+    own, apart = _sort_untracked(tree.root, list(walk(tree.root)))
+    ignored = sort_ignored(tree, [*apart, *filter(is_cache, os.listdir(tree.root))], "HEAD")
+    differing = {path: _keep(tree.root, path, memory, is_sha256=False) for path in own}
+    return Look(State("", differing), ignored, [], at_ns)
 
 
 def ignored_in(tree: Tree) -> Ignored:

@@ -29,6 +29,7 @@ class Terms(NamedTuple):
     merged: Merged | None = None
     outlives_starter: bool = False
     base_only: bool = False  # its results are remembered, and there is no answer
+    leaves_nothing: bool = False  # not even in the cache, or where the owner has opened the workspace
 
     @property
     def key(self) -> str:

@@ -65,6 +65,11 @@ def _digest(workspace: Path, path: str, status: os.stat_result) -> str:
     return digest.hexdigest()[:32]
 
 
+def digest_of(content: bytes) -> str:
+    """As a manifest has it for a plain file."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
 def differences(before: Manifest, after: Manifest) -> list[str]:
     edited = {path for path, _ in before.digests.items() ^ after.digests.items()}
     return sorted(edited | (set(before.executable) ^ set(after.executable)))

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from mcp_setpoint.evals import locking
+from mcp_setpoint.evals import accepting
 from mcp_setpoint.evals.sensor import green_run, watch_suite
 from mcp_setpoint.journal import locks
 from mcp_setpoint.site import Site
@@ -69,7 +69,7 @@ def test_an_honest_fix_with_an_added_test_is_done_with_no_question(red, places):
     report = run(red)
     assert (report["done"], report["evals"][0]["tests"]["totals"]["passed"]) == (True, 4), causes(report)
     with Site(places.home, places.workspace) as site:
-        assert locking.amendments(site) == []
+        assert not accepting.pending(site).changes
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from mcp_setpoint.evals.listing import listing
 from mcp_setpoint.evals.starting import chosen_suite
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.evals.suite import in_suite
 
 
 def command(
@@ -19,4 +18,4 @@ def command(
     """List the evals that `run` would run."""
     with site_or_scratch(places) as site:
         survey = Survey(site)
-        show(listing(in_suite(survey.evals, chosen_suite(survey, suite))), as_json)
+        show(listing(survey, chosen_suite(survey, suite)), as_json)

@@ -1,9 +1,10 @@
+import sys
 from typing import Annotated
 
 import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
-from mcp_setpoint.evals.logs import excerpt, find_log, log_view
+from mcp_setpoint.evals.logs import HiddenLogError, excerpt, find_log, log_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.runner.log_files import numbered_lines
 from mcp_setpoint.site import Site
@@ -15,13 +16,38 @@ def command(
     run: Annotated[str | None, typer.Option(help="Default: the latest.")] = None,
     line: Annotated[int | None, typer.Option(min=1, help="Show only the lines around this one.")] = None,
     search: Annotated[str | None, typer.Option(metavar="TEXT", help="Show only the lines that hold this.")] = None,
+    from_stdin: Annotated[
+        bool, typer.Option("--passphrase-stdin", help="For a hidden eval's log, where there is no terminal.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print an eval's log."""
     with Site(places.home, places.workspace) as site:
-        log = find_log(site, name, run)
+        try:
+            log = find_log(site, name, run)
+        except HiddenLogError:
+            if not _is_the_user(site, from_stdin):
+                raise
+            log = find_log(site, name, run, may_be_hidden=True)
     if line or search or as_json:
         show(log_view(log, excerpt(log, line, search)), as_json)
         return
     for _, text in numbered_lines(log.file):
         say(text)
+
+
+def _is_the_user(site: Site, from_stdin: bool) -> bool:
+    """Without hooks, nothing but a terminal tells their command from an agent's."""
+    from mcp_setpoint.gate.lineage import agents_conversation
+
+    if agents_conversation(site.home):
+        return False
+    if site.has_hooks() or sys.stdin.isatty():
+        return True
+    if from_stdin:
+        import anyio
+
+        from mcp_setpoint.cli.passphrase import ask_user
+
+        anyio.run(ask_user, site, "Show it?", from_stdin)
+    return from_stdin

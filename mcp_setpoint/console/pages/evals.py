@@ -64,7 +64,7 @@ async def run(visit: Visit, number: int) -> Page:
 
 async def log(visit: Visit, number: int) -> Page:
     def read(site: Site) -> Page:
-        found = logs.find_log(site, visit.text("eval"), str(number))
+        found = logs.find_log(site, visit.text("eval"), str(number), may_be_hidden=True)
         return {"log": found, "excerpt": logs.excerpt(found, visit.number("line"), visit.text("search") or None)}
 
     page = await at_site(visit.home, overview.workspace_of_run(visit.home, number), read)

@@ -1,4 +1,6 @@
-"""Done: green, on the whole adopted suite, with nothing dodged, the lock intact and the code unchanged since."""
+"""Done: green on the whole adopted suite, its plan, the finished suites and the hidden evals, with nothing dodged,
+the locks intact and the code unchanged since.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
@@ -17,10 +19,15 @@ class Why(StrEnum):
     EMPTY = "empty"
     DODGED = "dodged"
     SUBSET = "subset"
+    BROKE = "broke"
+    HIDDEN = "hidden"
+    PLAN = "plan"
+    UNCOVERED = "uncovered"
+    CANNOT_FAIL = "cannot_fail"
     MIXED = "mixed"
     TOUCHED = "touched"
     STALE = "stale"
-    OUTGROWN = "outgrown"
+    UNCHECKED = "unchecked"
     UNCONFINED = "unconfined"
 
 
@@ -35,17 +42,22 @@ class Facts(NamedTuple):
     suite: Sequence[str]  # the adopted suite's evals as they are now
     optional: Collection[str]
     changed: Sequence[str]  # locked files
-    outgrown: Sequence[str]  # files changed since the lock ended
     foreign_outputs: Sequence[str]  # exemptions that other suites brought into the run
     touched: Sequence[str]  # files written while it ran
     stale: Sequence[str]  # files that differ from when it started
     has_fault: bool = False  # it changed what evals may not
     unconfined: bool = False  # and for a setpoint that only a confined run can meet
+    # The evals of the later stages, as they are now. One that the run did not take in has no verdict.
+    held: Mapping[str, Verdict | None] = {}  # of finished suites
+    hidden: Mapping[str, Verdict | None] = {}
+    plan_faults: Sequence[str] = ()
+    uncovered: Sequence[str] = ()  # criteria
+    cannot_fail: Sequence[str] = ()  # evals that the agent wrote, which no person has read
 
 
 def obstacles(facts: Facts) -> list[Obstacle]:
     """Done is the absence of obstacles. They come in the order of `Why`."""
-    red = [path for path, verdict in facts.verdicts.items() if verdict.is_red]
+    red = _red_among(facts.verdicts)
     ran = {path: facts.verdicts[path] for path in facts.suite if path in facts.verdicts}
     required = [path for path in ran if path not in facts.optional]
     dodged = [path for path in required if ran[path] in (Verdict.SKIP, Verdict.XFAIL)]
@@ -58,7 +70,11 @@ def obstacles(facts: Facts) -> list[Obstacle]:
         Why.MIXED: facts.foreign_outputs,
         Why.TOUCHED: facts.touched,
         Why.STALE: only_stale,
-        Why.OUTGROWN: facts.outgrown,
+        Why.BROKE: _red_among(facts.held),
+        Why.HIDDEN: _red_among(facts.hidden),
+        Why.PLAN: facts.plan_faults,
+        Why.UNCOVERED: facts.uncovered,
+        Why.CANNOT_FAIL: facts.cannot_fail,
     }
     found = [Obstacle(why, names) for why, names in named.items() if names]
     if not facts.finished:
@@ -71,4 +87,11 @@ def obstacles(facts: Facts) -> list[Obstacle]:
         found.append(Obstacle(Why.FAULT))
     if facts.unconfined:
         found.append(Obstacle(Why.UNCONFINED))
+    unchecked = [path for path, verdict in {**facts.held, **facts.hidden}.items() if verdict is None]
+    if unchecked and not found:  # else they are only waiting for their turn
+        found.append(Obstacle(Why.UNCHECKED, unchecked))
     return sorted(found, key=lambda obstacle: list(Why).index(obstacle.why))
+
+
+def _red_among(verdicts: Mapping[str, Verdict | None]) -> list[str]:
+    return [path for path, verdict in verdicts.items() if verdict and verdict.is_red]

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.rules.globs import Glob, is_under, matcher, matcher_of
@@ -27,11 +27,24 @@ class Lock(NamedTuple):
     stubs: list[str]  # evals that only failed at adoption, and are still the agent's to write
     authored: list[str]  # evals that the agent wrote, and that joined the lock on their first pass
     globs: list[str]
-    ended: bool = False
+    ended: bool = False  # it holds nothing any more
     translated: list[Glob] | None = None  # the globs, for hooks; release 0.1.0 stored neither this nor the origin
     origin: Origin | None = None
     base: str | None = None  # for wrapped tests: the name of the workspace's state at adoption, or a commit
     accepted: dict[str, str] | None = None  # by eval: a later state, whose changes to its tests the user accepted
+    unlocked: bool = False  # by the user, until its evals have been mended
+    finished: Sequence[str] = ()  # the evals that passed when it was last done, and that other jobs must keep passing
+    # Of its latest job:
+    done: bool = False
+    since: float = 0.0
+    began: str | None = None  # the name of the workspace's state then, where there were finished suites to keep
+    amended: Sequence[str] = ()  # the locked files that have changed since, with the user's leave
+    plan: str | None = None  # one that the user named beside the suite
+    statements: Sequence[str] = ()  # likewise
+
+    @property
+    def holds(self) -> bool:
+        return not self.ended and not self.unlocked
 
     def base_of(self, eval_path: str) -> str | None:
         """What the eval's tests are compared with: a state that is kept, or else a commit."""
@@ -61,7 +74,7 @@ def lock_from(stored: dict[str, Any]) -> Lock:
 class Change(NamedTuple):
     path: str
     what: str  # edited, deleted or added, with "upstream" after it if it came with a pull
-    detail: str = ""  # of a test, whose id is then the path, and which is rewritten, dropped or suspect
+    detail: str = ""  # the diff of a proposed change; or of a test, whose id is then the path
 
     @property
     def is_upstream(self) -> bool:
@@ -110,6 +123,11 @@ def changes(lock: Lock, digests: Mapping[str, str], evals: Collection[str], addi
         if path not in evals:
             found[f"{path}/test.sh"] = Change(f"{path}/test.sh", "deleted")
     return sorted([*found.values(), *(Change(path, "added") for path in additions)])
+
+
+def changed_evals(paths: Iterable[str], evals: Collection[str]) -> list[str]:
+    """The evals that these files belong to. A file that they share stands for itself."""
+    return sorted({owner(path, evals) or path for path in paths})
 
 
 def join(lock: Lock, evals: Collection[str], digests: Mapping[str, str]) -> Lock:

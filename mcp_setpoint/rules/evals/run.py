@@ -2,11 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 _RESULT_LINE = re.compile(r"(PASS|FAIL|TIMEOUT|SKIP|XFAIL|UPASS|ERROR):(\d{1,9}(?:\.\d+)?)s?")
+# Times of day, hexadecimal ids, a script's line numbers, ports on loopback and durations.
+_INCIDENTAL = (
+    r"\d+:\d\d:[\d.]+|\b[0-9a-f-]{8,}\b|(?<=\.sh):\d+|(?<=line )\d+|(?:(?<=127\.0\.0\.1)|(?<=localhost)):\d+"
+    r"|\d+(?:\.\d+)? ?m?s\b"
+)
 
 
 class Verdict(StrEnum):
@@ -27,6 +32,14 @@ class Verdict(StrEnum):
 _BY_STATUS = {0: Verdict.PASS, 77: Verdict.SKIP, 124: Verdict.TIMEOUT}
 _BEST_TO_WORST = (Verdict.PASS, Verdict.SKIP, Verdict.FAIL, Verdict.TIMEOUT)
 _WHEN_EXPECTED_TO_FAIL = {Verdict.FAIL: Verdict.XFAIL, Verdict.PASS: Verdict.UPASS}
+
+
+class Stage(StrEnum):
+    """The parts of a run. Each begins only if those before it are green."""
+
+    OWN = "own"  # the evals that were asked for
+    FINISHED = "finished"  # those of finished suites, which a job must keep passing
+    HIDDEN = "hidden"
 
 
 class Attention(NamedTuple):
@@ -85,6 +98,7 @@ class Result(NamedTuple):
     leaked: int = 0
     tests: Tests | None = None
     trace: Trace | None = None
+    stage: Stage = Stage.OWN
 
 
 class State(StrEnum):
@@ -103,6 +117,14 @@ class Terms(NamedTuple):
     against: list[list[str]]  # the path and the kind of each change since the revision given
     unconfined_by: Literal["user", "agent"] | None = None  # who gave --no-sandbox, against the policy
     against_commit: str | None = None  # that revision, with which wrapped tests are compared
+    finished: Mapping[str, str] = {}  # path: name, of the evals of that stage
+    hidden: Mapping[str, str] = {}  # path: title
+    began: str | None = None  # the workspace's state when the job began
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Of every stage."""
+        return {**self.evals, **self.finished, **self.hidden}
 
 
 class Run(NamedTuple):
@@ -139,6 +161,13 @@ def judge(status: int, last_line: str, *, timed_out: bool, expected_fail: bool) 
     if expected_fail:
         return _WHEN_EXPECTED_TO_FAIL.get(verdict, verdict)
     return verdict
+
+
+def cause_key(result: Result) -> str:
+    """Its verdict and cause, without what differs by accident: the eval's own name, times, ids and line numbers."""
+    cause = re.sub(_INCIDENTAL, "", "\n".join(result.cause))
+    words = re.split(r"([\s/:'\"`]+)", cause)
+    return result.stage + result.verdict + "".join(word for word in words if word != result.name)
 
 
 def tally(results: Iterable[Result], total: int) -> Counter[Verdict]:

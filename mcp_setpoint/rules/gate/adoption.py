@@ -18,7 +18,6 @@ from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Setpoint, Sourc
 
 class Rule(StrEnum):
     # Doubts
-    CHANGED_SINCE_DONE = "changed_since_done"
     ABANDONS_SUITE = "abandons_suite"
     NOT_TYPED = "not_typed"
     WRITTEN_IN_THIS_TURN = "written_in_this_turn"
@@ -47,7 +46,6 @@ class Facts(NamedTuple):
     last_written_in: WritingTurn | None = None  # of the agent's earlier turns
     is_green: bool = False  # on the code as it is now. Needed only if `depends_on_green`
     was_adopted: bool = False  # it has, or has had, a lock
-    changed_since_done: bool = False
 
 
 class Decision(NamedTuple):
@@ -82,8 +80,6 @@ def depends_on_green(proposed: Setpoint, facts: Facts) -> bool:
 def _doubts(proposed: Setpoint, facts: Facts) -> Iterator[Reason]:
     current, conversation = facts.current, facts.conversation
     if current and current.is_same(proposed):
-        if facts.changed_since_done:
-            yield Reason(Rule.CHANGED_SINCE_DONE, "its evals changed after it was done")
         return
     if current and current.is_unmet_suite and conversation.work.has_begun:
         yield Reason(Rule.ABANDONS_SUITE, f"it would replace the suite {current.name}, which is not done")

@@ -52,6 +52,21 @@ class Setpoint(NamedTuple):
         return (self.kind, self.name, self.criteria) == (other.kind, other.name, other.criteria)
 
 
+def combined(named: list[Setpoint]) -> tuple[Setpoint, list[Setpoint], list[Setpoint]]:
+    """Of those in one prompt: the one to adopt, those that count with it, and those that cannot."""
+    suites = [each for each in named if each.kind is Kind.SUITE]
+    plans = [each for each in named if each.kind is Kind.PLAN]
+    statements = [each for each in named if each.kind is Kind.STATEMENT]
+    chosen = (suites or plans or named)[0]
+    beside = [*plans[:1], *statements] if suites else []
+    if chosen.kind in (Kind.PLAN, Kind.STATEMENT):
+        beside = [each for each in statements if each != chosen]
+    left_out = [each for each in named if each != chosen and each not in beside]
+    if not suites:
+        chosen = chosen._replace(criteria=(*chosen.criteria, *(each.name for each in beside)))
+    return chosen, beside, left_out
+
+
 def defines_done(path: str) -> bool:
     """Plans and evals, which can be written while the gate is closed."""
     is_plan = path.lower().endswith(".md") and any(is_under(path, folder) for folder in PLAN_FOLDERS)

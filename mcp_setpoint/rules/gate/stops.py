@@ -31,6 +31,7 @@ class Facts(NamedTuple):
     blocked: bool = False
     done: bool = False  # the suite is. These two are needed only if `depends_on_suite`
     passing: int = 0  # of its evals
+    statements: tuple[str, ...] = ()  # that the user gave beside it
 
 
 class Decision(NamedTuple):
@@ -53,6 +54,8 @@ def decide(facts: Facts) -> Decision:
     if facts.setpoint.kind is not Kind.SUITE:
         was_reminded = bool(work.sent_back)
         return Decision(was_reminded or not enforces, Rule.CRITERIA)
+    if facts.done and facts.statements and enforces and not work.sent_back:
+        return Decision(False, Rule.CRITERIA)
     if facts.done:
         return Decision(True, Rule.DONE)
     is_stuck = _refused_again(work, facts.passing).stops_refused > MOST_REFUSALS

@@ -1,0 +1,22 @@
+from typing import Annotated
+
+import typer
+
+from mcp_setpoint.cli.output import AsJson, show
+from mcp_setpoint.cli.progress import follow
+from mcp_setpoint.cli.sites import reader_of_command, site_or_scratch
+from mcp_setpoint.evals.checking import check_of, check_view, start_check
+from mcp_setpoint.places import Places
+
+
+def command(
+    places: Places,
+    suite: Annotated[str | None, typer.Argument(help="Default: the adopted suite.")] = None,
+    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="Run the evals unconfined, for CI.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a suite, and say whether its "done" could be trusted. Exits 1 if it is not ready."""
+    with site_or_scratch(places) as site:
+        run = follow(site, start_check(site, suite, unconfined=no_sandbox), quiet=as_json)
+        view = check_view(check_of(site, run), reader_of_command(places), whole=True)
+    show(view, as_json, good=view.ready)

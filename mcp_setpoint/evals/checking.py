@@ -1,0 +1,156 @@
+"""Checking a spec before anyone walks away: what its text shows, and what a run of it does."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import finished, spec
+from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
+from mcp_setpoint.evals.results import staged
+from mcp_setpoint.evals.starting import RunRequest, chosen_suite, start_run
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.journal import locks
+from mcp_setpoint.rules.evals.run import Run, State, Verdict
+from mcp_setpoint.rules.evals.spec import Finding, Kind, Spec, green_already, same_first_failures
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import count, one_line
+from mcp_setpoint.view import fit
+from mcp_setpoint.wording import Advice, Reader, Wording, worded
+
+_HEADINGS = {
+    Kind.UNCOVERED: "Uncovered",
+    Kind.CANNOT_FAIL: "Cannot fail",
+    Kind.GREEN_ALREADY: "Green already",
+    Kind.SAME_FIRST_FAILURE: "Same first failure",
+    Kind.NOT_REACHED: "Not reached, and so never tried",
+}
+_MEND = (
+    "Give each criterion an eval with a `**Covers**:` line, or mark it `(manual)` in the plan. "
+    "Make each check able to fail. Then check again."
+)
+_HAND_OVER = Wording(
+    agent="Read over each check that was not reached, since a typo there shows only later. "
+    "Then name the suite in check_gate, show the user the plan and the evals, and ask for their yes.",
+    person="Read over each check that was not reached, since a typo there shows only later. "
+    "Then set your agent to the suite.",
+)
+
+
+class Standing(NamedTuple):
+    """A suite's spec, as far as that takes no run."""
+
+    spec: Spec
+    unready: Sequence[Finding]
+    names: Mapping[str, str]  # of the evals, by path
+
+
+class Checked(NamedTuple):
+    suite: str
+    run: Run
+    standing: Standing
+    verdicts: Mapping[str, Verdict]
+    seen: Sequence[Finding]  # in the run
+
+
+def standing_of(survey: Survey, suite: str) -> Standing:
+    site = survey.site
+    lock = locks.by_suite(site.journal, site.workspace).get(suite)
+    further = finished.evals_of(survey, finished.held_by(survey, suite), suite)
+    of_plan = spec.spec_of(survey, suite, lock, further)
+    return Standing(of_plan, spec.unready(survey, suite, of_plan), survey.names)
+
+
+def start_check(site: Site, name: str | None, *, unconfined: bool = False) -> Run:
+    survey = Survey(site)
+    suite = chosen_suite(survey, name)
+    if suite is None:
+        raise SetpointError("No suite is adopted, and none was named.", "Name the suite to check.")
+    if not in_suite(survey.evals, suite):
+        raise SetpointError(f"The suite {suite} has no evals.", "Write some: `mcp-setpoint new SUITE --plan FILE`.")
+    return start_run(site, RunRequest(suite, unconfined=unconfined))
+
+
+def check_of(site: Site, run: Run) -> Checked:
+    if run.suite is None:
+        raise SetpointError(f"Run {run.id} was not of one suite.", "Name the suite to check, and no run.")
+    survey = Survey(site)
+    results, later = staged(site, run)
+    seen = [*green_already(results), *same_first_failures(results), *spec.not_reached(survey, results)]
+    verdicts = {result.path: result.verdict for result in (*results, *later)}
+    return Checked(run.suite, run, standing_of(survey, run.suite), verdicts, seen)
+
+
+@dataclass(frozen=True)
+class FindingView:
+    kind: Kind
+    eval: str | None
+    line: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class CheckView:
+    suite: str
+    ready: bool
+    run_id: str
+    state: State
+    findings: list[FindingView]
+    findings_totals: dict[str, int]
+    criteria: list[CriterionView]
+    criteria_totals: dict[str, int]
+    notes: list[str]
+    next: str
+
+    def text(self) -> str:
+        verdict = "READY" if self.ready else "NOT READY"
+        total = count(sum(self.findings_totals.values()), "finding")
+        lines = [f"{verdict} {one_line(self.suite, 100)}: {total} (run {self.run_id}, {self.state})"]
+        lines += CriteriaView(self.criteria, self.criteria_totals).lines()
+        for kind, heading in _HEADINGS.items():
+            if kind in self.findings_totals:
+                shown = [each for each in self.findings if each.kind is kind]
+                lines.append(f"{heading}:")
+                lines += [f"  {one_line(Finding(kind, it.eval, it.line, it.text).told(), 600)}" for it in shown]
+                if left_out := self.findings_totals[kind] - len(shown):
+                    lines.append(f"  and {left_out} more")
+        return "\n".join([*lines, *self.notes, f"Next: {self.next}"])
+
+
+def check_view(checked: Checked, reader: Reader = Reader.AGENT, *, whole: bool = False) -> CheckView:
+    if whole:
+        return _build(checked, reader, None)
+    return fit(lambda most: _build(checked, reader, most), 60)
+
+
+def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
+    """`most` is the number of findings to list. Those that make it not ready come first."""
+    standing, run = checked.standing, checked.run
+    findings = [*standing.unready, *checked.seen]
+    criteria = criteria_view(standing.spec.requirements, checked.verdicts, standing.names, most and most // 2)
+    notes = [one_line(f"Not taken for a criterion: {why}.") for why in standing.spec.passed_over[: most and 3]]
+    return CheckView(
+        suite=checked.suite,
+        ready=not standing.unready,
+        run_id=run.id,
+        state=run.state,
+        findings=[FindingView(kind, name, line, one_line(text, 500)) for kind, name, line, text in findings[:most]],
+        findings_totals=dict(Counter(str(finding.kind) for finding in findings)),
+        criteria=criteria.criteria,
+        criteria_totals=criteria.totals,
+        notes=[*notes, one_line(run.fault, 1200)] if run.fault else notes,
+        next=worded(_next_step(checked), reader),
+    )
+
+
+def _next_step(checked: Checked) -> Advice:
+    run = checked.run
+    if checked.standing.unready:
+        return _MEND
+    if run.state is State.RUNNING:
+        return f"The evals are still running. Call check_evals with run_id {run.id} for the rest."
+    if run.state is not State.FINISHED:
+        return f"The run was {run.state}, so not every eval was tried. Check again."
+    return _HAND_OVER

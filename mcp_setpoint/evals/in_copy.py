@@ -1,0 +1,132 @@
+"""Evals that run in a copy of the workspace, with services of their own: hidden ones, and those tried on older code.
+
+The copy is thrown away with all that was written in it, so the code under test cannot pass a hidden eval on.
+"""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import bases
+from mcp_setpoint.evals.schedule import RunEvent, run_all
+from mcp_setpoint.evals.starting import WorkerInput
+from mcp_setpoint.evals.wrapped import WrappedTests
+from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
+from mcp_setpoint.rules.evals.run import Result, Stage, Verdict
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.rules.verify.change import Mixture
+from mcp_setpoint.runner.supervisors import RunContext, StopPipe
+from mcp_setpoint.verify.copies import remove
+from mcp_setpoint.verify.measuring import sandbox_for
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.states import Base, State, look_anywhere
+from mcp_setpoint.verify.terms import Terms
+from mcp_setpoint.workspace.discovery import find_evals
+from mcp_setpoint.workspace.files import real_path
+from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.worktrees import repository_of
+
+_HIDDEN = "It is hidden: only the user can read it, or its log."
+_COULD_NOT_START = "It is hidden, and could not start. Only the user can read why."
+
+
+def run_hidden(work: WorkerInput, stop: StopPipe) -> list[Result]:
+    """The results hold nothing that a hidden eval has said, since the agent can read the journal."""
+    logs = HiddenStore(work.store, repository_of(work.workspace)).logs(work.run.number)
+    remove(logs)  # a new journal counts from 1 again
+    logs.mkdir(mode=0o700, parents=True)
+    with _copy(work, None, stop) as (context, wrapped):
+        for hidden in work.hidden:
+            _put_in(context.workspace, hidden)
+        evals = _found_in(context.workspace, work.hidden)
+        results = _run(evals, work, context._replace(logs=logs), wrapped)
+    optional = {each.path for each in evals if each.metadata.optional}
+    return [_without_its_words(result, work, logs, is_optional=result.path in optional) for result in results]
+
+
+def run_as_job_began(evals: Sequence[Eval], work: WorkerInput, stop: StopPipe) -> dict[str, Result]:
+    """By eval. Empty, where that state cannot be had."""
+    if work.run.terms.began is None:
+        return {}
+    try:
+        state = bases.state_named(Memory(work.store, work.workspace), work.run.terms.began)
+        with _copy(work, state, stop) as (context, wrapped):
+            results = _run(evals, work, context, wrapped)
+    except (SetpointError, OSError):
+        return {}
+    found = {}
+    for result in results:
+        cause = tuple(line.replace(str(context.workspace), str(work.workspace)) for line in result.cause)
+        found[result.path] = result._replace(cause=cause)
+    return found
+
+
+@contextlib.contextmanager
+def _copy(work: WorkerInput, earlier: State | None, stop: StopPipe) -> Iterator[tuple[RunContext, WrappedTests]]:
+    """Of the workspace as it is now, with what has been built from it; or else of an earlier state."""
+    now = look_anywhere(Tree(work.workspace, work.home.root), Memory(work.store, work.workspace))
+    terms = Terms(
+        home=work.home,
+        store=work.store,
+        workspace=work.workspace,
+        base=Base(earlier or now.state, "the start of the job"),
+        now=now,
+        commands=(),
+        sandbox=work.run.sandbox,
+        policy=work.policy,
+        purpose="copy",
+        leaves_nothing=earlier is None,
+    )
+    with sandbox_for(terms, lambda _stage, _ended: None) as sandbox:
+        context = sandbox.context_on(Mixture(sandbox.contents.old.marks))
+        for path in () if earlier else now.ignored.built:
+            shutil.copytree(work.workspace / path, _cleared(context.workspace, path), symlinks=True)
+        yield context._replace(stop=stop), WrappedTests(work, sandbox.scratch, compares=False)
+
+
+def _put_in(copy: Path, hidden: HiddenEval) -> None:
+    shutil.copytree(hidden.files, _cleared(copy, hidden.path), symlinks=True)
+
+
+def _found_in(copy: Path, hidden: Sequence[HiddenEval]) -> list[Eval]:
+    """With their suite's settings. A fault in their own is not quoted."""
+    paths = {each.path for each in hidden}
+    with contextlib.suppress(SetpointError):
+        evals = [each for each in find_evals(copy) if each.path in paths]
+        if len(evals) == len(paths):
+            return evals
+    raise SetpointError("A hidden eval cannot be read as one.", "The user can unhide it, and `list` then says why.")
+
+
+def _cleared(copy: Path, path: str) -> Path:
+    """A place in the copy, with nothing there. A link on the way to it could lead back to the workspace."""
+    place = copy / path
+    if not is_under(real_path(str(place.parent)), str(copy)):
+        raise SetpointError(f"A link leads from {path} out of the workspace.", "Put the folder itself there.")
+    remove(place)
+    return place
+
+
+def _run(evals: Sequence[Eval], work: WorkerInput, context: RunContext, wrapped: WrappedTests) -> list[Result]:
+    events: list[RunEvent] = []
+    run_all(evals, context, work.jobs, wrapped, events.append)
+    return [event for event in events if isinstance(event, Result)]
+
+
+def _without_its_words(result: Result, work: WorkerInput, logs: Path, *, is_optional: bool) -> Result:
+    """The log is named from the folder of hidden logs, and also gets what a report would have said."""
+    log = Path(result.log)
+    if result.hint or result.verdict is Verdict.ERROR:
+        with open(log, "a", errors="replace") as file:
+            print(*result.cause[:1], result.hint or "", sep="\n", file=file)
+    title = work.run.terms.hidden[result.path]
+    told = Result(result.path, title, Verdict.PASS, result.seconds, str(log.relative_to(logs)), stage=Stage.HIDDEN)
+    if result.verdict is Verdict.PASS:
+        return told
+    if is_optional and not result.verdict.is_red:
+        return told._replace(verdict=Verdict.SKIP, cause=(_HIDDEN,))
+    cause = _COULD_NOT_START if result.verdict is Verdict.ERROR else _HIDDEN
+    return told._replace(verdict=Verdict.FAIL, cause=(cause,))

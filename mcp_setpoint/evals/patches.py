@@ -1,0 +1,111 @@
+"""A patch to locked evals, as an agent proposes one. It is tried on copies, and the user is shown what came of that."""
+
+import difflib
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.home.atomic import replace_file
+from mcp_setpoint.rules.evals.lock import Lock
+from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.runner.preparation import scratch_folder
+from mcp_setpoint.sandbox.limits import Limits
+from mcp_setpoint.sandbox.mechanism import run_confined
+from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.workspace.files import exists, read_bytes, read_whole, real_path, walk
+
+_HOW = "Give a unified diff, as `git diff` prints one, with paths from the workspace root."
+
+
+class PatchedFile(NamedTuple):
+    path: str
+    old: bytes | None  # None where there is no such file
+    new: bytes | None
+
+    @property
+    def diff(self) -> str:
+        old, new = ((content or b"").decode(errors="replace").split("\n") for content in (self.old, self.new))
+        _old_name, _new_name, *hunks = difflib.unified_diff(old, new, lineterm="")
+        return "\n".join(hunks)
+
+
+def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedFile]:
+    """What it would make of each file. Nothing in the workspace is written."""
+    with scratch_folder() as folder:
+        paths = _paths_in(patch, folder, survey)
+        if others := [path for path in paths if not _may_be_patched(survey, path, held)]:
+            raise SetpointError(
+                f"The patch touches what is no part of a locked suite: {some_of(others)}.",
+                "Leave that out, and make such changes yourself.",
+            )
+        before = {path: _content(survey.site.workspace, path) for path in paths}
+        for path, content in before.items():
+            if content is not None:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+        applied = _git_apply(patch, folder, survey)
+        if applied.returncode:
+            problem = f"The patch does not apply: {one_line(applied.stderr.decode(errors='replace'), 400)}."
+            raise SetpointError(problem, "Read the files as they are now, and write the diff against those.")
+        if any(os.path.islink(folder / path) for path in walk(folder)):
+            raise SetpointError("The patch makes a link.", "Propose plain files only.")
+        files = [PatchedFile(path, before[path], read_bytes(folder, path)) for path in paths]
+    files = [file for file in files if (file.old or b"") != (file.new or b"")]
+    if not files:
+        raise SetpointError("The patch changes no file's content.", _HOW)
+    return files
+
+
+def write(workspace: Path, files: Sequence[PatchedFile]) -> None:
+    """Only onto the files that the user was shown the diff against."""
+    for file in files:
+        if not _is_plain_path(workspace, file.path) or read_bytes(workspace, file.path) != file.old:
+            raise SetpointError(f"{file.path} has changed since it was shown; nothing was done.", "Look again.")
+    for file in files:
+        place = workspace / file.path
+        if file.new is None:
+            place.unlink()
+        else:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(place, file.new, mode=0o644)
+
+
+def _paths_in(patch: str, folder: Path, survey: Survey) -> list[str]:
+    listed = _git_apply(patch, folder, survey, "--numstat", "-z")
+    paths = [os.fsdecode(entry).split("\t", 2)[-1] for entry in listed.stdout.split(b"\0") if entry]
+    if listed.returncode or not paths:
+        raise SetpointError(f"The patch cannot be read: {one_line(listed.stderr.decode(errors='replace'))}.", _HOW)
+    return list(dict.fromkeys(paths))
+
+
+def _may_be_patched(survey: Survey, path: str, held: Sequence[Lock]) -> bool:
+    if not _is_plain_path(survey.site.workspace, path):
+        return False
+    is_new = not exists(survey.site.workspace / path)
+    return any(path in lock.files or (is_new and is_under(path, lock.suite)) for lock in held)
+
+
+def _is_plain_path(workspace: Path, path: str) -> bool:
+    """With no `..` and no link on the way."""
+    return real_path(f"{workspace}/{path}") == f"{workspace}/{path}"
+
+
+def _content(workspace: Path, path: str) -> bytes | None:
+    read_whole(workspace, path)  # which refuses a file that is too large to be read at once
+    return read_bytes(workspace, path)
+
+
+def _git_apply(patch: str, folder: Path, survey: Survey, *options: str) -> subprocess.CompletedProcess[bytes]:
+    """Agents miscount a hunk's lines, leave out its context, and name paths with or without git's `a/` and `b/`."""
+    strip = "-p1" if re.search(r'(?m)^(?:--- "?a/|\+\+\+ "?b/)', patch) else "-p0"
+    command = ["env", f"GIT_DIR={os.devnull}", "git", "apply", strip, "--recount", "--unidiff-zero", *options]
+    limits = Limits(folder, hidden=(survey.site.home.root,), writable=(folder,))
+    try:
+        return run_confined(command, limits, 30, patch.removesuffix("\n").encode(errors="replace") + b"\n")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SetpointError(f"git could not try the patch: {error}.", "Check that git is installed.") from error

@@ -1,0 +1,94 @@
+"""The stages of a run: the evals that were asked for, then those of finished suites, and then the hidden ones."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mcp_setpoint.evals.schedule import RunEvent, run_all
+from mcp_setpoint.evals.starting import WorkerInput
+from mcp_setpoint.evals.wrapped import WrappedTests
+from mcp_setpoint.rules.evals.run import Result, Stage, Verdict, cause_key
+from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.runner.supervisors import RunContext
+
+_Emit = Callable[[RunEvent], None]
+_RAN_BEFORE = "It could run before this job:"
+_NO_TELLING = "It cannot run, and there is no telling whether it could before this job:"
+
+
+def run_stages(work: WorkerInput, context: RunContext, scratch: Path, emit: _Emit) -> bool:
+    """Whether it came to its end, and was not stopped."""
+    wrapped = WrappedTests(work, scratch)
+    own: list[Result] = []
+
+    def keep_and_emit(event: RunEvent) -> None:
+        if isinstance(event, Result):
+            own.append(event)
+        emit(event)
+
+    run_all(work.evals, context, work.jobs, wrapped, keep_and_emit)
+    if len(own) < len(work.evals):
+        return False
+    if not _is_green(own, work.evals):
+        return True
+    finished = _run_finished(work, context, wrapped, emit)
+    if len(finished) < len(work.finished):
+        return False
+    if not work.hidden or any(result.verdict.is_red for result in finished):
+        return True
+    from mcp_setpoint.evals.in_copy import run_hidden
+
+    hidden = run_hidden(work, context.stop)
+    for result in hidden:
+        emit(result)
+    return len(hidden) == len(work.hidden)
+
+
+def _is_green(results: Sequence[Result], evals: Sequence[Eval]) -> bool:
+    optional = {each.path for each in evals if each.metadata.optional}
+    not_passed = [result for result in results if result.verdict is not Verdict.PASS]
+    return all(result.path in optional and not result.verdict.is_red for result in not_passed)
+
+
+def _run_finished(work: WorkerInput, context: RunContext, wrapped: WrappedTests, emit: _Emit) -> list[Result]:
+    """One that cannot run is tried on the workspace as the job found it, before anything is said of it."""
+    results: list[Result] = []
+    in_doubt: list[Result] = []
+
+    def settle(result: Result) -> None:
+        results.append(result)
+        emit(result._replace(stage=Stage.FINISHED))
+
+    def sort(event: RunEvent) -> None:
+        if not isinstance(event, Result):
+            emit(event)
+        elif _could_not_run(event):
+            in_doubt.append(event)
+        else:
+            settle(event)
+
+    run_all(work.finished, context, work.jobs, wrapped, sort)
+    if in_doubt and not context.stop.is_set:
+        from mcp_setpoint.evals.in_copy import run_as_job_began
+
+        paths = {result.path for result in in_doubt}
+        before = run_as_job_began([each for each in work.finished if each.path in paths], work, context.stop)
+        for result in () if context.stop.is_set else in_doubt:
+            settle(_against(result, before.get(result.path)))
+    return results
+
+
+def _could_not_run(result: Result) -> bool:
+    """It skipped, could not start, or lacked a program or something that confinement withholds."""
+    if result.verdict is Verdict.PASS:
+        return False
+    lacks_a_program = any("command not found" in line for line in result.cause)
+    return result.verdict in (Verdict.SKIP, Verdict.ERROR) or lacks_a_program or result.hint is not None
+
+
+def _against(now: Result, before: Result | None) -> Result:
+    """A skip says that it was not checked. That takes the same cause, since a copy may fail for one of its own."""
+    if before and cause_key(before) == cause_key(now):
+        return now._replace(verdict=Verdict.SKIP)
+    lead = _RAN_BEFORE if before and before.verdict is Verdict.PASS else _NO_TELLING
+    verdict = now.verdict if now.verdict.is_red else Verdict.FAIL
+    return now._replace(verdict=verdict, cause=(lead, *now.cause))

@@ -1,0 +1,115 @@
+"""A suite as a spec: what its evals prove of each criterion, and what would make its "done" mean too little."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from mcp_setpoint.rules.evals.run import Result, Verdict, cause_key
+from mcp_setpoint.text import one_line, some_of
+
+if TYPE_CHECKING:
+    from mcp_setpoint.rules.evals.checks import Check
+
+
+class Kind(StrEnum):
+    UNCOVERED = "uncovered"
+    CANNOT_FAIL = "cannot_fail"
+    GREEN_ALREADY = "green_already"
+    SAME_FIRST_FAILURE = "same_first_failure"
+    NOT_REACHED = "not_reached"
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    eval: str | None  # its name
+    line: int | None  # in the eval's script; or, for what is uncovered, in its README or in the plan
+    text: str
+
+    @property
+    def makes_unready(self) -> bool:
+        return self.kind in (Kind.UNCOVERED, Kind.CANNOT_FAIL)
+
+    def told(self) -> str:
+        if self.eval is None:
+            return self.text
+        return f"{self.eval}, line {self.line}: {self.text}" if self.line else f"{self.eval}: {self.text}"
+
+
+class CriterionState(StrEnum):
+    PASSING = "passing"
+    FAILING = "failing"
+    SKIPPED = "skipped"
+    NOT_RUN = "not_run"
+    UNCOVERED = "uncovered"
+    MANUAL = "manual"
+
+
+class Requirement(NamedTuple):
+    """A criterion, with the evals that cover it."""
+
+    text: str
+    evals: Sequence[str] = ()
+    manual: bool = False
+    place: tuple[str, int] | None = None  # the plan and its line. A statement has none
+
+    @property
+    def is_uncovered(self) -> bool:
+        return not self.evals and not self.manual
+
+    def state(self, verdicts: Mapping[str, Verdict]) -> CriterionState:
+        """One that is left to a person stays so, whatever its evals say."""
+        if self.manual:
+            return CriterionState.MANUAL
+        if not self.evals:
+            return CriterionState.UNCOVERED
+        known = [verdicts[path] for path in self.evals if path in verdicts]
+        if any(verdict.is_red for verdict in known):
+            return CriterionState.FAILING
+        if len(known) < len(self.evals):
+            return CriterionState.NOT_RUN
+        return CriterionState.PASSING if Verdict.PASS in known else CriterionState.SKIPPED
+
+
+class Spec(NamedTuple):
+    requirements: Sequence[Requirement] = ()
+    faults: Sequence[Finding] = ()  # a plan that cannot be read, or a `Covers` line that names nothing in it
+    passed_over: Sequence[str] = ()  # what stands among the plan's criteria and is none, each with the reason
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = list(self.faults)
+        for each in self.requirements:
+            if each.is_uncovered and each.place:
+                plan, line = each.place
+                found.append(Finding(Kind.UNCOVERED, None, line, f"No eval covers {plan}:{line}: {each.text}"))
+        return found
+
+
+def not_reached(result: Result, checks: Sequence["Check"]) -> Iterator[Finding]:
+    if result.trace is None:
+        return
+    started = set(result.trace.lines)
+    for check in checks:
+        if started.isdisjoint(range(check.line, check.last_line + 1)):
+            yield Finding(Kind.NOT_REACHED, result.name, check.line, one_line(check.text, 160))
+
+
+def green_already(results: Sequence[Result]) -> Iterator[Finding]:
+    for result in results:
+        if result.verdict is Verdict.PASS:
+            yield Finding(Kind.GREEN_ALREADY, result.name, None, "It passes already, so it shows nothing of new work.")
+
+
+def same_first_failures(results: Sequence[Result]) -> Iterator[Finding]:
+    """Evals that stop for one cause have been seen to fail, but not for what each is about."""
+    by_cause: dict[str, list[Result]] = {}
+    for result in results:
+        if result.verdict.is_red:
+            by_cause.setdefault(cause_key(result), []).append(result)
+    for alike in by_cause.values():
+        if len(alike) < 2:
+            continue
+        for result in alike:
+            others = some_of([each.name for each in alike if each is not result], most=4)
+            text = f"It fails as {others} do{'es' * (len(alike) == 2)}: {one_line(' '.join(result.cause), 200)}"
+            yield Finding(Kind.SAME_FIRST_FAILURE, result.name, result.trace and result.trace.stopped_at, text)
