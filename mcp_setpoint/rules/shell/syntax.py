@@ -60,6 +60,8 @@ Word = list[Text | Parameter | Substitution | Array]
 
 # Commands
 
+Span = tuple[int, int]  # offsets in the text; within backticks or a here-document, in that part of it
+
 
 class Redirect(NamedTuple):
     descriptor: str  # "" for the operator's usual one
@@ -70,6 +72,7 @@ class Redirect(NamedTuple):
 class Simple(NamedTuple):
     words: list[Word]
     redirects: list[Redirect]
+    span: Span = (0, 0)
 
 
 class Block(NamedTuple):
@@ -78,6 +81,8 @@ class Block(NamedTuple):
     kind: Literal["group", "subshell", "pipeline", "choice"]
     body: "list[Node]"
     redirects: tuple[Redirect, ...] = ()
+    token: str = ""  # the keyword or operator that made it, such as `if`, `!` or `&&`
+    span: Span = (0, 0)  # of a compound command or a negation
 
 
 class Loop(NamedTuple):
@@ -221,24 +226,28 @@ class _Parser:
                 return Block("group", body)
             chain = self.chain()
             in_background = self.take(";", "&", "&!", "&|").startswith("&")
-            body.append(Block("subshell", [chain]) if in_background else chain)
+            body.append(Block("subshell", [chain], (), "&") if in_background else chain)
 
     def chain(self) -> Node:
         body = [self.pipeline()]
         while operator := self.take("&&", "||"):
             self.skip_newlines()
-            body.append(Block("choice" if operator == "||" else "group", [self.pipeline()]))
+            body.append(Block("choice" if operator == "||" else "group", [self.pipeline()], (), operator))
         return Block("group", body)
 
     def pipeline(self) -> Node:
+        start, is_negated = self.at, False
         while prefix := self.take("!", "time"):
             if prefix == "time":
                 self.take("-p")
+            else:
+                is_negated = not is_negated
         body = [self.command()]
         while self.take("|", "|&"):
             self.skip_newlines()
             body.append(self.command())
-        return Block("pipeline", body) if len(body) > 1 else body[0]
+        pipeline = Block("pipeline", body) if len(body) > 1 else body[0]
+        return Block("group", [pipeline], (), "!", (start, start + 1)) if is_negated else pipeline
 
     def command(self) -> Node:
         self.budget.spend(1)
@@ -253,10 +262,13 @@ class _Parser:
             return self.coprocess()
         if not self.sees_compound():
             return self.simple()
+        start, opener = self.at, self.peek(_KEYWORD) or "("
         body, redirects = self.compound(), []
+        end = self.at
         while redirect := self.redirect():
             redirects.append(redirect)
-        return Block("group", [body], tuple(redirects))
+            end = self.at
+        return Block("group", [body], tuple(redirects), opener, (start, end))
 
     def sees_compound(self) -> bool:
         keyword = self.peek(_KEYWORD)
@@ -272,7 +284,7 @@ class _Parser:
             self.skip(_PLAIN)  # it has a name only before a compound command
             if not self.sees_compound():
                 self.at = start
-        return Block("subshell", [self.command()])
+        return Block("subshell", [self.command()], (), "&")
 
     def compound(self) -> Node:
         if not self.posix and (sum_ := self.arithmetic()):
@@ -298,13 +310,16 @@ class _Parser:
         return commands
 
     def conditional(self) -> Node:
-        branches: list[Node] = [Block("group", [self.commands_until("then"), self.commands()])]
+        branches: list[Node] = [self.branch()]
         while self.take("elif"):
-            branches.append(Block("group", [self.commands_until("then"), self.commands()]))
+            branches.append(self.branch())
         if self.take("else"):
             branches.append(self.commands())
         self.expect("fi")
         return Block("choice", branches)
+
+    def branch(self) -> Node:
+        return Block("group", [self.commands_until("then"), self.commands()], (), "then")
 
     def loop(self) -> Node:
         variable = self.peek(_PLAIN)
@@ -324,9 +339,11 @@ class _Parser:
         return self.commands_until("done")
 
     def cases(self) -> Node:
+        start = self.at - len("case")
         tested = [self.required_word()]
         self.skip_newlines()
         self.expect("in")
+        heading = (start, self.at)
         self.skip_newlines()
         branches: list[Node] = []
         while not self.take("esac"):
@@ -338,7 +355,7 @@ class _Parser:
             branches.append(self.commands())
             self.take(";;", ";&", ";;&")
             self.skip_newlines()
-        return Block("group", [_test(tested), Block("choice", branches)])
+        return Block("group", [_test(tested, heading), Block("choice", branches)])
 
     def test(self) -> Node:
         """Within `[[ ]]`, operators only compare or group."""
@@ -355,18 +372,21 @@ class _Parser:
         return _test(words)
 
     def simple(self) -> Node:
-        command = Simple([], [])
+        words: list[Word] = []
+        redirects: list[Redirect] = []
+        start = end = self.at
         may_assign = True
         while True:
             if redirect := self.redirect():
-                command.redirects.append(redirect)
+                redirects.append(redirect)
             elif word := self.word(may_assign=may_assign):
-                command.words.append(word)
+                words.append(word)
                 may_assign = may_assign and assignment_in(word) is not None
-            elif command.words or command.redirects or self.at >= len(self.text) or self.sees(";", "\n"):
-                return command
+            elif words or redirects or self.at >= len(self.text) or self.sees(";", "\n"):
+                return Simple(words, redirects, (start, end))
             else:
                 raise self.unexpected()
+            end = self.at
 
     # Redirections
 
@@ -608,6 +628,6 @@ def _misleads_bash(arithmetic: str) -> bool:
     return "esac" in arithmetic or ("\n" in arithmetic and is_uneven)
 
 
-def _test(words: list[Word]) -> Node:
+def _test(words: list[Word], span: Span = (0, 0)) -> Node:
     """Words that are expanded, and then only looked at."""
-    return Simple([[Text("[[", quoted=True)], *words], [])
+    return Simple([[Text("[[", quoted=True)], *words], [], span)
