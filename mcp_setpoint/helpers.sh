@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Helpers for evals: source "$SETPOINT_HELPERS". They need bash 3.2 and Python.
+# A check that holds prints "✓ LABEL" to standard error.
 # A failed check prints "✗ LABEL: expected X, got Y" and ends the eval, with or without `set -e`.
 
 HTTP_STATUS=
@@ -45,12 +46,14 @@ assert_status() {
   [ $# -eq 2 ] || _setpoint_usage 'assert_status LABEL EXPECTED' $#
   [ -n "$HTTP_STATUS" ] || _setpoint_mismatch "$1" "HTTP $2" 'no response: call request first, outside any subshell'
   [ "$HTTP_STATUS" = "$2" ] || _setpoint_mismatch "$1" "HTTP $2" "HTTP $HTTP_STATUS${HTTP_BODY:+ $HTTP_BODY}"
+  _setpoint_passed "$1"
 }
 
 # assert_eq LABEL EXPECTED ACTUAL
 assert_eq() {
   [ $# -eq 3 ] || _setpoint_usage 'assert_eq LABEL EXPECTED ACTUAL' $#
   [ "$2" = "$3" ] || _setpoint_mismatch "$1" "$2" "$3"
+  _setpoint_passed "$1"
 }
 
 # assert_contains LABEL PART TEXT
@@ -61,6 +64,7 @@ assert_contains() {
     *"$2"*) ;;
     *) _setpoint_mismatch "$1" "text containing $2" "$3" ;;
   esac
+  _setpoint_passed "$1"
 }
 
 # assert_json LABEL PATH EXPECTED [JSON]: JSON defaults to the last response.
@@ -68,6 +72,7 @@ assert_json() {
   [ $# -eq 3 ] || [ $# -eq 4 ] || _setpoint_usage 'assert_json LABEL PATH EXPECTED [JSON]' $#
   local found
   found=$(_setpoint_json "${4-$HTTP_BODY}" "$2" "$3") || _setpoint_mismatch "$1" "$3" "$found"
+  _setpoint_passed "$1"
 }
 
 # json_get PATH [JSON]: prints a string bare, and any other value as JSON.
@@ -91,12 +96,13 @@ poll_json() {
   local found started=$SECONDS
   while :; do
     if _setpoint_send $((10#$2 + 1)) GET "$3" '' "${@:6}"; then
-      found=$(_setpoint_json "$HTTP_BODY" "$4" "$5") && return
+      found=$(_setpoint_json "$HTTP_BODY" "$4" "$5") && break
     else
       found=$HTTP_BODY
     fi
     _setpoint_pause "$started" "$2" || _setpoint_mismatch "$1" "$5" "$found" " (after $2 s)"
   done
+  _setpoint_passed "$1"
 }
 
 # poll LABEL SECONDS COMMAND [ARGUMENT...]: runs COMMAND, in a subshell, until it succeeds. It may use the assertions.
@@ -105,7 +111,7 @@ poll() {
   _setpoint_check_seconds "$1" "$2"
   local _setpoint_said _setpoint_status _setpoint_started=$SECONDS  # prefixed, because COMMAND sees them
   while :; do
-    _setpoint_said=$(_setpoint_polling=yes; "${@:3}" 2>&1) && return
+    _setpoint_said=$(_setpoint_polling=yes; "${@:3}" 2>&1) && _setpoint_passed "$1" && return 0
     _setpoint_status=$?
     _setpoint_pause "$_setpoint_started" "$2" || break
   done
@@ -114,6 +120,11 @@ poll() {
     '✗ '*) fail "$1: ${_setpoint_said#✗ } (after $2 s)" ;;
   esac
   _setpoint_mismatch "$1" success "exit status $_setpoint_status${_setpoint_said:+: $_setpoint_said}" " (after $2 s)"
+}
+
+# On one line, so that no part of a label reads as the eval's own verdict. A poll speaks for the checks inside it.
+_setpoint_passed() {
+  [ -n "$_setpoint_polling" ] || printf '✓ %s\n' "${1//[$'\n\r']/ }" >&2 || true
 }
 
 _setpoint_check_seconds() {

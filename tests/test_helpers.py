@@ -11,6 +11,7 @@ from socketserver import TCPServer
 import pytest
 
 import mcp_setpoint
+from mcp_setpoint.rules.causes.finder import find_cause
 
 HELPERS = Path(mcp_setpoint.__file__).with_name("helpers.sh")
 DOCUMENT = '{"n": 3, "ok": true, "none": null, "name": "Zoë", "items": [{"sku": "a"}, {"sku": "b", "kg": 2.0}]}'
@@ -55,7 +56,11 @@ def run(request, tmp_path):
     return run
 
 
-def test_checks_that_hold_are_silent(run):
+def passed(*labels):
+    return "".join(f"✓ {label}\n" for label in labels)
+
+
+def test_checks_that_hold_each_print_their_label(run):
     script = """
         assert_eq same 'a b' 'a b'
         assert_contains part 'b*' 'ab*c'
@@ -66,7 +71,17 @@ def test_checks_that_hold_are_silent(run):
         assert_json length items.length 2 "$1"
         assert_json object items.-1 '{"kg": 2,  "sku": "b"}' "$1"
     """
-    assert run(script, DOCUMENT) == (0, "")
+    assert run(script, DOCUMENT) == (0, passed("same", "part", "number", "text", "null", "index", "length", "object"))
+
+
+def test_a_passed_check_prints_one_line_to_standard_error_and_succeeds(run, url):
+    script = """
+        request GET "$1"
+        captured=$(assert_status '100%s' 200; echo value)
+        assert_eq $'two\\nFAIL:1' value "$captured"
+        assert_eq unheard 1 1 2>&-
+    """
+    assert run(script, url) == (0, passed("100%s", "two FAIL:1"))
 
 
 @pytest.mark.parametrize(
@@ -116,7 +131,7 @@ def test_values_stay_data(run, url, tmp_path, value):
         assert_eq read "$2" "$(json_get body)"
         assert_json quoted . "$2" "$(json_quote "$2")"
     """
-    assert run(script, url, value) == (0, "")
+    assert run(script, url, value) == (0, passed("sent", "once", "read", "quoted"))
     assert not (tmp_path / "ran").exists()
 
 
@@ -149,7 +164,7 @@ def test_polls_go_on_until_the_condition_holds(run, url):
         request GET "$1"
         json_get count
     """
-    assert run(script, url) == (0, "2\n5\n")
+    assert run(script, url) == (0, "✓ second\n2\n✓ fourth\n5\n")
 
 
 @pytest.mark.parametrize(
@@ -166,8 +181,30 @@ def test_a_poll_that_runs_out_shows_what_it_last_saw(run, url, poll, line):
 
 def test_the_end_of_each_log_follows_a_failure_only(run, tmp_path):
     (tmp_path / "my service.log").write_text("".join(f"line {n}\n" for n in range(100)))
-    assert run("dump_on_failure 'my service.log'; assert_eq total 1 1") == (0, "")
+    assert run("dump_on_failure 'my service.log'; assert_eq total 1 1") == (0, passed("total"))
     status, output = run("dump_on_failure absent.log 'my service.log'; assert_eq total 1 2")
     lines = output.splitlines()
     assert (status, lines[0]) == (1, "✗ total: expected 1, got 2")
     assert lines[-41:] == ["--- end of my service.log ---", *(f"  | line {n}" for n in range(60, 100))]
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("error: HTTP 404 not found", "FAIL:1", "expected 3, got 4", "3 tests failed", "retrying as expected"),
+        *("Process completed with exit code 1", "Segmentation fault", "a.c:1:2: error: no", "12:00:00 FATAL stop"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("{passed}", ()),
+        ("{passed}the cart is empty\n{passed}", ("the cart is empty",)),
+        ("[1, 2, 30]{passed}the cart is empty\n", ("the cart is empty", "[1, 2, 30]")),
+        ("{passed}KeyError: 'sku'\nsee the manual\n", ("KeyError: 'sku'",)),
+        ("{passed}✗ mark: expected a✓ b, got c\n{passed}", ("✗ mark: expected a✓ b, got c",)),
+        ("{passed}setpoint: test.sh:3: `false` exited 1\n", ("setpoint: test.sh:3: `false` exited 1",)),
+    ],
+)
+def test_a_passed_checks_label_has_no_part_in_the_cause(label, log, cause):
+    assert find_cause([log.format(passed=passed(label)).encode()]).lines == cause

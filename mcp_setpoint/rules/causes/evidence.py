@@ -12,11 +12,10 @@ from itertools import islice
 from mcp_setpoint.rules.causes import kinds
 from mcp_setpoint.rules.causes.kinds import KINDS, Kind, Role
 from mcp_setpoint.rules.causes.pages import MARGIN, Page
-from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.causes.text import OUR_OWN, clean, without_label
 
 # A service logs errors and lives on, so its records weigh by their level, whatever they say.
 _LEVEL_WEIGHTS = {"error": 44, "severe": 44, "critical": 70, "fatal": 70, "panic": 70}
-_OUR_OWN = ("setpoint: ", "✗ ")  # these may quote a service's record
 _HUNK = re.compile(r"[\d,]+[acd][\d,]+$")
 _NEVER_HARMLESS = {
     Role.CHECK,
@@ -43,7 +42,7 @@ class ParsedLine:
 
     @classmethod
     def read(cls, number: int, raw: bytes) -> "ParsedLine":
-        text = clean(raw.decode(errors="replace"))
+        text = without_label(clean(raw.decode(errors="replace")))
         return cls(number, text, kinds.unprefixed(text).lstrip())
 
     @property
@@ -133,7 +132,7 @@ class LogEvidence:
 def weigh(page: Page, index: int, cues: set[str]) -> Evidence | None:
     """What the line at `index` is evidence of, if anything."""
     line = ParsedLine.read(page.number + index, page.lines[index])
-    level = None if line.message.startswith(_OUR_OWN) else kinds.level(line.text)
+    level = None if line.message.startswith(OUR_OWN) else kinds.level(line.text)
     if level and level not in _LEVEL_WEIGHTS:
         return None
     kind = _kind(line, cues)

@@ -9,6 +9,9 @@ _ESCAPE = re.compile(
 )
 # Controls, Unicode's line separators, direction overrides, the byte-order mark and lone surrogates.
 _UNSEEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+# A passed check starts a line, or follows output that had no line end, such as a response's body.
+_PASSED_CHECK = re.compile(r"(?:^|(?<=[\w}\].]))✓ .*")
+OUR_OWN = ("setpoint: ", "✗ ")  # these lines may quote anything
 
 
 def clean(line: str) -> str:
@@ -19,6 +22,13 @@ def clean(line: str) -> str:
         if shown := _UNSEEN.sub("", _backspaced(drawing)).rstrip():
             return shown.expandtabs()
     return ""
+
+
+def without_label(text: str) -> str:
+    """A passed check's label says nothing of a failure, whatever its words. On a line of its own, its mark is kept."""
+    if "✓" not in text or text.startswith(OUR_OWN):
+        return text
+    return _PASSED_CHECK.sub("", text) or "✓"
 
 
 def _backspaced(text: str) -> str:
