@@ -7,11 +7,13 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from mcp_setpoint.evals import services
+from mcp_setpoint.evals.tracing import Tracer
 from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.package import PACKAGE
-from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.causes.text import clean, without_label
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
 from mcp_setpoint.rules.evals.script import interpreter, start_fault
 from mcp_setpoint.rules.evals.settings import SuiteConfig
@@ -33,12 +35,20 @@ _CHECKS = ("assert", "poll", "json_get", "fail")
 _which = functools.cache(shutil.which)
 
 
+class _Watchers(NamedTuple):
+    """Each adds variables to an eval's job, and what it saw through them to the result."""
+
+    wrapped: WrappedTests
+    tracer: Tracer
+
+
 def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, wrapped: WrappedTests, emit: _Emit) -> None:
+    watchers = _Watchers(wrapped, Tracer(wrapped._scratch, context.env["TMPDIR"]))
     for config in dict.fromkeys(each.config for each in evals):
         if context.stop.is_set:
             return
         members = [each for each in evals if each.config == config]
-        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, wrapped, emit)
+        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, watchers, emit)
 
 
 def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
@@ -49,7 +59,7 @@ def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
 
 
 def _run_suite(
-    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit
+    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit
 ) -> None:
     parallel = [each for each in evals if each.parallel]
     serial = [each for each in evals if not each.parallel]
@@ -57,8 +67,8 @@ def _run_suite(
         with contextlib.ExitStack() as stack:
             for service in config.services:
                 stack.enter_context(services.running(service, context))
-            _run_together(parallel, context, jobs, wrapped, emit)
-            _run_together(serial, context, 1, wrapped, emit)
+            _run_together(parallel, context, jobs, watchers, emit)
+            _run_together(serial, context, 1, watchers, emit)
     except services.ServiceError as error:
         found, line = log_files.cause_in(error.log)
         cause = (str(error)[:240], *found[:2])
@@ -68,13 +78,15 @@ def _run_suite(
             emit(result._replace(hint=hint))
 
 
-def _run_together(evals: list[Eval], context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit) -> None:
+def _run_together(evals: list[Eval], context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit) -> None:
     """Tests are compared with their base once the others have ended, since that runs them again."""
     if not evals or context.stop.is_set:
         return
+    wrapped, tracer = watchers
     to_compare = []
-    for each, job_exit in _exits(evals, context, jobs, wrapped, emit):
-        result = wrapped.judged(_result_of(each, job_exit, context))
+    for each, job_exit in _exits(evals, context, jobs, watchers, emit):
+        result = tracer.traced(_result_of(each, job_exit, context), job_exit)
+        result = wrapped.judged(result)
         if wrapped.awaits_comparison(result):
             to_compare.append((each, result, job_exit))
         else:
@@ -85,13 +97,13 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, wrapped: Wr
 
 
 def _exits(
-    evals: list[Eval], context: RunContext, jobs: int, wrapped: WrappedTests, emit: _Emit
+    evals: list[Eval], context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit
 ) -> Iterator[tuple[Eval, JobExit]]:
     with SupervisorPool(context, min(jobs, len(evals))) as pool:
         queued_evals = []
         queued_jobs = []
         for each in evals:
-            job = _job_for(each, context, wrapped)
+            job = _job_for(each, context, watchers)
             if isinstance(job, Job):
                 queued_evals.append(each)
                 queued_jobs.append(job)
@@ -106,7 +118,7 @@ def _exits(
                 yield each, job_exit
 
 
-def _job_for(each: Eval, context: RunContext, wrapped: WrappedTests) -> Job | str:
+def _job_for(each: Eval, context: RunContext, watchers: _Watchers) -> Job | str:
     """The job, or why there cannot be one."""
     script = read_bytes(context.workspace, each.script)
     if script is None:
@@ -123,11 +135,14 @@ def _job_for(each: Eval, context: RunContext, wrapped: WrappedTests) -> Job | st
     program = _which(name, path=path) or _which(os.path.basename(name), path=path)
     if not program:
         return f"test.sh asks for {name}, which is not installed. Install it, or correct the first line."
+    text = script.decode(errors="replace")
     env = {"EVAL_DIR": f"{context.workspace}/{each.path}"}
     if program.endswith("/bash") and "BASH_ENV" not in context.env:
-        is_old_bash = sys.platform == "darwin" and program == "/bin/bash"
-        env["BASH_ENV"] = _BEFORE_OLD_BASH if is_old_bash else _BEFORE_EVAL
-    env |= wrapped.observe(each, script.decode(errors="replace"), context)
+        if sys.platform == "darwin" and program == "/bin/bash":
+            env["BASH_ENV"] = _BEFORE_OLD_BASH
+        else:
+            env |= watchers.tracer.follow(each.path, text, flags, context.env) or {"BASH_ENV": _BEFORE_EVAL}
+    env |= watchers.wrapped.observe(each, text, context)
     argv = [program, *flags, f"{context.workspace}/{each.script}"]
     return Job(argv, env, log_files.log_name(each.name), each.timeout)
 
@@ -137,7 +152,7 @@ def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     if job_exit.fault:
         result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
     else:
-        last_line = clean(job_exit.last_line)
+        last_line = _last_own_line(job_exit, log)
         expected_fail = each.metadata.expected_fail
         verdict = judge(job_exit.status, last_line, timed_out=job_exit.timed_out, expected_fail=expected_fail)
         result = Result(each.path, each.name, verdict, round(job_exit.seconds, 3), log, leaked=job_exit.leaked)
@@ -146,6 +161,16 @@ def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
         elif job_exit.last_line:
             result = _unless_misspelt(result)
     return result
+
+
+def _last_own_line(job_exit: JobExit, log: str) -> str:
+    """A check that passes during clean-up must not hide the `FAIL:3` above it."""
+    if "✓" not in job_exit.last_line:
+        return clean(job_exit.last_line)
+    for line in reversed(log_files.tail(log, 1 << 12).decode(errors="replace").split("\n")):
+        if said := without_label(clean(line)).removeprefix("✓"):
+            return said
+    return ""
 
 
 def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContext) -> Result:
@@ -157,7 +182,8 @@ def _explained(result: Result, each: Eval, job_exit: JobExit, context: RunContex
     else:
         found, line = log_files.cause_in(result.log)
         cause = (*_how_it_ended(each, job_exit), *found)[:3]
-        if_silent = f"It exited with status {job_exit.status} and printed nothing."
+        what_it_said = "gave no reason" if job_exit.last_line else "printed nothing"
+        if_silent = f"It exited with status {job_exit.status} and {what_it_said}."
     result = result._replace(cause=cause or (if_silent,), line=line)
     return result._replace(hint=_confinement_hint(result, each, context))
 
@@ -201,14 +227,19 @@ def _unless_misspelt(passed: Result) -> Result:
 
 def _logged(result: Result, job_exit: JobExit) -> Result:
     """End the log with its verdict, so that `compact` can read it anywhere."""
+    lines = [*_lines_before_verdict(result, job_exit), f"{result.verdict}:{job_exit.seconds:.2f}\n"]
+    append_to_log(result.log, "\n".join(lines).encode(errors="replace"))
+    return result
+
+
+def _lines_before_verdict(result: Result, job_exit: JobExit) -> list[str]:
+    """What we add to the eval's own output. Its cause has been found by now, so these lines have no part in it."""
     lines = [f"error: {job_exit.fault}"] if job_exit.fault else []
     if job_exit.status == 0 and result.verdict is Verdict.FAIL:
         lines += _what_tests_showed(result)
     if job_exit.leaked:
         lines.append(f"[{job_exit.leaked} background process(es) outlived the eval and were stopped]")
-    lines.append(f"{result.verdict}:{job_exit.seconds:.2f}\n")
-    append_to_log(result.log, "\n".join(lines).encode(errors="replace"))
-    return result
+    return lines
 
 
 def _what_tests_showed(result: Result) -> list[str]:
