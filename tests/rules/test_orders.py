@@ -30,6 +30,16 @@ ORDERS = {
     "Fix the rounding and make the shop tests pass": ("make_pass", "shop"),
     "Implement refunds to get shop to go green": ("make_pass", "shop"),
     "I need you to make shop pass": ("make_pass", "shop"),
+    "Make all of setpoint-evals/x/ pass": ("make_pass", "setpoint-evals/x/"),
+    "All evals in setpoint-evals/x/ should pass. Currently they all fail.": ("make_pass", "setpoint-evals/x/"),
+    "Every eval under `evals/shop` has to pass before you stop": ("make_pass", "evals/shop"),
+    "get everything in shop green": ("make_pass", "shop"),
+    "make all the evals in the shop suite pass": ("make_pass", "shop"),
+    "Add refunds, and the shop evals should all pass": ("make_pass", "shop"),
+    "Don't touch the evals; shop needs to pass.": ("make_pass", "shop"),
+    "- all 6 evals in shop must be green": ("make_pass", "shop"),
+    "I want the shop suite to pass": ("make_pass", "shop"),
+    "make search pass, and keep scheduled passing": ("make_pass", "search"),
     "修复登录。done＝登录页面返回200": ("statement", "登录页面返回200"),
     "## Definition of done\n- it saves": ("statement", "- it saves"),
     "Done when:\nthe form saves": ("statement", "the form saves"),
@@ -54,7 +64,18 @@ MENTIONS = [
     *("heater:\n  setpoint: 21.5", "heater, setpoint: off, temp: 3", "2024-01-01 12:00 pid: setpoint: off"),
     *("Job(id=3, done=False, name='x y')", "task id=4 done=yes took 3s", "const done = items.length > 0"),
     *("state: done = true, count = 3", "The upload is done when the callback fires, but it never does"),
+    *("Should all evals in shop pass?", "All evals in shop should pass, right?", "Not all evals in shop need to pass"),
+    *("The shop evals should not pass", "The shop evals don't have to pass", "No evals in shop should pass yet"),
+    *("All evals in shop pass", "The shop evals should pass already", "The ticket says: all evals in shop must pass"),
+    *("If I am right, the shop evals should pass", "checkout must pass the cart on", "login should pass"),
+    *("All tests must pass", "It has to pass", "No need to pass", "Don't make all of evals/shop pass"),
 ]
+
+
+@pytest.mark.parametrize("between", ["\n", "\n\n", ". ", "; "])
+def test_an_unlock_and_a_request_in_one_prompt_are_both_orders(between):
+    prompt = f"setpoint: unlock x{between}Fix the typo, then make x pass"
+    assert read_orders(prompt) == [("unlock", "x"), ("make_pass", "x")]
 
 
 def test_only_the_ends_of_a_long_paste_are_read():

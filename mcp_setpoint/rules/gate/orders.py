@@ -27,11 +27,27 @@ _STATEMENT = (
 )
 _NO_ASSERTION = r"(?i)\b(?:not|if|const|let|var|bool|boolean|mut)\s*$"  # just before "done ="
 _VALUE = r"(?i:true|false|none|null|nil)\b|[!-_a-~]+$|[\w. ]+\(.*\)$|.*[;{]$|.*[=!]=="  # just after it
-_MAKE = (
-    r"(?i)\b(?:make(?:\s+sure(?:\s+that)?)?|get)\s+(?:all\s+)?(?:the\s+)?(?:(?:suite|evals\s+in)\s+)?"
-    r"[`'\"“‘@]*(?P<name>[\w./-]+)[`'\"”’]*(?:\s+(?:eval\s+)?(?:suite|evals|tests))?"
-    r"\s+(?:to\s+)?(?:pass|passes|passing|(?:go\s+|is\s+)?green)\b"
+_SUITE = (
+    r"(?:(?:all|every|each)(?:\s+one)?\s+(?:of\s+)?)?(?:the\s+)?(?:\d+\s+)?"
+    r"(?P<before>suite\s+|(?:evals?|tests?|everything|(?<=all\s))\s*(?:in|under|inside|within|of|for)\s+"
+    r"(?:the\s+)?(?:suite\s+)?)?"
+    r"[`'\"“‘@*]{0,4}(?P<name>[\w./-]+)[`'\"”’*]{0,4}(?P<after>\s+(?:eval\s+)?(?:suite|evals?|tests|folder))?(?:\s+all)?"
 )
+_PASS = r"(?:pass|passes|passing|(?:(?:go|turn|be|is|are)\s+)?green|(?:be|is|are)\s+passing)\b"
+_MAKE = rf"(?i)\b(?:(?:make\s+sure|ensure)(?:\s+that)?|make|get)\s+{_SUITE}\s+(?:to\s+)?{_PASS}"
+# A demand has no verb of ours to open it, so it must fill its clause: "checkout must pass the id on" is none.
+_DEMAND = (
+    r"(?i)[\s)*•-]*+(?:\d+\)\s+)?(?:(?P<lead>\S+\s.*)\b(?:and|then)\s+)?(?:(?:and|but|then|so|now|also|finally|afterwards)\s+)*"
+    rf"(?P<wanted>(?:i|we)(?:\s+need|\s+want|['’]d\s+like)\s+)?{_SUITE}\s+"
+    r"(?(wanted)(?:to\s+)?|(?P<modal>must|should|shall|(?:will\s+)?(?:needs?|ha(?:s|ve))\s+to)\s+)"
+    rf"(?:(?:all|also)\s+)?{_PASS}[\s*]*"
+    r"(?:(?:\(|(?:and|but|before|after|when|once|by|without|again|too|please|as\s+well|(?:at|in)\s+the\s+end)\b).*)?"
+)
+_NO_NAME = (
+    r"(?i)i|we|you|it|they|them|this|that|these|those|which|who|what|all|both|each|every(?:thing)?|some|the|one"
+    r"|no|not|none|nothing|neither|tests?|evals?|suite"
+)
+_SUPPOSED = r"(?i)\b(?:if|whether|unless|why|how|says?|said|claims?|thinks?|thought|maybe|perhaps|theory|later)\b"
 _REQUEST = (  # all that may come before "make" in its clause
     r"(?i)[\s\d)*•-]*(?:.*\b(?:and|then)\s+|(?:please\s+)?(?:fix|implement|change|update|add|write|edit|do)\b.*\bto\s+)?"
     r"(?:(?:please|pls|now|just|first|next|also|so|ok|okay|go|try|help|me|to|let['’]?s|(?:can|could|would|will)\s+you"
@@ -93,11 +109,31 @@ def _setpoint_lines(prompt: str) -> Iterator[Order]:
 
 
 def _make_pass(prompt: str) -> Iterator[Order]:
-    for clause in re.split(r"[.!?;,:](?:\s|$)|[\n。！？；，—]|\s-\s", prompt):
-        if found := re.search(_MAKE, clause):
-            lead = clause[: found.start()]
-            if re.fullmatch(_REQUEST, lead) and not re.search(_DOUBT, lead):
-                yield Order("make_pass", found["name"])
+    for sentence in re.split(r"(?<=[.!?])\s|(?<=[。！？])|\n", prompt):
+        may_demand = not sentence.rstrip().endswith(("?", "？"))
+        for clause in re.split(r"[.!?;,:](?:\s|$)|[。！？；，—]|\s-\s", sentence):
+            may_demand = may_demand and not re.search(_SUPPOSED, re.split(r"\b(?:pass|green)", clause)[0])
+            if name := _requested(clause) or (may_demand and _demanded(clause)):
+                yield Order("make_pass", name)
+
+
+def _requested(clause: str) -> str | None:
+    """The suite of "make NAME pass"."""
+    if found := re.search(_MAKE, clause):
+        lead = clause[: found.start()]
+        if re.fullmatch(_REQUEST, lead) and not re.search(_DOUBT, lead):
+            return found["name"]
+    return None
+
+
+def _demanded(clause: str) -> str | None:
+    """The suite of "all evals in NAME must pass"."""
+    found = re.search(r"(?i)pass|green", clause) and re.fullmatch(_DEMAND, clause)
+    if not found or re.fullmatch(_NO_NAME, found["name"]) or re.search(_DOUBT, found["lead"] or ""):
+        return None
+    speaks_of_evals = found["before"] or found["after"] or "evals/" in found["name"]
+    is_firm = found["modal"] and found["modal"].lower() != "should"  # "login should pass" may only be what is expected
+    return found["name"] if speaks_of_evals or is_firm else None
 
 
 def _statements(prompt: str) -> Iterator[Order]:
