@@ -8,19 +8,23 @@ import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import tomlkit
+from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.new_settings import settings_for, write_settings
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.suite import resolve_suite, suites_holding
+from mcp_setpoint.rules.evals.suite import SCRIPT, in_suite, resolve_suite, suites_holding
 from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
 from mcp_setpoint.rules.globs import is_under, literal, matcher
+from mcp_setpoint.rules.plans.coverage import Coverage, coverage
+from mcp_setpoint.rules.plans.plan import Plan
+from mcp_setpoint.rules.plans.stubs import stubs_for
 from mcp_setpoint.rules.verify.commands import Project
-from mcp_setpoint.workspace.discovery import is_passed_over
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.text import count, some_of
+from mcp_setpoint.workspace.discovery import is_passed_over, plan_of
+from mcp_setpoint.workspace.files import entries, read_text
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
 from mcp_setpoint.workspace.root import inside
 
@@ -32,8 +36,9 @@ _STUB = """\
 #   poll_json "order shipped" 20 "$API_URL/orders/$(json_get id)" status shipped
 fail "this eval has not been written yet"
 """
-_README = "# {name}\n\n{purpose}\n\n**Timeout**: {timeout}s · **Isolation**: destructive\n"
+_README = "# {title}\n\n{purpose}\n\n**Timeout**: {timeout}s · **Isolation**: destructive\n"
 _BY_TESTS = "\n**Judged by**: tests\n"
+_MOST_NOTES = 4
 _TESTS = (
     "tests/**",
     "test/**",
@@ -46,31 +51,58 @@ _TESTS = (
 )
 
 
+class _NewEval(NamedTuple):
+    name: str
+    script: str
+    readme: str
+
+
 @dataclass(frozen=True)
 class MadeView:
     suite: str
     files: list[str]
     locked: list[str]
+    plan: str | None
+    extends: str | None
+    notes: list[str]
 
     def text(self) -> str:
-        lock = [f"Adopting the suite also locks: {', '.join(self.locked)}"] if self.locked else []
-        step = f"Next: read them over, then adopt the suite: mcp-setpoint gate --suite {shlex.quote(self.suite)}"
-        return "\n".join([*(f"Made {file}" for file in self.files), *lock, step])
+        lines = [f"Made {file}" for file in self.files] + self.notes
+        if self.locked:
+            lines.append(f"Adopting the suite also locks: {', '.join(self.locked)}")
+        suite = shlex.quote(self.suite)
+        steps = "read them over"
+        if self.plan:
+            steps = f"write the evals (several criteria may share one), then run `mcp-setpoint check {suite}`"
+        return "\n".join([*lines, f"Next: {steps}, then adopt the suite: mcp-setpoint gate --suite {suite}"])
 
 
-def new_evals(survey: Survey, name: str, evals: Sequence[str], command: str | None) -> MadeView:
+def new_evals(
+    survey: Survey, name: str, evals: Sequence[str], command: str | None, plan: str | None = None
+) -> MadeView:
+    """Nothing is written unless all of it can be."""
     if command is not None and (len(evals) != 1 or not command.strip()):
         raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
+    if not evals and plan is None:
+        raise SetpointError("No eval was named.", "Give a NAME for each eval, or a plan with --plan FILE.")
     workspace = survey.site.workspace
     suite = _folder(survey, posixpath.normpath(name))
+    _check_names(workspace, suite, evals)
+
     globs = []
     if command and not _can_be_compared(survey, command):
         globs = _tests_behind(command, survey.listed)
         command = _script_guard(workspace, command) + command
-    files = _write_evals(workspace, suite, evals, command)
-    if globs:
-        _add_to_lock(workspace, _folder_of_settings(Survey(survey.site), suite), globs)
-    return MadeView(suite, files, globs)
+    new = [_named_eval(each, command) for each in dict.fromkeys(evals)]
+    notes: list[str] = []
+    if plan is not None:
+        plan, content = _plan_with_criteria(workspace, plan)
+        stubs, notes = _evals_for_plan(survey, suite, content, evals)
+        new += stubs
+    settings = settings_for(survey, suite, plan, globs)
+
+    files = write_settings(workspace, settings) + _write_evals(workspace, suite, new)
+    return MadeView(suite, files, globs, plan, settings.extends, [*settings.notes, *notes])
 
 
 def _folder(survey: Survey, name: str) -> str:
@@ -99,35 +131,82 @@ def _tests_behind(command: str, files: Collection[str]) -> list[str]:
     return globs
 
 
-def _write_evals(workspace: Path, suite: str, names: Sequence[str], command: str | None) -> list[str]:
-    """Returns the files made. Nothing is written unless every name is good and free."""
+def _check_names(workspace: Path, suite: str, names: Sequence[str]) -> None:
     for name in (*suite.split("/"), *names):
         if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
             raise SetpointError(f"{name[:100]!r} cannot name a folder.", "Use letters, digits and hyphens.")
         if is_passed_over(name):
             raise SetpointError(f"Folders named {name} are not searched for evals.", "Choose another name.")
-    folders = {name: inside(workspace, f"{suite}/{name}") for name in names}
-    taken = [name for name, folder in folders.items() if folder.exists()]
-    if taken:
-        raise SetpointError(f"{suite}/{taken[0]} exists already; nothing was written.", "Choose another name.")
-    if command:
-        body = f"{command}\n"
-        purpose = "The project's own tests pass."
-        timeout = 900
-    else:
-        body = _STUB
-        purpose = "Say here what this eval proves."
-        timeout = 120
+    folder = inside(workspace, suite)
+    if folder.is_file() or (folder / SCRIPT).exists():
+        raise SetpointError(f"{suite} is an eval or a file; nothing was written.", "Choose another name for the suite.")
+    for name in names:
+        if inside(workspace, f"{suite}/{name}").exists():
+            raise SetpointError(f"{suite}/{name} exists already; nothing was written.", "Choose another name.")
+
+
+def _named_eval(name: str, command: str | None) -> _NewEval:
+    if not command:
+        return _NewEval(name, _STUB, _README.format(title=name, purpose="Say here what this eval proves.", timeout=120))
+    readme = _README.format(title=name, purpose="The project's own tests pass.", timeout=900)
+    if not script.gives_no_results(command):
+        readme += _BY_TESTS
+    return _NewEval(name, f"{command}\n", readme)
+
+
+def _plan_with_criteria(workspace: Path, name: str) -> tuple[str, Plan]:
+    path, plan = plan_of(workspace, name)
+    if not plan.criteria:
+        reasons = [f"Line {item.line}, {item.text[:80]!r}, {item.why}." for item in plan.rejected[:4]]
+        raise SetpointError(
+            " ".join([f"{path} has no checkable criterion; nothing was written.", *reasons]),
+            'List what must be true at the end under a heading such as "Acceptance criteria".',
+        )
+    return path, plan
+
+
+def _evals_for_plan(survey: Survey, suite: str, plan: Plan, named: Sequence[str]) -> tuple[list[_NewEval], list[str]]:
+    """A stub for each criterion that needs one, and what the user should know of the others."""
+    covers = {}
+    for each in in_suite(survey.evals, suite):
+        has_another_plan = each.config.plan and each.config.folder.startswith(f"{suite}/")
+        if not has_another_plan:
+            covers[each.path] = each.metadata.covers
+    covered = coverage(plan.criteria, covers, plan.rejected)
+    taken = [entry.name for entry in entries(survey.site.workspace / suite)]
+    new = []
+    for stub in stubs_for(covered, [*taken, *named]):
+        readme = _README.format(title=stub.heading, purpose=f"**Covers**: {stub.covers}", timeout=120)
+        new.append(_NewEval(stub.name, f"# To prove: {stub.heading}\n#\n{_STUB}", readme))
+    notes = _notes_on(plan, covered)
+    if not new:
+        notes.insert(0, "No criterion needs a new eval.")
+    return new, notes
+
+
+def _notes_on(plan: Plan, covered: Coverage) -> list[str]:
+    notes = []
+    if manual := [str(criterion.line) for criterion in plan.criteria if criterion.manual]:
+        notes.append(f"The plan's manual criteria need no eval: line {some_of(manual)}.")
+    for item in plan.rejected[:_MOST_NOTES]:
+        notes.append(f"Line {item.line} of the plan, {item.text[:80]!r}, {item.why}, so it has no eval.")
+    for stray in covered.strays[:_MOST_NOTES]:
+        notes.append(f"{stray.eval}, line {stray.line} of its README: {stray.why}")
+    if unlisted := len(plan.rejected[_MOST_NOTES:]) + len(covered.strays[_MOST_NOTES:]):
+        notes.append(f"{count(unlisted, 'more line')} of these kinds went unlisted.")
+    return notes
+
+
+def _write_evals(workspace: Path, suite: str, evals: Sequence[_NewEval]) -> list[str]:
+    """Returns the files made."""
     made = []
-    for name, folder in folders.items():
+    for each in evals:
+        folder = inside(workspace, f"{suite}/{each.name}")
         folder.mkdir(parents=True)
-        (folder / "test.sh").write_text(_OPENING + body, "utf-8")
+        (folder / "test.sh").write_text(_OPENING + each.script, "utf-8")
         (folder / "test.sh").chmod(0o755)
-        readme = _README.format(name=name, purpose=purpose, timeout=timeout)
-        if command and not script.gives_no_results(command):
-            readme += _BY_TESTS
-        (folder / "README.md").write_text(readme, "utf-8")
-        made += [f"{suite}/{name}/test.sh", f"{suite}/{name}/README.md"]
+        (folder / "README.md").write_text(each.readme, "utf-8")
+        made += [f"{suite}/{each.name}/test.sh", f"{suite}/{each.name}/README.md"]
     return made
 
 
@@ -143,21 +222,3 @@ def _script_guard(workspace: Path, command: str) -> str:
     if not isinstance(pinned, str):
         return ""
     return f'assert_json "the package\'s script" scripts.{named[1]} {shlex.quote(pinned)} "$(cat package.json)"\n'
-
-
-def _folder_of_settings(survey: Survey, suite: str) -> str:
-    """That of the suite.toml that governs the suite, if one does: a nearer one would hide that one's services."""
-    for each in survey.evals:
-        if each.suite == suite:
-            return each.config.folder or suite
-    return suite
-
-
-def _add_to_lock(workspace: Path, folder: str, globs: Sequence[str]) -> None:
-    file = inside(workspace, f"{folder}/suite.toml")
-    document = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
-    held = document.unwrap().get("lock", [])
-    held = held if isinstance(held, list) else [held]
-    if fresh := [glob for glob in globs if glob not in held]:
-        document["lock"] = [*held, *fresh]
-        file.write_text(tomlkit.dumps(document), "utf-8")

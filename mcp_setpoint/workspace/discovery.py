@@ -1,10 +1,13 @@
 """Finding a workspace's evals, its plans and its existing test command."""
 
 import os
+import posixpath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import SetpointError, nearest, unknown
 from mcp_setpoint.rules.evals import settings
+from mcp_setpoint.rules.evals.extending import extended
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig, read_config, read_metadata
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, natural, shortest_names
@@ -13,13 +16,18 @@ from mcp_setpoint.workspace.files import (
     BUILT_MARKERS,
     DEPENDENCIES,
     entries,
+    exists,
     read_bytes,
     read_text,
     read_whole,
     unreadable,
     walk,
 )
+from mcp_setpoint.workspace.root import inside
 from mcp_setpoint.workspace.worktrees import checkout_holding, is_nested_worktree
+
+if TYPE_CHECKING:
+    from mcp_setpoint.rules.plans.plan import Plan
 
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
 
@@ -44,6 +52,54 @@ def find_plans(workspace: Path) -> list[str]:
     return sorted(paths, key=lambda path: -os.lstat(workspace / path).st_mtime)
 
 
+def plan_of(workspace: Path, name: str) -> tuple[str, "Plan"]:
+    """The plan's path from the workspace root, and what it holds. That may be no criterion."""
+    from mcp_setpoint.rules.plans.plan import read_plan  # slow to import, and most runs read no plan
+
+    file = inside(workspace, name)
+    if not file.is_file():
+        raise unknown("plan", name, find_plans(workspace))
+    path = str(file.relative_to(workspace))
+    text = read_whole(workspace, path)
+    if "\0" in text:
+        raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
+    return path, read_plan(text)
+
+
+def has_config(workspace: Path, folder: str) -> bool:
+    path = f"{folder}/{settings.FILE_NAME}"
+    try:
+        return exists(workspace / path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def config_in(workspace: Path, folder: str) -> SuiteConfig:
+    """The folder's suite.toml, with what it takes from those that it extends."""
+    chain = [_own_config(workspace, folder)]
+    while chain[-1].extends:
+        base = _extended_folder(workspace, chain[-1])
+        folders = [config.folder for config in chain]
+        if base in folders:
+            problem = f"{chain[-1].files[0]}: `extends` goes round in a circle: {' → '.join([*folders, base])}."
+            raise SetpointError(problem, "Remove `extends` from one of them.")
+        chain.append(_own_config(workspace, base))
+    config = chain.pop()
+    while chain:
+        config = extended(chain.pop(), config)
+    return config
+
+
+def folders_with_config(workspace: Path, parent: str) -> list[str]:
+    """Those directly within `parent`."""
+    found = []
+    for entry in entries(workspace / parent):
+        folder = f"{parent}/{entry.name}"
+        if entry.is_dir(follow_symlinks=False) and not is_passed_over(entry.name) and has_config(workspace, folder):
+            found.append(folder)
+    return sorted(found)
+
+
 def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> None:
     """An eval takes its settings from the nearest suite.toml above it."""
     root = evals_root(folder)
@@ -57,7 +113,7 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
         return
     if root:
         if settings.FILE_NAME in listed:
-            config = _config_in(workspace, folder)
+            config = config_in(workspace, folder)
         if SCRIPT in listed and folder != root:
             readmes = sorted([name for name in listed if name.lower() == "readme.md"])
             readme = read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""
@@ -69,7 +125,27 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
             _search(workspace, f"{folder}/{name}" if folder else name, config, found)
 
 
-def _config_in(workspace: Path, folder: str) -> SuiteConfig:
+def _extended_folder(workspace: Path, config: SuiteConfig) -> str:
+    """Links are followed, so that a lock names the file that is really read."""
+    written = (config.extends or "").removesuffix(settings.FILE_NAME)
+    place = f"{config.files[0]}: extends = {config.extends!r}"
+    try:
+        folder = str(inside(workspace, posixpath.join(config.folder, written)).relative_to(workspace))
+    except SetpointError:
+        raise SetpointError(f"{place} leads outside the workspace.", "Name a suite within it.") from None
+    if evals_root(folder) and has_config(workspace, folder):
+        return folder
+    parent = posixpath.dirname(config.folder)
+    others = []
+    if evals_root(parent):
+        others = [other for other in folders_with_config(workspace, parent) if other != config.folder]
+    remedy = "Give the folder of a suite that has one, as a path from this file."
+    if others:
+        remedy += " " + nearest(written, [posixpath.relpath(other, config.folder) for other in others])
+    raise SetpointError(f"{place}, but there is no {folder}/{settings.FILE_NAME} among the evals.", remedy)
+
+
+def _own_config(workspace: Path, folder: str) -> SuiteConfig:
     path = f"{folder}/{settings.FILE_NAME}"
     text = read_whole(workspace, path)
     if not text and read_bytes(workspace, path) is None:  # its `lock` would be lost without a word

@@ -31,8 +31,7 @@ def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collec
             if is_decisive(path) or (is_kept and not is_output(path)):
                 files.add(path)
     for config in _configs(evals):
-        if config.folder:
-            files.add(f"{config.folder}/{settings.FILE_NAME}")
+        files.update(config.files)
     return files | {path for path in listed if is_globbed(path) and not is_output(path)}
 
 

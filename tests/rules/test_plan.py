@@ -126,3 +126,63 @@ def test_any_plan_reads_in_order_the_same_on_windows_and_as_nothing_in_a_comment
     assert all(1 <= line <= text.count("\n") + 1 for line in lines)
     assert read_plan("\ufeff" + text.replace("\n", "\r\n")) == plan
     assert read_plan(f"<!--\n{text.replace('-->', '')}\n-->") == Plan((), ())
+
+
+@pytest.mark.parametrize(
+    ("text", "manual"),
+    [
+        *((f"- @ {mark}", [True]) for mark in ("(Manual)", "*(manual)*", "(manual check)", "[manual]")),
+        *((f"- {mark} @", [True]) for mark in ("[manual]", "[ ] **Manual:**", "(manual: ask Dana)")),
+        ("- The user manual lists @\n- `(manual)` is in @\n- The [manual](m.md) has @", [False] * 3),
+        ("- Gears (manual or automatic) are on @\n- Manual entry keeps @", [False] * 2),
+        ("### Manual verification\n- @\n#### Safari\n- @\n### Automated verification\n- @", [True, True, False]),
+        ("- @\n## Manual testing\n1. @", [False, True]),
+        ("**Manual:**\n- @\n\n**Automated:**\n- @", [True, False]),
+        ("- @\n**Manual testing:**\n- @\n**Performance:**\n- @", [False, True, False]),
+        ("- Manual verification:\n  - @\n- @", [True, False]),
+        ("- @ (manual)\n- @", [True, False]),
+        ("### Automated and manual verification\n- @\n### User manual\n- @", [False, False]),
+        ("### Manual review queue\n- @", [False]),
+        ("| Criterion | Verified by |\n|-|-|\n| @ | Manual |\n| @ | eval |", [True, False]),
+        ("- **WHEN** I pay\n- **THEN** @ (manual)", [True]),
+    ],
+)
+def test_a_criterion_is_manual_only_where_the_plan_says_so(text, manual):
+    plan = read_plan("## Acceptance criteria\n" + text.replace("@", REAL))
+    assert [criterion.manual for criterion in plan.criteria] == manual
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("1. **SC-001**: @\n2. @\n- [ ] #3 @\n- S3 holds @", ["SC-001", "2", "#3", None]),
+        ("### AC-3: Pay\nGiven a cart\nWhen I pay\nThen @\n### Refunds\n- @", ["AC-3", None]),
+        ("**AC-3: Pay**\n- WHEN I pay\n- THEN @", ["AC-3"]),
+        ("### Requirement 2\n#### Acceptance criteria\n1. @", ["2.1"]),
+        ("AC-1: @\n\n@", ["AC-1", None]),
+        ("### M1: Pay\n1. @\n2. @\n### M2: Refund\n1. @", [None, "2", "M2"]),
+    ],
+)
+def test_a_criterion_has_the_plans_own_label(text, labels):
+    plan = read_plan("## 4. Acceptance criteria\n" + text.replace("@", REAL))
+    assert [criterion.label for criterion in plan.criteria] == labels
+
+
+STOCK_LINES = "- [ ] All tests pass\n- [ ] No lint errors: `make lint`\n- Code reviewed\n- Documentation updated\n"
+
+
+@pytest.mark.parametrize(
+    ("opening", "kept"),
+    [
+        ("## Acceptance criteria\n- [ ] [Criterion 1]\n", 0),
+        ("# [Feature name]\n## Goal\n[What it does]\n## Definition of done\n", 0),
+        ("## Acceptance criteria\n- [ ] Criterion 1\n- [ ] Criterion 2\n", 0),
+        (f"## Acceptance criteria\n- [ ] {REAL}\n- [ ] [Criterion 2]\n", 5),
+        ("## Acceptance criteria\n- `pytest tests/test_pay.py` passes\n- TBD\n", 5),
+        ("# Upgrade Django\nMove the shop to Django 5.\n\nOwner: TBD\n## Definition of done\n", 4),
+        ("## Summary\n<!-- what and why -->\n## Definition of done\n", 0),
+        ("## Definition of done\n", 4),
+    ],
+)
+def test_stock_lines_count_only_in_a_plan_that_was_filled_in(opening, kept):
+    assert len(read_plan(opening + STOCK_LINES).criteria) == kept

@@ -12,24 +12,24 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError, nearest
 from mcp_setpoint.rules.durations import read_seconds
+from mcp_setpoint.rules.evals.covers import Covers as Covers
+from mcp_setpoint.rules.evals.covers import take_covers
 from mcp_setpoint.rules.globs import literal
 
 _KEY = re.compile(r"(?:\*\*|__)([A-Za-z][A-Za-z -]{0,30}?) ?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])")
 _PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional|judged by):", re.IGNORECASE)
-_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+_NOT_PROSE = re.compile(
+    r"^[ \t]*+(?P<fence>`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"
+    r"|(?P<span>`[^`\n]*`)|(?<!\\)<!--(?s:.*?)(?:-->|\Z)",
+    re.MULTILINE,
+)
+_HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*)\n={3,}[ \t]*$", re.MULTILINE)
 _PARALLEL = re.compile("parallel[- _]safe")
 _EXPECTED_FAIL = re.compile("expected[- _]fail")
 _YES = re.compile(r"(yes|true)\b")
 FILE_NAME = "suite.toml"
 # A reader returns the value, or None if it is not what the description asks for.
 _Key = tuple[Callable[[Any], Any], str]
-
-
-class Covers(NamedTuple):
-    """A `**Covers**:` line of an eval's README."""
-
-    line: int
-    text: str
 
 
 class Metadata(NamedTuple):
@@ -62,6 +62,9 @@ class SuiteConfig(NamedTuple):
     outputs: tuple[str, ...] = ()
     services: tuple[Service, ...] = ()
     plan: str | None = None  # as written: see `readings`
+    extends: str | None = None  # as written: a folder, from this one
+    files: tuple[str, ...] = ()  # every suite.toml that it was read from, its own first
+    given: frozenset[str] = frozenset()  # the keys that its own file sets
 
     def readings(self, pattern: str) -> tuple[str, str]:
         """People write a pattern from where evals start, or from where this file is. Both count."""
@@ -69,7 +72,9 @@ class SuiteConfig(NamedTuple):
 
 
 def read_metadata(text: str) -> Metadata:
-    values = _values(text)
+    prose = _prose(text)
+    covers, other_lines = take_covers(prose)
+    values = _values(other_lines)
     timeout = read_seconds(values.get("timeout", ""))
     fault = None
     if "timeout" in values and timeout is None:
@@ -87,8 +92,8 @@ def read_metadata(text: str) -> Metadata:
         optional=bool(_YES.match(values.get("optional", ""))),
         fault=fault,
         by_tests=by_tests,
-        covers=_covers(text),
-        title=_title(text),
+        covers=covers,
+        title=_title(prose),
     )
 
 
@@ -103,7 +108,7 @@ def read_config(text: str, folder: str) -> SuiteConfig:
     values["services"] = tuple(_service(name, body, place) for name, body in values.get("services", {}).items())
     for key in ("lock", "outputs"):
         values[key] = _clean_globs(values.get(key, ()), f"{place}: {key}")
-    return SuiteConfig(folder, **values)
+    return SuiteConfig(folder, **values, files=(place,), given=frozenset(table))
 
 
 def quoted_line(text: str, error: Exception) -> str:
@@ -116,22 +121,23 @@ def quoted_line(text: str, error: Exception) -> str:
     return f" It reads {line[max(0, column - 60) : column + 40]!r}."
 
 
-def _covers(text: str) -> tuple[Covers, ...]:
-    found = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if covers := re.match(r"\*\*Covers\*\*:(.*)", line):
-            found.append(Covers(number, covers[1].strip()))
-    return tuple(found)
+def _prose(text: str) -> str:
+    """The README without its comments and code blocks. Every line keeps its number."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
+    return _NOT_PROSE.sub(lambda found: found["span"] or "\n" * found[0].count("\n"), text)
 
 
-def _title(text: str) -> str:
-    heading = re.search(r"(?m)^#+ +(.+)", _NOT_PROSE.sub("", text))
-    return heading[1].strip() if heading else ""
+def _title(prose: str) -> str:
+    heading = _HEADING.search(prose)
+    if not heading:
+        return ""
+    title = (heading["marked"] or heading["underlined"]).strip()
+    return re.sub(r" #+$", "", title).rstrip()
 
 
-def _values(text: str) -> dict[str, str]:
+def _values(lines: Sequence[str]) -> dict[str, str]:
     values: dict[str, str] = {}
-    for line in _NOT_PROSE.sub("", text).splitlines():
+    for line in lines:
         if ":" in line or "|" in line:
             for key, value in _pairs(line):
                 values.setdefault(key, value)  # the first of each key counts
@@ -140,7 +146,7 @@ def _values(text: str) -> dict[str, str]:
 
 @functools.lru_cache  # a suite's READMEs share most of these lines
 def _pairs(line: str) -> list[tuple[str, str]]:
-    pieces = _KEY.split(_PLAIN_KEY.sub(r"**\1**:", line.replace("\u00a0", " ")))
+    pieces = _KEY.split(_PLAIN_KEY.sub(r"**\1**:", line))
     keys, values = pieces[1::2], pieces[2::2]
     return [(k.lower().replace("-", " "), v.strip(" \t*`_|:").lower()) for k, v in zip(keys, values, strict=True)]
 
@@ -216,6 +222,7 @@ _SUITE_KEYS: dict[str, _Key] = {
     "jobs": (lambda value: value if type(value) is int and 0 < value <= 256 else None, "a number from 1 to 256"),
     "env": (_env, 'a table of variables, such as { API_URL = "..." }'),
     "plan": (_text, 'the path of a plan, such as "plans/search.md"'),
+    "extends": (_text, 'the folder of another suite, such as "../orders"'),
     "lock": _GLOBS,
     "outputs": _GLOBS,
     "services": (_tables, "one [services.NAME] table for each service"),

@@ -6,6 +6,8 @@ are refused only for their placeholders. This module knows nothing of plans or s
 
 import re
 
+from mcp_setpoint.rules.plans.labels import without_manual_mark
+
 EMPTY = "says nothing"
 PLACEHOLDER = "holds an unfilled placeholder"
 PROMPT = "asks for a criterion instead of stating one"
@@ -118,7 +120,7 @@ def without_lead(text: str) -> str:
 
 def _sentence(text: str) -> str:
     """The words alone, with each code span masked so that its contents are never judged."""
-    text = _CODE.sub(_mask, " ".join(text.split()))
+    text = _CODE.sub(_mask, " ".join(without_manual_mark(text).split()))
     return without_lead(_LINK.sub(r"\1", text).replace("*", "").replace("’", "'"))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ class Passage:
     depth: int = 0  # a heading's level, or the number of lists around anything else
     cells: tuple[tuple[str, str], ...] = ()  # a row's column names and values
     language: str = ""
+    number: str = ""  # of an item in a numbered list, as it is typed
 
 
 _FRONT_MATTER = re.compile(r"\A\s*+(---|\+\+\+) *\n(?=[\w\"-]+ *[:=]|# *\w.*\n[\w-]+:)(?s:.*?)\n\1 *$", re.M)
@@ -94,8 +95,9 @@ def _passages(tokens: list["Token"], tags: set[str]) -> Iterator[Passage]:
             case "heading_open":
                 yield from _heading(token, tokens[index + 1].content, line, tags)
             case "paragraph_open":
-                kind = Kind.ITEM if tokens[index - 1].type == "list_item_open" else Kind.PROSE
-                yield from _paragraph(Passage(kind, tokens[index + 1].content, line, depth), tags)
+                yield from _paragraph_after(
+                    tokens[index - 1], Passage(Kind.PROSE, tokens[index + 1].content, line, depth), tags
+                )
             case "fence":
                 yield Passage(Kind.CODE, token.content, line + 1, depth, language=token.info.strip().lower())
             case "hr":
@@ -112,6 +114,15 @@ def _heading(opening: "Token", text: str, line: int, tags: set[str]) -> Iterator
         yield from _paragraph(Passage(Kind.PROSE, text, line), tags)
     else:
         yield Passage(Kind.HEADING, text, line, int(opening.tag[1]))
+
+
+def _paragraph_after(before: "Token", whole: Passage, tags: set[str]) -> Iterator[Passage]:
+    if before.type == "list_item_open":
+        whole = replace(whole, kind=Kind.ITEM)
+    for passage in _paragraph(whole, tags):
+        if passage.kind is Kind.ITEM and before.info:
+            passage = replace(passage, number=before.info)
+        yield passage
 
 
 def _paragraph(whole: Passage, tags: set[str]) -> Iterator[Passage]:

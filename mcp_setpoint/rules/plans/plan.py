@@ -8,10 +8,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from mcp_setpoint.rules.plans.criterion import PLACEHOLDER, holds_placeholder, why_not_checkable, without_lead
+from mcp_setpoint.rules.plans.criterion import (
+    PLACEHOLDER,
+    PROMPT,
+    WISH,
+    holds_placeholder,
+    why_not_checkable,
+    without_lead,
+)
+from mcp_setpoint.rules.plans.groups import groups_of
+from mcp_setpoint.rules.plans.labels import without_manual_mark
+from mcp_setpoint.rules.plans.names import BOOKKEEPING_COLUMN, Names, columns_of, is_manual, names_of, telling_labels
 from mcp_setpoint.rules.plans.passages import Kind, Passage, read_passages, split_prose
+from mcp_setpoint.rules.plans.stock import is_stock
 
 MOST_LINES = 20_000
+STOCK = "is a stock line of a template that has not been filled in"
 
 # The titles and labels of sections.
 _CRITERIA = re.compile(
@@ -21,7 +33,7 @@ _CRITERIA = re.compile(
     r"|(?:(?:automated|manual|final|overall|end to end|e2e) )?(?:verification|validation)"
     r"(?: (?:steps?|plan|commands?|checks|gates?|loop|strategy))?"
     r"|verification checklist|final validation checklist|acceptance|acs?|dod|verify|how to verify"
-    r"|independent test(?: criteria)?"
+    r"|independent test(?: criteria)?|manual (?:tests?|testing|checks?|qa)(?: steps| checklist)?"
     r"|受け?入れ?(?:基準|条件)|完了条件|成功基準|验收标准|驗收標準|成功标准"
     r"|(?:인수|수용|완료|성공) ?(?:기준|조건)"
     r"|akzeptanzkriterien|abnahmekriterien|critères d.acceptation|criterios de aceptación"
@@ -55,7 +67,6 @@ _CRITERION_COLUMN = re.compile(
     r"|expected (?:result|outcome)|then"
 )
 _TARGET_COLUMN = re.compile(r"target|threshold|expected|verif|measure|pass|how to")
-_BOOKKEEPING_COLUMN = re.compile(r"#|id|no\.?|status|owner|priority|done|notes?")
 _WORDS = re.compile(r"[a-z]{2,}", re.IGNORECASE)
 _MOST_STEPS = 20
 
@@ -76,6 +87,8 @@ class Criterion:
     text: str
     line: int
     manual: bool = False  # the plan leaves it to a person
+    label: str | None = None  # the plan's own, such as AC-3, or its number in a list; none that another item shares
+    names: Names = field(default=Names(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,7 @@ class Rejected:
     text: str
     line: int
     why: str
+    names: Names = field(default=Names(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -161,17 +175,53 @@ def read_plan(text: str) -> Plan:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", MOST_LINES)
     text = "\n".join(lines[:MOST_LINES])
     parameters = {name.strip() for header in _EXAMPLES_HEADER.findall(text) for name in header.split("|")}
-    criteria, rejected = [], []
-    for line, claim in _claims(list(_with_scenarios_unfenced(read_passages(text)))):
-        shown = _MARKUP.sub(r"\1", claim.text).strip()
-        if why := _fault(claim, parameters):
-            rejected.append(Rejected(shown, line, why))
-        else:
-            criteria.append(Criterion(shown, line, "(manual)" in shown.lower()))
+    passages = list(_with_scenarios_unfenced(read_passages(text)))
+    criteria, rejected = _judged(passages, parameters)
+    if _is_unfilled_template(criteria, rejected, passages):
+        rejected += [Rejected(each.text, each.line, STOCK, each.names) for each in criteria]
+        rejected.sort(key=lambda item: item.line)
+        criteria = []
     if unread := "".join(lines[MOST_LINES:]).strip():
         why = f"lies past line {MOST_LINES:,}, where reading stops"
         rejected.append(Rejected(unread[:80].partition("\n")[0], MOST_LINES + 1, why))
     return Plan(tuple(criteria), tuple(rejected))
+
+
+def _judged(passages: list[Passage], parameters: set[str]) -> tuple[list[Criterion], list[Rejected]]:
+    listed = list(_in_sections(passages))
+    claims = dict(_claims(passages, listed))
+    in_section = {index for index, part in enumerate(listed) if part}
+    groups = list(groups_of(passages, in_section, claims))
+    all_names = [names_of(claim.text, passages[index], groups[index]) for index, claim in claims.items()]
+    criteria, rejected = [], []
+    for index, names, label in zip(claims, all_names, telling_labels(all_names), strict=True):
+        claim, passage = claims[index], passages[index]
+        shown = _MARKUP.sub(r"\1", claim.text).strip()
+        if why := _fault(claim, parameters):
+            rejected.append(Rejected(shown, passage.line, why, names))
+        else:
+            criteria.append(Criterion(shown, passage.line, is_manual(claim.text, passage, groups[index]), label, names))
+    return criteria, rejected
+
+
+def _is_unfilled_template(criteria: list[Criterion], rejected: list[Rejected], passages: list[Passage]) -> bool:
+    """Its criteria are all stock lines, and stand beside blank ones, or in a plan that is blank for the most part."""
+    if not criteria or not all(is_stock(criterion.text) for criterion in criteria):
+        return False
+    if any(item.why in (PLACEHOLDER, PROMPT) for item in rejected):
+        return True
+    filled, blank = 0, sum(item.why != WISH for item in rejected)
+    judged = {item.line for item in criteria} | {item.line for item in rejected}
+    for passage, after in zip(passages, [*passages[1:], None], strict=True):
+        if after and passage.kind is after.kind is Kind.HEADING and after.depth <= passage.depth:
+            blank += 1  # an empty section
+        if passage.line in judged or passage.kind not in (Kind.HEADING, Kind.ITEM, Kind.PROSE, Kind.ROW):
+            continue
+        if why_not_checkable(passage.text) in (PLACEHOLDER, PROMPT):
+            blank += 1
+        elif passage.kind is not Kind.HEADING and not _GUIDANCE.fullmatch(passage.text):
+            filled += 1
+    return blank > filled
 
 
 def _with_scenarios_unfenced(passages: list[Passage]) -> Iterator[Passage]:
@@ -183,9 +233,10 @@ def _with_scenarios_unfenced(passages: list[Passage]) -> Iterator[Passage]:
             yield passage
 
 
-def _claims(passages: list[Passage]) -> Iterator[tuple[int, _Claim]]:
+def _claims(passages: list[Passage], in_sections: list[Passage | None]) -> Iterator[tuple[int, _Claim]]:
+    """Each with the index of its first passage."""
     unread = 0
-    for index, listed in enumerate(_in_sections(passages)):
+    for index, listed in enumerate(in_sections):
         if index < unread:
             continue
         claim = _claim_at(passages, index)
@@ -193,7 +244,7 @@ def _claims(passages: list[Passage]) -> Iterator[tuple[int, _Claim]]:
             claim = _as_claim(listed)
         if claim:
             unread = index + claim.length
-            yield passages[index].line, claim
+            yield index, claim
 
 
 def _is_item(passage: Passage, following: list[Passage]) -> bool:
@@ -301,18 +352,14 @@ def _as_claim(passage: Passage) -> _Claim:
         lines = (line.strip().replace("`", "'") for line in text.split("\n"))
         text = "; ".join(f"`{line}`" for line in lines if line and not line.startswith("#"))
     elif passage.kind is Kind.ROW:
-        cells = [cell for name, cell in _columns(passage) if not _BOOKKEEPING_COLUMN.fullmatch(name)]
+        cells = [cell for name, cell in columns_of(passage) if not BOOKKEEPING_COLUMN.fullmatch(name)]
         says_something = len(cells) == 1 or any(cells[1:])  # of several cells, the first is only a title
         return _Claim(text, " ".join(cells) if says_something else "")
     return _Claim(text, text)
 
 
 def _words(passage: Passage) -> str:
-    return without_lead(passage.text).replace("**", "")
-
-
-def _columns(row: Passage) -> list[tuple[str, str]]:
-    return [(name.strip("*_ ").lower(), cell) for name, cell in row.cells]
+    return without_lead(without_manual_mark(passage.text)).replace("**", "")
 
 
 def _scenario(passages: list[Passage], start: int) -> _Claim | None:
@@ -389,7 +436,7 @@ def _checked_command(passages: list[Passage]) -> _Claim | None:
 
 def _criterion_row(row: Passage) -> _Claim | None:
     """A row under a criterion column, unless the table only weighs options ("Cost | high | low")."""
-    columns = _columns(row)
+    columns = columns_of(row)
     for name, cell in columns:
         if not _CRITERION_COLUMN.fullmatch(name):
             continue
