@@ -56,6 +56,6 @@ class Chat:
 @pytest.fixture
 def chat(places):
     put(places.workspace, "state", "red\n")
-    make_suite(places.workspace, {"01-green": "grep green state", "02-easy": "true"})
+    make_suite(places.workspace, {"01-green": "grep green state", "02-easy": "test -d setpoint-evals"})
     with mcp_calls(places) as call:
         yield Chat(places, call, "one")

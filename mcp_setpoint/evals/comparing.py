@@ -108,7 +108,7 @@ class _Comparison:
         sourced = sourced_files(workspace, [each], self._work.watched)
         differing = dict(base.differing)
         for path in {path for path, _ in old_marks.items() ^ new_marks.items()}:
-            if not (is_under(path, each.path) or path in sourced or path == f"{each.config.folder}/suite.toml"):
+            if not (is_under(path, each.path) or path in sourced or path in each.config.files):
                 continue
             mark = new_marks.get(path)
             if mark is None:

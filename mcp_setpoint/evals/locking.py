@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mcp_setpoint.evals import bases
-from mcp_setpoint.evals.spec import cannot_fail, plans_of
+from mcp_setpoint.evals.spec import empty_claims
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks
 from mcp_setpoint.rules.evals import lock as rules
@@ -16,6 +16,7 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under, matcher, translate
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace import checkout, lock_scope
+from mcp_setpoint.workspace.discovery import plans_of
 from mcp_setpoint.workspace.files import exists, read_whole
 
 
@@ -181,7 +182,7 @@ def changes_since(survey: Survey, suite: str | None, revision: str) -> list[Chan
     sourced.update(plans_of(survey.site.workspace, old))
     globs = lock_scope.globs_of(old)
     then = Lock(suite or "", {}, [each.path for each in old], [], [], globs, translated=translate(globs))
-    configs = {f"{each.config.folder}/suite.toml" for each in old}
+    configs = {path for each in old for path in each.config.files}
     is_globbed = then.glob_matcher()
     is_output = matcher(lock_scope.outputs_of(old))
 
@@ -217,7 +218,7 @@ def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lo
     first_passes = set(passed) - set(lock.locked)
     joining = []
     for each in in_suite(survey.evals, lock.suite):
-        if each.path in first_passes and not cannot_fail(survey, [each]):  # else the agent has yet to mend it
+        if each.path in first_passes and not empty_claims(survey, [each]):  # else the agent has yet to mend it
             joining.append(each)
     if not joining:
         return lock

@@ -14,7 +14,7 @@ from mcp_setpoint.rules.evals.settings import FILE_NAME, SuiteConfig
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.text import some_of
-from mcp_setpoint.workspace.discovery import config_in, folders_with_config, has_config
+from mcp_setpoint.workspace.discovery import config_in, folders_with_config, has_config, plan_path
 from mcp_setpoint.workspace.files import read_text, read_whole
 from mcp_setpoint.workspace.lock_scope import sourced_files
 from mcp_setpoint.workspace.root import inside
@@ -69,17 +69,6 @@ def write_settings(workspace: Path, settings: NewSettings) -> list[str]:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(after, "utf-8", newline="")
     return [path] if is_new else []
-
-
-def plan_path(workspace: Path, config: SuiteConfig) -> str | None:
-    """From the workspace root. It may be written from there, or from the suite.toml."""
-    if not config.plan:
-        return None
-    for path in (config.plan, posixpath.join(config.folder, config.plan)):
-        file = (workspace / path).resolve()
-        if file.is_relative_to(workspace) and file.is_file():
-            return str(file.relative_to(workspace))
-    return config.plan
 
 
 def _added_to(workspace: Path, own: SuiteConfig, plan: str | None, globs: Sequence[str]) -> NewSettings:

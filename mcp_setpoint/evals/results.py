@@ -169,7 +169,7 @@ def with_judgement(survey: Survey, run: Run, assessment: Assessment, lock: Lock)
     agents_evals = locking.agents_evals(survey, lock)
     unread = [each for each in survey.evals if each.path in agents_evals and each.path not in lock.locked]
     verdicts = assessment.verdicts
-    unfailing = spec.cannot_fail(survey, [each for each in unread if verdicts.get(each.path) is Verdict.PASS])
+    unfailing = spec.empty_claims(survey, [each for each in unread if verdicts.get(each.path) is Verdict.PASS])
     of_hidden = {result.path: result.verdict for result in assessment.later if result.stage is Stage.HIDDEN}
     facts = _facts_of_run(survey, run, assessment, lock, further)._replace(
         held={each.path: _verdict_of_finished(each, run, verdicts) for each in further},

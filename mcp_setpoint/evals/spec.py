@@ -15,7 +15,7 @@ from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Requirement, Spec
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
 from mcp_setpoint.text import one_line
-from mcp_setpoint.workspace.discovery import plan_of
+from mcp_setpoint.workspace.discovery import plan_of, plans_of
 from mcp_setpoint.workspace.files import exists, read_text
 from mcp_setpoint.workspace.lock_scope import sourced_files
 
@@ -25,18 +25,6 @@ if TYPE_CHECKING:  # a suite with no plan is not to wait for the Markdown parser
 
 _NOTHING_FAILS = "Nothing in it can fail. Add a check, such as assert_eq."
 _IN_HIDDEN = "This hidden eval {}. The user can unhide it, and `check` then says where."
-
-
-def plans_of(workspace: Path, evals: Iterable[Eval]) -> list[str]:
-    """From the workspace root. Like a pattern, `plan` may be written from there or from its suite.toml."""
-    plans = []
-    for config in dict.fromkeys(each.config for each in evals):
-        if config.plan:
-            from_root = posixpath.normpath(config.plan.removeprefix(f"{workspace}/"))
-            from_file = posixpath.normpath(f"{config.folder}/{config.plan}")
-            is_beside = not exists(workspace / from_root) and exists(workspace / from_file)
-            plans.append(from_file if is_beside or from_root.startswith("../") else from_root)
-    return list(dict.fromkeys(plans))
 
 
 def spec_of(survey: Survey, suite: str, lock: Lock | None, finished: Sequence[Eval] = ()) -> Spec:
@@ -73,7 +61,7 @@ def _spec_of_plan(survey: Survey, name: str, covers: dict[str, Sequence[Covers]]
         plan = _plan(survey.site.workspace, name)
     except SetpointError as error:
         return Spec(faults=[Finding(Kind.UNCOVERED, None, None, str(error))])
-    covered = coverage(plan.criteria, covers)
+    covered = coverage(plan.criteria, covers, plan.rejected)
     return Spec(
         requirements=[
             Requirement(criterion.text, evals, criterion.manual, (name, criterion.line))
@@ -118,6 +106,11 @@ def cannot_fail(survey: Survey, evals: Iterable[Eval]) -> list[Finding]:
         for line, text in _unfailing(*_texts(survey, each)):
             found.append(Finding(Kind.CANNOT_FAIL, each.name, line, text))
     return found
+
+
+def empty_claims(survey: Survey, evals: Iterable[Eval]) -> list[Finding]:
+    """What cannot fail in those of the evals that are said to prove a criterion."""
+    return cannot_fail(survey, [each for each in evals if each.metadata.covers])
 
 
 def not_reached(survey: Survey, results: Iterable[Result]) -> list[Finding]:

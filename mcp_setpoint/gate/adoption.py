@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mcp_setpoint.errors import SetpointError, unknown
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases, finished, locking
 from mcp_setpoint.evals.checking import Standing, standing_of
 from mcp_setpoint.evals.results import stale_files
-from mcp_setpoint.evals.spec import plans_of
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.gate.watching import open_account
@@ -32,11 +31,10 @@ from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import one_line, some_of
-from mcp_setpoint.workspace.discovery import find_plans
-from mcp_setpoint.workspace.files import read_text, read_whole
+from mcp_setpoint.workspace.discovery import find_plans, plan_of, plans_of
+from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.lock_scope import own_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
-from mcp_setpoint.workspace.root import inside
 
 _FINDINGS_TOLD = 5
 _PLANS_READ = 40  # to offer as candidates
@@ -295,14 +293,7 @@ def _suite(survey: Survey, name: str) -> Setpoint | list[str]:
 
 
 def _plan(site: Site, name: str) -> Setpoint | list[str]:
-    file = inside(site.workspace, name)
-    if not file.is_file():
-        raise unknown("plan", name, find_plans(site.workspace))
-    path = str(file.relative_to(site.workspace))
-    text = read_whole(site.workspace, path)
-    if "\0" in text:
-        raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
-    plan = read_plan(text)
+    path, plan = plan_of(site.workspace, name)
     if plan.criteria:
         return Setpoint(Kind.PLAN, path, tuple(criterion.text for criterion in plan.criteria))
     rejected = [f"Line {item.line}, {item.text[:80]!r}, {item.why}." for item in plan.rejected[:4]]

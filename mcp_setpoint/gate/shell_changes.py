@@ -6,7 +6,6 @@ from collections.abc import Callable
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import conversations, setpoints
-from mcp_setpoint.rules.evals.settings import FILE_NAME
 from mcp_setpoint.rules.gate.conversation import Conversation, SmallChange, joined
 from mcp_setpoint.rules.gate.files import needs_gate
 from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
@@ -89,8 +88,8 @@ def _edited(conversation: Conversation, since: float) -> set[str]:
 def _settled_outputs(survey: Survey, conversation: Conversation) -> list[str]:
     """A suite.toml needs no gate, so one that is faulty or was written in this turn exempts nothing."""
     try:
-        settings = {each.path: f"{each.config.folder}/{FILE_NAME}" for each in survey.evals if each.config.outputs}
+        settings = {path for each in survey.evals if each.config.outputs for path in each.config.files}
     except SetpointError:
         return []
-    fresh = written_since(survey.site.workspace, settings.values(), conversation.turn.began_at)
-    return outputs_of(each for each in survey.evals if settings.get(each.path) not in fresh)
+    fresh = set(written_since(survey.site.workspace, settings, conversation.turn.began_at))
+    return outputs_of(each for each in survey.evals if fresh.isdisjoint(each.config.files))

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,6 +65,23 @@ def plan_of(workspace: Path, name: str) -> tuple[str, "Plan"]:
     if "\0" in text:
         raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
     return path, read_plan(text)
+
+
+def plan_path(workspace: Path, config: SuiteConfig) -> str | None:
+    """From the workspace root. It may be written from there, or from the suite.toml."""
+    if not config.plan:
+        return None
+    for path in (config.plan, posixpath.join(config.folder, config.plan)):
+        file = (workspace / path).resolve()
+        if file.is_relative_to(workspace) and file.is_file():
+            return str(file.relative_to(workspace))
+    return config.plan
+
+
+def plans_of(workspace: Path, evals: Iterable[Eval]) -> list[str]:
+    """Those that they belong to."""
+    plans = [plan_path(workspace, config) for config in dict.fromkeys(each.config for each in evals)]
+    return list(dict.fromkeys(filter(None, plans)))
 
 
 def has_config(workspace: Path, folder: str) -> bool:

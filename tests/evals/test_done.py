@@ -170,14 +170,6 @@ def test_a_new_test_is_welcome(adopted, workspace):
     assert adopted()["done"] is True
 
 
-def test_the_lock_ends_at_done_but_other_evals_are_another_setpoint(adopted, cli, workspace):
-    fix(workspace)
-    adopted()
-    make_suite(workspace, {"hard": "exit 0"})
-    outcome = cli("run", "--json")
-    assert (outcome.status, outcome.json["changed_evals"], outcome.json["done"]) == (0, [], False)
-
-
 def test_the_owner_accepts_a_change_and_the_lock_holds_from_there(adopted, cli, workspace, places):
     make_suite(workspace, {"hard": "test -e other"})
     assert "no terminal" in cli("accept", stdin="y\n").err

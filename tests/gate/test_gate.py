@@ -199,16 +199,6 @@ def test_a_call_that_the_user_is_slow_to_allow_is_still_the_agents(chat, cli, sp
         assert cli("gate", "--done-when", STATEMENT).status == status
 
 
-def test_evals_that_change_after_done_are_a_draft(chat):
-    chat.says("make shop pass")
-    chat.writes("state", "green\n")
-    assert chat.calls("run_evals")["done"]
-    assert not chat.writes("setpoint-evals/shop/01-green/test.sh", "true")
-    assert "changed after it was done" in chat.calls("check_gate", suite="shop")["draft"]["why"]
-    assert not chat.calls("run_evals")["done"]
-    assert chat.stops().block
-
-
 def test_an_order_is_followed_behind_any_number_that_name_nothing(chat):
     assert "open" in chat.says("".join(f"make job{n} pass\n" for n in range(30)) + "make shop pass").context
 

@@ -99,7 +99,6 @@ def test_stops_are_refused_only_while_that_may_help(setpoint, passing, refusals)
         (SUITE, {"written_in_this_turn": True}, "written_in_this_turn"),
         (SUITE, {"last_written_in": WritingTurn(0.0, 1.0, agreed=False)}, "written_earlier"),
         (SUITE, {"is_green": True}, "green_already"),
-        (SUITE, {"current": SUITE, "changed_since_done": True}, "changed_since_done"),
         (PLAN, {"current": SUITE}, "abandons_suite"),
         (Setpoint(Kind.STATEMENT, "it compiles"), {}, "not_typed"),
     ],

@@ -1,0 +1,107 @@
+"""Mending a wrong eval: by a patch and one yes, or after an unlock. Either way it is named."""
+
+import pytest
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import accepting
+from mcp_setpoint.gate.notes import report_blocked
+from mcp_setpoint.site import Site
+from tests.suites import PASSPHRASE, put, set_policy
+
+SCRIPT = "setpoint-evals/shop/01-green/test.sh"
+
+
+def patch_of(path=SCRIPT, old="grep gren state", new="grep green state"):
+    return f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-{old}\n+{new}\n"
+
+
+@pytest.fixture
+def stuck(chat):
+    put(chat.root, SCRIPT, "grep gren state\n")
+    put(chat.root, "state", "green\n")
+    chat.says("make shop pass")
+    return chat
+
+
+@pytest.fixture
+def accept(cli, places):
+    set_policy(cli, places.home.root)
+    return lambda *flags: cli("accept", "--passphrase-stdin", *flags, stdin=PASSPHRASE)
+
+
+def test_one_yes_applies_a_patch_and_the_job_goes_on(stuck, accept):
+    assert not stuck.calls("run_evals")["done"]
+    assert stuck.calls("report_blocked", reason="gren is a typo", patch=patch_of())["proposed"] == [SCRIPT]
+    assert "`mcp-setpoint accept` shows and applies" in stuck.stops().notice
+    assert (stuck.root / SCRIPT).read_text() == "grep gren state\n"
+    shown = accept().err
+    assert all(part in shown for part in ("gren is a typo", "-grep gren state", "+grep green state"))
+
+    assert "The suite: setpoint-evals/shop" in stuck.says("continue").context
+    stuck.writes("other", "so that the code differs too")
+    report = stuck.calls("run_evals")
+    assert (report["done"], report["fixed"], report["changed_in_job"]) == (True, [], ["01-green"])
+    assert "Changed during the job: 01-green" in stuck.stops().notice
+    assert "is locked" in stuck.writes(SCRIPT, "true")
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        patch_of().replace("a/", "").replace("b/", "").rstrip("\n"),
+        patch_of().replace("@@ -1 +1 @@", "@@ -4,3 +4,7 @@"),
+        f"diff --git a/{SCRIPT} b/{SCRIPT}\nindex 1111111..2222222 100644\n{patch_of()}",
+    ],
+)
+def test_a_patch_as_agents_write_it(stuck, places, patch):
+    with Site(places.home, places.workspace) as site:
+        report_blocked(site, "a typo", patch)
+        assert [file.new for file in accepting.pending(site).patched] == [b"grep green state\n"]
+
+
+@pytest.mark.parametrize(
+    ("patch", "told"),
+    [
+        (patch_of(old="grep blue state"), "does not apply"),
+        (patch_of() + patch_of("state", "green", "red"), "no part of a locked suite: state"),
+        (patch_of("setpoint-evals/shop/../../state", "green", "red"), "no part of a locked suite"),
+        ("--- /dev/null\n+++ b/.git/hooks/pre-commit\n@@ -0,0 +1 @@\n+true\n", "no part of a locked suite"),
+        ("Change gren to green.", "cannot be read"),
+        (patch_of(new="grep gren state"), "changes no file"),
+        (
+            "diff --git a/setpoint-evals/shop/l b/setpoint-evals/shop/l\nnew file mode 120000\n--- /dev/null\n"
+            "+++ b/setpoint-evals/shop/l\n@@ -0,0 +1 @@\n+../../state\n\\ No newline at end of file\n",
+            "makes a link",
+        ),
+    ],
+)
+def test_a_faulty_patch_is_named_and_nothing_is_recorded(stuck, places, patch, told):
+    with Site(places.home, places.workspace) as site:
+        with pytest.raises(SetpointError, match=told):
+            report_blocked(site, "a typo", patch)
+        assert not accepting.pending(site).changes
+    assert stuck.calls("check_gate")["open"]
+
+
+def test_a_patch_is_applied_only_to_what_was_shown_and_can_be_declined(stuck, places, accept):
+    stuck.calls("report_blocked", reason="a typo", patch=patch_of())
+    with Site(places.home, places.workspace) as site:
+        shown = accepting.pending(site)
+        put(stuck.root, SCRIPT, "grep gren state\nexit 0\n")
+        with pytest.raises(SetpointError, match="has changed since it was shown"):
+            accepting.accept(site, shown)
+    put(stuck.root, SCRIPT, "grep gren state\n")
+    assert "The patch is dropped" in accept("--no-patch").out
+    assert "No locked eval has changed" in accept().out
+    assert (stuck.root / SCRIPT).read_text() == "grep gren state\n"
+
+
+@pytest.mark.parametrize("prompts", [["setpoint: unlock shop", "{}"], ["setpoint: unlock shop\n{}"]])
+def test_after_an_unlock_the_typo_can_be_fixed_once_and_is_named(stuck, prompts):
+    for prompt in prompts:
+        stuck.says(prompt.format("Fix the typo, then make shop pass"))
+    assert not stuck.calls("run_evals")["done"]
+    assert not stuck.writes(SCRIPT, "grep green state\n")
+    report = stuck.calls("run_evals")
+    assert (report["done"], report["fixed"], report["changed_in_job"]) == (True, [], ["01-green"])
+    assert "is locked" in stuck.writes(SCRIPT, "true")

@@ -1,0 +1,161 @@
+"""A suite that belongs to a plan, and the check of a spec before anyone walks away."""
+
+import pytest
+
+from tests.suites import PASSPHRASE, make_suite, put, set_policy
+
+SUITE = "setpoint-evals/posts"
+PLAN = """\
+## Acceptance criteria
+- AC-1: A search finds posts by title
+- AC-2: A draft is shown only to its author
+- AC-3: The page matches the mock-up (manual)
+"""
+OPENING = 'set -euo pipefail\nsource "$SETPOINT_HELPERS"\n'
+FINDS = ("grep -q search app", "**Covers**: A search finds posts by title")
+HIDES = ("grep -q private app", "**Covers**: AC-2")
+
+
+def states(view):
+    return [each["state"] for each in view["criteria"]]
+
+
+def findings(view):
+    return [(each["kind"], each["eval"], each["line"]) for each in view["findings"]]
+
+
+@pytest.fixture
+def planned(workspace):
+    put(workspace, "plans/posts.md", PLAN)
+    put(workspace, "app", "search private")
+    return lambda evals: make_suite(workspace, evals, "posts", 'plan = "plans/posts.md"')
+
+
+def test_a_criterion_with_no_eval_is_never_done(planned, cli, workspace):
+    planned({"finds": FINDS})
+    gate = cli("gate", "--suite", "posts", "--json").json
+    assert states(gate) == ["not_run", "uncovered", "manual"]
+    assert "A draft is shown only to its author" in gate["not_ready"][0]
+    report = cli("run", "--json").json
+    assert (report["green"], report["done"], states(report)) == (True, False, ["passing", "uncovered", "manual"])
+
+    planned({"hides": ("echo fine", HIDES[1])})  # the agent's own, which claims much and checks nothing
+    assert "Nothing in it can fail" in cli("run", "--json").json["not_done_because"][0]
+    planned({"hides": HIDES})
+    outcome = cli("run")
+    assert outcome.out.startswith("DONE")
+    assert "For a person to check: AC-3: The page matches the mock-up" in outcome.out
+    assert states(cli("gate", "--json").json) == ["passing", "passing", "manual"]
+    put(workspace, "app", "search")
+    assert states(cli("gate", "--json").json) == ["not_run", "not_run", "manual"]
+    assert states(cli("run", "--json").json) == ["passing", "failing", "manual"]
+
+
+@pytest.mark.parametrize(
+    ("plan", "told"),
+    [
+        (PLAN.replace("by title", "by title or by tag"), "matches no criterion. The nearest is"),
+        (None, "The plan plans/posts.md is missing. Restore it"),
+        ("# Posts\n\nTo be written.\n", "has no checkable criterion"),
+    ],
+)
+def test_a_plan_that_no_longer_fits_is_named_with_its_remedy(planned, cli, workspace, plan, told):
+    planned({"finds": FINDS, "hides": HIDES})
+    put(workspace, "plans/posts.md", plan) if plan else (workspace / "plans/posts.md").unlink()
+    assert told in cli("gate", "--suite", "posts").out
+    outcome = cli("check", "posts")
+    assert (outcome.status, told in outcome.out) == (1, True)
+    report = cli("report", "--json").json
+    assert (report["done"], told in " ".join(report["not_done_because"])) == (False, True)
+
+
+def test_the_plan_is_locked_with_its_suite(planned, chat, cli, workspace, places):
+    planned({"finds": FINDS})
+    assert "NOT READY" in chat.says("make posts pass").notice
+    easier = PLAN.replace("author", "author (manual)")
+    assert "is locked" in chat.writes("plans/posts.md", easier)
+    put(workspace, "plans/posts.md", easier)
+    report = chat.calls("run_evals")
+    assert (report["done"], report["changed_evals"]) == (False, ["plans/posts.md"])
+    set_policy(cli, places.home.root)
+    assert cli("accept", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
+    assert chat.calls("run_evals")["done"]
+    told = chat.stops().notice
+    assert "Criteria: 1 passing, 2 manual" in told
+    assert "Changed during the job: plans/posts.md" in told
+
+
+def test_the_user_hears_from_the_hook_that_a_draft_is_not_ready(planned, chat):
+    chat.says("Write evals for posts")
+    planned({"finds": FINDS})
+    gate = chat.calls("check_gate", suite="posts")
+    assert gate["draft"]
+    assert len(gate["not_ready"]) == 1
+    assert "No eval covers plans/posts.md:3" in chat.stops().notice
+
+
+def test_check_finds_each_kind(planned, cli, chat):
+    sign_in = OPENING + 'assert_eq "sign-in" 200 "$(cat status)"\n'
+    put(chat.root, "status", "400")
+    planned(
+        {
+            "finds": FINDS,
+            "leaks": OPENING + "! grep -q private app\ngrep -q search app\n",
+            "one": sign_in + 'assert_eq "title" a "$(cat tilte)"\n',
+            "two": sign_in,
+        }
+    )
+    outcome = cli("check", "posts", "--json")
+    assert (outcome.status, outcome.json["ready"]) == (1, False)
+    assert findings(outcome.json) == [
+        ("uncovered", None, 3),
+        ("cannot_fail", "leaks", 3),
+        ("green_already", "finds", None),
+        ("green_already", "leaks", None),
+        ("same_first_failure", "one", 3),
+        ("same_first_failure", "two", 3),
+        ("not_reached", "one", 4),
+    ]
+    assert findings(chat.calls("check_evals", suite="posts")) == findings(outcome.json)
+
+
+def test_a_suite_with_no_plan_needs_no_covers(cli, workspace):
+    make_suite(workspace, {"red": "test -e app", "also": ("grep -q x app", "**Covers**: anything")})
+    outcome = cli("check", "shop", "--json")
+    assert (outcome.status, outcome.json["ready"], outcome.json["findings"]) == (0, True, [])
+
+
+def test_done_names_a_check_that_never_ran_and_one_that_cannot_fail(cli, workspace):
+    script = OPENING + 'assert_eq one 1 "$(cat n)"\n[ -s n ]\nif [ -e admin ]; then\n  assert_eq two 2 "$(cat n)"\nfi\n'
+    make_suite(workspace, {"some": script, "lax": "set -e\n! grep -q 1 n\ntest -s n"})
+    put(workspace, "n", "1")
+    cli("gate", "--suite", "shop")
+    report = cli("run", "--json").json
+    assert report["done"]
+    unfailing, unreached = report["caveats"]
+    assert "lax, line 2" in unfailing
+    assert 'some, line 6: assert_eq two 2 "$(cat n)"' in unreached
+    assert [line for line in cli("log", "some").out.splitlines() if "✓" in line] == ["✓ one", "✓ line 4: [ -s n ]"]
+
+
+def test_a_plan_and_a_statement_count_with_the_suite_in_their_prompt(chat):
+    put(chat.root, "plans/posts.md", PLAN)
+    put(chat.root, "state", "green\n")
+    told = chat.says("setpoint: plans/posts.md\nmake shop pass").notice
+    assert "Their plan counts with it" in told
+    assert "NOT READY" in told
+    assert states(chat.calls("run_evals")) == ["uncovered", "uncovered", "manual"]
+    assert chat.stops().block
+
+
+def test_a_statement_beside_a_suite_is_asked_for_once(chat):
+    chat.says("make shop pass. done = the log names each order")
+    chat.writes("state", "green\n")
+    assert chat.calls("run_evals")["done"]
+    assert "- the log names each order" in chat.stops().block
+    assert "For a person to check: the log names each order" in chat.stops().notice
+
+
+def test_a_second_suite_in_one_prompt_is_not_dropped_in_silence(chat):
+    make_suite(chat.root, {"a": "test -e a"}, "other")
+    assert "Not adopted, since a task has one setpoint" in chat.says("Make shop pass.\nMake other pass.").notice
