@@ -21,6 +21,7 @@ from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, resolve_eval
 from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.runner.log_files import SERVICES
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.files import real_path
 from mcp_setpoint.workspace.git import Tree
@@ -150,9 +151,10 @@ def _contents(folder: Path) -> dict[str, str]:
 
 
 def _forget_its_output(site: Site, path: str) -> None:
-    """The agent can read the logs and the causes of the runs in which it was visible."""
-    for log in runs.erase_output(site.journal, site.workspace, path):
-        log.unlink(missing_ok=True)
+    """The agent can read the runs in which it was visible: its log and cause, and what it sent to the services."""
+    for folder, log in runs.erase_output(site.journal, site.workspace, path):
+        for file in (folder / log, *(folder / SERVICES).glob("*.log")):
+            file.unlink(missing_ok=True)
     site.journal.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

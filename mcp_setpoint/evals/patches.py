@@ -103,6 +103,8 @@ def _content(workspace: Path, path: str) -> bytes | None:
 def _git_apply(patch: str, folder: Path, survey: Survey, *options: str) -> subprocess.CompletedProcess[bytes]:
     """Agents miscount a hunk's lines, leave out its context, and name paths with or without git's `a/` and `b/`."""
     strip = "-p1" if re.search(r'(?m)^(?:--- "?a/|\+\+\+ "?b/)', patch) else "-p0"
+    if "diff --git" not in patch:  # else git, counting for itself, would take the next file's header for a change
+        patch = re.sub(r"(?m)^(?=--- .*\n\+\+\+ .*\n@@)", "diff -u\n", patch)
     command = ["env", f"GIT_DIR={os.devnull}", "git", "apply", strip, "--recount", "--unidiff-zero", *options]
     limits = Limits(folder, hidden=(survey.site.home.root,), writable=(folder,))
     try:

@@ -159,7 +159,8 @@ def short_report(assessment: Assessment, reader: Reader = Reader.AGENT) -> Repor
 def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: int | None) -> Report:
     """`most` is the number of evals to list, and the other lists shrink with it. None leaves them all whole."""
     run = assessment.run
-    names = run.terms.evals if run else {result.path: result.name for result in assessment.results}
+    own = run.terms.evals if run else {result.path: result.name for result in assessment.results}
+    names = run.terms.names if run else own
     passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
     flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
     most_names = None
@@ -184,9 +185,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     shown = shorten("evals", evals, most)
     if most is not None:
         shown = [_with_fewer_tests(view, min(most // 6, _NAMES_LISTED)) for view in shown]
-    criteria = criteria_view(
-        assessment.requirements, assessment.verdicts, run.terms.names if run else {}, most_criteria
-    )
+    criteria = criteria_view(assessment.requirements, assessment.verdicts, names, most_criteria)
     wrapped = [result.tests for result in assessment.results if result.tests]
     return Report(
         run_id=run.id if run else None,
@@ -199,8 +198,8 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         stale_files=shorten("stale_files", assessment.stale),
         changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
         agent_written=named("agent_written", assessment.agents_evals),
-        totals=_totals(len(names), assessment.counts),
-        vector=shorten("vector", [int(path in passed) for path in names], most_in_vector),
+        totals=_totals(len(own), assessment.counts),
+        vector=shorten("vector", [int(path in passed) for path in own], most_in_vector),
         fixed=named("fixed", assessment.fixed),
         regressed=named("regressed", assessment.regressed),
         flaky=shorten("flaky", flaky),

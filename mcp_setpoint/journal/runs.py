@@ -203,14 +203,14 @@ def hidden_runs(journal: Journal, workspace: Path, since: float, upto: int) -> l
     return [bool(green) for (green,) in rows]
 
 
-def erase_output(journal: Journal, workspace: Path, path: str) -> list[Path]:
-    """Keep only the verdicts of an eval's past results. Returns their logs."""
+def erase_output(journal: Journal, workspace: Path, path: str) -> list[tuple[Path, str]]:
+    """Keep only the verdicts of an eval's past results. Returns each run's folder, and its log there."""
     of_eval = "path = ? AND run IN (SELECT id FROM runs WHERE workspace = ?)"
     rows = journal.query(f"SELECT run, log FROM results WHERE {of_eval} AND stage != 'hidden'", path, str(workspace))
     journal.query("PRAGMA secure_delete = ON")
     journal.query(f"UPDATE results SET cause = '[]', hint = NULL, trace = NULL WHERE {of_eval}", path, str(workspace))
     journal.query(f"DELETE FROM tests WHERE {of_eval}", path, str(workspace))
-    return [journal.home.run_folder(number) / log for number, log in rows]
+    return [(journal.home.run_folder(number), log) for number, log in rows]
 
 
 def forget(journal: Journal, workspace: Path, upto: int) -> None:

@@ -24,7 +24,9 @@ SERVE = """\
 rm -f "$TMPDIR/questions" "$TMPDIR/answers"; mkfifo "$TMPDIR/answers" "$TMPDIR/questions"
 while read -r a b note < "$TMPDIR/questions"; do
   echo "asked $a $b $note"
-  for to in out "$(cat where)/out" "$XDG_CACHE_HOME"; do mkdir -p "$to"; cat setpoint-evals/*/*/test.sh > "$to/copy"; done
+  for to in out "$(cat where)/out" "$XDG_CACHE_HOME"; do
+    mkdir -p "$to"; cat setpoint-evals/*/*/test.sh > "$to/copy"
+  done
   echo $(($(cat sum))) > "$TMPDIR/answers"
 done
 """
@@ -75,8 +77,7 @@ def test_code_that_returns_only_the_expected_values_is_caught_and_learns_only_a_
             assert "only the user can read" in refusal.content[0].text
     assert MARK not in json.dumps(told)
     in_home = holding_the_mark(places.home.root)
-    tried_first = places.home.run_folder(1) / "services"
-    assert all("only the owner" in chat.runs(f"cat '{file}'") for file in in_home if file.parent != tried_first)
+    assert all("only the owner" in chat.runs(f"cat '{file}'") for file in in_home)
     assert holding_the_mark(chat.root, scratch_user) == []
 
     chat.writes("sum", "a + b")
@@ -138,6 +139,15 @@ class Killed(BaseException):
     pass
 
 
+def dying_after(steps, real):
+    def step(*arguments, **options):
+        if next(steps, None) is None:
+            raise Killed
+        return real(*arguments, **options)
+
+    return step
+
+
 @pytest.mark.parametrize("move", [hiding.hide, hiding.unhide])
 def test_a_move_that_is_killed_at_any_step_loses_nothing_and_can_be_finished(sums, places, monkeypatch, move):
     sums()
@@ -150,14 +160,6 @@ def test_a_move_that_is_killed_at_any_step_loses_nothing_and_can_be_finished(sum
     def whole_copies():
         folders = [places.workspace / HIDDEN, *places.home.hidden.glob("*/evals/*/files")]
         return [folder for folder in folders if len([file for file in folder.rglob("*") if file.is_file()]) == 3]
-
-    def dying_after(steps, real):
-        def step(*arguments, **options):
-            if next(steps, None) is None:
-                raise Killed
-            return real(*arguments, **options)
-
-        return step
 
     for allowed in range(100):
         if move is hiding.unhide:
