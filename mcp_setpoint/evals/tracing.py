@@ -149,6 +149,8 @@ def _kind_of(record: _Record, previous: _Command, script: list[str]) -> tuple[_K
         return _kind_of_subshell(record, previous, script)
     if previous.kind is _Kind.HANDLER and record.depth > anchor.depth:
         return _Kind.HANDLER, anchor  # bash forgets that it is in a trap when a sourced file returns
+    if _COMPOUND.match(anchor.text) and record.is_own and not _stands_on(record, script):
+        return _Kind.TRAP, record  # after a subshell's ERR trap, bash 5.3 shows a command of that trap
     return _Kind.STEP, record
 
 

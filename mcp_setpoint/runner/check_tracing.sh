@@ -1,15 +1,15 @@
 # shellcheck shell=bash
-# Sourced by the DEBUG trap of before_traced_eval.sh. It ends the trace before a command that would notice it or spoil
-# it. The argument says what to look at: the `command`, a trap `handler`'s function, or just `stop`.
+# Sourced by the DEBUG trap of before_traced_eval.sh. It ends the trace before the script would notice it or spoil it.
+# The argument says what to look at: the next `command`, the function of a trap's `handler`, or the `pace` of commands.
+# With `stop`, the trace just ends.
 #
 # Every eval reads before_traced_eval.sh, and pays for each word of it. So its reasons are here:
-# - __trace holds the paths of the trace and of this file. evals/tracing.py describes the records.
-# - __trace_at holds the count of commands; the last one's depth, whether it was a repeat and whether it was in test.sh;
-#   and the last record's process and number. They are arrays because `set -a` exports no array.
+# - __trace holds the trace's path, this file's, and the time of the start. evals/tracing.py describes the records.
+# - The __t_ variables describe the last command and the last record. They are arrays because `set -a` exports no array.
 # - Bash leaves BASH_COMMAND as it is on entering a function, and throughout a trap. An entry gets no record.
 # - Of the commands in a sourced file, only the first after one in test.sh gets a record.
 # - The trace is opened for each record, since a script may close or reuse any descriptor.
-# - An empty trace has been ended, by this process or another. After 10,000 commands it is, so that loops run at speed.
+# - An empty trace has been ended, by this process or another.
 # - Bash 4.4 lets a DEBUG trap change BASH_COMMAND inside other traps. No release before 5.1 is traced.
 # - The trap passes $_ as its last argument, which restores it. Its standard error is dropped for the sake of `set -x`.
 
@@ -40,10 +40,20 @@ __trace_is_unsafe_function() {
   return 1
 }
 
+# Every hundredth command of each process adds a mark to one file. An eval may run 5,000 commands, and 500 more for each
+# second, which is enough for a poll. A busy loop soon runs at full speed again.
+__trace_is_too_busy() {
+  local __marks=
+  builtin printf x >>"$__trace.marks"
+  IFS= builtin read -r __marks <"$__trace.marks"
+  [[ ! -s $__trace ]] || ((${#__marks} > 50 + 5 * (${EPOCHSECONDS:-0} - __trace[2])))
+}
+
 # A `return` out here would make bash forget that it is in a trap.
 if case $1 in
   command) __trace_is_unsafe "$BASH_COMMAND" ;;
   handler) __trace_is_unsafe_function "${FUNCNAME[2]}" ;;
+  pace) __trace_is_too_busy ;;
 esac then
   builtin trap - DEBUG
   builtin set +T

@@ -15,7 +15,10 @@ from mcp_setpoint.site import Site
 from tests.runner.conftest import confine  # noqa: F401 - a fixture
 from tests.suites import causes, make_suite, put, verdicts
 
-BASH = os.environ.get("SETPOINT_TEST_BASH", "bash")
+BASH = "bash"
+IS_TRACED = "((BASH_VERSINFO * 100 + BASH_VERSINFO[1] >= 501))"
+pytestmark = pytest.mark.skipif(subprocess.call([BASH, "-c", IS_TRACED]) != 0, reason="a trace takes bash 5.1")
+
 HELPERS = 'source "$SETPOINT_HELPERS" #+\n'
 CLEAN_UP = "tidy() {\n  : one #+\n  (cd /; : two) #+\n}\ntrap tidy EXIT #+\n"
 LIBRARY = """
@@ -59,6 +62,7 @@ TRACED = {
     "child": "bash -c $'true\\ntrue\\ntrue\\nfalse' #!!\n\n\n",
     "fails in clean-up": "check() {\n  exit 1 #+\n}\ntrap check EXIT #+\ntrue #+",
     "syntax error": "true #+\nif then\ntrue",
+    "long loop": "for n in {1..500}; do #+\n  true #+\ndone\nfalse #!!",
     "skips": "exit 77 #+\ntrue",
 }
 UNKNOWN = {
@@ -70,7 +74,7 @@ UNKNOWN = {
     "long eval": "eval $': a\\n: b\\n: c'\nexit 1\ntrue",
     "exec": "true\nexec false",
     "removed": 'true\nfind "$TMPDIR" -mindepth 1 -delete\nfalse',
-    "busy": "for ((n = 0; n < 20000; n++)); do :; done",
+    "busy subshells": "for a in {1..200}; do x=$(for b in {1..90}; do :; done); done",
 }
 UNCHANGED = {
     "status": "f() { return 3; }; f; echo $?; (exit 4); echo $?; g() { false; return; }; g; echo $?",
@@ -83,6 +87,7 @@ UNCHANGED = {
     "verbose": "set -v\necho a\necho b",
     "RETURN": "source lib.sh; scoped; inner",
     "RETURN in clean-up": "source lib.sh; trap scoped EXIT; true",
+    "RETURN after a subshell": "source lib.sh; trap scoped EXIT; (true)",
     "RETURN at the top": "trap 'echo returned' RETURN; f() { echo f; }; f; source lib.sh",
     "DEBUG": "f() { echo f; }; trap 'echo next' DEBUG; f",
     "listed": "trap : EXIT; (trap -p) | grep -v ERR; trap -p DEBUG",
@@ -151,7 +156,7 @@ def test_a_script_does_the_same_with_and_without_a_trace(run):
 
 
 def test_a_busy_loop_ends_the_trace_and_empties_its_file(run):
-    script = 'for ((n = 0; n < 20000; n++)); do :; done\ncat "$TMPDIR"/.trace-*; [[ $- != *T* ]]'
+    script = 'for ((n = 0; n < 20000; n++)); do :; done\ncat "$TMPDIR"/.trace-????????????; [[ $- != *T* ]]'
     assert run(script) == (0, "", None)
 
 
