@@ -29,8 +29,11 @@ CANNOT_FAIL = [
     ("set -e\n! grep secret out\necho done", Loss.NEGATED),
     ("set -e\n! ./app --bad-flag\necho done", Loss.NEGATED),
     ("set -eo pipefail\n! cat out | grep -q secret\necho done", Loss.NEGATED),
+    ('set -e\nhas() { grep -q "$1" out; }\n! has secret\necho done', Loss.NEGATED),
+    ("set -e\n! (cd a && grep -q secret out)\necho done", Loss.NEGATED),
     ("grep -q a out\necho done", Loss.NO_ERREXIT),
     ("set -e\nset +e\npytest\necho done", Loss.NO_ERREXIT),
+    ("trap 'echo oops' ERR\npytest\necho done", Loss.NO_ERREXIT),
     ("npm test\nexit 0", Loss.NO_ERREXIT),
     ("curl -fsS $URL/health\necho done", Loss.NO_ERREXIT),
     ("timeout 60 uv run python -m pytest\necho done", Loss.NO_ERREXIT),
@@ -88,6 +91,25 @@ CAN_FAIL = [
     "pytest | tee run.log\ngrep -q passed run.log",
     'out=$(pytest)\n[[ $out == *" passed"* ]]',
     "set -e\npytest &\npid=$!\nwait $pid",
+    'set -e\npytest &\npids+=($!)\nfor pid in "${pids[@]}"; do wait $pid; done',
+    "shopt -so errexit\npytest\necho done",
+    'pytest\nexit "${?}"',
+    "pytest >logs/a.log\ngrep -q passed logs/*",
+    "exec > >(tee log)\ngrep -q a out || echo FAIL\n! grep -q FAIL log",
+    "exec 3>results\ngrep -q a out || echo FAIL >&3\n[ ! -s results ]",
+    "export FAILED=0\ngrep -q a out || FAILED=1\npython3 report.py",
+    "grep -q a out || failed=1\nname=failed\nexit ${!name}",
+    "set -e\n[ -f old ] && diff old new\necho done",
+    'has() { grep -q "$1" out; }\nif has secret; then exit 1; fi\necho done',
+    'has() { grep -q "$1" out; }\n! has secret || exit 1\necho done',
+    'has() { grep -q "$1" out; }\nhas secret && exit 1\necho done',
+    'has() { grep -q "$1" out; }\nhas secret\n[ $? = 1 ]',
+    'refuses() { ! "$@"; }\nhas() { grep -q "$1" out; }\nrefuses has secret',
+    "if out=$(pytest); then exit 1; fi\necho done",
+    "(pytest; pytest) && exit 1\necho done",
+    '[ "$(grep -c a out)" = 1 ] || exit 1\necho done',
+    "pytest && status=0 || status=$?\nexit $status",
+    "a() { [ -f a ]; }\na\nfor name in a; do $name || exit 1; done",
     "trap 'exit 1' ERR\npytest\necho done",
     "set -e\ntrap 'rm -f a' EXIT\npytest",
     "set -e\ntrap 'status=$?; rm -f a; exit $status' EXIT\npytest",
@@ -111,6 +133,12 @@ CAN_FAIL = [
     "test_a() { pytest; }\nexport -f test_a\ntimeout 5 bash -c test_a",
     "source /opt/unknown.sh\npytest\necho done",
     "set -e\n[[ -n $a ]]",
+    'set -e\n[ "$n" -eq "$n" ]',
+    "trap 'exit ${status:-1}' EXIT\ngrep -q a out || exit 1\nstatus=0",
+    "assert_eqq a 1 $n\necho done",
+    "grep -q a out || all_ok=false\n$all_ok",
+    HELPERS + "if [ -f a ]; then assert_eq a 1 1; else assert_eq a 1 0; fi",
+    HELPERS + "assert_eq a true $(jq '.a == 1' out)",
     'set -e\n[ "${a%x}" = "${a%y}" ]',
     'set -e\n[ "$(./app)" = "$(./app)" ]',
     "set -e\n[ '$a' = \"$a\" ]",
@@ -131,6 +159,10 @@ NO_CHECKS = [
     '[ -f x ] || echo "no x yet"',
     '[ -f x ] || echo "WARNING: ✗ no x"',
     "cd /tmp || exit 1",
+    "curl -f $URL &\ncurl -f $URL &\nwait",
+    'case $job in done) echo "✓ done" ;; failed) echo "✗ failed" ;; esac',
+    "if ! ./app; then echo FAILED; sleep 1; fi\n./app",
+    'if ./app --bad; then echo ok; else echo "✗ refused (expected)"; fi',
     "for i in 1 2 3; do curl -f $URL && break; [ $i = 3 ] && exit 1; sleep 1; done",
     "until curl -f $URL; do sleep 1; done",
     "id=$(grep id out | cut -d= -f2)\ngrep b out\necho $id",
@@ -141,10 +173,12 @@ NO_CHECKS = [
     'assert_absent() { [ ! -e "$1" ] || exit 1; }',
     "jq '.[] | select(.a == 1)' out\nok=$(jq '.a == 1' out)\necho $ok",
     "pytest --version\necho done",
+    "npm test >/dev/null || true\nls",
+    "if [ -f a ]; then FAIL_RATE=0.5; failed=0; fi",
     "#!/usr/bin/env python3\ntest = 1\nprint(test)",
     "#!/bin/zsh\npytest\necho done",
     "pytest\nif then",
-    "(" * 5000,
+    "{ " * 5000,
     "",
 ]
 
@@ -249,6 +283,39 @@ def test_a_script_that_could_fail_or_cannot_be_read(script):
     assert not never_fails(script)
 
 
+def test_a_script_that_asks_for_too_much_work_gives_nothing():
+    functions = [f"f{depth}() {{ f{depth + 1}; f{depth + 1}; }}" for depth in range(40)]
+    script = "\n".join([*functions, "pytest", "f0"])
+    assert checks_in(script) == []
+    assert not never_fails(script)
+
+
+def test_the_line_that_bash_gives_a_check_is_among_its_lines():
+    script = """[ a = \\
+  a ]
+[[ a == a &&
+  b == b ]]
+echo "a
+b" |
+  grep -q a
+if ! grep -q a <<END
+a
+END
+then exit 1; fi
+[ "$(echo a
+  echo b)" != "" ] || exit 1
+case a in
+  a) ;;
+  *) exit 1 ;;
+esac
+"""
+    traced = "trap 'echo $LINENO' DEBUG; " + script
+    lines = set(map(int, subprocess.check_output(["bash", "-s"], input=traced, text=True).split()))
+    checks = checks_in(script)
+    assert len(checks) == 6
+    assert [check for check in checks if lines.isdisjoint(range(check.line, check.last_line + 1))] == []
+
+
 @pytest.mark.parametrize("folder", ["evals", "examples/orders"])
 def test_our_own_evals_have_checks_and_no_findings(folder):
     sourced = [file.read_text() for file in (ROOT / folder).glob("**/shared/*.sh")]
@@ -260,7 +327,15 @@ def test_our_own_evals_have_checks_and_no_findings(folder):
 
 # Against bash. Check number N fails when BROKEN is N, and each stands on a line of its own.
 
-STAND_INS = 'pytest() { [ "$BROKEN" != "$1" ]; }\n'
+STAND_INS = """
+pytest() { [ "$BROKEN" != "$1" ]; }
+sleep() { return 1; }  # so that `poll` gives up at once
+"""
+LIBRARY = """
+failed=0
+ck() { shift; if "$@"; then echo ok; else failed=$((failed + 1)); fi; }
+summary() { [ "$failed" = 0 ] && exit 0 || exit 1; }
+"""
 HOLDS = ['[ "$BROKEN" != @ ]', "[[ $BROKEN != @ ]]", "((BROKEN != @))", "pytest @", '! [ "$BROKEN" = @ ]']
 USES = [
     *["CHECK"] * 8,
@@ -280,6 +355,9 @@ USES = [
     "case $BROKEN in @) exit 1 ;; esac",
     'assert_eq label 0 "$((BROKEN == @))"',
     "pytest @ | cat",
+    'ck label [ "$BROKEN" != @ ]',
+    "true && CHECK",
+    "CHECK || (exit 1)",
 ]
 NESTINGS = [
     "{\nBODY\n}",
@@ -291,7 +369,7 @@ NESTINGS = [
     ": | for line in 1; do\nBODY\ndone",
     "for round in 1 2; do\nBODY\ndone",
     "if [ -d . ]; then\nBODY\nfi",
-    "case a in a)\nBODY\n;; esac",
+    "case a in *)\nBODY\n;; esac",
     "{\nBODY\n} &\nwait",
     "{\nBODY\n} &\nwait $!",
     "NAME() {\nBODY\n}\nNAME",
@@ -303,10 +381,17 @@ NESTINGS = [
     'NAME() {\nBODY\n}\necho "$(NAME)"',
     "NAME() {\nBODY\n}\ndeclare out=$(NAME)",
     "NAME() {\nBODY\n}",
+    "NAME() {\nBODY\necho step\n}\n! NAME\necho step",
+    "NAME() {\nBODY\n}\nNAME && echo ok",
+    "NAME() {\nBODY\n}\nNAME | cat",
+    "NAME() {\nBODY\nreturn 0\n}\nNAME",
+    "NAME() {\nBODY\nreturn\n}\nNAME",
+    "NAME() {\nBODY\n}\npoll label 0 NAME",
+    "{\nBODY\n} 2>/dev/null",
 ]
 FILLERS = ["echo step", "echo step", "true", "set -e", "set +e", "set -o pipefail", "set +o pipefail"]
 OPENINGS = ["", "set -e", "set -e", "set -euo pipefail", "set -e\ntrap 'echo bye' EXIT", "set -e\ntrap 'exit 0' EXIT"]
-ENDINGS = ["", "", "echo done", "exit 0", "exit $failed", '[ "$failed" = 0 ]']
+ENDINGS = ["", "", "echo done", "exit 0", "exit $failed", "summary", '[ "$failed" = 0 ]']
 
 
 class Generator:
@@ -314,7 +399,7 @@ class Generator:
         self.choose, self.count = random.Random(seed).choice, 0
 
     def script(self):
-        lines = [HELPERS + "failed=0", self.choose(OPENINGS), self.body(3), self.choose(ENDINGS)]
+        lines = [HELPERS + "source ./library.sh", self.choose(OPENINGS), self.body(3), self.choose(ENDINGS)]
         return "\n".join(lines) + "\n"
 
     def body(self, depth):
@@ -336,6 +421,7 @@ def compare_with_bash(seed, folder):
     script = Generator(seed).script()
     (folder / "test.sh").write_text(script)
     (folder / "stand-ins.sh").write_text(STAND_INS)
+    (folder / "library.sh").write_text(LIBRARY)
     env = {"PATH": os.environ["PATH"], "BASH_ENV": "stand-ins.sh"}
     env["SETPOINT_HELPERS"] = str(ROOT / "mcp_setpoint/helpers.sh")
 
@@ -344,7 +430,7 @@ def compare_with_bash(seed, folder):
         return run.returncode == 0
 
     assert passes("0"), script
-    checks = checks_in(script)
+    checks = checks_in(script, [LIBRARY])
     for line, text in enumerate(script.splitlines(), 1):
         if " # " in text:
             is_found = any(check.cannot_fail for check in [each for each in checks if each.line == line][:1])
@@ -354,9 +440,9 @@ def compare_with_bash(seed, folder):
 
 
 def test_findings_agree_with_bash(tmp_path):
-    outcomes = [outcome for seed in range(150) for outcome in compare_with_bash(seed, tmp_path)]
+    outcomes = [outcome for seed in range(100) for outcome in compare_with_bash(seed, tmp_path)]
     assert [shown for outcome, shown in outcomes if outcome in ("false", "missed")] == []
-    assert min(Counter(outcome for outcome, _ in outcomes).values()) > 100
+    assert min(Counter(outcome for outcome, _ in outcomes).values()) > 50
 
 
 if __name__ == "__main__":

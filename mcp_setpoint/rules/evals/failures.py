@@ -10,15 +10,14 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
+from mcp_setpoint.rules.evals.check_roles import ASSERTING_HELPERS, FILTERS, PRINTERS, UNKNOWN_ASSERTION, Roles
 from mcp_setpoint.rules.shell.outline import DECLARERS, Step, outline
 from mcp_setpoint.rules.shell.syntax import Budget
 
-ASSERTING_HELPERS = frozenset({"assert_status", "assert_json", "assert_eq", "assert_contains", "poll", "poll_json"})
-PRINTERS = frozenset({"echo", "printf"})
-FILTERS = frozenset({"cat", "tee", "head", "tail", "sed", "cut", "tr", "sort", "uniq", "column", "ts"})
 _FAILING_HELPERS = ASSERTING_HELPERS | {"request", "json_get", "json_quote"}
-_ALWAYS_SUCCEED = PRINTERS | DECLARERS | {"", ":", "true", "sleep", "unset", "shift", "shopt", "dump_on_failure"}
+_ALWAYS_SUCCEED = PRINTERS | DECLARERS | {"", ":", "true", "sleep", "unset", "shift", "dump_on_failure"}
 _ONLY_LOOK = FILTERS | {"[", "[[", "((", "test", "let", "read", "grep", "diff", "ls", "date", "wc", "jq"}
+_INDIRECTION = re.compile(r"\$\{!\w+\}|\b(?:local|declare|typeset) +-\w*n|printf +-v +\"?\$|\bset +-\w*a|allexport")
 _RESULT_LINE = re.compile(r"(?:^|\\n|\n)(?:FAIL|TIMEOUT|\$\w+|%s):(?:\d|\$|%)")
 
 
@@ -53,24 +52,11 @@ Blame = frozenset[Step]
 NOBODY: Blame = frozenset()
 
 
-class Roles:
-    """What the steps of a script are there for."""
-
-    def __init__(self) -> None:
-        self.checks: set[Step] = set()
-        self.inverted: set[Step] = set()  # checks that fail by succeeding: `grep -q secret out && fail`
-        self.reported: set[Step] = set()  # checks that have a failure branch
-        self.printing: set[Step] = set()  # checks whose output tells whether they failed
-        self.fetching: set[Step] = set()  # those that are no checks where their output is used
-        self.judging: set[Step] = set()  # each `if`, `case`, `&&` and `||` that acts on a check's result
-        self.asides: set[Step] = set()  # failure branches and retry loops, which a passing run need not go through
-
-
 class Surroundings(NamedTuple):
     """What holds for the whole script."""
 
     sourced: Sequence[Step]
-    text: str  # with that of the sourced files
+    text: str  # with that of the sourced files, without comments, and with `$name` for `${name}`
     is_partial: bool  # it sources something that we were not given
     is_posix: bool
 
@@ -161,6 +147,12 @@ def follow(script: Step, roles: Roles, surroundings: Surroundings, options: Sequ
     end = shell.process(script, _with_options(Flow(), options))
     if end.failed is not None:
         shell.may_fail(end.failed)
+    if surroundings.is_partial or _INDIRECTION.search(surroundings.text):  # then any variable may be read
+        shell.fates.counted |= shell.held()
+    if shell.calls_by_variable:
+        for function in script.walk():
+            if function.kind == "function":
+                shell.fates.counted.update(function.walk())
     return shell.fates
 
 
@@ -173,7 +165,7 @@ def _with_options(flow: Flow, arguments: Sequence[str]) -> Flow:
             return flow._replace(errexit=True, pipefail=True)
         is_letters = bool(re.fullmatch(r"[-+][A-Za-z]+", argument))
         if is_letters:
-            is_on = argument[0] == "-"
+            is_on = argument[0] == "-"  # `shopt -uo errexit` is misread, on the safe side
         if argument == "errexit" or (is_letters and "e" in argument):
             flow = flow._replace(errexit=is_on)
         if argument == "pipefail":
@@ -203,9 +195,12 @@ class _Shell:
         self.functions: dict[str, list[Step]] = {}
         self.variables: dict[str, Blame] = {}
         self.announced: dict[str, Blame] = {}  # the checks that have looked at each variable's present value
+        self.exported: set[str] = set()
+        self.logs: set[str] = set()  # the files that `exec` has sent all output to
         self.printed = self.jobs = NOBODY
-        self.has_error_trap = False
+        self.has_error_trap = self.calls_by_variable = False
         self.checks_run = 0  # a `return 1` counts as one
+        self.failing_exits = 0
         self.leavings = 0  # how many `return`, `break`, `continue` and successful `exit` have been passed
         self.exits: list[Flow] = []
         self.signals = self.exits  # the helpers end the outermost shell, from any subshell
@@ -220,6 +215,17 @@ class _Shell:
         yield
         self.context = outer
 
+    @contextmanager
+    def printing_to(self, file: str | None) -> Iterator[None]:
+        if not file:
+            yield
+            return
+        outer, self.printed = self.printed, NOBODY
+        with self.within(self.context._replace(is_captured=True)):
+            yield
+        self.fates.counted |= self.printed
+        self.printed = outer
+
     def lose(self, blame: Blame | None, loss: Loss) -> None:
         self.fates.losses.update(dict.fromkeys(blame or NOBODY, loss))
 
@@ -230,7 +236,7 @@ class _Shell:
     # The grammar
 
     def run(self, step: Step, flow: Flow) -> Flow:
-        self.budget.spend(1)
+        self.budget.spend(8)  # which allows about a second
         if not flow.is_reached:
             if not self.context.is_aside and step not in self.roles.asides:
                 self.fates.unreachable.update(step.walk())
@@ -276,6 +282,8 @@ class _Shell:
         if step.name in self.functions and self.checks_run == checks_run and step not in self.roles.reported:
             self.fates.hollow.add(step)
         self.note_other_signs(step, blame, before)
+        wanted = flow.failed if step in self.roles.inverted else flow.passed
+        self.fates.steering |= (wanted or NOBODY) - flow.path - blame  # in `! has secret`, `has` is meant to fail
         if step in self.roles.inverted:
             return flow._replace(passed=None if flow.passed is None else flow.passed | blame)
         if step.kind == "not":
@@ -379,11 +387,13 @@ class _Shell:
         if step.kind == "while" and not any(part.name == "read" for part in heading.walk()):
             self.may_fail(NOBODY)  # by timing out
         outer, self.breaks, leavings = self.breaks, [], self.leavings
-        ends = [before.succeeding()]
+        is_listed = heading.name == ":" and heading.arguments and not re.search(r"[$*?[]", "".join(heading.arguments))
+        ends = [] if is_listed else [before.succeeding()]
         flow = before
         for _ in range(2):  # a round sees what the one before it left
             tested = self.condition(heading, flow)
-            self.fates.steering |= (tested.blame | self.read(heading, flow)) - tested.path
+            self.fates.steering |= tested.blame - tested.path
+            self.fates.counted |= self.read(heading, flow)
             flow = _merge([self.run(body, tested.succeeding()), *self.breaks])
             ends.append(flow)
             flow = _merge([flow, before])
@@ -405,11 +415,11 @@ class _Shell:
 
     def exit_trap(self, trap: str, before: Flow) -> Flow:
         outer, self.exits = self.exits, []
-        signals = len(self.signals)
+        signals, failing_exits = len(self.signals), self.failing_exits
         with self.within(self.context._replace(is_aside=True, status_before_trap=before)):
             last = self.run(outline(trap), before._replace(path=NOBODY))
         ends, self.exits = [*self.exits, *self.signals[signals:]], outer
-        if last.is_reached:
+        if last.is_reached or self.failing_exits > failing_exits:  # `exit ${status:-1}` fails an early end
             return _merge([*ends, before])
         self.lose(before.failed, Loss.TRAPPED)
         return _merge(ends)
@@ -419,18 +429,18 @@ class _Shell:
         if self.exits is self.signals:
             self.outer_traps = flow.traps
         self.exits = self.returns = self.breaks = []
-        self.variables = dict(self.variables)
+        self.variables, jobs = dict(self.variables), self.jobs
         end = self.process(step, flow._replace(traps=Flow().traps))
-        assigned = NOBODY.union(*self.variables.values())
+        assigned = self.held()
         self.exits, self.returns, self.breaks, self.variables, self.leavings, self.outer_traps = outer
-        self.lose(frozenset(each for each in assigned - self.held() if self.is_in_variable(each)), Loss.IN_SUBSHELL)
+        self.jobs = jobs
+        for check in assigned - self.held():
+            if self.fates.losses.get(check) is Loss.UNREAD:
+                self.fates.losses[check] = Loss.IN_SUBSHELL
         return flow.with_status(end) if end.is_reached else flow.either()
 
     def held(self) -> Blame:
         return NOBODY.union(*self.variables.values())
-
-    def is_in_variable(self, check: Step) -> bool:
-        return self.fates.losses.get(check) is Loss.UNREAD
 
     def capture(self, step: Step, flow: Flow) -> tuple[Flow, Blame]:
         """Runs it in a subshell, and gives the blame for what it prints."""
@@ -472,11 +482,8 @@ class _Shell:
     def redirected(self, step: Step, flow: Flow) -> Flow:
         redirections, body = step.parts
         self.fates.counted |= self.expand(redirections, flow)[1]
-        outer, self.printed = self.printed, NOBODY
-        end = self.run(body, flow)
-        if redirections.file:
-            self.fates.counted |= self.printed
-        self.printed |= outer
+        with self.printing_to(redirections.file):
+            end = self.run(body, flow)
         if redirections.has_files:
             return _merge([end, self.apply_errexit(flow.either())._replace(passed=None)])
         return end
@@ -504,11 +511,11 @@ class _Shell:
             self.variables[name] = self.variables.get(name, NOBODY) | blame
 
     def write(self, file: str | None, blame: Blame) -> None:
-        """A file that is named only once is taken to be a log that nothing reads."""
+        """A file that is named only once, and by no pattern, is taken to be a log that nothing reads."""
         if not file or file.startswith(("-", "/dev/")):
             return
-        name = file.rpartition("/")[2]
-        if re.sub(r"\$\{(\w+)\}", r"$\1", self.surroundings.text).count(name) != 1:
+        text = self.surroundings.text
+        if text.count(file.rpartition("/")[2]) != 1 or re.search(r"/\*|\*\.\w", text):
             self.fates.counted |= blame
 
     def expand(self, step: Step, flow: Flow) -> tuple[Flow | None, Blame]:
@@ -544,14 +551,10 @@ class _Shell:
         return end
 
     def call_command(self, step: Step, flow: Flow, given: Blame) -> Flow:
-        outer, self.printed = self.printed, NOBODY
         self.lend_functions(step, flow)
-        with self.within(self.context._replace(passed_in=self.context.passed_in | step.reads)):
-            end = self.call(step.name, flow, given)
-        if step.file:
-            self.fates.counted |= self.printed
-        self.printed |= outer
-        return end
+        context = self.context._replace(passed_in=self.context.passed_in | step.reads)
+        with self.within(context), self.printing_to(step.file):
+            return self.call(step.name, flow, given)
 
     def call(self, name: str, flow: Flow, given: Blame) -> Flow:
         outer = self.returns, self.variables.get("@", NOBODY), self.leavings
@@ -585,9 +588,16 @@ class _Shell:
                 return _NOWHERE
             case "false":
                 return flow.failing()
-            case "set":
+            case "set" | "shopt":
                 self.assign(["@"], given)
                 return _with_options(flow, step.arguments).succeeding()
+            case "export":
+                self.exported |= step.assigns
+                return flow.succeeding()
+            case "exec" if not step.arguments:
+                teed = [file for part in step.walk() if part.name == "tee" for file in part.arguments]
+                self.logs.update(teed or [step.file or ""])
+                return flow.succeeding()
             case "trap":
                 return self.trap(step, flow).succeeding()
             case "source" | ".":
@@ -595,7 +605,8 @@ class _Shell:
             case "wait":
                 if not step.arguments:
                     return flow.succeeding()
-                return flow._replace(passed=flow.path, failed=flow.path | (given or self.jobs))
+                is_by_pid = step.reads and not step.parts and "-n" not in step.arguments
+                return flow._replace(passed=flow.path, failed=flow.path | (given if is_by_pid else self.jobs))
         return None
 
     def leave(self, step: Step, flow: Flow, given: Blame) -> None:
@@ -613,6 +624,7 @@ class _Shell:
             end = flow.either(given)
         if end.failed is not None:
             self.checks_run += bool(step.arguments)
+            self.failing_exits += step.name == "exit"
             end = end.with_status(_merge([end, end.failing(self.context.checks)]))
         if step.name == "return" or end.passed is not None:
             self.leavings += 1
@@ -621,8 +633,9 @@ class _Shell:
     def trap(self, step: Step, flow: Flow) -> Flow:
         action, *signals = [argument for argument in step.arguments if argument != "--"] or [""]
         signals = [signal.upper() for signal in signals]
-        if "ERR" in signals or "DEBUG" in signals or "RETURN" in signals:
-            self.has_error_trap = True
+        if {"ERR", "DEBUG", "RETURN"}.intersection(signals) and action != "-":
+            only_prints = all(each.name in PRINTERS and not each.file for each in outline(action).statements())
+            self.has_error_trap |= not only_prints or "FAIL:" in action
         if "EXIT" in signals or "0" in signals:
             return flow._replace(traps=frozenset({"" if action == "-" else action}))
         if action and action != "-":
@@ -658,6 +671,7 @@ class _Shell:
         if self.exits is not self.signals and not self.context.is_polled:
             self.signals.append(failure._replace(traps=self.outer_traps))
         self.exits.append(failure)
+        self.failing_exits += 1
         if step.name in ("fail", "skip") and "SETPOINT_HELPERS" in self.surroundings.text:
             return _NOWHERE
         return flow.succeeding()
@@ -672,26 +686,28 @@ class _Shell:
         blame = given | flow.path
         if step.name in PRINTERS or step.name in FILTERS:
             self.printed |= blame | flow.skipped_by
+            for log in self.logs:
+                self.write(log, blame | flow.skipped_by)
             if any(map(_RESULT_LINE.search, [*step.arguments, step.input])):
                 self.may_fail(blame | self.context.checks)
         if step.name in _ALWAYS_SUCCEED:
-            if step.name == "export":
-                self.fates.counted |= flow.path
             return flow.succeeding()
         if step.name in FILTERS and self.context.is_aside:  # it shows a log, which is there
             return flow.succeeding()
         if step.name in _ONLY_LOOK:
             self.printed |= blame
             return flow.either(given)
-        self.fates.counted |= blame
+        self.fates.counted |= blame.union(*(self.variables.get(name, NOBODY) for name in self.exported))
         self.lend_functions(step, flow)
         return self.unknown_program(step, flow).either(given)
 
     def unknown_program(self, step: Step, flow: Flow) -> Flow:
         is_computed = step.name.startswith("$") and "/" not in step.name and not step.name[1:].isupper()
-        may_be_function = self.surroundings.is_partial or step.name in self.functions
+        is_assertion = UNKNOWN_ASSERTION.fullmatch(step.name)  # if it is misspelt, the eval ends as an ERROR
+        may_be_function = self.surroundings.is_partial or step.name in self.functions or is_assertion
         if step.name == "eval" or (is_computed and step.name != "$@"):
             self.may_fail(self.held() | self.context.checks)
+            self.calls_by_variable = True
         elif step.name in ("exec", "kill", "builtin", "command", "$@") or may_be_function:
             self.may_fail(self.context.checks if step.name != "$@" else NOBODY)
         if self.surroundings.is_partial:

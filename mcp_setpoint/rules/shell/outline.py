@@ -1,5 +1,6 @@
 """A script as steps that show how exit statuses flow: the parser's tree, with its `&&`, `||`, `!` and `if` put back."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -28,7 +29,7 @@ COMPUTED = "$()"  # in a word's spelling, a substitution or arithmetic
 DECLARERS = frozenset({"export", "local", "declare", "typeset", "readonly"})
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _ARITHMETIC_ASSIGNMENT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)")
-_NO_FILE = re.compile(r"\d*-?|/dev/(?:null|stdout|stderr|tty)")
+_NO_FILE = re.compile(r"[012]?-?|/dev/(?:null|stdout|stderr|tty)")
 
 
 class Step:
@@ -41,6 +42,7 @@ class Step:
         self.arguments: list[str] = []  # their spellings
         self.reads: set[str] = set()  # variables
         self.assigns: set[str] = set()
+        self.value = ""  # the spelling of its last assignment, from the `=` or `+=` on
         self.output: str | None = None  # where it is redirected to
         self.input = ""  # a here-document
         self.has_files = False  # among its redirections, which can then fail
@@ -67,6 +69,7 @@ class Step:
         return self.output
 
 
+@functools.lru_cache(maxsize=32)  # the evals of a suite source the same files
 def outline(text: str) -> Step:
     """Raises UnreadableError."""
     return _step(syntax.parse(text, syntax.Budget()))
@@ -162,7 +165,7 @@ def _command(node: Simple) -> Step:
     words = list(node.words)
     while words and (assignment := syntax.assignment_in(words[0])):
         step.assigns.add(assignment[1])
-        del words[0]
+        step.value = spelling(words.pop(0)).removeprefix(assignment[1])
     if words:
         step.name, step.words = spelling(words[0]), words[1:]
         step.arguments = [spelling(word) for word in step.words]
@@ -209,7 +212,7 @@ def _note_parameter(step: Step, parameter: Parameter) -> None:
     expression = spelling(parameter.operand)  # arithmetic, `${#name}` or `${?}`
     names = _NAME.findall(expression)
     step.reads.update(names)
-    if expression == "?":
+    if parameter.operator == "?" and not expression:
         step.reads.add("?")
     if _ARITHMETIC_ASSIGNMENT.search(expression):
         step.assigns.update(names)
