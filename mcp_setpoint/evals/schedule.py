@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.evals import services
 from mcp_setpoint.evals.tracing import Tracer
@@ -20,11 +20,15 @@ from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.secrets import to_mask
 from mcp_setpoint.runner import log_files
-from mcp_setpoint.runner.bounded_log import append_to_log
+from mcp_setpoint.runner.bounded_log import Masks, append_to_log
 from mcp_setpoint.runner.environment import suite_environment
 from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, SupervisorPool
 from mcp_setpoint.sandbox.hints import Failure
+from mcp_setpoint.text import one_line
 from mcp_setpoint.workspace.files import read_bytes, read_text
+
+if TYPE_CHECKING:
+    from mcp_setpoint.rules.evals.checks import Check
 
 # An eval as it starts, and its result as it ends. The runner formats nothing.
 RunEvent = Eval | Result
@@ -43,7 +47,7 @@ class _Watchers(NamedTuple):
 
 
 def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, wrapped: WrappedTests, emit: _Emit) -> None:
-    watchers = _Watchers(wrapped, Tracer(wrapped._scratch, context.env["TMPDIR"]))
+    watchers = _Watchers(wrapped, Tracer(wrapped.scratch, context.env["TMPDIR"]))
     for config in dict.fromkeys(each.config for each in evals):
         if context.stop.is_set:
             return
@@ -90,10 +94,10 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, watchers: _
         if wrapped.awaits_comparison(result):
             to_compare.append((each, result, job_exit))
         else:
-            emit(_logged(result, job_exit))
+            emit(_logged(result, job_exit, _passed_checks(result, each, context)))
     for each, result, job_exit in to_compare:
         if compared := wrapped.compared(result, each, context):
-            emit(_logged(compared, job_exit))
+            emit(_logged(compared, job_exit, _passed_checks(compared, each, context)))
 
 
 def _exits(
@@ -225,9 +229,28 @@ def _unless_misspelt(passed: Result) -> Result:
     return passed._replace(verdict=Verdict.ERROR, cause=(cause,))
 
 
-def _logged(result: Result, job_exit: JobExit) -> Result:
+def _passed_checks(result: Result, each: Eval, context: RunContext) -> list[str]:
+    """The helpers say so themselves. Any other check passes without a word."""
+    if result.verdict is not Verdict.PASS or not result.trace or not result.trace.lines:
+        return []
+    lines = []
+    for check in _silent_checks(read_text(context.workspace, each.script)):
+        if check.has_run(result.trace.lines):
+            lines.append(f"✓ line {check.line}: {check.text}")
+    mask = Masks(list(context.secrets)).in_text
+    return [one_line(mask(line)) for line in lines]
+
+
+@functools.lru_cache
+def _silent_checks(script: str) -> "list[Check]":
+    from mcp_setpoint.rules.evals.checks import checks_in  # a red run never pays for the parser
+
+    return [check for check in checks_in(script) if not check.cannot_fail and not check.text.startswith(_CHECKS)]
+
+
+def _logged(result: Result, job_exit: JobExit, passed_checks: list[str]) -> Result:
     """End the log with its verdict, so that `compact` can read it anywhere."""
-    lines = [*_lines_before_verdict(result, job_exit), f"{result.verdict}:{job_exit.seconds:.2f}\n"]
+    lines = [*passed_checks, *_lines_before_verdict(result, job_exit), f"{result.verdict}:{job_exit.seconds:.2f}\n"]
     append_to_log(result.log, "\n".join(lines).encode(errors="replace"))
     return result
 

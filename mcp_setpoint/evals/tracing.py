@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.evals.run import Result, Trace, Verdict
+from mcp_setpoint.rules.evals.script import sole_step
 from mcp_setpoint.runner.supervisors import JobExit
 
 _BEFORE_TRACED_EVAL = str(PACKAGE / "runner" / "before_traced_eval.sh")
@@ -38,9 +39,13 @@ class Tracer:
     def __init__(self, scratch: Path, scratch_as_seen: str) -> None:
         self._scratch, self._scratch_as_seen = scratch, scratch_as_seen
         self._followed: dict[str, tuple[str, list[str]]] = {}  # by eval: its trace's name, and its script
+        self._plain: dict[str, tuple[int, ...]] = {}  # the scripts of one step, which need no following
 
     def follow(self, path: str, script: str, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
         """The variables under which bash writes a trace. None are given where the script would notice."""
+        if (step := sole_step(script)) is not None:
+            self._plain[path] = step
+            return {}
         if any(name in env for name in _SHELL_SETTINGS) or not all(map(_PLAIN_FLAG.fullmatch, flags)):
             return {}
         if "trap" in script and _LISTS_TRAPS.search(script):
@@ -50,6 +55,8 @@ class Tracer:
         return {"BASH_ENV": _BEFORE_TRACED_EVAL, "SETPOINT_TRACE": f"{self._scratch_as_seen}/{name}"}
 
     def traced(self, result: Result, job_exit: JobExit) -> Result:
+        if (step := self._plain.pop(result.path, None)) and not job_exit.fault:
+            return result._replace(trace=Trace(step, step[0] if result.verdict in _FAILED else None))
         if result.path not in self._followed or job_exit.fault:
             return result
         name, script = self._followed.pop(result.path)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class WrappedTests:
     def __init__(self, work: WorkerInput, scratch: Path, *, compares: bool = True) -> None:
-        self._work, self._scratch, self._compares = work, scratch, compares
+        self._work, self.scratch, self._compares = work, scratch, compares
         self._observers: dict[str, Observer] = {}  # by eval
 
     def observe(self, each: Eval, script: str, context: RunContext) -> dict[str, str]:
@@ -30,7 +30,7 @@ class WrappedTests:
             return {}
         from mcp_setpoint.evals.observing import Observer
 
-        self._observers[each.path] = Observer(script, context, self._scratch, self._work.watched)
+        self._observers[each.path] = Observer(script, context, self.scratch, self._work.watched)
         return self._observers[each.path].env
 
     def judged(self, result: Result) -> Result:

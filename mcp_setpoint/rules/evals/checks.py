@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
@@ -31,6 +31,9 @@ class Check(NamedTuple):
     last_line: int  # a command can span lines; bash's $LINENO for it lies within line..last_line
     text: str  # the command as written, on one line
     cannot_fail: str | None  # why its failure cannot fail the eval, then the remedy
+
+    def has_run(self, started: Collection[int]) -> bool:
+        return any(line in started for line in range(self.line, self.last_line + 1))
 
 
 class Truism(StrEnum):

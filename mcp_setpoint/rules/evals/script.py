@@ -51,6 +51,14 @@ def is_stub(text: str) -> bool:
     return bool(deeds) and all(_GIVES_UP.fullmatch(line) for line in deeds)
 
 
+def sole_step(text: str) -> tuple[int, ...] | None:
+    """The line of its one plain command, or no line if it only prints. None for any other script."""
+    deeds = {number: line for number, line in enumerate(text.split("\n"), 1) if not _IDLE.fullmatch(line.strip())}
+    if len(deeds) > 1 or any(re.search(r"[;&|(){}`]", line) for line in deeds.values()):
+        return None
+    return tuple(deeds)
+
+
 def sourced(text: str) -> Iterator[str]:
     """The paths that the script sources. A part that only running it would tell is UNKNOWN_PART."""
     code = without_comments(text)

@@ -88,9 +88,8 @@ class Spec(NamedTuple):
 def not_reached(result: Result, checks: Sequence["Check"]) -> Iterator[Finding]:
     if result.trace is None:
         return
-    started = set(result.trace.lines)
     for check in checks:
-        if started.isdisjoint(range(check.line, check.last_line + 1)):
+        if not check.has_run(result.trace.lines):
             yield Finding(Kind.NOT_REACHED, result.name, check.line, one_line(check.text, 160))
 
 
