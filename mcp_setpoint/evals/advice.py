@@ -131,7 +131,7 @@ def for_the_user(assessment: Assessment) -> Iterator[str]:
             yield f"{lead}: {some_of(doubts, most=3)}"
     if skipped := [result for result in assessment.later if result.verdict is Verdict.SKIP]:
         why = one_line(" ".join(skipped[0].cause))
-        yield f"Not checked, since they cannot run: {some_of([result.name for result in skipped])}. {why}"
+        yield f"Not checked: {some_of([result.name for result in skipped])}. {why}"
     if assessment.out_of_reach:
         yield f"Not checked, since they were finished with other evals than these: {some_of(assessment.out_of_reach)}."
     manual = [each.text for each in assessment.requirements if each.manual]

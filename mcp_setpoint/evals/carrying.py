@@ -24,8 +24,10 @@ def locks_to_carry(left: Site, survey: Survey) -> list[Lock]:
     carried = []
     for lock in locks.by_suite(left.journal, left.workspace).values():
         if lock.suite in adopted:
-            if not (lock.done and lock.suite in resident):
+            if not lock.done or _is_intact(survey, lock):
                 carried.append(_held_in(arrived, lock))
+            elif lock.suite not in resident:
+                carried.append(lock._replace(origin=checkout.left(lock.origin)))
         elif not lock.ended and lock.suite not in others | resident:
             holds = checkout.belongs_here(lock.origin, left.workspace, left.home.root) and _is_intact(survey, lock)
             carried.append(_held_in(arrived, lock) if holds else lock._replace(origin=checkout.left(lock.origin)))
@@ -71,7 +73,8 @@ def finish_elsewhere(site: Site, done: Lock) -> None:
 
 
 def _held_in(site: Site, lock: Lock) -> Lock:
-    return lock._replace(origin=checkout.brought_to(lock.origin, site.workspace))
+    """The work that met a suite may not have come along."""
+    return lock._replace(origin=checkout.brought_to(lock.origin, site.workspace), brought=bool(lock.finished))
 
 
 def _setpoint_suites(site: Site) -> set[str]:

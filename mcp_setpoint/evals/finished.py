@@ -53,11 +53,19 @@ def begin_job(survey: Survey, job: Lock) -> Lock:
         if not lock.done:  # it is another job's
             continue
         if not locking.belongs_here(survey, lock) and not locking.changes_to(survey, lock):
-            lock = lock._replace(origin=checkout.origin_here(survey.tree))
+            lock = lock._replace(origin=checkout.origin_here(survey.tree), brought=True)
         if lock.base and state.commit:
             lock = lock._replace(base=began, accepted=None)
         locks.save(site.journal, site.workspace, lock._replace(amended=()))
     return job._replace(began=began)
+
+
+def note_passes(site: Site, passed: Collection[str]) -> None:
+    """A suite that passes here has been merged, and from now on its failure is never excused."""
+    with site.journal.writing():
+        for lock in locks.by_suite(site.journal, site.workspace).values():
+            if lock.brought and all(path in passed for path in lock.finished):
+                locks.save(site.journal, site.workspace, lock._replace(brought=False))
 
 
 def _others(site: Site, suite: str) -> list[Lock]:

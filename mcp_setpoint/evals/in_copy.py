@@ -33,15 +33,15 @@ _HIDDEN = "It is hidden: only the user can read it, or its log."
 _COULD_NOT_START = "It is hidden, and could not start. Only the user can read why."
 
 
-def run_hidden(work: WorkerInput, stop: StopPipe) -> list[Result]:
+def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) -> list[Result]:
     """The results hold nothing that a hidden eval has said, since the agent can read the journal."""
     logs = HiddenStore(work.store, repository_of(work.workspace)).logs(work.run.number)
     remove(logs)  # a new journal counts from 1 again
     logs.mkdir(mode=0o700, parents=True)
     with _copy(work, None, stop) as (context, wrapped):
-        for hidden in work.hidden:
-            _put_in(context.workspace, hidden)
-        evals = _found_in(context.workspace, work.hidden)
+        for each in hidden:
+            shutil.copytree(each.files, _cleared(context.workspace, each.path), symlinks=True)
+        evals = _found_in(context.workspace, hidden)
         results = _run(evals, work, context._replace(logs=logs), wrapped)
     optional = {each.path for each in evals if each.metadata.optional}
     return [_without_its_words(result, work, logs, is_optional=result.path in optional) for result in results]
@@ -49,12 +49,15 @@ def run_hidden(work: WorkerInput, stop: StopPipe) -> list[Result]:
 
 def run_as_job_began(evals: Sequence[Eval], work: WorkerInput, stop: StopPipe) -> dict[str, Result]:
     """By eval. Empty, where that state cannot be had."""
-    if work.run.terms.began is None:
+    if work.later.began is None:
         return {}
     try:
-        state = bases.state_named(Memory(work.store, work.workspace), work.run.terms.began)
+        state = bases.state_named(Memory(work.store, work.workspace), work.later.began)
         with _copy(work, state, stop) as (context, wrapped):
-            results = _run(evals, work, context, wrapped)
+            # A system that was running already has today's code, and so must not answer for the old.
+            apart = context._replace(sockets=context.sockets and context.sockets._replace(apart=True))
+            results = _run([each for each in evals if each.config.services], work, context, wrapped)
+            results += _run([each for each in evals if not each.config.services], work, apart, wrapped)
     except (SetpointError, OSError):
         return {}
     found = {}
@@ -85,10 +88,6 @@ def _copy(work: WorkerInput, earlier: State | None, stop: StopPipe) -> Iterator[
         for path in () if earlier else now.ignored.built:
             shutil.copytree(work.workspace / path, _cleared(context.workspace, path), symlinks=True)
         yield context._replace(stop=stop), WrappedTests(work, sandbox.scratch, compares=False)
-
-
-def _put_in(copy: Path, hidden: HiddenEval) -> None:
-    shutil.copytree(hidden.files, _cleared(copy, hidden.path), symlinks=True)
 
 
 def _found_in(copy: Path, hidden: Sequence[HiddenEval]) -> list[Eval]:

@@ -88,6 +88,7 @@ def renewed(survey: Survey, old: Lock, changed: Collection[str]) -> Lock:
         base=old.base_of(old.suite),
         accepted=old.accepted,
         finished=[path for path in old.finished if path in new.locked],
+        brought=old.brought,
         done=old.done,
         since=old.since,
         began=old.began,

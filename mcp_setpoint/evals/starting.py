@@ -1,7 +1,7 @@
 """Starting a run, joining the one that is already doing the same, or repeating one to bring out flaky evals."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,15 @@ class RunRequest(NamedTuple):
     unconfined: bool = False
 
 
+class Later(NamedTuple):
+    """What a run goes on to, once the evals that were asked for are green."""
+
+    finished: Sequence[Eval] = ()
+    hidden: Sequence[HiddenEval] = ()
+    began: str | None = None  # the name of the workspace's state when the job began
+    brought: Collection[str] = ()  # those of the finished evals that have never passed on this branch
+
+
 class WorkerInput(NamedTuple):
     home: Home
     store: Home
@@ -44,16 +53,7 @@ class WorkerInput(NamedTuple):
     watched: list[str]
     jobs: int | None
     policy: EvalPolicy
-    finished: Sequence[Eval] = ()
-    hidden: Sequence[HiddenEval] = ()
-
-
-class _Later(NamedTuple):
-    """What a run goes on to, once the evals that were asked for are green."""
-
-    finished: Sequence[Eval] = ()
-    hidden: Sequence[HiddenEval] = ()
-    began: str | None = None
+    later: Later
 
 
 def start_run(site: Site, request: RunRequest) -> Run:
@@ -94,6 +94,8 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     survey.ask_git()
     suite = chosen_suite(survey, request.suite)
     evals = _select(survey, suite, request)
+    if site.adopted_suites():
+        locking.lock_mended(survey)
     later = _later_stages(survey, suite, evals, request)
     terms = _terms(survey, suite, evals, later, request)
     manifest = survey.manifest(_files_to_watch(survey, evals, terms))
@@ -109,8 +111,9 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     with file_lock:
         _make_run_folder(site, run, manifest)
         watched = list(manifest.digests)
-        work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, site.policy.evals)
-        worker.send(work._replace(finished=later.finished, hidden=later.hidden), file_lock)
+        policy = site.policy.evals
+        work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, policy, later)
+        worker.send(work, file_lock)
     return run
 
 
@@ -128,7 +131,7 @@ def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval
     return evals
 
 
-def _later_stages(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> _Later:
+def _later_stages(survey: Survey, suite: str | None, evals: list[Eval], request: RunRequest) -> Later:
     """Hidden evals follow a whole suite, and finished suites follow a whole suite that is adopted."""
     site = survey.site
     chosen = {each.path for each in evals}
@@ -136,22 +139,23 @@ def _later_stages(survey: Survey, suite: str | None, evals: list[Eval], request:
     def is_whole(name: str | None) -> bool:
         return bool(chosen) and chosen.issuperset(each.path for each in in_suite(survey.evals, name))
 
-    if site.adopted_suites():
-        locking.lock_mended(survey)
-    hidden = survey.hidden_in(suite) if is_whole(suite) else []
+    later = Later(hidden=survey.hidden_in(suite) if is_whole(suite) else [])
     held = locks.by_suite(site.journal, site.workspace)
-    job = next((held[name] for name in site.adopted_suites() if name in held and is_whole(name)), None)
-    further: list[Eval] = []
-    if job:
+    if job := next((held[name] for name in site.adopted_suites() if name in held and is_whole(name)), None):
         kept = finished.held_by(survey, job.suite)
-        further = [each for each in finished.evals_of(survey, kept, job.suite) if each.path not in chosen]
-        hidden += finished.hidden_evals(survey, job.suite, kept)
-    if _who_lifts_confinement(site, request) == "agent":  # it would hand them to the code under test
-        hidden = []
-    return _Later(further, list({each.path: each for each in hidden}.values()), job.began if job else None)
+        hidden = [*later.hidden, *finished.hidden_evals(survey, job.suite, kept)]
+        later = Later(
+            finished=[each for each in finished.evals_of(survey, kept, job.suite) if each.path not in chosen],
+            hidden=list({each.path: each for each in hidden}.values()),
+            began=job.began,
+            brought={path for lock in kept if lock.brought for path in lock.finished},
+        )
+    if _who_lifts_confinement(site, request) == "agent":  # that would hand them to the code under test
+        return later._replace(hidden=[])
+    return later
 
 
-def _terms(survey: Survey, suite: str | None, evals: list[Eval], later: _Later, request: RunRequest) -> Terms:
+def _terms(survey: Survey, suite: str | None, evals: list[Eval], later: Later, request: RunRequest) -> Terms:
     changes = locking.changes_since(survey, suite, request.against) if request.against else []
     commit = survey.tree.commit_named(request.against) if request.against else None
     return Terms(
@@ -163,7 +167,6 @@ def _terms(survey: Survey, suite: str | None, evals: list[Eval], later: _Later, 
         against_commit=commit,
         finished={each.path: each.name for each in later.finished},
         hidden={each.path: each.title for each in later.hidden},
-        began=later.began,
     )
 
 

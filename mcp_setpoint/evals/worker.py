@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcp_setpoint.evals import carrying, locking
+from mcp_setpoint.evals import carrying, finished, locking
 from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
 from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
@@ -180,6 +180,7 @@ def _settle(site: Site, run: Run) -> None:
     if not run.terms.unconfined_by:
         settle_watches(survey, run, results, stale)
     _settle_locks(survey, run, Assessment(results, run, later=later, changes=changes, stale=stale), held.values())
+    finished.note_passes(site, {result.path for result in (*results, *later) if result.verdict is Verdict.PASS})
 
 
 def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterable[Lock]) -> None:

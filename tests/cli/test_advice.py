@@ -47,7 +47,7 @@ def test_from_red_to_done_the_advice_is_the_persons(cli, workspace, places):
     put(workspace, "app.txt", "fixed")
     assert_advises(cli("run"), "The setpoint is met")
     make_suite(workspace, {"a": "true"})
-    assert_advises(cli("run"), "`mcp-setpoint gate --suite SUITE`")
+    assert_advises(cli("run"), "`mcp-setpoint accept` if you agree")
 
 
 def test_while_a_run_is_going_the_advice_names_commands(cli, workspace):

@@ -76,10 +76,10 @@ def test_one_that_cannot_run_is_not_checked_unless_the_job_is_why(chat, tmp_path
     chat.writes("state", "green\n")
     chat.writes("prints", "false")
     report = chat.calls("run_evals")
-    assert (report["done"], report["evals"][0]["cause"][0]) == (False, "It could run before this job:")
+    assert (report["done"], report["evals"][0]["cause"][-1]) == (False, "It passed before this job.")
     monkeypatch.delenv("PRINTER")
     assert chat.calls("run_evals")["done"]
-    assert "Not checked, since they cannot run: 01-later. SKIP: no printer" in chat.stops().notice
+    assert "Not checked: 01-later. It was the same before this job: SKIP: no printer" in chat.stops().notice
 
 
 def test_a_service_that_the_job_has_broken_is_its_fault(chat):
@@ -112,12 +112,27 @@ def test_it_follows_its_branch_into_main_and_holds_on_no_other(chat):
     assert chat.calls("run_evals")["finished"]["failed"] == 1
 
 
+def test_evals_that_main_has_without_their_feature_do_not_stop_a_job_there(chat):
+    make_suite(chat.root, {"01-later": "grep -q later app"}, "scheduled")
+    put(chat.root, "app", "nothing yet\n")
+    commit(chat.root)
+    git(chat.root, "branch", "-M", "main")
+    git(chat.root, "switch", "-c", "feature")
+    finish(chat)
+    commit(chat.root)
+    git(chat.root, "switch", "main")
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    report = chat.calls("run_evals")
+    assert (report["done"], "Not checked" in report["caveats"][0]) == (True, True)
+
+
 def test_it_holds_in_a_worktree_that_is_added_later(chat, cli, tmp_path):
     finish(chat)
     commit(chat.root)
     git(chat.root, "worktree", "add", str(tmp_path / "side"))
+    cli("gate", "--suite", "shop", "--workspace", tmp_path / "side")
     put(tmp_path / "side", "state", "green\n")
     put(tmp_path / "side", "app", "gone\n")
-    cli("gate", "--suite", "shop", "--workspace", tmp_path / "side")
     report = cli("run", "--json", "--workspace", tmp_path / "side").json
     assert (report["done"], report["finished"]["failed"]) == (False, 1)

@@ -178,7 +178,7 @@ def test_only_a_plain_and_whole_file_is_read(run, replacement):
                 with open(path, "wb") as file:
                     file.write(b"1\0\xff 2\0" if replacement == "noise" else b"1\x001 1 x\0")
 
-    assert run("true", spoil=spoil)[2] is None
+    assert run("true; true", spoil=spoil)[2] is None
 
 
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock", "off"])

@@ -54,7 +54,7 @@ def test_the_suite_its_lock_and_the_tools_follow_the_agent_there_and_back(chat, 
     chat.root = main
     git(main, "worktree", "remove", "--force", tree)
     assert chat.stops() == (None, None, None)
-    assert not chat.writes(EVAL)
+    assert "finished suite" in chat.writes(EVAL)
 
 
 def test_an_eval_that_is_weakened_in_either_checkout_is_named_after_a_move(chat, main):

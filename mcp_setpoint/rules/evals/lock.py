@@ -34,6 +34,7 @@ class Lock(NamedTuple):
     accepted: dict[str, str] | None = None  # by eval: a later state, whose changes to its tests the user accepted
     unlocked: bool = False  # by the user, until its evals have been mended
     finished: Sequence[str] = ()  # the evals that passed when it was last done, and that other jobs must keep passing
+    brought: bool = False  # it was finished on another branch, and has not yet passed on this one
     # Of its latest job:
     done: bool = False
     since: float = 0.0

@@ -119,7 +119,6 @@ class Terms(NamedTuple):
     against_commit: str | None = None  # that revision, with which wrapped tests are compared
     finished: Mapping[str, str] = {}  # path: name, of the evals of that stage
     hidden: Mapping[str, str] = {}  # path: title
-    began: str | None = None  # the workspace's state when the job began
 
     @property
     def names(self) -> dict[str, str]:
