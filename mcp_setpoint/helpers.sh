@@ -67,6 +67,16 @@ assert_contains() {
   _setpoint_passed "$1"
 }
 
+# assert_lacks LABEL PART TEXT
+assert_lacks() {
+  [ $# -eq 3 ] || _setpoint_usage 'assert_lacks LABEL PART TEXT' $#
+  [ -n "$2" ] || _setpoint_mismatch "$1" 'a part to look for' ''
+  case $3 in
+    *"$2"*) _setpoint_mismatch "$1" "text without $2" "...$2${3#*"$2"}" ;;
+  esac
+  _setpoint_passed "$1"
+}
+
 # assert_json LABEL PATH EXPECTED [JSON]: JSON defaults to the last response.
 assert_json() {
   [ $# -eq 3 ] || [ $# -eq 4 ] || _setpoint_usage 'assert_json LABEL PATH EXPECTED [JSON]' $#

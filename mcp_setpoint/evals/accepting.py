@@ -20,6 +20,7 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.manifest import digest_of
 
 PROPOSED = "proposed"
+_NONE_LEFT = "None of its finished evals is left. If it was renamed, adopt and run it, so that it holds again."
 
 
 class Pending(NamedTuple):
@@ -59,6 +60,8 @@ def pending(site: Site, suite: str | None = None, *, with_patches: bool = True) 
         to_tests, lock = bases.awaiting_review(site, lock)
         if to_files or is_patched:
             lock = locking.renewed(survey, lock, [change.path for change in locking.changes_to(survey, lock)])
+        if to_files and lock.done and not lock.finished:
+            to_files.append(Change(lock.suite, "retired", _NONE_LEFT))
         if to_files or to_tests or is_patched:
             changes += [*to_files, *to_tests]
             amended.append(lock)
@@ -107,7 +110,7 @@ def accept(site: Site, accepted: Pending) -> None:
 
 def drop(site: Site, proposals: Iterable[ProposedPatch]) -> None:
     for proposal in proposals:
-        notes.remove_patch(site.journal, site.workspace, proposal.conversation)
+        notes.remove_patch(site.journal, site.workspace, proposal)
 
 
 def _within(lock: Lock, files: Sequence[PatchedFile]) -> list[PatchedFile]:

@@ -1,6 +1,6 @@
 """Why a run is not done, and the one thing to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.done import Obstacle, Why
@@ -126,9 +126,15 @@ def for_the_user(assessment: Assessment) -> Iterator[str]:
     names = assessment.run.terms.names if assessment.run else {}
     if amended := [names.get(path, path) for path in assessment.amended]:
         yield f"Changed during the job: {some_of(amended)}."
-    for kind, lead in ((Kind.CANNOT_FAIL, "Proves too little"), (Kind.NOT_REACHED, "Checks that never ran")):
-        if doubts := [doubt.told() for doubt in assessment.doubts if doubt.kind is kind]:
-            yield f"{lead}: {some_of(doubts, most=3)}"
+    unfailing = [doubt.told() for doubt in assessment.doubts if doubt.kind is Kind.CANNOT_FAIL]
+    for told in unfailing[:2]:
+        yield f"Proves too little: {one_line(told, 400)}"
+    if unfailing[2:]:
+        yield f"`mcp-setpoint check` lists {len(unfailing) - 2} more like that."
+    if unreached := [doubt.told() for doubt in assessment.doubts if doubt.kind is Kind.NOT_REACHED]:
+        yield f"Checks that never ran: {some_of(unreached, most=3)}"
+    if assessment.orphans:
+        yield about_orphans(assessment.orphans)
     if skipped := [result for result in assessment.later if result.verdict is Verdict.SKIP]:
         why = one_line(" ".join(skipped[0].cause))
         yield f"Not checked: {some_of([result.name for result in skipped])}. {why}"
@@ -137,6 +143,13 @@ def for_the_user(assessment: Assessment) -> Iterator[str]:
     manual = [each.text for each in assessment.requirements if each.manual]
     if manual and not assessment.obstacles:
         yield f"For a person to check: {some_of(manual)}"
+
+
+def about_orphans(folders: Sequence[str]) -> str:
+    return (
+        f"Not run: the hidden evals of {some_of(folders)}, which is not here. "
+        "If that suite was renamed, they need to be unhidden, moved and hidden again."
+    )
 
 
 def hidden_line(assessment: Assessment) -> str | None:

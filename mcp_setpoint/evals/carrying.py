@@ -66,7 +66,7 @@ def finish_elsewhere(site: Site, done: Lock) -> None:
         if lock is None or lock.ended:
             is_due = workspace == site.repository
         else:
-            is_same = lock.files.items() <= done.files.items() and _is_intact(Survey(there), lock)
+            is_same = set(lock.locked) <= set(done.locked) and _is_intact(Survey(there), lock)
             is_due = is_same and not lock.done and lock.suite not in _setpoint_suites(there)
         if is_due:
             locks.save(site.journal, workspace, waiting)

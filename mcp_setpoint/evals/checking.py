@@ -6,19 +6,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import finished, spec
+from mcp_setpoint.evals import finished, locking, spec
+from mcp_setpoint.evals.advice import about_orphans
 from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.evals.results import staged
 from mcp_setpoint.evals.starting import RunRequest, chosen_suite, start_run
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks
 from mcp_setpoint.rules.evals.run import Run, State, Verdict
+from mcp_setpoint.rules.evals.script import is_stub
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Spec, green_already, same_first_failures
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import count, one_line
+from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
-from mcp_setpoint.wording import Advice, Reader, Wording, worded
+from mcp_setpoint.wording import Reader, Wording, worded
+from mcp_setpoint.workspace.files import read_text
 
 _HEADINGS = {
     Kind.UNCOVERED: "Uncovered",
@@ -31,11 +34,10 @@ _MEND = (
     "Give each criterion an eval with a `**Covers**:` line, or mark it `(manual)` in the plan. "
     "Make each check able to fail. Then check again."
 )
+_READ_OVER = "Read over each check that was not reached, since a typo there would show only later."
 _HAND_OVER = Wording(
-    agent="Read over each check that was not reached, since a typo there shows only later. "
-    "Then name the suite in check_gate, show the user the plan and the evals, and ask for their yes.",
-    person="Read over each check that was not reached, since a typo there shows only later. "
-    "Then set your agent to the suite.",
+    agent="Name the suite in check_gate, show the user the plan and the evals, and ask for their yes.",
+    person="Set your agent to the suite.",
 )
 
 
@@ -53,6 +55,8 @@ class Checked(NamedTuple):
     standing: Standing
     verdicts: Mapping[str, Verdict]
     seen: Sequence[Finding]  # in the run
+    stubs: Sequence[str]
+    notes: Sequence[str]
 
 
 def standing_of(survey: Survey, suite: str) -> Standing:
@@ -80,7 +84,13 @@ def check_of(site: Site, run: Run) -> Checked:
     results, later = staged(site, run)
     seen = [*green_already(results), *same_first_failures(results), *spec.not_reached(survey, results)]
     verdicts = {result.path: result.verdict for result in (*results, *later)}
-    return Checked(run.suite, run, standing_of(survey, run.suite), verdicts, seen)
+    stubs = [each.name for each in in_suite(survey.evals, run.suite) if is_stub(read_text(site.workspace, each.script))]
+    notes = [about_orphans(survey.orphans)] if survey.orphans else []
+    if changed := [change.path for change in locking.all_changes(survey, run.terms.evals)]:
+        notes.append(f"Nothing can be done until these locked files are restored or accepted: {some_of(changed)}.")
+    if run.fault:
+        notes.append(run.fault)
+    return Checked(run.suite, run, standing_of(survey, run.suite), verdicts, seen, stubs, notes)
 
 
 @dataclass(frozen=True)
@@ -140,12 +150,12 @@ def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
         findings_totals=dict(Counter(str(finding.kind) for finding in findings)),
         criteria=criteria.criteria,
         criteria_totals=criteria.totals,
-        notes=[*notes, one_line(run.fault, 1200)] if run.fault else notes,
-        next=worded(_next_step(checked), reader),
+        notes=[*notes, *(one_line(note, 1200) for note in checked.notes)],
+        next=_next_step(checked, reader),
     )
 
 
-def _next_step(checked: Checked) -> Advice:
+def _next_step(checked: Checked, reader: Reader) -> str:
     run = checked.run
     if checked.standing.unready:
         return _MEND
@@ -153,4 +163,7 @@ def _next_step(checked: Checked) -> Advice:
         return f"The evals are still running. Call check_evals with run_id {run.id} for the rest."
     if run.state is not State.FINISHED:
         return f"The run was {run.state}, so not every eval was tried. Check again."
-    return _HAND_OVER
+    if checked.stubs:
+        return f"Write the evals that are still stubs, and check again: {some_of(checked.stubs)}."
+    step = worded(_HAND_OVER, reader)
+    return f"{_READ_OVER} {step}" if any(finding.kind is Kind.NOT_REACHED for finding in checked.seen) else step

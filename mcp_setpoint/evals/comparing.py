@@ -34,6 +34,10 @@ _NO_BASE = (
     "{name} was adopted with no git commit to compare with, so a rewritten or dropped test goes unnoticed. "
     "`lock` in suite.toml would cover its tests."
 )
+_STOPS_EARLY = Unknown(
+    "On the old code, or in a copy, its script stops before it runs them.",
+    "Run the tests first in the script, or give its other checks an eval of their own.",
+)
 _NO_RESULTS = "{name} gives no result for each test, so only its exit status and `lock` in suite.toml judge it."
 
 
@@ -93,6 +97,9 @@ class _Comparison:
         if not result.tests and (settled := self._if_base_is_silent(terms, result)):
             return settled
         outcomes = compare(terms, self._watch)
+        unknown = outcomes.judgement.unknown
+        if result.tests and unknown and terms.commands[0] in unknown.reason:
+            return per_test.unmeasured(result, _STOPS_EARLY)
         in_copy = masked(outcomes.after, self._mask)
         review = Review(base, bases.name_of(now.state))
         result = per_test.with_judgement(result, outcomes.judgement, in_copy, review)

@@ -9,7 +9,7 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.rules.evals.lock import Lock
-from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.rules.evals.suite import Eval, in_suite
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace import checkout
@@ -23,8 +23,28 @@ def held_by(survey: Survey, suite: str) -> list[Lock]:
 
 def evals_of(survey: Survey, held: Collection[Lock], suite: str) -> list[Eval]:
     """Without those that are the job's own. One that is gone is a change to its lock."""
-    paths = {path for lock in held for path in lock.finished}
+    paths = {path for lock in held for path in lock.finished} | added_since(survey, held)
     return [each for each in survey.evals if each.path in paths and not is_under(each.path, suite)]
+
+
+def added_since(survey: Survey, held: Collection[Lock]) -> set[str]:
+    """The evals that have joined these suites since they were finished. They may be for work that is yet to be done."""
+    added: set[str] = set()
+    for lock in held:
+        if lock.done:
+            known = {*lock.finished, *(each.path for each in survey.evals if each.metadata.optional)}
+            added.update(each.path for each in in_suite(survey.evals, lock.suite) if each.path not in known)
+    return added - {path for lock in held for path in lock.finished}
+
+
+def keep_passing(survey: Survey, suite: str) -> None:
+    """The user has asked for that, of a suite that may never have been run here. It holds as if it were finished."""
+    site = survey.site
+    held = locks.by_suite(site.journal, site.workspace).get(suite)
+    if held is None or held.ended:
+        held = bases.with_base(survey, locking.lock_here(survey, suite))._replace(done=True)
+    if not held.finished:
+        locks.save(site.journal, site.workspace, held._replace(finished=held.locked, brought=True))
 
 
 def hidden_evals(survey: Survey, suite: str, held: Collection[Lock]) -> list[HiddenEval]:
@@ -44,6 +64,9 @@ def begin_job(survey: Survey, job: Lock) -> Lock:
     """Finished suites follow their evals to this branch, and from here on are judged against the workspace as it is."""
     site = survey.site
     _bring_from_main_checkout(site)
+    for lock in locks.by_suite(site.journal, site.workspace).values():
+        if lock.done and not lock.locked:  # its evals were deleted, with the user's leave
+            locks.remove(site.journal, site.workspace, lock.suite)
     others = [lock for lock in _others(site, job.suite) if not survey.eval_paths.isdisjoint(lock.finished)]
     state = bases.kept_state(survey) if others else None
     if state is None:

@@ -19,7 +19,7 @@ from mcp_setpoint.home.hidden import HiddenEval, copy_durably, flush
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.rules.evals.lock import Lock
-from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, resolve_eval
+from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, resolve_eval, suite_beside
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.runner.log_files import SERVICES
 from mcp_setpoint.site import Site
@@ -41,7 +41,10 @@ class MovedView:
     def text(self) -> str:
         if not self.hidden:
             return f"{self.eval} is back in {self.place}."
-        return f"{self.eval} is hidden, in {self.place}. It runs once the other evals of its suite are green."
+        return (
+            f"{self.eval} is hidden, in {self.place}. It runs once the other evals of its suite are green.\n"
+            "If you have run it here, delete any file or data that it left behind."
+        )
 
 
 def hide(survey: Survey, name: str) -> MovedView:
@@ -105,7 +108,7 @@ def _refuse_if_it_cannot_be(survey: Survey, visible: Eval) -> None:
     others = [each for each in survey.evals if each.path != visible.path]
     if any(is_under(each.path, visible.path) for each in others):
         raise SetpointError(f"{visible.name} holds other evals.", "Hide those first, or move them out of it.")
-    if not any(is_under(each.path, visible.suite) for each in others):
+    if suite_beside(visible.path, [each.path for each in others]) is None:
         remedy = "Leave the agent at least one to work to."
         raise SetpointError(f"{visible.name} is the last visible eval of {visible.suite}.", remedy)
     if any(is_under(file, visible.path) for file in sourced_files(survey.site.workspace, others, survey.listed)):

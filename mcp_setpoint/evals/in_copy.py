@@ -17,20 +17,23 @@ from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
 from mcp_setpoint.rules.evals.run import Result, Stage, Verdict
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.globs import is_under
-from mcp_setpoint.rules.verify.change import Mixture
+from mcp_setpoint.rules.verify.change import Change, Mixture
+from mcp_setpoint.rules.verify.dependencies import drops_a_dependency
 from mcp_setpoint.runner.supervisors import RunContext, StopPipe
 from mcp_setpoint.verify.copies import remove
+from mcp_setpoint.verify.ignored import is_installed
 from mcp_setpoint.verify.measuring import sandbox_for
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import Base, State, look_anywhere
 from mcp_setpoint.verify.terms import Terms
 from mcp_setpoint.workspace.discovery import find_evals
-from mcp_setpoint.workspace.files import real_path
+from mcp_setpoint.workspace.files import is_link, real_path, status_of, walk
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.worktrees import repository_of
 
-_HIDDEN = "It is hidden: only the user can read it, or its log."
-_COULD_NOT_START = "It is hidden, and could not start. Only the user can read why."
+_HIDDEN = "Its script and its log are hidden from the agent."
+_COULD_NOT_START = "It could not start. Its log, which says why, is hidden from the agent."
+_MOST_DATA_BYTES = 1 << 30
 
 
 def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) -> list[Result]:
@@ -84,10 +87,35 @@ def _copy(work: WorkerInput, earlier: State | None, stop: StopPipe) -> Iterator[
         leaves_nothing=earlier is None,
     )
     with sandbox_for(terms, lambda _stage, _ended: None) as sandbox:
+        if drops_a_dependency(Change(sandbox.contents.old, sandbox.contents.new)):
+            raise SetpointError("The packages that were installed then are gone.", "Install them again.")
         context = sandbox.context_on(Mixture(sandbox.contents.old.marks))
-        for path in () if earlier else now.ignored.built:
-            shutil.copytree(work.workspace / path, _cleared(context.workspace, path), symlinks=True)
+        built = [] if earlier else now.ignored.built
+        for path in (*built, *_data_among(work.workspace, now.ignored.lent)):
+            place = _cleared(context.workspace, path)
+            if (work.workspace / path).is_dir():
+                shutil.copytree(work.workspace / path, place, symlinks=True, ignore=_special_files)
+            else:
+                shutil.copy2(work.workspace / path, place, follow_symlinks=False)
         yield context._replace(stop=stop), WrappedTests(work, sandbox.scratch, compares=False)
+
+
+def _data_among(workspace: Path, lent: Sequence[str]) -> Iterator[str]:
+    """What is lent only for its size, as far as there is room. A service may need to write there."""
+    room = _MOST_DATA_BYTES
+    for path in lent:
+        if is_installed(workspace, path) or is_link(workspace / path):
+            continue
+        files = list(walk(workspace, path)) if (workspace / path).is_dir() else [path]
+        size = sum(status.st_size for file in files if (status := status_of(workspace / file)))
+        if size <= room:
+            room -= size
+            yield path
+
+
+def _special_files(folder: str, names: list[str]) -> list[str]:
+    """Sockets and pipes, which cannot be copied."""
+    return [name for name in names if Path(folder, name).is_socket() or Path(folder, name).is_fifo()]
 
 
 def _found_in(copy: Path, hidden: Sequence[HiddenEval]) -> list[Eval]:

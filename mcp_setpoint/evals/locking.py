@@ -62,8 +62,11 @@ def _after_unlock(survey: Survey, held: Lock, *, by_user: bool) -> Lock:
     if held.suite in survey.site.adopted_suites():
         return renewed(survey, held, changed) if changed or by_user else held
     lock = _for_new_job(survey, held.suite, held.plan)
-    amended = changed if held.done else sorted({*held.amended, *changed})
-    return lock._replace(unlocked=not changed, finished=held.finished, amended=amended)
+    lock = lock._replace(unlocked=not changed, finished=held.finished, amended=changed)
+    if held.done:
+        return lock
+    amended = sorted({*held.amended, *changed})
+    return lock._replace(since=held.since, began=held.began, amended=amended, statements=held.statements)
 
 
 def lock_mended(survey: Survey) -> None:
@@ -83,6 +86,8 @@ def renewed(survey: Survey, old: Lock, changed: Collection[str]) -> Lock:
     run has compared yet, so the base stays where it is.
     """
     new = lock_here(survey, old.suite, old.plan)
+    if old.done:
+        new = as_finished(survey, new, old.finished)
     return new._replace(
         authored=[path for path in new.locked if path not in old.users_evals],
         base=old.base_of(old.suite),
@@ -133,8 +138,25 @@ def idle_globs(survey: Survey, lock: Lock) -> list[str]:
 def changes_to(survey: Survey, lock: Lock) -> list[Change]:
     locked = set(lock.locked)
     files, sourced = _scope(survey, lock.suite, [each for each in survey.evals if each.path in locked])
+    if lock.done:
+        files -= plans_with(survey, lock)
     additions = rules.telling_additions(lock, files - lock.files.keys(), survey.eval_paths, sourced)
     return rules.changes(lock, survey.manifest(lock.files).digests, survey.eval_paths, additions)
+
+
+def plans_with(survey: Survey, lock: Lock) -> set[str]:
+    return {*plans_of(survey.site.workspace, in_suite(survey.evals, lock.suite)), *filter(None, [lock.plan])}
+
+
+def as_finished(survey: Survey, lock: Lock, passed: Collection[str]) -> Lock:
+    """Its plan has served, and is free to be ticked off or to grow. It is the evals that keep holding."""
+    plans = plans_with(survey, lock)
+    return lock._replace(
+        files={path: digest for path, digest in lock.files.items() if path not in plans},
+        unlocked=False,
+        finished=[path for path in lock.locked if path in passed],
+        done=True,
+    )
 
 
 def named_changes(survey: Survey, lock: Lock) -> list[Change]:

@@ -29,7 +29,7 @@ class Observer:
             folder=scratch / name,
             folder_as_seen=f"{context.env['TMPDIR']}/{name}",
             root=context.workspace,
-            root_as_seen=str(context.workspace),
+            root_as_seen=str(context.root_as_seen),
         )
         self.env = self._attach(context.env)
         self._made_at = time.time()

@@ -26,16 +26,20 @@ class PatchedFile(NamedTuple):
     path: str
     old: bytes | None  # None where there is no such file
     new: bytes | None
+    mode: int = 0o644  # if it is new
 
     @property
     def diff(self) -> str:
-        old, new = ((content or b"").decode(errors="replace").split("\n") for content in (self.old, self.new))
+        old, new = (_lines_of(content or b"") for content in (self.old, self.new))
         _old_name, _new_name, *hunks = difflib.unified_diff(old, new, lineterm="")
         return "\n".join(hunks)
 
 
 def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedFile]:
     """What it would make of each file. Nothing in the workspace is written."""
+    patch = patch.replace("\r\n", "\n")
+    if re.search(r"(?m)^(?:rename|copy) from ", patch):
+        raise SetpointError("The patch renames or copies a file.", "Give that as a new file, and a deleted one.")
     with scratch_folder() as folder:
         paths = _paths_in(patch, folder, survey)
         if others := [path for path in paths if not _may_be_patched(survey, path, held)]:
@@ -47,14 +51,14 @@ def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedF
         for path, content in before.items():
             if content is not None:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(content)
+                (folder / path).write_bytes(content.replace(_line_end(content), b"\n"))
         applied = _git_apply(patch, folder, survey)
         if applied.returncode:
             problem = f"The patch does not apply: {one_line(applied.stderr.decode(errors='replace'), 400)}."
             raise SetpointError(problem, "Read the files as they are now, and write the diff against those.")
         if any(os.path.islink(folder / path) for path in walk(folder)):
             raise SetpointError("The patch makes a link.", "Propose plain files only.")
-        files = [PatchedFile(path, before[path], read_bytes(folder, path)) for path in paths]
+        files = [_patched(path, before[path], folder) for path in paths]
     files = [file for file in files if (file.old or b"") != (file.new or b"")]
     if not files:
         raise SetpointError("The patch changes no file's content.", _HOW)
@@ -72,7 +76,22 @@ def write(workspace: Path, files: Sequence[PatchedFile]) -> None:
             place.unlink()
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(place, file.new, mode=0o644)
+            replace_file(place, file.new, file.mode)
+
+
+def _patched(path: str, old: bytes | None, folder: Path) -> PatchedFile:
+    new = read_bytes(folder, path)
+    mode = 0o755 if os.access(folder / path, os.X_OK) else 0o644
+    return PatchedFile(path, old, new and new.replace(b"\n", _line_end(old or b"")), mode)
+
+
+def _lines_of(content: bytes) -> list[str]:
+    return content.replace(_line_end(content), b"\n").decode(errors="replace").split("\n")
+
+
+def _line_end(content: bytes) -> bytes:
+    """A diff is taken to have LF, and a file that has CRLF throughout keeps it."""
+    return b"\r\n" if 0 < content.count(b"\r\n") == content.count(b"\n") else b"\n"
 
 
 def _paths_in(patch: str, folder: Path, survey: Survey) -> list[str]:

@@ -353,6 +353,8 @@ def _counts(report: Report) -> str:
         "failed as expected": totals.expected_failures,
         "passed unexpectedly": totals.unexpected_passes,
         without_result: totals.unknown,
+        "of finished suites failed": report.finished and report.finished.failed,
+        "hidden failed": report.hidden and report.hidden.failed,
     }
     counts = [f"{totals.passed}/{totals.total} passed"]
     counts += [f"{number} {what}" for what, number in others.items() if number]

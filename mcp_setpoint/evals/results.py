@@ -51,6 +51,7 @@ class Assessment(NamedTuple):
     requirements: Sequence[Requirement] = ()
     amended: Sequence[str] = ()  # evals, and files that they share, which have changed during the job
     out_of_reach: Sequence[str] = ()  # finished suites
+    orphans: Sequence[str] = ()  # the folders of hidden evals whose suite is not here
     doubts: Sequence[Finding] = ()  # checks that cannot fail or never ran, in evals that passed
     hidden_runs: Sequence[bool] = ()  # whether each was green, in this job
 
@@ -178,7 +179,8 @@ def with_judgement(survey: Survey, run: Run, assessment: Assessment, lock: Lock)
         uncovered=[each.text for each in of_plan.requirements if each.is_uncovered],
         cannot_fail=[finding.told() for finding in unfailing],
     )
-    amended = [path for each in (lock, *held) for path in each.amended]
+    emptied = [each for each in locks.by_suite(survey.site.journal, survey.site.workspace).values() if not each.locked]
+    amended = [path for each in (lock, *held, *emptied) for path in each.amended]
     return assessment._replace(
         adopted=lock.suite,
         obstacles=obstacles(facts),
@@ -186,6 +188,7 @@ def with_judgement(survey: Survey, run: Run, assessment: Assessment, lock: Lock)
         requirements=of_plan.requirements,
         amended=changed_evals(amended, {*survey.eval_paths, *lock.locked}),
         out_of_reach=finished.out_of_reach(survey, lock.suite, held),
+        orphans=survey.orphans,
     )
 
 

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import finished
 from mcp_setpoint.evals.new_settings import settings_for, write_settings
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.folders import evals_root
+from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.suite import SCRIPT, in_suite, resolve_suite, suites_holding
 from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
 from mcp_setpoint.rules.globs import is_under, literal, matcher
@@ -23,7 +25,7 @@ from mcp_setpoint.rules.plans.plan import Plan
 from mcp_setpoint.rules.plans.stubs import stubs_for
 from mcp_setpoint.rules.verify.commands import Project
 from mcp_setpoint.text import count, some_of
-from mcp_setpoint.workspace.discovery import is_passed_over, plan_of
+from mcp_setpoint.workspace.discovery import is_passed_over, plan_of, plans_of
 from mcp_setpoint.workspace.files import entries, read_text
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
 from mcp_setpoint.workspace.root import inside
@@ -97,7 +99,7 @@ def new_evals(
     notes: list[str] = []
     if plan is not None:
         plan, content = _plan_with_criteria(workspace, plan)
-        stubs, notes = _evals_for_plan(survey, suite, content, evals)
+        stubs, notes = _evals_for_plan(survey, suite, plan, content, evals)
         new += stubs
     settings = settings_for(survey, suite, plan, globs)
 
@@ -165,13 +167,20 @@ def _plan_with_criteria(workspace: Path, name: str) -> tuple[str, Plan]:
     return path, plan
 
 
-def _evals_for_plan(survey: Survey, suite: str, plan: Plan, named: Sequence[str]) -> tuple[list[_NewEval], list[str]]:
+def _evals_for_plan(
+    survey: Survey, suite: str, file: str, plan: Plan, named: Sequence[str]
+) -> tuple[list[_NewEval], list[str]]:
     """A stub for each criterion that needs one, and what the user should know of the others."""
     covers = {}
     for each in in_suite(survey.evals, suite):
         has_another_plan = each.config.plan and each.config.folder.startswith(f"{suite}/")
         if not has_another_plan:
             covers[each.path] = each.metadata.covers
+    for each in finished.evals_of(survey, finished.held_by(survey, suite), suite):
+        if file in plans_of(survey.site.workspace, [each]):
+            covers[each.path] = each.metadata.covers
+    for hidden in survey.hidden_in(suite):
+        covers[hidden.path] = [each for each in hidden.metadata.covers if not _is_stray(each, plan)]
     covered = coverage(plan.criteria, covers, plan.rejected)
     taken = [entry.name for entry in entries(survey.site.workspace / suite)]
     new = []
@@ -182,6 +191,11 @@ def _evals_for_plan(survey: Survey, suite: str, plan: Plan, named: Sequence[str]
     if not new:
         notes.insert(0, "No criterion needs a new eval.")
     return new, notes
+
+
+def _is_stray(line: Covers, plan: Plan) -> bool:
+    """That of a hidden eval is not to be quoted."""
+    return bool(coverage(plan.criteria, {"": [line]}).strays)
 
 
 def _notes_on(plan: Plan, covered: Coverage) -> list[str]:

@@ -56,7 +56,7 @@ def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, wrappe
 
 
 def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
-    env = suite_environment(context.env, context.workspace, config)
+    env = suite_environment(context.env, context.root_as_seen, config)
     own_variables = {name: env[name] for name, _ in config.env}
     own_secrets = to_mask(own_variables, written_down=True)
     return context._replace(env=env, secrets=context.secrets | own_secrets)
@@ -140,14 +140,14 @@ def _job_for(each: Eval, context: RunContext, watchers: _Watchers) -> Job | str:
     if not program:
         return f"test.sh asks for {name}, which is not installed. Install it, or correct the first line."
     text = script.decode(errors="replace")
-    env = {"EVAL_DIR": f"{context.workspace}/{each.path}"}
+    env = {"EVAL_DIR": f"{context.root_as_seen}/{each.path}"}
     if program.endswith("/bash") and "BASH_ENV" not in context.env:
         if sys.platform == "darwin" and program == "/bin/bash":
             env["BASH_ENV"] = _BEFORE_OLD_BASH
         else:
             env |= watchers.tracer.follow(each.path, text, flags, context.env) or {"BASH_ENV": _BEFORE_EVAL}
     env |= watchers.wrapped.observe(each, text, context)
-    argv = [program, *flags, f"{context.workspace}/{each.script}"]
+    argv = [program, *flags, f"{context.root_as_seen}/{each.script}"]
     return Job(argv, env, log_files.log_name(each.name), each.timeout)
 
 

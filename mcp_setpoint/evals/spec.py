@@ -1,6 +1,5 @@
 """A suite's spec, gathered from its plan, its READMEs and its scripts. Nothing is run here."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from mcp_setpoint.rules.evals.run import Result
 from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Requirement, Spec
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import one_line
 from mcp_setpoint.workspace.discovery import plan_of, plans_of
 from mcp_setpoint.workspace.files import exists, read_text
@@ -40,9 +40,12 @@ def spec_of(survey: Survey, suite: str, lock: Lock | None, finished: Sequence[Ev
     for each in finished:
         for plan in covers_by_plan.keys() & plans_of(workspace, [each]):
             covers_by_plan[plan][each.path] = each.metadata.covers
-    for hidden in survey.hidden_in(suite):
+    for hidden in survey.hidden:
+        beside = survey.suite_of(hidden)
+        if beside is None or not (is_under(beside, suite) or any(each.suite == beside for each in finished)):
+            continue
         for covers in covers_by_plan.values():
-            if any(posixpath.dirname(path) == posixpath.dirname(hidden.path) for path in covers):
+            if any(is_under(path, beside) for path in covers):
                 covers[hidden.path] = hidden.metadata.covers
 
     parts = [_spec_of_plan(survey, plan, covers) for plan, covers in covers_by_plan.items()]

@@ -1,6 +1,5 @@
 """The stages of a run: the evals that were asked for, then those of finished suites, and then the hidden ones."""
 
-import posixpath
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.rules.evals.run import Result, Stage, Verdict, cause_key
-from mcp_setpoint.rules.evals.suite import Eval
+from mcp_setpoint.rules.evals.suite import Eval, suite_beside
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.runner.supervisors import RunContext, StopPipe
 
@@ -85,8 +84,9 @@ def _run_hidden(work: WorkerInput, finished: Sequence[Result], stop: StopPipe) -
 
     results = []
     to_run = []
+    visible = [each.path for each in (*work.evals, *work.later.finished)]
     for each in work.later.hidden:
-        folder = posixpath.dirname(each.path)
+        folder = suite_beside(each.path, visible) or each.path
         if {result.verdict for result in finished if is_under(result.path, folder)} == {Verdict.SKIP}:
             title = work.run.terms.hidden[each.path]
             results.append(Result(each.path, title, Verdict.SKIP, 0.0, "", (_WITH_ITS_SUITE,), stage=Stage.HIDDEN))

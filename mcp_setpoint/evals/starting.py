@@ -1,6 +1,7 @@
 """Starting a run, joining the one that is already doing the same, or repeating one to bring out flaky evals."""
 
 import json
+import posixpath
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -83,6 +84,9 @@ def chosen_suite(survey: Survey, name: str | None) -> str | None:
     if name:
         return survey.suite(name)
     adopted = survey.site.adopted_suites()
+    if len(adopted) > 1:  # other conversations may have left theirs done
+        held = locks.by_suite(survey.site.journal, survey.site.workspace)
+        adopted = [suite for suite in adopted if not (suite in held and held[suite].done)] or adopted[:1]
     if len(adopted) > 1:
         raise SetpointError("Several suites are adopted in this workspace.", f"Name one: {', '.join(adopted)}.")
     return adopted[0] if adopted else None
@@ -143,16 +147,21 @@ def _later_stages(survey: Survey, suite: str | None, evals: list[Eval], request:
     held = locks.by_suite(site.journal, site.workspace)
     if job := next((held[name] for name in site.adopted_suites() if name in held and is_whole(name)), None):
         kept = finished.held_by(survey, job.suite)
+        further = finished.evals_of(survey, kept, job.suite)
         hidden = [*later.hidden, *finished.hidden_evals(survey, job.suite, kept)]
         later = Later(
-            finished=[each for each in finished.evals_of(survey, kept, job.suite) if each.path not in chosen],
+            finished=[_with_its_suite(each) for each in further if each.path not in chosen],
             hidden=list({each.path: each for each in hidden}.values()),
             began=job.began,
-            brought={path for lock in kept if lock.brought for path in lock.finished},
+            brought=finished.added_since(survey, kept).union(*(lock.finished for lock in kept if lock.brought)),
         )
     if _who_lifts_confinement(site, request) == "agent":  # that would hand them to the code under test
         return later._replace(hidden=[])
     return later
+
+
+def _with_its_suite(each: Eval) -> Eval:
+    return each if "/" in each.name else each._replace(name=f"{posixpath.basename(each.suite)}/{each.name}")
 
 
 def _terms(survey: Survey, suite: str | None, evals: list[Eval], later: Later, request: RunRequest) -> Terms:

@@ -9,7 +9,14 @@ from pathlib import Path
 from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
 from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.rules.evals.lock import owner
-from mcp_setpoint.rules.evals.suite import Eval, misnamed_scripts, resolve_suite, shortest_names, suites_holding
+from mcp_setpoint.rules.evals.suite import (
+    Eval,
+    misnamed_scripts,
+    resolve_suite,
+    shortest_names,
+    suite_beside,
+    suites_holding,
+)
 from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.discovery import find_evals
@@ -57,6 +64,14 @@ class Survey:
     def names(self) -> dict[str, str]:
         """Of every eval, as an agent may know it."""
         return {each.path: each.title for each in self.hidden} | {each.path: each.name for each in self.evals}
+
+    @property
+    def orphans(self) -> list[str]:
+        """The folders of hidden evals that no suite here would run, as after a rename."""
+        return sorted({each.path.rpartition("/")[0] for each in self.hidden if not self.suite_of(each)})
+
+    def suite_of(self, hidden: HiddenEval) -> str | None:
+        return suite_beside(hidden.path, self.eval_paths)
 
     def hidden_in(self, suite: str | None) -> list[HiddenEval]:
         return [each for each in self.hidden if suite is None or is_under(each.path, suite)]

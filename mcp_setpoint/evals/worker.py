@@ -195,7 +195,7 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
         settled = locking.with_first_passes(survey, lock, passed)
         done = not run.terms.against and not with_judgement(survey, run, assessment, settled).obstacles
         if done:
-            settled = settled._replace(done=True, unlocked=False, finished=sorted(passed.intersection(settled.locked)))
+            settled = locking.as_finished(survey, settled, passed)
         with site.journal.writing():
             if locks.by_suite(site.journal, site.workspace).get(lock.suite) != lock:  # it was accepted meanwhile
                 continue

@@ -12,8 +12,10 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
+from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.run import Verdict
+from mcp_setpoint.rules.evals.spec import Requirement
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.gate.adoption import (
     Facts,
@@ -52,6 +54,7 @@ class Draft(NamedTuple):
     why: str
     digest: str  # of all that the user would be agreeing to
     unready: Sequence[str] = ()  # why a suite is not
+    requirements: Sequence[Requirement] = ()
 
 
 class Gate(NamedTuple):
@@ -110,7 +113,7 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
         case Setpoint() as setpoint:
             _note_what_is_left(site, setpoint)
             gate = adopt(survey, setpoint, by_user=by_user)
-            site.revise(lambda latest: latest.with_unready(not_ready(setpoint.name, gate.unready)))
+            site.revise(lambda latest: latest.with_spec_news(not_ready(setpoint.name, gate.unready)))
             return gate
         case Draft() as draft if confirmed and confirmed.digest == draft.digest:
             return adopt(survey, draft.setpoint, by_user=True)
@@ -118,6 +121,24 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
             return _put_to_user(survey, current, draft)
         case faults:
             return _adopting_nothing(survey, current, conversation, proposal.task, faults)
+
+
+def adopt_agreed(site: Site, conversation: Conversation) -> Gate | None:
+    """The user has just said yes. A suite or a plan that is as it was shown does not wait for the agent's word."""
+    survey = Survey(site)
+    for name, _ in conversation.drafts.unconfirmed:
+        proposal = Proposal(plan=name) if name.lower().endswith(".md") else Proposal(suite=name)
+        try:
+            proposed = propose(survey, proposal) if proposal.plan or evals_root(name) else None
+        except SetpointError:  # it was a statement, or is gone
+            continue
+        if not isinstance(proposed, Setpoint):
+            continue
+        if conversation.drafts.is_agreed(
+            digest_of(proposed, _gather(survey, proposed, conversation, SeenTests()).files)
+        ):
+            return adopt(survey, proposed, by_user=True)
+    return None
 
 
 def draft_of(site: Site, proposal: Proposal) -> Draft | None:
@@ -151,7 +172,8 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
     if decision.adopted:
         return decision.setpoint
     draft = Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
-    return draft._replace(unready=_with_spec(survey, Gate(proposed)).unready)
+    gate = _with_spec(survey, Gate(proposed))
+    return draft._replace(unready=gate.unready, requirements=gate.standing.spec.requirements if gate.standing else ())
 
 
 def _with_spec(survey: Survey, gate: Gate) -> Gate:
@@ -172,6 +194,15 @@ def not_ready(suite: str, unready: Sequence[str]) -> str:
         return ""
     more = f" `mcp-setpoint check` lists {len(unready) - _FINDINGS_TOLD} more." * (len(unready) > _FINDINGS_TOLD)
     return f"NOT READY: {suite}. {' '.join(_as_sentence(why) for why in unready[:_FINDINGS_TOLD])}{more}"
+
+
+def _news_of(draft: Draft) -> str:
+    """So that the user's yes does not rest on the agent's word alone."""
+    if draft.unready or not draft.requirements:
+        return not_ready(draft.setpoint.name, draft.unready)
+    manual = sum(each.manual for each in draft.requirements)
+    criteria = f"Its plan has {len(draft.requirements) - manual} criteria with an eval, and {manual} left to you."
+    return f'READY: {draft.setpoint.name}. {criteria} A plain "yes" adopts and locks it.'
 
 
 def _as_sentence(text: str) -> str:
@@ -227,7 +258,7 @@ def _is_green(survey: Survey, suite: str) -> bool:
 
 def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate:
     survey.site.revise(lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest))
-    survey.site.revise(lambda conversation: conversation.with_unready(not_ready(draft.setpoint.name, draft.unready)))
+    survey.site.revise(lambda conversation: conversation.with_spec_news(_news_of(draft)))
     gate = _kept(survey, current, []) if current else _closed(survey, [])
     return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])
 

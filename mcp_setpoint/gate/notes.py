@@ -1,10 +1,15 @@
 """Lessons, which outlive a conversation, and the report of being blocked, which is the honest way out of one."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.accepting import locks_in_force
+from mcp_setpoint.evals.patches import try_patch
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.gate.shell_changes import judge_shell_changes
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import notes, setpoints
 from mcp_setpoint.journal.journal import Journal
@@ -16,7 +21,7 @@ from mcp_setpoint.view import fit
 
 MOST_LESSONS = 20
 LONGEST_LESSON = 240
-_PROPOSES = "It proposes a patch to {files}, which `mcp-setpoint accept` shows and applies."
+_PROPOSES = "(It proposes a patch to {files}, which `mcp-setpoint accept` shows and applies.)"
 _AFTER_PATCH = (
     "Stop now. Tell the user why the eval is wrong, and that `mcp-setpoint accept` shows your patch and applies it. "
     "The suite is then your setpoint again."
@@ -54,6 +59,7 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
     reason = reason.strip()
     if not reason:
         raise SetpointError("The reason is empty.", "Say what you tried, and what you need from the user.")
+    _judge_shell_changes(site)
     setpoint = site.setpoint()
     name = setpoint.name if setpoint else None
     whose = setpoint.conversation if setpoint else site.conversation
@@ -62,7 +68,7 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
         if patch and patched:
             suite = name if setpoint and setpoint.kind is Kind.SUITE else None
             notes.add_patch(site.journal, site.workspace, ProposedPatch(whose, suite, reason, patch))
-            reason = f"{_PROPOSES.format(files=some_of(patched, most=2))} {reason}"
+            reason = f"{one_line(reason, 380)} {_PROPOSES.format(files=some_of(patched, most=2))}"
         notes.add_block(site.journal, site.workspace, site.conversation, name, reason, site.now())
         setpoints.end(site.journal, site.workspace, whose)
     if patched:
@@ -70,11 +76,13 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
     return BlockedView(name and one_line(name))
 
 
-def _files_of(site: Site, patch: str) -> list[str]:
-    from mcp_setpoint.evals.accepting import locks_in_force
-    from mcp_setpoint.evals.patches import try_patch
-    from mcp_setpoint.evals.survey import Survey
+def _judge_shell_changes(site: Site) -> None:
+    """While the setpoint that they were made under is in force. No fault may close the honest way out."""
+    with contextlib.suppress(SetpointError):
+        judge_shell_changes(Survey(site))
 
+
+def _files_of(site: Site, patch: str) -> list[str]:
     survey = Survey(site)
     return [file.path for file in try_patch(survey, patch, locks_in_force(survey))]
 
@@ -127,7 +135,7 @@ class AcceptedView:
 
     def text(self) -> str:
         if self.accepted:
-            return "Accepted. Run the evals again."
+            return "Accepted. Run the evals again, or tell your agent to go on."
         return (
             "The patch is dropped, and nothing has changed." if self.patches_dropped else "No locked eval has changed."
         )

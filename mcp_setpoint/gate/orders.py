@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import finished
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate import adoption
-from mcp_setpoint.gate.adoption import Proposal
+from mcp_setpoint.gate.adoption import Gate, Proposal
 from mcp_setpoint.journal import accounts, locks, setpoints
+from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.orders import Order
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, combined
 from mcp_setpoint.rules.gate.words import means_failing_tests
@@ -33,9 +35,15 @@ def obey(site: Site, orders: list[Order]) -> Obeyed:
     answers = [_switch(site, order.verb == "off") for order in orders if order.verb in ("off", "on")]
     answers += [_unlock(survey, order.text) for order in orders if order.verb == "unlock"]
     answers += [_waive(site) for order in orders if order.verb == "waive"]
-    named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "waive", "unlock")]
-    adopted = _adopt(survey, named)
+    named = [order for order in dict.fromkeys(orders) if order.verb not in ("off", "on", "waive", "unlock", "keep")]
+    adopted = _adopt(survey, named, [order.text for order in orders if order.verb == "keep"])
     return adopted._replace(answers=answers + adopted.answers)
+
+
+def obey_yes(site: Site, conversation: Conversation) -> list[str]:
+    """Nothing, unless it has adopted the draft that it answers."""
+    gate = adoption.adopt_agreed(site, conversation)
+    return _answers_for(site, gate) if gate else []
 
 
 def _waive(site: Site) -> str:
@@ -79,7 +87,7 @@ def _unlock(survey: Survey, name: str) -> str:
     return f"Unlocked {', '.join(suites)}. Once its evals have been changed, adopting or running it locks it again."
 
 
-def _adopt(survey: Survey, orders: Iterable[Order]) -> Obeyed:
+def _adopt(survey: Survey, orders: Iterable[Order], to_keep: Iterable[str]) -> Obeyed:
     """Whatever was named and does not count is said."""
     named: list[Setpoint] = []
     refused: list[tuple[Order, str]] = []
@@ -93,11 +101,30 @@ def _adopt(survey: Survey, orders: Iterable[Order]) -> Obeyed:
         return _adopting_none(refused)
 
     chosen, beside, left_out = combined(list(dict.fromkeys(named)))
-    gate = adoption.adopt(survey, chosen, by_user=True, beside=beside)
-    answers = [f"The user's {_kind_of(chosen)} is the setpoint{_of_its_lock(survey, chosen)}: {chosen.name}"]
+    kept = _keep_passing(survey, to_keep, chosen)
+    answers = _answers_for(survey.site, adoption.adopt(survey, chosen, by_user=True, beside=beside))
+    answers += [f"It is not done if it breaks {suite}." for suite in kept]
     answers += [f"Their {each.kind} counts with it: {each.name}." for each in beside]
     answers += [f"Not adopted, since a task has one setpoint: {each.name}." for each in left_out]
     answers += [f"Not adopted. {why}" for _, why in refused]
+    return Obeyed(answers, is_settled=True)
+
+
+def _keep_passing(survey: Survey, names: Iterable[str], chosen: Setpoint) -> list[str]:
+    """Those that are suites: "keep the build passing" names none."""
+    kept = []
+    for name in names if chosen.kind is Kind.SUITE else ():
+        proposed = _propose(survey, Order("make_pass", name))
+        if isinstance(proposed, Setpoint) and not is_under(proposed.name, chosen.name):
+            finished.keep_passing(survey, proposed.name)
+            kept.append(proposed.name)
+    return kept
+
+
+def _answers_for(site: Site, gate: Gate) -> list[str]:
+    chosen = gate.setpoint
+    assert chosen
+    answers = [f"The user's {_kind_of(chosen)} is the setpoint{_of_its_lock(site, chosen)}: {chosen.name}"]
     if gate.idle_globs:
         answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(gate.idle_globs)}.")
     if gate.unready:
@@ -105,7 +132,7 @@ def _adopt(survey: Survey, orders: Iterable[Order]) -> Obeyed:
     if gate.changes:
         changed = some_of([change.path for change in gate.changes])
         answers.append(f"Locked evals have changed, so nothing is done until they are restored or accepted: {changed}.")
-    return Obeyed(answers, is_settled=True)
+    return answers
 
 
 def _adopting_none(refused: list[tuple[Order, str]]) -> Obeyed:
@@ -120,10 +147,10 @@ def _kind_of(setpoint: Setpoint) -> str:
     return "statement" if setpoint.kind is Kind.TESTS else setpoint.kind
 
 
-def _of_its_lock(survey: Survey, setpoint: Setpoint) -> str:
+def _of_its_lock(site: Site, setpoint: Setpoint) -> str:
     if setpoint.kind is not Kind.SUITE:
         return ""
-    if locks.by_suite(survey.site.journal, survey.site.workspace)[setpoint.name].unlocked:
+    if locks.by_suite(site.journal, site.workspace)[setpoint.name].unlocked:
         return ", and its evals stay unlocked until the first run after a change to them"
     return ", and its evals are locked"
 

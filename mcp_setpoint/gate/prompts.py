@@ -17,6 +17,8 @@ from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Setpoint
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
 
+_PATCH_WAITS = "The agent's patch to a locked eval is not applied yet. `mcp-setpoint accept` shows and applies it."
+
 
 class LastRun(NamedTuple):
     id: str
@@ -52,6 +54,8 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         _take_first_base(site)
         receipts = _late_receipts(site)
         answers += _set_setpoint(site, before, prompt)
+        if any(each.conversation == site.conversation for each in notes.patches(site.journal, site.workspace)):
+            answers.append(_PATCH_WAITS)
         return _briefing(caller, site)._replace(answers=answers, receipts=receipts)
 
 
@@ -70,6 +74,11 @@ def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
         words = without_orders(prompt)
         if site.setpoint() != in_force:  # it was unlocked, or waived
             current = site.setpoint()
+    if (conversation := site.recall()) and conversation.answers_draft and conversation.drafts.agreed:
+        from mcp_setpoint.gate.orders import obey_yes
+
+        if adopted := obey_yes(site, conversation):
+            return answers + adopted
     if site.policy.gate.words == "any":
         read_prompt(site, current, "" if refused else words, before.message_before(prompt))
     return answers

@@ -2,7 +2,7 @@
 
 from mcp_setpoint.gate.prompts import Briefing, LastRun
 from mcp_setpoint.rules.evals.history import WARNINGS
-from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind
+from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Setpoint
 from mcp_setpoint.text import inert, one_line, some_of
 
 MAX_CHARACTERS = 1200
@@ -35,7 +35,7 @@ def briefing_text(briefing: Briefing) -> str:
         *(answer for answer in briefing.answers if not _repeats_setpoint(answer, briefing)),
         *(line for receipt in briefing.receipts for line in receipt.splitlines()),
         *_debts(briefing),
-        *_last_run(briefing.last_run),
+        *_last_run(briefing.last_run, briefing.setpoint),
         *_rules(briefing.policy.rules),
         *(f"Fleet: {nudge}" for nudge in briefing.nudges),
         *(f"Lesson: {lesson}" for lesson in briefing.lessons),
@@ -85,10 +85,12 @@ def _rules(rules: tuple[str, ...]) -> list[str]:
     return lines
 
 
-def _last_run(run: LastRun | None) -> list[str]:
+def _last_run(run: LastRun | None, setpoint: Setpoint | None) -> list[str]:
     if run is None:
         return []
     failing = f"; failing: {some_of(run.failing, most=3)}" if run.failing else ""
+    if run.passed == run.total and setpoint and setpoint.is_unmet_suite:
+        failing = ", which is not yet done"
     state = "" if run.state == "finished" else f" ({run.state})"
     warning = [f"Watchdog: {run.trend}. {WARNINGS[run.trend]}"] if run.trend in WARNINGS else []
     return [f"Last run, {run.id}{state}: {run.passed}/{run.total} passed{failing}.", *warning]

@@ -20,6 +20,7 @@ def stop_answer(stop: Stop, caller: Caller) -> Answer:
         *_not_done(stop),
         *_about_the_suite(stop),
         *stop.receipts,
+        *_spec_news(stop),
         *_news(stop.untold),
         *_lost_hooks(stop, caller),
     ]
@@ -80,6 +81,11 @@ def _about_the_suite(stop: Stop) -> list[str]:
     return [f"DONE: the suite {assessment.adopted} is met.", *lines]
 
 
+def _spec_news(stop: Stop) -> list[str]:
+    """Once the suite is done, its last run has said all that still holds."""
+    return [stop.untold.spec] if stop.untold.spec and stop.decision.rule is not Rule.DONE else []
+
+
 def _shortfall(stop: Stop) -> str:
     if stop.assessment is None:
         return one_line(stop.reason, 400) or "It has not been run."
@@ -89,8 +95,6 @@ def _shortfall(stop: Stop) -> str:
 
 
 def _news(untold: Untold) -> Iterator[str]:
-    if untold.unready:
-        yield untold.unready
     if untold.left:
         yield f"NOT DONE: the agent left {some_of(untold.left)} for another setpoint."
     if untold.ungated:

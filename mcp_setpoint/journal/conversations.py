@@ -38,7 +38,7 @@ _KEYS_OF_PARTS = {
         "overrun": "overrun",
         "overrun_lines": "overrun_lines",
         "left": "left",
-        "unready": "unready",
+        "spec": "spec",
     },
 }
 

@@ -80,8 +80,8 @@ def patches(journal: Journal, workspace: Path) -> list[ProposedPatch]:
     return [ProposedPatch(*row) for row in journal.query(query, str(workspace))]
 
 
-def remove_patch(journal: Journal, workspace: Path, conversation: str) -> None:
-    journal.query("DELETE FROM patches WHERE workspace = ? AND conversation = ?", str(workspace), conversation)
+def remove_patch(journal: Journal, workspace: Path, proposed: ProposedPatch) -> None:
+    journal.query("DELETE FROM patches WHERE workspace = ? AND patch = ?", str(workspace), proposed.patch)
 
 
 def remove_patches_for(journal: Journal, workspace: Path, suite: str) -> None:

@@ -125,7 +125,7 @@ MIGRATIONS = (
         setpoint TEXT,
         reason TEXT NOT NULL,
         patch TEXT NOT NULL,
-        PRIMARY KEY (workspace, conversation)
+        PRIMARY KEY (workspace, patch)
     );
     CREATE TABLE repositories (
         path TEXT PRIMARY KEY,

@@ -78,6 +78,11 @@ class RunContext(NamedTuple):
     secrets: frozenset[str]  # to mask
     sockets: SocketRules | None = None
     hints: Hints | None = None
+    mounted_at: Path | None = None  # where jobs see `workspace`, if that is a copy in the real one's place
+
+    @property
+    def root_as_seen(self) -> Path:
+        return self.mounted_at or self.workspace
 
 
 class SupervisorPool:

@@ -11,7 +11,8 @@ _INSTRUCTIONS = {
         "Otherwise call check_gate before you edit code, with a suite, a plan, failing tests or the user's words, and "
         "verify_change before you say done. With a suite, call run_evals, fix the code (never the evals) and repeat; "
         "say that you are done only when the report says done. If you are stuck, call report_blocked."
-        "\n\nFor a feature that the user describes in wishes, or will leave you alone with, agree on a spec first. "
+        "\n\nFor a feature that the user describes in wishes, or will leave you alone with, agree on a spec first, "
+        "even if the gate is open. "
         "Write plans/NAME.md, with what a user could observe as a list under `## Acceptance criteria`; include what "
         "must be refused or kept private, and mark `(manual)` what only a person can judge. "
         "`mcp-setpoint new NAME --plan plans/NAME.md` makes stubs. Turn them into three to seven evals that drive the "
@@ -40,8 +41,8 @@ Write the evals for this task before any code: {task}
    can, so that no fixed answer passes.
 4. Call check_evals, and mend the suite until it is ready. Each eval should fail, and for a reason of its own. Read
    over every check that was not reached: a typo there would show only after the code is written.
-5. Name the suite in check_gate. Show me the criteria, the evals and what the check still says, and stop. Once I say
-   yes, name it again, which locks it."""
+5. Name the suite in check_gate. Show me the criteria, the evals and what the check still says, and stop. My yes adopts and
+   locks it. If the prompt's Setpoint Gate line does not then name the suite, name it in check_gate again."""
 
 _MAKE_SUITE_PASS = """\
 Make {suite} pass.

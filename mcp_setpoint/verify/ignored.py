@@ -44,12 +44,16 @@ def is_environment(folder: Path) -> bool:
     return os.path.isdir(folder / "bin") and any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
 
 
+def is_installed(root: Path, path: str) -> bool:
+    return posixpath.basename(path) in _INSTALLED or is_environment(root / path)
+
+
 def sort_ignored(tree: Tree, listed: Iterable[str], base_commit: str) -> Ignored:
     ignored = Ignored([], [], [], [])
     for path in _with_environments_whole(tree.root, {entry.rstrip("/") for entry in listed}):
         if is_nested_worktree(tree.root, path):
             continue
-        if posixpath.basename(path) in _INSTALLED or is_environment(tree.root / path):
+        if is_installed(tree.root, path):
             ignored.lent.append(path)
         elif is_cache(path):
             continue

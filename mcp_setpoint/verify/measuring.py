@@ -143,10 +143,11 @@ class Sandbox:
     def context_on(self, mixture: Mixture) -> RunContext:
         """For jobs that bring their own commands. Where the copy is in the workspace's place, they need no help."""
         self.copy.fill(mixture)
+        context = self._context._replace(mounted_at=self.copy.seen_at)
         if self.copy.seen_at == self._terms.workspace:
-            return self._context
+            return context
         variables = self.toolchain.variables(Command("", ""), self.project_of(mixture), self.copy.seen_at, self.scratch)
-        return self._context._replace(env=self._context.env | variables)
+        return context._replace(env=context.env | variables)
 
     def key_of(self, mixture: Mixture) -> str:
         terms = self._terms

@@ -30,7 +30,7 @@ async def command(
             waiting = accepting.pending(site, suite, with_patches=False)
         if waiting.changes:
             reasons = [f"The agent says: {one_line(proposal.reason, 1000)}" for proposal in waiting.proposals]
-            say("\n".join([*reasons, *map(_shown, waiting.changes)]), err=True)
+            say("\n".join([*reasons, *map(_shown, waiting.changes), "To accept all of this, confirm below."]), err=True)
             await ask_user(site, "Accept these changes?", from_stdin)
             accepting.accept(site, waiting)
         accepting.drop(site, declined)

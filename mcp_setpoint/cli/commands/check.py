@@ -18,5 +18,5 @@ def command(
     """Run a suite, and say whether its "done" could be trusted. Exits 1 if it is not ready."""
     with site_or_scratch(places) as site:
         run = follow(site, start_check(site, suite, unconfined=no_sandbox), quiet=as_json)
-        view = check_view(check_of(site, run), reader_of_command(places), whole=True)
+        view = check_view(check_of(site, run), reader_of_command(places), whole=as_json)
     show(view, as_json, good=view.ready)

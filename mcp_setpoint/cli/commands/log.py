@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.logs import HiddenLogError, excerpt, find_log, log_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.runner.log_files import numbered_lines
@@ -25,9 +26,8 @@ def command(
     with Site(places.home, places.workspace) as site:
         try:
             log = find_log(site, name, run)
-        except HiddenLogError:
-            if not _is_the_user(site, from_stdin):
-                raise
+        except HiddenLogError as refusal:
+            _require_user(site, refusal, from_stdin)
             log = find_log(site, name, run, may_be_hidden=True)
     if line or search or as_json:
         show(log_view(log, excerpt(log, line, search)), as_json)
@@ -36,18 +36,17 @@ def command(
         say(text)
 
 
-def _is_the_user(site: Site, from_stdin: bool) -> bool:
-    """Without hooks, nothing but a terminal tells their command from an agent's."""
+def _require_user(site: Site, refusal: HiddenLogError, from_stdin: bool) -> None:
+    """Without hooks, nothing but a terminal or the passphrase tells their command from an agent's."""
+    import anyio
+
+    from mcp_setpoint.cli.passphrase import ask_user
     from mcp_setpoint.gate.lineage import agents_conversation
 
     if agents_conversation(site.home):
-        return False
+        raise SetpointError(refusal.problem, refusal.remedy)
     if site.has_hooks() or sys.stdin.isatty():
-        return True
-    if from_stdin:
-        import anyio
-
-        from mcp_setpoint.cli.passphrase import ask_user
-
-        anyio.run(ask_user, site, "Show it?", from_stdin)
-    return from_stdin
+        return
+    if not from_stdin:
+        raise refusal
+    anyio.run(ask_user, site, "Show it?", from_stdin)

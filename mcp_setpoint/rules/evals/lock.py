@@ -108,10 +108,15 @@ def telling_additions(lock: Lock, added: Iterable[str], evals: Collection[str], 
         path
         for path in added
         if path in sourced
-        or posixpath.basename(path) == "suite.toml"
+        or (posixpath.basename(path) == "suite.toml" and _governs(path, lock))
         or owner(path, evals) in locked
         or (globbed(path) and not is_test_file(path) and not is_under(path, lock.suite))
     ]
+
+
+def _governs(settings: str, lock: Lock) -> bool:
+    """Once a suite is done, the next feature may be given a folder within it."""
+    return not lock.done or any(is_under(path, posixpath.dirname(settings)) for path in lock.locked)
 
 
 def changes(lock: Lock, digests: Mapping[str, str], evals: Collection[str], additions: Iterable[str]) -> list[Change]:

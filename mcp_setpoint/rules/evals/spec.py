@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.rules.evals.run import Result, Verdict, cause_key
-from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.text import one_line
 
 if TYPE_CHECKING:
     from mcp_setpoint.rules.evals.checks import Check
@@ -108,7 +108,9 @@ def same_first_failures(results: Sequence[Result]) -> Iterator[Finding]:
     for alike in by_cause.values():
         if len(alike) < 2:
             continue
+        first = alike[0]
         for result in alike:
-            others = some_of([each.name for each in alike if each is not result], most=4)
-            text = f"It fails as {others} do{'es' * (len(alike) == 2)}: {one_line(' '.join(result.cause), 200)}"
+            text = f"It fails as {first.name} does."
+            if result is first:
+                text = f"{len(alike)} evals fail like this: {one_line(' '.join(first.cause), 200)}"
             yield Finding(Kind.SAME_FIRST_FAILURE, result.name, result.trace and result.trace.stopped_at, text)

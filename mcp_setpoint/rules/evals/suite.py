@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
@@ -62,6 +62,16 @@ def suites_holding(eval_paths: Iterable[str]) -> set[str]:
             suites.add(folder)
             folder = posixpath.dirname(folder)
     return suites
+
+
+def suite_beside(path: str, eval_paths: Collection[str]) -> str | None:
+    """For an eval that is not among them: the nearest suite above it that has one. The top holds only its own."""
+    own = posixpath.dirname(path)
+    suites = suites_holding(eval_paths)
+    folder = own
+    while folder not in suites and evals_root(folder):
+        folder = posixpath.dirname(folder)
+    return folder if folder in suites and (folder == own or folder != evals_root(folder)) else None
 
 
 def resolve_suite(name: str, suites: Iterable[str], eval_paths: Iterable[str] = ()) -> str:

@@ -61,7 +61,7 @@ class Untold(NamedTuple):
     overrun: tuple[str, ...] = ()  # the files of a small change that the shell made too large
     overrun_lines: int | None = None  # None where they could not be counted
     left: tuple[str, ...] = ()  # unmet setpoints that the agent gave up for another
-    unready: str = ""  # what is wrong with the suite that the agent has drafted or adopted
+    spec: str = ""  # whether the suite that the agent has drafted or adopted is ready
 
 
 class WritingTurn(NamedTuple):
@@ -230,8 +230,8 @@ class Conversation(NamedTuple):
         left = tuple(name for name in joined(self.untold.left, names) if name != adopted)
         return self._replace(untold=self.untold._replace(left=left))
 
-    def with_unready(self, told: str) -> "Conversation":
-        return self._replace(untold=self.untold._replace(unready=told))
+    def with_spec_news(self, told: str) -> "Conversation":
+        return self._replace(untold=self.untold._replace(spec=told))
 
     def with_small_change(self, files: tuple[str, ...], lines: int) -> "Conversation":
         return self._replace(small_change=self.small_change._replace(files=files, lines=lines))

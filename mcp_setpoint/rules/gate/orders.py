@@ -34,7 +34,9 @@ _SUITE = (
     r"[`'\"“‘@*]{0,4}(?P<name>[\w./-]+)[`'\"”’*]{0,4}(?P<after>\s+(?:eval\s+)?(?:suite|evals?|tests|folder))?(?:\s+all)?"
 )
 _PASS = r"(?:pass|passes|passing|(?:(?:go|turn|be|is|are)\s+)?green|(?:be|is|are)\s+passing)\b"
-_MAKE = rf"(?i)\b(?:(?:make\s+sure|ensure)(?:\s+that)?|make|get)\s+{_SUITE}\s+(?:to\s+)?{_PASS}"
+_ANOTHER = r"(?:\s+and\s+(?:the\s+)?[`'\"]?(?P<another>[\w./-]+)[`'\"]?(?:\s+(?:suites?|evals))?(?:\s+both)?)?"
+_MAKE = rf"(?i)\b(?:(?:make\s+sure|ensure)(?:\s+that)?|make|get)\s+(?:both\s+)?{_SUITE}{_ANOTHER}\s+(?:to\s+)?{_PASS}"
+_KEEP = rf"(?i)\bkeep(?:ing)?\s+{_SUITE}{_ANOTHER}\s+(?:passing|green)\b"
 # A demand has no verb of ours to open it, so it must fill its clause: "checkout must pass the id on" is none.
 _DEMAND = (
     r"(?i)[\s)*•-]*+(?:\d+\)\s+)?(?:(?P<lead>\S+\s.*)\b(?:and|then)\s+)?(?:(?:and|but|then|so|now|also|finally|afterwards)\s+)*"
@@ -62,7 +64,7 @@ def without_opening(statement: str) -> str:
 
 
 class Order(NamedTuple):
-    verb: Literal["off", "on", "waive", "unlock", "adopt", "make_pass", "statement", "overlong_statement"]
+    verb: Literal["off", "on", "waive", "unlock", "adopt", "make_pass", "keep", "statement", "overlong_statement"]
     text: str = ""
 
 
@@ -113,17 +115,25 @@ def _make_pass(prompt: str) -> Iterator[Order]:
         may_demand = not sentence.rstrip().endswith(("?", "？"))
         for clause in re.split(r"[.!?;,:](?:\s|$)|[。！？；，—]|\s-\s", sentence):
             may_demand = may_demand and not re.search(_SUPPOSED, re.split(r"\b(?:pass|green)", clause)[0])
-            if name := _requested(clause) or (may_demand and _demanded(clause)):
-                yield Order("make_pass", name)
+            names = _requested(clause)
+            if not names and may_demand and (demanded := _demanded(clause)):
+                names = [demanded]
+            yield from (Order("make_pass", name) for name in names)
+            if (kept := re.search(_KEEP, clause)) and not re.search(_DOUBT, clause[: kept.start()]):
+                yield from (Order("keep", name) for name in _names_in(kept))
 
 
-def _requested(clause: str) -> str | None:
-    """The suite of "make NAME pass"."""
+def _names_in(found: re.Match[str]) -> list[str]:
+    return list(filter(None, [found["name"], found["another"]]))
+
+
+def _requested(clause: str) -> list[str]:
+    """The suite of "make NAME pass", or the two of "make A and B pass"."""
     if found := re.search(_MAKE, clause):
         lead = clause[: found.start()]
         if re.fullmatch(_REQUEST, lead) and not re.search(_DOUBT, lead):
-            return found["name"]
-    return None
+            return _names_in(found)
+    return []
 
 
 def _demanded(clause: str) -> str | None:

@@ -49,6 +49,8 @@ def decide(facts: Facts) -> Decision:
         return Decision(True, Rule.BLOCKED)
     if facts.setpoint is None:
         return Decision(True, Rule.NO_SETPOINT)
+    if facts.done and not work.has_begun:  # as after a patch, when all that was left was to run it
+        return Decision(True, Rule.DONE)
     if facts.setpoint.kind not in (Kind.SUITE, Kind.PLAN, Kind.STATEMENT) or not work.has_begun:
         return Decision(True, Rule.NOTHING_TO_MEET)
     if facts.setpoint.kind is not Kind.SUITE:
@@ -64,7 +66,9 @@ def decide(facts: Facts) -> Decision:
 
 def depends_on_suite(facts: Facts) -> bool:
     """Looking at a suite's last run is slow, so that is done only where it could settle the matter."""
-    return decide(facts._replace(done=False)).rule is Rule.NOT_DONE
+    rule = decide(facts._replace(done=False)).rule
+    was_just_met = facts.setpoint is not None and facts.setpoint.kind is Kind.SUITE and facts.setpoint.done
+    return rule is Rule.NOT_DONE or (rule is Rule.NOTHING_TO_MEET and was_just_met)
 
 
 def lets_tests_refuse(facts: Facts, decision: Decision) -> bool:

@@ -48,6 +48,16 @@ def is_declared(package: str, change: Change) -> bool:
     return False
 
 
+def drops_a_dependency(change: Change) -> bool:
+    """Or changes one's version: a manifest has lost a word. Adding one only gains words."""
+    for path in change.paths:
+        if re.search(_MANIFEST, path):
+            old, new = (set(re.findall(r"[\w@./-]+", side.text(path))) for side in (change.old, change.new))
+            if old - new:
+                return True
+    return False
+
+
 def _is_the_projects(name: str, change: Change) -> bool:
     if name.startswith(("./", "../")):
         return True
