@@ -140,7 +140,7 @@ class _Finder:
     def judge(self, chooser: Step, condition: Step, branch: Step, *, inverted: bool) -> bool:
         """Takes the condition for a check, if the branch is that of a failure."""
         tone = self.tone(branch)
-        if tone not in _FAILING:
+        if tone not in _FAILING or not condition.statements():
             return False
         self.roles.asides.add(branch)
         self.roles.judging.add(chooser)

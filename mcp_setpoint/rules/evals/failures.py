@@ -11,13 +11,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mcp_setpoint.rules.evals.check_roles import ASSERTING_HELPERS, FILTERS, PRINTERS, UNKNOWN_ASSERTION, Roles
-from mcp_setpoint.rules.shell.outline import DECLARERS, Step, outline
+from mcp_setpoint.rules.shell.outline import ANY_VARIABLE, DECLARERS, Step, outline
 from mcp_setpoint.rules.shell.syntax import Budget
 
 _FAILING_HELPERS = ASSERTING_HELPERS | {"request", "json_get", "json_quote"}
 _ALWAYS_SUCCEED = PRINTERS | DECLARERS | {"", ":", "true", "sleep", "unset", "shift", "dump_on_failure"}
 _ONLY_LOOK = FILTERS | {"[", "[[", "((", "test", "let", "read", "grep", "diff", "ls", "date", "wc", "jq"}
-_INDIRECTION = re.compile(r"\$\{!\w+\}|\b(?:local|declare|typeset) +-\w*n|printf +-v +\"?\$|\bset +-\w*a|allexport")
+_INDIRECTION = re.compile(r"\b(?:local|declare|typeset) +-\w*n|printf +-v +\"?\$|\bset +-\w*a|allexport")
 _RESULT_LINE = re.compile(r"(?:^|\\n|\n)(?:FAIL|TIMEOUT|\$\w+|%s):(?:\d|\$|%)")
 
 
@@ -197,7 +197,7 @@ class _Shell:
         self.announced: dict[str, Blame] = {}  # the checks that have looked at each variable's present value
         self.exported: set[str] = set()
         self.logs: set[str] = set()  # the files that `exec` has sent all output to
-        self.printed = self.jobs = NOBODY
+        self.printed = self.jobs = self.pipe_status = NOBODY
         self.has_error_trap = self.calls_by_variable = False
         self.checks_run = 0  # a `return 1` counts as one
         self.failing_exits = 0
@@ -287,7 +287,7 @@ class _Shell:
         if step in self.roles.inverted:
             return flow._replace(passed=None if flow.passed is None else flow.passed | blame)
         if step.kind == "not":
-            self.assign(["PIPESTATUS"], blame)
+            self.pipe_status |= blame
         return flow._replace(failed=None if flow.failed is None else flow.failed | blame)
 
     def note_other_signs(self, check: Step, blame: Blame, before: Flow) -> None:
@@ -322,7 +322,9 @@ class _Shell:
         if not step.parts:
             return flow.succeeding()
         for part in step.parts:
+            stale = self.pipe_status
             flow = self.run(part, flow)
+            self.pipe_status -= stale
         return flow
 
     def condition(self, step: Step, flow: Flow) -> Flow:
@@ -466,7 +468,7 @@ class _Shell:
         run_last = self.run if "lastpipe" in self.surroundings.text else self.subshell
         last = run_last(step.parts[-1], flow)
         earlier = _merge(failures)
-        self.assign(["PIPESTATUS"], earlier.blame | last.blame)
+        self.pipe_status |= earlier.blame | last.blame
         if flow.pipefail:
             return _merge([last, earlier])
         self.lose(earlier.failed, Loss.PIPED)
@@ -503,7 +505,9 @@ class _Shell:
             blame |= flow.blame if name == "?" else self.variables.get("@" if name.isdigit() else name, NOBODY)
             blame |= self.announced.get(name, NOBODY)
         if "PIPESTATUS" in step.reads:
-            blame |= flow.blame
+            blame |= flow.blame | self.pipe_status
+        if ANY_VARIABLE in step.reads:
+            blame |= self.held()
         return blame
 
     def assign(self, names: Iterable[str], blame: Blame) -> None:

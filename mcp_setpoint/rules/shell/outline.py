@@ -26,6 +26,7 @@ Kind = Literal[
 ]
 
 COMPUTED = "$()"  # in a word's spelling, a substitution or arithmetic
+ANY_VARIABLE = "${!}"  # among those that a step reads
 DECLARERS = frozenset({"export", "local", "declare", "typeset", "readonly"})
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _ARITHMETIC_ASSIGNMENT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)")
@@ -214,5 +215,7 @@ def _note_parameter(step: Step, parameter: Parameter) -> None:
     step.reads.update(names)
     if parameter.operator == "?" and not expression:
         step.reads.add("?")
+    if re.match(r"!\w+$", expression):
+        step.reads.add(ANY_VARIABLE)
     if _ARITHMETIC_ASSIGNMENT.search(expression):
         step.assigns.update(names)
