@@ -282,10 +282,11 @@ class _Shell:
         if step.name in self.functions and self.checks_run == checks_run and step not in self.roles.reported:
             self.fates.hollow.add(step)
         self.note_other_signs(step, blame, before)
-        wanted = flow.failed if step in self.roles.inverted else flow.passed
-        self.fates.steering |= (wanted or NOBODY) - flow.path - blame  # in `! has secret`, `has` is meant to fail
-        if step in self.roles.inverted:
+        if_passed, if_failed = flow.passed or NOBODY, flow.failed or NOBODY
+        if step in self.roles.inverted:  # in `has secret && fail`, the check in `has` is meant to fail
+            self.fates.steering |= if_failed - if_passed - flow.path - blame
             return flow._replace(passed=None if flow.passed is None else flow.passed | blame)
+        self.fates.steering |= if_passed - if_failed - flow.path - blame  # and likewise in `! has secret`
         if step.kind == "not":
             self.pipe_status |= blame
         return flow._replace(failed=None if flow.failed is None else flow.failed | blame)
