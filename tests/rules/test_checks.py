@@ -113,6 +113,7 @@ CAN_FAIL = [
     '[ "$(grep -c a out)" = 1 ] || exit 1\necho done',
     "pytest && status=0 || status=$?\nexit $status",
     "a() { [ -f a ]; }\na\nfor name in a; do $name || exit 1; done",
+    "f() { set -e; pytest; echo step; }\n! f",
     "trap 'exit 1' ERR\npytest\necho done",
     "set -e\ntrap 'rm -f a' EXIT\npytest",
     "set -e\ntrap 'status=$?; rm -f a; exit $status' EXIT\npytest",

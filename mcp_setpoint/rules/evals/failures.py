@@ -333,7 +333,8 @@ class _Shell:
             return self.run(step, flow)
 
     def negation(self, step: Step, flow: Flow) -> Flow:
-        flow = self.condition(step.parts[0], flow)
+        run = self.condition if flow.errexit else self.run  # bash heeds a `set -e` that is turned on under `!`
+        flow = run(step.parts[0], flow)
         self.lose(flow.failed, Loss.NEGATED)
         return flow._replace(passed=flow.failed, failed=flow.passed)
 
