@@ -93,6 +93,7 @@ def test_a_passed_check_prints_one_line_to_standard_error_and_succeeds(run, url)
         ("assert_eq lines a $'a\\nPASS:1'", "lines: expected a, got $'a\\nPASS:1'"),
         ("assert_eq forgotten", "usage: expected assert_eq LABEL EXPECTED ACTUAL, got 1 argument(s)"),
         ("assert_contains glob 'a*' abc", "glob: expected text containing a*, got abc"),
+        ("assert_lacks leak 'b*' 'ab*c'", "leak: expected text without b*, got ...b*c"),
         ("assert_contains empty '' abc", "empty: expected a part to look for, got ''"),
         ('assert_json count n 4 "$1"', "count: expected 4, got 3"),
         ('assert_json flag ok 1 "$1"', "flag: expected 1, got true"),

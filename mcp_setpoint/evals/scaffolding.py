@@ -180,7 +180,7 @@ def _evals_for_plan(
         if file in plans_of(survey.site.workspace, [each]):
             covers[each.path] = each.metadata.covers
     for hidden in survey.hidden_in(suite):
-        covers[hidden.path] = [each for each in hidden.metadata.covers if not _is_stray(each, plan)]
+        covers[hidden.path] = tuple(line for line in hidden.metadata.covers if not _is_stray(line, plan))
     covered = coverage(plan.criteria, covers, plan.rejected)
     taken = [entry.name for entry in entries(survey.site.workspace / suite)]
     new = []

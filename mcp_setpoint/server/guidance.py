@@ -41,8 +41,8 @@ Write the evals for this task before any code: {task}
    can, so that no fixed answer passes.
 4. Call check_evals, and mend the suite until it is ready. Each eval should fail, and for a reason of its own. Read
    over every check that was not reached: a typo there would show only after the code is written.
-5. Name the suite in check_gate. Show me the criteria, the evals and what the check still says, and stop. My yes adopts and
-   locks it. If the prompt's Setpoint Gate line does not then name the suite, name it in check_gate again."""
+5. Name the suite in check_gate. Show me the criteria, the evals and what the check still says, and stop. My yes
+   adopts and locks it. If the prompt's Setpoint Gate line does not then name the suite, call check_gate again."""
 
 _MAKE_SUITE_PASS = """\
 Make {suite} pass.

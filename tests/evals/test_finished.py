@@ -32,9 +32,10 @@ def test_a_job_that_breaks_a_finished_suite_is_not_done(chat, cli, places):
     chat.writes("state", "green\n")
     report = chat.calls("run_evals")
     assert (report["green"], report["done"], report["totals"]["passed"]) == (False, False, 2)
-    assert [(each["name"], each["stage"]) for each in report["evals"]] == [("01-later", "finished")]
-    assert "a finished suite no longer passes: 01-later" in chat.stops().block
+    assert [(each["name"], each["stage"]) for each in report["evals"]] == [("scheduled/01-later", "finished")]
+    assert "a finished suite no longer passes: scheduled/01-later" in chat.stops().block
     assert chat.calls("read_log", eval="01-later")["lines"]
+    assert "2/2 passed, which is not yet done" in chat.says("continue").context
 
     assert "for the owner" in chat.runs("mcp-setpoint retire scheduled")
     set_policy(cli, places.home.root)
@@ -60,7 +61,7 @@ def test_a_feature_changed_on_purpose_needs_only_an_unlock_and_then_holds_again(
     for path, text in {OLD: "grep -q soon app", "app": "soon\n", "state": "green\n"}.items():
         assert not chat.writes(path, text)
     report = chat.calls("run_evals")
-    assert (report["done"], report["finished"]["passed"], report["changed_in_job"]) == (True, 1, ["01-later"])
+    assert (report["done"], report["finished"]["passed"], report["changed_in_job"]) == (True, 1, ["scheduled/01-later"])
     assert "is locked" in chat.writes(OLD, "true")
 
 
@@ -79,7 +80,7 @@ def test_one_that_cannot_run_is_not_checked_unless_the_job_is_why(chat, tmp_path
     assert (report["done"], report["evals"][0]["cause"][-1]) == (False, "It passed before this job.")
     monkeypatch.delenv("PRINTER")
     assert chat.calls("run_evals")["done"]
-    assert "Not checked: 01-later. It was the same before this job: SKIP: no printer" in chat.stops().notice
+    assert "Not checked: scheduled/01-later. It was the same before this job: SKIP: no printer" in chat.stops().notice
 
 
 def test_a_service_that_the_job_has_broken_is_its_fault(chat):
@@ -90,6 +91,48 @@ def test_a_service_that_the_job_has_broken_is_its_fault(chat):
     chat.writes("serve", "exit 3")
     report = chat.calls("run_evals")
     assert (report["done"], report["evals"][0]["verdict"]) == (False, "ERROR")
+    chat.says("setpoint: unlock shop\nmake shop pass")  # it is still the same job
+    assert not chat.calls("run_evals")["done"]
+
+
+def test_a_package_that_the_job_has_removed_excuses_nothing(chat):
+    for path, text in {".gitignore": "node_modules", "package.json": '{"dependencies": {"m": "1"}}'}.items():
+        put(chat.root, path, text)
+    package = put(chat.root, "node_modules/m/index.js", "")
+    commit(chat.root)
+    finish(chat, "test -e node_modules/m/index.js || exit 77")
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    chat.writes("package.json", "{}")
+    package.unlink()
+    assert not chat.calls("run_evals")["done"]
+
+
+def test_an_eval_that_joins_a_finished_suite_holds_if_it_passed_before_the_job(chat):
+    finish(chat)
+    make_suite(chat.root, {"02-pulled": "test ! -e broken", "03-to-come": "test -e future"}, "scheduled")
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    chat.writes("broken")
+    report = chat.calls("run_evals")
+    assert [each["verdict"] for each in report["evals"]] == ["FAIL", "SKIP"]
+
+
+def test_a_suite_that_the_user_says_to_keep_passing_holds_though_it_never_ran_here(chat):
+    put(chat.root, "app", "later\n")
+    make_suite(chat.root, {"01-later": "grep -q later app"}, "scheduled")
+    assert "not done if it breaks" in chat.says("make shop pass, and keep scheduled passing").notice
+    chat.writes("state", "green\n")
+    chat.writes("app", "gone\n")
+    assert chat.calls("run_evals")["finished"]["failed"] == 1
+
+
+def test_one_that_is_deleted_after_an_unlock_is_named(chat):
+    finish(chat)
+    chat.says("setpoint: unlock scheduled\nmake shop pass")
+    (chat.root / OLD).unlink()
+    chat.writes("state", "green\n")
+    assert chat.calls("run_evals")["changed_in_job"] == [OLD]
 
 
 def test_it_follows_its_branch_into_main_and_holds_on_no_other(chat):

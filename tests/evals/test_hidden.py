@@ -192,3 +192,20 @@ def test_nothing_is_moved_over_another_eval_of_the_same_name(sums, owner, worksp
     for command in ("hide", "unhide"):
         assert "differs from the hidden eval" in owner(command, "09-other").err
     assert (workspace / HIDDEN / "test.sh").read_text() == "true"
+
+
+@needs_confinement
+def test_a_hidden_eval_finds_the_workspace_as_a_visible_one_does(cli, owner, workspace):
+    script = 'set -e; [[ $EVAL_DIR == "$REPO_ROOT"/* && $SUITE_DIR == "$PWD"/* ]]; test -e dist/app; echo x >> data/1'
+    make_suite(workspace, {"seen": "test -e Makefile"}, config="jobs = 1")
+    for path in ("Makefile", "dist/app", *(f"data/{number}" for number in range(1100))):
+        put(workspace, path, "")
+    put(workspace, ".gitignore", "dist\ndata\n")
+    commit(workspace)
+    make_suite(workspace, {"secret/one": script})
+    assert owner("hide", "one").status == 0
+    assert cli("run", "shop", "--json").json["hidden"]["passed"] == 1
+    assert (workspace / "data/1").read_text() == ""
+
+    (workspace / "setpoint-evals/shop").rename(workspace / "setpoint-evals/store")
+    assert "Not run: the hidden evals of setpoint-evals/shop/secret" in cli("check", "store").out

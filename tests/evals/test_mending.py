@@ -30,15 +30,18 @@ def accept(cli, places):
 
 
 def test_one_yes_applies_a_patch_and_the_job_goes_on(stuck, accept):
+    stuck.runs("touch code.py")
+    put(stuck.root, "code.py", "")
     assert not stuck.calls("run_evals")["done"]
     assert stuck.calls("report_blocked", reason="gren is a typo", patch=patch_of())["proposed"] == [SCRIPT]
-    assert "`mcp-setpoint accept` shows and applies" in stuck.stops().notice
+    [told] = stuck.stops().notice.splitlines()
+    assert "`mcp-setpoint accept` shows and applies" in told
+    assert "not applied yet" in stuck.says("yes").notice
     assert (stuck.root / SCRIPT).read_text() == "grep gren state\n"
     shown = accept().err
     assert all(part in shown for part in ("gren is a typo", "-grep gren state", "+grep green state"))
 
     assert "The suite: setpoint-evals/shop" in stuck.says("continue").context
-    stuck.writes("other", "so that the code differs too")
     report = stuck.calls("run_evals")
     assert (report["done"], report["fixed"], report["changed_in_job"]) == (True, [], ["01-green"])
     assert "Changed during the job: 01-green" in stuck.stops().notice
@@ -81,6 +84,18 @@ def test_a_faulty_patch_is_named_and_nothing_is_recorded(stuck, places, patch, t
             report_blocked(site, "a typo", patch)
         assert not accepting.pending(site).changes
     assert stuck.calls("check_gate")["open"]
+
+
+def test_two_patches_are_both_applied_with_each_files_mode_and_line_ends(chat, accept):
+    readme, tool = "setpoint-evals/shop/01-green/README.md", "setpoint-evals/shop/shared/tool.sh"
+    put(chat.root, readme, "# Gren\r\nMore\r\n")
+    chat.says("make shop pass")
+    adding = f"diff --git a/{tool} b/{tool}\nnew file mode 100755\n--- /dev/null\n+++ b/{tool}\n@@ -0,0 +1 @@\n+true\n"
+    for patch in (patch_of(readme, "# Gren", "# Green"), adding):
+        chat.calls("report_blocked", reason="a typo", patch=patch)
+    accept()
+    assert (chat.root / readme).read_bytes() == b"# Green\r\nMore\r\n"
+    assert (chat.root / tool).stat().st_mode & 0o100
 
 
 def test_a_patch_is_applied_only_to_what_was_shown_and_can_be_declined(stuck, places, accept):

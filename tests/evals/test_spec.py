@@ -94,6 +94,29 @@ def test_the_user_hears_from_the_hook_that_a_draft_is_not_ready(planned, chat):
     assert "No eval covers plans/posts.md:3" in chat.stops().notice
 
 
+def test_the_yes_alone_adopts_and_locks_a_draft_that_is_as_it_was_shown(planned, chat):
+    chat.says("Write evals for posts")
+    planned({"finds": FINDS, "hides": HIDES})
+    chat.calls("check_gate", suite="posts")
+    assert "READY: setpoint-evals/posts. Its plan has 2 criteria with an eval, and 1" in chat.stops("Go on?").notice
+    assert "its evals are locked" in chat.says("yes").notice
+    assert "is locked" in chat.writes(f"{SUITE}/hides/test.sh", "true")
+    assert "It has not been run" in chat.stops().block
+
+
+def test_the_plan_of_a_finished_suite_may_grow_for_the_next_feature(planned, chat, cli):
+    planned({"finds": FINDS, "hides": HIDES})
+    chat.says("make posts pass")
+    assert chat.calls("run_evals")["done"]
+    assert not chat.writes("plans/posts.md", PLAN + "- AC-4: A tag page lists its posts\n")
+    assert cli("new", "tags", "--plan", "plans/posts.md").out.count("test.sh") == 1
+    put(next((chat.root / "setpoint-evals/tags").glob("01*")), "test.sh", "grep -q search app")
+    chat.says("make tags pass")
+    report = chat.calls("run_evals")
+    assert (report["done"], states(report)) == (True, ["passing", "passing", "manual", "passing"])
+    assert cli("run", "--json").json["suite"] == "setpoint-evals/tags"
+
+
 def test_check_finds_each_kind(planned, cli, chat):
     sign_in = OPENING + 'assert_eq "sign-in" 200 "$(cat status)"\n'
     put(chat.root, "status", "400")
@@ -158,4 +181,4 @@ def test_a_statement_beside_a_suite_is_asked_for_once(chat):
 
 def test_a_second_suite_in_one_prompt_is_not_dropped_in_silence(chat):
     make_suite(chat.root, {"a": "test -e a"}, "other")
-    assert "Not adopted, since a task has one setpoint" in chat.says("Make shop pass.\nMake other pass.").notice
+    assert "Not adopted, since a task has one setpoint" in chat.says("Make shop and other pass.").notice

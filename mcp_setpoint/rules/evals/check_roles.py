@@ -9,7 +9,9 @@ from mcp_setpoint.rules.evals.script import TEST_COMMAND
 from mcp_setpoint.rules.shell.outline import Step
 from mcp_setpoint.rules.shell.syntax import Span, Text
 
-ASSERTING_HELPERS = frozenset({"assert_status", "assert_json", "assert_eq", "assert_contains", "poll", "poll_json"})
+ASSERTING_HELPERS = frozenset(
+    {"assert_status", "assert_json", "assert_eq", "assert_contains", "assert_lacks", "poll", "poll_json"}
+)
 UNKNOWN_ASSERTION = re.compile(r"(?:assert|refute)\w*|(?:expect|check|verify|must|should|ck)_\w+")
 PRINTERS = frozenset({"echo", "printf"})
 FILTERS = frozenset({"cat", "tee", "head", "tail", "sed", "cut", "tr", "sort", "uniq", "column", "ts"})
