@@ -1,5 +1,6 @@
 """Reading the gate, and adopting a setpoint: gather what the gate's rule needs, and act on what it decides."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -124,21 +125,31 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
 
 
 def adopt_agreed(site: Site, conversation: Conversation) -> Gate | None:
-    """The user has just said yes. A suite or a plan that is as it was shown does not wait for the agent's word."""
+    """The user has just said yes. A suite that is as it was shown is locked now, whatever the agent does next."""
     survey = Survey(site)
     for name, _ in conversation.drafts.unconfirmed:
-        proposal = Proposal(plan=name) if name.lower().endswith(".md") else Proposal(suite=name)
-        try:
-            proposed = propose(survey, proposal) if proposal.plan or evals_root(name) else None
-        except SetpointError:  # it was a statement, or is gone
-            continue
-        if not isinstance(proposed, Setpoint):
-            continue
-        if conversation.drafts.is_agreed(
-            digest_of(proposed, _gather(survey, proposed, conversation, SeenTests()).files)
-        ):
-            return adopt(survey, proposed, by_user=True)
+        with contextlib.suppress(SetpointError):  # it is gone, or was a statement
+            proposed = propose(survey, Proposal(suite=name)) if evals_root(name) else None
+            if not isinstance(proposed, Setpoint):
+                continue
+            files = _gather(survey, proposed, conversation, SeenTests()).files
+            if conversation.drafts.is_agreed(digest_of(proposed, files)):
+                site.revise(Conversation.adopting_by_yes)
+                return adopt(survey, proposed, by_user=True)
     return None
+
+
+def take_back(site: Site, last_turn: Conversation) -> list[str]:
+    """The user has said yes, and then no before any work was done. The suite is a draft again."""
+    setpoint = site.setpoint()
+    if setpoint is None or setpoint.kind is not Kind.SUITE:
+        return []
+    lock = locks.by_suite(site.journal, site.workspace).get(setpoint.name)
+    if lock and lock.since >= last_turn.turn.began_at and not lock.finished:
+        locks.remove(site.journal, site.workspace, lock.suite)
+    setpoints.end(site.journal, site.workspace, site.conversation)
+    site.revise(lambda conversation: conversation.with_yes_taken_back(setpoint.name))
+    return [f"The yes is taken back, and {setpoint.name} is a draft again."]
 
 
 def draft_of(site: Site, proposal: Proposal) -> Draft | None:

@@ -53,6 +53,8 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         _begin_turn(caller, site, prompt)
         _take_first_base(site)
         receipts = _late_receipts(site)
+        if before.may_take_yes_back:
+            answers += _take_back_if_refused(site, before, prompt)
         answers += _set_setpoint(site, before, prompt)
         if any(each.conversation == site.conversation for each in notes.patches(site.journal, site.workspace)):
             answers.append(_PATCH_WAITS)
@@ -82,6 +84,13 @@ def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
     if site.policy.gate.words == "any":
         read_prompt(site, current, "" if refused else words, before.message_before(prompt))
     return answers
+
+
+def _take_back_if_refused(site: Site, before: Conversation, prompt: str) -> list[str]:
+    from mcp_setpoint.gate.adoption import take_back
+    from mcp_setpoint.rules.gate.agreement import is_no
+
+    return take_back(site, before) if is_no(prompt) else []
 
 
 def _close_interrupted_turn(site: Site) -> list[str]:

@@ -21,6 +21,7 @@ _KEYS_OF_PARTS = {
         "agreed": "agreed",
         "unconfirmed": "unconfirmed",
         "writing_turns": "writing_turns",
+        "adopted_in": "adopted_in",
     },
     "turn": {"number": "turn", "began_at": "began_at", "ran_commands": "ran_commands", "drafted": "drafted"},
     "small_change": {"files": "small_files", "lines": "small_lines", "last_call": "counted", "outgrown": "outgrown"},

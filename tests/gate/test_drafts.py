@@ -42,7 +42,7 @@ def test_a_refused_draft_stays_one_until_the_user_says_yes(chat, kind):
     gate = names(chat, kind)
     assert (gate["open"], '"yes"' in gate["reasons"][0]) == (False, True)
     assert chat.writes("a.py")
-    assert "said yes" in chat.says("sounds good, do it").context
+    assert ("until run_evals" if kind == "suite" else "said yes") in chat.says("sounds good, do it").context
     assert names(chat, kind)["setpoint"]["source"] == "user"
     assert not chat.writes("a.py")
 

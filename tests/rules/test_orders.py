@@ -39,7 +39,6 @@ ORDERS = {
     "Don't touch the evals; shop needs to pass.": ("make_pass", "shop"),
     "- all 6 evals in shop must be green": ("make_pass", "shop"),
     "I want the shop suite to pass": ("make_pass", "shop"),
-    "make search pass, and keep scheduled passing": ("make_pass", "search"),
     "修复登录。done＝登录页面返回200": ("statement", "登录页面返回200"),
     "## Definition of done\n- it saves": ("statement", "- it saves"),
     "Done when:\nthe form saves": ("statement", "the form saves"),
@@ -102,3 +101,16 @@ def test_a_quote_is_whole_words_in_their_order():
 @given(st.lists(st.sampled_from(list(ORDERS)) | st.text().filter(lambda text: "```" not in text)))
 def test_nothing_inside_a_code_block_is_an_order(lines):
     assert read_orders("```\n" + "\n".join(lines) + "\n```") == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "orders"),
+    [
+        ("make search pass, and keep scheduled passing", [("make_pass", "search"), ("keep", "scheduled")]),
+        ("Make search pass while keeping the old evals green", [("make_pass", "search"), ("keep", "old")]),
+        ("make search pass. Don't keep scheduled passing", [("make_pass", "search")]),
+        ("make both search and tags pass", [("make_pass", "search"), ("make_pass", "tags")]),
+    ],
+)
+def test_a_prompt_may_name_a_second_suite(prompt, orders):
+    assert read_orders(prompt) == orders

@@ -122,6 +122,11 @@ def is_yes(reply: str) -> bool:
     return asks_for_more and not _has_reservation(rest)
 
 
+def is_no(reply: str) -> bool:
+    senses, _ = _known_opening(_words(reply))
+    return "no" in senses
+
+
 def _known_opening(words: Words) -> tuple[set[Sense], int]:
     """What the phrases at the start mean, and how many words they take. The longest phrase wins."""
     senses: set[Sense] = set()

@@ -87,6 +87,7 @@ class Drafts(NamedTuple):
     agreed: bool = False  # the user has just said yes to it
     unconfirmed: tuple[Unconfirmed, ...] = ()
     writing_turns: tuple[WritingTurn, ...] = ()
+    adopted_in: int | None = None  # the last turn whose yes adopted a suite
 
     def is_unconfirmed(self, name: str) -> bool:
         return any(each.name == name for each in self.unconfirmed)
@@ -118,6 +119,10 @@ class Conversation(NamedTuple):
     def answers_draft(self) -> bool:
         """Whether this turn's prompt was the reply to one."""
         return self.drafts.digest is not None and self.drafts.turn == self.turn.number - 1
+
+    @property
+    def may_take_yes_back(self) -> bool:
+        return self.drafts.adopted_in == self.turn.number and not (self.has_edited or self.turn.ran_commands)
 
     @property
     def answered_drafts(self) -> list[Unconfirmed]:
@@ -206,6 +211,13 @@ class Conversation(NamedTuple):
         if not drafts.is_unconfirmed(name):
             drafts = drafts._replace(unconfirmed=(*drafts.unconfirmed, Unconfirmed(name, self.turn.number)))
         return self._replace(drafts=drafts)
+
+    def adopting_by_yes(self) -> "Conversation":
+        return self._replace(drafts=self.drafts._replace(adopted_in=self.turn.number))
+
+    def with_yes_taken_back(self, name: str) -> "Conversation":
+        unconfirmed = (*self.drafts.unconfirmed, Unconfirmed(name, self.turn.number - 1))
+        return self._replace(drafts=self.drafts._replace(unconfirmed=unconfirmed))
 
     def with_adopted(self, name: str) -> "Conversation":
         unconfirmed = tuple(each for each in self.drafts.unconfirmed if each.name != name)
