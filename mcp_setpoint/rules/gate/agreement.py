@@ -65,6 +65,7 @@ _RESERVATION = r"""(?x) \d | \b(?:
     | another | other | more | new | better | again | what | why | how | which | whether | first | second | third
     | fourth | last | plan | draft | suite | evals? | criteri(?:on|a) | statement | setpoint
 )\b"""
+_TAKES_BACK = r"(?i)\W*(?:(?:oh|oops|sorry|actually)\W+)*(?:no|nope|wait|stop|hold on|hang on|cancel|not yet)\b"
 _DENIAL = r"(?i)\b(?:not|never)\b|n['’]t\b"
 _VERDICT = r"""(?ix) [ \t'"”’`]* (?: is | was | seems | sounds | looks | makes | does | won ) (?:n?['’]t)? \b
     | [\s'"”’`,.:!—–-]* (?: (?:that|this|which) (?:\s+is|['’]s) \s+ )?
@@ -124,7 +125,8 @@ def is_yes(reply: str) -> bool:
 
 def is_no(reply: str) -> bool:
     senses, _ = _known_opening(_words(reply))
-    return "no" in senses
+    is_padding = senses == {"padding"} and reply.strip().lower().startswith("no ")  # "no problem"
+    return re.match(_TAKES_BACK, reply) is not None and not is_padding
 
 
 def _known_opening(words: Words) -> tuple[set[Sense], int]:
