@@ -1,8 +1,11 @@
 import os
 import shutil
 import subprocess
+from functools import partial
+from unittest import mock
 
 import pytest
+from argon2 import PasswordHasher
 from hypothesis import settings
 
 from mcp_setpoint.home.home import Home
@@ -20,6 +23,14 @@ settings.load_profile("seeded")
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cheap_hashes():
+    """Argon2 at its lowest cost, in this process. A hash names its cost, so any process checks these as cheaply."""
+    cheap = partial(PasswordHasher, time_cost=1, memory_cost=8, parallelism=1)
+    with mock.patch("mcp_setpoint.owner.passphrase.PasswordHasher", cheap):
+        yield
 
 
 @pytest.fixture(autouse=True)

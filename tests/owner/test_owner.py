@@ -5,9 +5,13 @@ import subprocess
 from pathlib import Path
 from unittest import mock
 
+import anyio
 import pytest
+from argon2 import PasswordHasher
 
+from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner import passphrase
+from tests.doors import PROGRAM
 from tests.gate.test_lineage import SETPOINT, client, no_agent  # noqa: F401 - fixtures
 from tests.suites import PASSPHRASE, put
 
@@ -48,6 +52,16 @@ def test_a_short_one_from_before_that_rule_still_signs_in(cli, init):
     with mock.patch.object(passphrase, "SHORTEST_PASSPHRASE", 1):
         init("a\n")
     assert cli("token", "add", "ada", "--passphrase-stdin", stdin="a\n").status == 0
+
+
+def test_the_real_program_hashes_at_the_full_cost(cli, places):
+    async def stored():
+        async with open_ledger(places.home) as ledger:
+            return await passphrase.require_owner(ledger)
+
+    subprocess.run([*PROGRAM, "init", "--passphrase-stdin"], cwd=cli.cwd, input=PASSPHRASE, text=True, check=True)
+    assert not PasswordHasher().check_needs_rehash(anyio.run(stored))
+    assert cli("token", "add", "ada", "--passphrase-stdin", stdin=PASSPHRASE).status == 0
 
 
 def test_a_second_init_says_how_the_owner_was_set_and_checks_the_passphrase(cli, init):
