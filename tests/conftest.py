@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -18,6 +19,12 @@ from tests.stores import cluster, new_database, store  # noqa: F401 - fixtures
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the program does
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # the modules and the tests stay to the end, so no collection need look at them again
 
 
 @pytest.fixture
