@@ -15,6 +15,8 @@ from tests.doors import Cli
 from tests.runners import node_modules
 from tests.suites import PASSPHRASE, commit, installed, put, set_policy
 
+# Collecting garbage is about a quarter of a pytest run this short.
+NO_COLLECTING = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)\n"
 PYTHON_CODE = """\
 def total(prices):
     return sum(prices)
@@ -151,6 +153,7 @@ def install_pytest(folder, source=None):
         for path in (origin, *origin.parent.glob(f"{name}-*.dist-info")):
             (packages / path.name).symlink_to(path)
     put(folder, "bin/pytest", f'#!/bin/sh\nexec "{folder}/bin/python" -P -m pytest "$@"\n').chmod(0o755)
+    (packages / "no_collecting.pth").write_text(NO_COLLECTING)
     if source:
         (packages / "_shop.pth").write_text(f"{source}\n")
 
