@@ -10,8 +10,8 @@ from argon2 import PasswordHasher
 from hypothesis import settings
 
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.places import Places
-from mcp_setpoint.setup.homes import set_up_home
 from tests.autonomy.desk import desk, open_desk  # noqa: F401 - fixtures
 from tests.chat import chat  # noqa: F401 - a fixture
 from tests.doors import Cli
@@ -40,8 +40,17 @@ def cheap_hashes():
         yield
 
 
+@pytest.fixture(scope="session")
+def new_home(tmp_path_factory):
+    """One with an empty journal, which is quicker to copy than to make."""
+    home = Home(tmp_path_factory.mktemp("new") / "home")
+    home.make_folder()
+    with Journal(home):
+        return home.root
+
+
 @pytest.fixture(autouse=True)
-def scratch_user(tmp_path, monkeypatch):
+def scratch_user(tmp_path, monkeypatch, new_home):
     """No test sees or touches the real user's folders. The home is as `connect` leaves it."""
     user = tmp_path / "user"
     user.mkdir()
@@ -49,7 +58,7 @@ def scratch_user(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("MCP_SETPOINT_HOME", str(tmp_path / "home"))
-    set_up_home(Home(tmp_path / "home"))
+    Home(shutil.copytree(new_home, tmp_path / "home")).mark_set_up()
     return user
 
 
