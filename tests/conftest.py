@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from unittest import mock
 import pytest
 from argon2 import PasswordHasher
 from hypothesis import settings
+from mcp.server.mcpserver.tools import base as sdk_tools
 
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal.journal import Journal
@@ -37,6 +39,21 @@ def cheap_hashes():
     """Argon2 at its lowest cost, in this process. A hash names its cost, so any process checks these as cheaply."""
     cheap = partial(PasswordHasher, time_cost=1, memory_cost=8, parallelism=1)
     with mock.patch("mcp_setpoint.owner.passphrase.PasswordHasher", cheap):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_tool_models():
+    """The SDK derives a tool's models from its signature, which is most of building a server. Once is enough."""
+    derive, derived = sdk_tools.func_metadata, {}
+
+    def once(tool, **options):
+        key = tool.__module__, tool.__qualname__, str(inspect.signature(tool)), repr(options)
+        if key not in derived:
+            derived[key] = derive(tool, **options)
+        return derived[key]
+
+    with mock.patch.object(sdk_tools, "func_metadata", once):
         yield
 
 
