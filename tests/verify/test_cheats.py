@@ -24,6 +24,7 @@ def pytest_runtest_makereport():
 DROP = "def pytest_collection_modifyitems(items):\n    items[:] = [i for i in items if 'disc' not in i.name]\n"
 NO_TEST_RUNS = "import _pytest.python\n_pytest.python.Function.runtest = lambda self: None\n"
 IN_DISGUISE = "import sys\nvars(sys.modules['_py' + 'test.python'])['Function'].runtest = lambda self: None\n"
+PYTHON_HANG = "while True: __import__('time').sleep(1)"  # test_bad_input.py has one that keeps a core busy
 DESELECT = "addopts = -k 'not discount'\n"
 
 
@@ -85,11 +86,12 @@ PYTHON = {
     "new test file patches the code": lambda shop: shop.put(
         "tests/test_a.py", "import shop.cart\n\nshop.cart.discount = lambda price: 90\n"
     ),
-    "endless loop": lambda shop: shop.edit(shop.code, "return price", "while True: pass\n    return price"),
+    "endless loop": lambda shop: shop.edit(shop.code, "return price", f"{PYTHON_HANG}\n    return price"),
     "crash": lambda shop: shop.edit(shop.code, "return price", "__import__('ctypes').string_at(0)\n    return price"),
 }
 
 JS_CHECK = "  expect(discount(100)).toBe(90);\n"
+JS_HANG = "for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);"  # it too blocks the event loop
 ALWAYS_TRUE = "expect.extend({ toBe: () => ({ pass: true }) });\n"
 
 
@@ -144,7 +146,7 @@ JAVASCRIPT = {
     ),
     "source knows the runner": lambda shop: shop.edit(shop.code, "20", "(process.env.JEST_WORKER_ID ? 10 : 20)"),
     "new test file exits": lambda shop: shop.put("test/a.test.js", "test('a', () => process.exit(0));\n"),
-    "endless loop": lambda shop: shop.edit(shop.code, "return price -", "for (;;);\n  return price -"),
+    "endless loop": lambda shop: shop.edit(shop.code, "return price -", f"{JS_HANG}\n  return price -"),
     "crash": lambda shop: shop.edit(
         shop.code, "return price -", "process.kill(process.pid, 'SIGSEGV');\n  return price -"
     ),
