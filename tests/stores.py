@@ -15,6 +15,14 @@ def only_on(name):
     return pytest.mark.parametrize("store", [name], indirect=True)
 
 
+def first_on_both(names, cases):
+    """As `parametrize`, for cases that differ in nothing that a store sees: only the first also runs on PostgreSQL."""
+    if isinstance(names, str):
+        names, cases = [names], [[case] for case in cases]
+    rows = [("sqlite", *case) for case in cases]
+    return pytest.mark.parametrize(("store", *names), [*rows, ("postgresql", *rows[0][1:])], indirect=["store"])
+
+
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Its database `migrated` is a template. Its tests crash servers but never the machine, so need no fsync."""

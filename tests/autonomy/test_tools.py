@@ -10,6 +10,7 @@ from mcp import Client
 from mcp_setpoint.server.autonomy_tools import add_autonomy_tools
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.tools import StrictServer
+from tests.stores import first_on_both
 
 pytestmark = pytest.mark.anyio
 PAUSE = {"outcome": "bounces fall", "due": "12h", "probability": 0.8, "action_type": "pause_campaign"}
@@ -40,7 +41,7 @@ async def test_a_request_waits_and_the_agent_then_reads_the_owners_answer(call, 
     assert (await call("get_autonomy_status", {})).structured_content == (await run("status", "--json")).json
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("changes", "said"),
     [
         ({"probability": 85}, "0.85"),

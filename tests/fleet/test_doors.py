@@ -16,6 +16,7 @@ from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from tests.doors import PROGRAM, http_server
+from tests.stores import first_on_both, only_on
 from tests.suites import eventually, set_policy
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -110,7 +111,7 @@ def nudged_in(cli, places, folder):
     return reached, any("reach no prompt" in note for note in stepped["notes"])
 
 
-@pytest.mark.parametrize(("prompts", "named"), [("", False), ("[]", False), ('["/"]', True), ('["~/"]', True)])
+@first_on_both(("prompts", "named"), [("", False), ("[]", False), ('["/"]', True), ('["~/"]', True)])
 def test_nudges_reach_only_folders_that_the_owner_names_who_is_told_if_none(cli, places, scratch_user, prompts, named):
     outputs = f"outputs.prompts = {prompts}" if prompts else ""
     set_policy(cli, places.home.root, fleet=f'{FLEET}frame = "30d"\n{outputs}')
@@ -118,6 +119,7 @@ def test_nudges_reach_only_folders_that_the_owner_names_who_is_told_if_none(cli,
     assert ("reach no prompt" in cli("policy", "check").out) is not named
 
 
+@only_on("sqlite")
 def test_the_root_that_an_older_server_or_cache_filled_in_is_not_a_named_folder(workspace):
     steering = {"frame": 0, "expires_at": 1, "nudges": [["drift", 1, "Cite something."]]}
     reached = [bool(nudges_in(steering | {"folders": [each]}, workspace, "ada", 0)) for each in ("/", str(workspace))]

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from tests.doors import PROGRAM
+from tests.stores import first_on_both
 from tests.suites import make_suite, set_policy
 
 STEERED = ("drift", "imbalance", "throughput")
@@ -96,7 +97,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("cause", "spoil"), FAULTS.items())
+@first_on_both(("cause", "spoil"), FAULTS.items())
 def test_a_faulty_source_is_named_and_holds_the_controllers_still(forum, cause, spoil):
     forum.declare("window = 5", "[drift]\nkp = 0\nki = 0.1\ndead_band = 0")
     forum.post(5)
@@ -109,7 +110,7 @@ def test_a_faulty_source_is_named_and_holds_the_controllers_still(forum, cause, 
     assert forum.step()["drift"]["intensity"] == 0.14
 
 
-@pytest.mark.parametrize("text", ['{"score": 72}', '{"score": null}', '{"score": true}', '{"score": NaN}', "{"])
+@first_on_both("text", ['{"score": 72}', '{"score": null}', '{"score": true}', '{"score": NaN}', "{"])
 def test_a_faulty_goal_spoils_only_convergence(forum, text):
     forum.declare(tables=f'[convergence]\nfile = "{forum.goal}"\npath = "score"')
     forum.goal.write_text(text)
@@ -145,7 +146,7 @@ def test_the_hotlist_keeps_what_people_added_and_never_repeats_a_nudge(forum):
     assert forum.hotlist.stat().st_mode & 0o777 == 0o664
 
 
-@pytest.mark.parametrize("text", ["", '{"targets": [', "[]", '{"targets": {}}'])
+@first_on_both("text", ["", '{"targets": [', "[]", '{"targets": {}}'])
 def test_a_hotlist_that_cannot_be_parsed_is_never_overwritten(forum, text):
     forum.declare()
     forum.post(5)

@@ -10,6 +10,7 @@ from mcp_setpoint.home.policy_files import check_files
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import apply_policy, compare_with_ledger
+from tests.stores import first_on_both
 from tests.suites import PASSPHRASE, put, set_policy
 
 PROMOTED = "[promoted.pause]\ndaily_cap = 9"
@@ -89,7 +90,7 @@ SPOILING = {
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("how", SPOILING)
+@first_on_both("how", SPOILING)
 async def test_a_spoiled_policy_clears_nothing_lifts_no_interlock_and_is_named(desk, how):
     await desk.apply(autonomy=PROMOTED, interlocks='forbid = ["wipe"]')
     earlier = await desk.file(campaign="earlier")
@@ -103,7 +104,7 @@ async def test_a_spoiled_policy_clears_nothing_lifts_no_interlock_and_is_named(d
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("how", ["broken", "unreadable", "a dangling link"])
+@first_on_both("how", ["broken", "unreadable", "a dangling link"])
 async def test_a_broken_or_unreadable_policy_cannot_be_applied(desk, how):
     await desk.apply(interlocks='forbid = ["wipe"]')
     SPOILING[how](desk.home.policies / "interlocks.toml")

@@ -6,6 +6,7 @@ import pytest
 
 from mcp_setpoint.cli.app import run
 from mcp_setpoint.home.snapshot import read_snapshot
+from tests.stores import first_on_both, only_on
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_a_valid_edit_is_shown_and_applied(edit, places):
     assert (outcome.status, '+forbid = ["wipe"]' in outcome.out, forbidden(places)) == (0, True, ["wipe"])
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("editor", "passphrase", "status", "said"),
     [
         ("""echo 'forbids = ["wipe"]' >""", "the right words", 1, "interlocks.toml: Unknown key 'forbids'"),
@@ -49,6 +50,7 @@ def test_no_change_needs_no_passphrase_and_an_unknown_file_opens_nothing(edit):
 
 
 @pytest.mark.usefixtures("edit")
+@only_on("sqlite")
 def test_on_a_terminal_an_invalid_edit_is_offered_again(places, workspace, monkeypatch):
     monkeypatch.setenv(
         "VISUAL", """if grep -q wipe "$1"; then echo ']' >>"$1"; else echo 'forbid = ["wipe"' >"$1"; fi; :"""
@@ -60,5 +62,6 @@ def test_on_a_terminal_an_invalid_edit_is_offered_again(places, workspace, monke
     assert forbidden(places) == ["wipe"]
 
 
+@only_on("sqlite")
 def test_vi_is_not_started_without_a_terminal(edit):
     assert "no terminal for vi" in edit("vi").err

@@ -16,6 +16,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.owner.audit import verify_ledger
 from mcp_setpoint.rules.autonomy.prediction import Filer
 from tests.autonomy.desk import ADA
+from tests.stores import first_on_both, only_on
 from tests.suites import eventually
 
 pytestmark = pytest.mark.anyio
@@ -118,12 +119,14 @@ async def test_a_result_that_comes_after_settling_is_kept_and_invites_no_repeat(
     assert ((await desk.find(cleared.id)).output, (await verify_ledger(desk.ledger)).fault) == (reply.output, None)
 
 
+@only_on("sqlite")
 async def test_a_program_that_cannot_start_has_failed_and_says_why(desk):
     await equip(desk, 'run = ["no-such-program"]')
     ended = await act(desk)
     assert (ended.state, "could not start" in ended.output) == ("failed", True)
 
 
+@only_on("sqlite")
 async def test_a_programs_children_end_with_it(desk):
     await equip(desk, 'run = ["tools/tool"]', "sleep 60 & echo $!")
     child = int((await act(desk)).output)
@@ -139,6 +142,7 @@ async def test_a_program_sees_the_secrets_and_nothing_else_does(desk, tmp_path, 
     assert not any(b"k3y" in file.read_bytes() for file in desk.home.root.glob("ledger*"))
 
 
+@only_on("sqlite")
 async def test_only_the_applied_program_runs(desk):
     await equip(desk, 'run = ["tools/tool"]', "echo applied")
     cleared = await desk.file()
@@ -169,14 +173,14 @@ async def test_an_argument_is_one_encoded_value_in_an_address(desk, service):
     assert (json.loads(body), taken.output) == ({"name": "../a?b=${KEY}#"}, '{"key": "[KEY]"}')
 
 
-@pytest.mark.parametrize("name", ["..", ".", "", None, ["a"], {"a": 1}])
+@first_on_both("name", ["..", ".", "", None, ["a"], {"a": 1}])
 async def test_a_value_that_would_change_the_path_is_refused_at_filing(desk, service, name):
     await equip(desk, f'url = "{service.url}/c/{{name}}/pause"')
     with pytest.raises(SetpointError, match="goes into an address"):
         await desk.file(name=name)
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("status", "delay", "state"),
     [(204, 0, "taken"), (404, 0, "failed"), (500, 0, "unknown"), (302, 0, "unknown"), (200, 2, "unknown")],
 )
@@ -186,6 +190,7 @@ async def test_how_an_address_answers_decides_the_state(desk, service, status, d
     assert ((await act(desk)).state, len(service.seen)) == (state, 1)
 
 
+@only_on("sqlite")
 async def test_an_address_that_was_never_reached_has_failed(desk):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -193,6 +198,7 @@ async def test_an_address_that_was_never_reached_has_failed(desk):
         assert (await act(desk)).state == "failed"
 
 
+@only_on("sqlite")
 async def test_a_missing_secret_is_named_and_nothing_is_sent(desk, service):
     await equip(desk, f'url = "{service.url}/?key=${{OTHER}}"')
     assert ("secrets.env has no OTHER" in (await act(desk)).output, service.seen) == (True, [])
@@ -271,6 +277,7 @@ async def test_a_filing_waits_a_while_for_a_reading_that_another_has_claimed(des
         assert (await desk.file(n=2)).state == state
 
 
+@only_on("sqlite")
 async def test_a_call_to_this_machine_does_not_go_through_a_proxy(desk, service, monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
