@@ -1,6 +1,7 @@
 """A team's service as a real process, and an agent's ways to it."""
 
 import contextlib
+import ssl
 import subprocess
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.doors import PROGRAM
 
 PASSPHRASE = "correct horse battery"
+TRUSTING_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # else each client would load every root certificate
 FORECAST = {"outcome": "bounces fall", "due": "1h", "probability": 0.9}
 
 
@@ -31,12 +33,12 @@ class Service:
     process: subprocess.Popen = None
 
     def get(self, path, headers=None):
-        return httpx.get(self.url + path, headers=headers, trust_env=False)
+        return httpx.get(self.url + path, headers=headers, trust_env=False, verify=TRUSTING_NOBODY)
 
     @contextlib.asynccontextmanager
-    async def agent(self, headers, mode="auto", **options):
+    async def agent(self, headers, mode="auto", verify=TRUSTING_NOBODY, **options):
         async with (
-            httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60, **options) as http,
+            httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60, verify=verify, **options) as http,
             Client(streamable_http_client(f"{self.url}/mcp", http_client=http), mode=mode) as client,
         ):
             yield client
