@@ -44,7 +44,7 @@ _COMMENT_LINE = r"(?m)^[ \t]*(?:#|//).*"
 _COMMENT_BLOCK = r"(?ms)^[ \t]*/\*[\s*].*?\*/"
 _DOCSTRING = r'(?ms)(?:\A|^[ \t]*(?:async def|def|class) [^\n]*:$)\s*+r?""".*?"""'
 # Only after whole strings: within one, a # is text.
-_CODE_THEN_COMMENT = r"""(?m)^((?:[^"'`\\\n]|\\.|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')*?)[ \t](?:#|//)[ \t].*"""
+_CODE_THEN_COMMENT = r"""(?m)^((?:[^"'`\\\n]|\\.|"(?>(?:\\.|[^"\\\n])*)"|'[^'\n]*+')*?)[ \t](?:#|//)[ \t].*"""
 
 
 def read_values(file: Path) -> dict[str, str]:

@@ -21,7 +21,7 @@ _REGEX_OPERATORS = ("=~", "!~")
 _OPERATORS = ("=", "!=", *_REGEX_OPERATORS)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # The parts of a regular expression, within which a group would not be one: \Q...\E, an escape and a set.
-_REGEX_PART = r"(?s)\\Q.*?\\E|\\[^Q]|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]"
+_REGEX_PART = r"(?s)\\Q.*?\\E|\\[^Q]|\[\^?+\]?+(?>(?:\[:\^?\w+:\]|\\.|[^\]\\])*)\]"
 _AS_A_LABEL = 'An argument can only be a label\'s value, as in {service="$service"}. Write the rest out.'
 
 

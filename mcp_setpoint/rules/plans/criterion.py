@@ -61,8 +61,8 @@ _SPECIFIC_ENOUGH = 4  # this many words of its own, and a sentence is about some
 _CODE = re.compile(r"(?<!`)(`{1,3})([^`]+)\1")
 _LINK = re.compile(r"\[([^\[\]]*)\](?:\([^()\s]*\)|\[[\w-]+\])")
 _LEAD = re.compile(
-    r"(?:\[[ x~-]\]|[^\w\[{<(`]|_|(?<=#)\d+\b|\d+[.)](?!\d)|\[?[a-z]{1,4}-?\d[\d.]*(?:\]|:|(?<=\.) )"
-    r"|[a-z]{2,4}-\d+\b)*+",
+    r"(?>(?:\[[ x~-]\]|[^\w\[{<(`]|_|(?<=#)\d+\b|\d+[.)](?!\d)|\[?[a-z]{1,4}-?\d[\d.]*(?:\]|:|(?<=\.) )"
+    r"|[a-z]{2,4}-\d+\b)*)",
     re.IGNORECASE,
 )
 _UNDECIDED = re.compile(
@@ -73,7 +73,7 @@ _UNDECIDED = re.compile(
     r"|^(?:todo|wip|fixme|xxx|pending|unknown|coming soon|not applicable)(?:\W*$|:))|^(?:待定|未定|待补充)"
 )
 _SLOT = re.compile(
-    r"(?<![A-Za-z0-9/\]])\[(?P<square>(?:[^\[\]]|\[[^\[\]]*\])++)\]"
+    r"(?<![A-Za-z0-9/\]])\[(?P<square>(?>(?:[^\[\]]|\[[^\[\]]*\])+))\]"
     r"|(?<![A-Za-z0-9/$%{])\{+(?P<curly>[^{}]++)\}"
     r"|(?<![A-Za-z0-9/])<(?!https?:)(?P<angle>[^\W\d][^<>]*+)(?<! )>"
 )

@@ -282,11 +282,11 @@ def _copier(program: str, arguments: Words, stdin: str) -> Use:
     return Use(reads=reads, writes=writes, may_evaluate=options.values("-e --rsh") if program == "rsync" else ())
 
 
-_SED_BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]])*+\]"
-_SED_ADDRESS = rf"[\d$,~+\s!]|/(?:\\.|{_SED_BRACKETS}|[^/\\\[])*+/[IM]*"
+_SED_BRACKETS = r"\[\^?+\]?+(?>(?:\[:\w+:\]|[^\]])*)\]"
+_SED_ADDRESS = rf"[\d$,~+\s!]|/(?>(?:\\.|{_SED_BRACKETS}|[^/\\\[])*)/[IM]*"
 _SED_COMMAND = (
-    rf"(?s)(?:;|{_SED_ADDRESS})*+(?:"
-    rf"s(?P<mark>.)(?:\\.|(?!(?P=mark))(?:{_SED_BRACKETS}|[^\\\[]))*+(?P=mark)(?:\\.|(?!(?P=mark))[^\\])*+(?P=mark)"
+    rf"(?s)(?>(?:;|{_SED_ADDRESS})*)(?:"
+    rf"s(?P<mark>.)(?>(?:\\.|(?!(?P=mark))(?:{_SED_BRACKETS}|[^\\\[]))*)(?P=mark)(?>(?:\\.|(?!(?P=mark))[^\\])*)(?P=mark)"
     r"[gpiImM\d\s]*?(?=[;}\nw#]|$)"  # its flag `w` is then read as the command of that name
     r"|y/[^/\\]*/[^/\\]*/|(?P<letter>[wWrRe])[ \t]*(?P<operand>[^\n]*)|[aic](?:\\.|[^\n])*|\#[^\n]*"
     r"|[:btT][ \t]*\w*|[{}=dDgGhHlnNpPqQxzF]|$)"
@@ -389,7 +389,7 @@ def _xargs_items(line: str, options: Options) -> list[str]:
         return [item + UNKNOWN for item in line.removesuffix("\0").split("\0")]  # UNKNOWN is a NUL too
     if delimiters := options.values("-d --delimiter"):
         return line.split(delimiters[-1] or "\n")
-    items = re.findall(rf"(?:{_STRING}|\S)++", line)
+    items = re.findall(rf"(?>(?:{_STRING}|\S)+)", line)
     items = [re.sub(r"""(['"])(.*?)\1|\\(.)""", r"\2\3", item) for item in items]
     return [" ".join(items)] if options.has("-I -J -i --replace") else items
 
@@ -446,8 +446,8 @@ _INTERPRETERS = {  # the options that give code, and the others that take a valu
 }
 _STRING = r"""(?:"[^"\n]*+"|'[^'\n]*+'|`[^`\n]*+`)"""
 _SPAWNERS = r"system|[pP]open\d?|exec\w*+|spawn\w*+|run|call|check_\w++|shell_exec|get\w*output|create_subprocess_\w++"
-_BEFORE_STRING = r"(?:[\s(\[,]|args=|shlex\.split|[rbf]{1,2}(?=['\"]))*+"
-_SPAWNING = rf"\b(?:{_SPAWNERS})((?:{_BEFORE_STRING}{_STRING})++)"
+_BEFORE_STRING = r"(?>(?:[\s(\[,]|args=|shlex\.split|[rbf]{1,2}(?=['\"]))*)"
+_SPAWNING = rf"\b(?:{_SPAWNERS})((?>(?:{_BEFORE_STRING}{_STRING})+))"
 
 
 def _interpreter(program: str, arguments: Words, stdin: str) -> Use:
