@@ -1,5 +1,6 @@
 """Checking a spec before anyone walks away: what its text shows, and what a run of it does."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,12 +60,12 @@ class Checked(NamedTuple):
     notes: Sequence[str]
 
 
-def standing_of(survey: Survey, suite: str) -> Standing:
+def standing_of(survey: Survey, suite: str, seconds: float = spec.IN_PASSING) -> Standing:
     site = survey.site
     lock = locks.by_suite(site.journal, site.workspace).get(suite)
     further = finished.evals_of(survey, finished.held_by(survey, suite), suite)
     of_plan = spec.spec_of(survey, suite, lock, further)
-    return Standing(of_plan, spec.unready(survey, suite, of_plan), survey.names)
+    return Standing(of_plan, spec.unready(survey, suite, of_plan, seconds), survey.names)
 
 
 def start_check(site: Site, name: str | None, *, unconfined: bool = False) -> Run:
@@ -90,7 +91,7 @@ def check_of(site: Site, run: Run) -> Checked:
         notes.append(f"Nothing can be done until these locked files are restored or accepted: {some_of(changed)}.")
     if run.fault:
         notes.append(run.fault)
-    return Checked(run.suite, run, standing_of(survey, run.suite), verdicts, seen, stubs, notes)
+    return Checked(run.suite, run, standing_of(survey, run.suite, math.inf), verdicts, seen, stubs, notes)
 
 
 @dataclass(frozen=True)

@@ -223,9 +223,7 @@ def _with_doubts(survey: Survey, assessment: Assessment) -> Assessment:
     if assessment.obstacles:
         return assessment
     passed = [result for result in assessment.results if result.verdict is Verdict.PASS]
-    paths = {result.path for result in passed}
-    unfailing = spec.cannot_fail(survey, [each for each in survey.evals if each.path in paths])
-    return assessment._replace(doubts=[*unfailing, *spec.not_reached(survey, passed)])
+    return assessment._replace(doubts=spec.doubts_about(survey, passed))
 
 
 def _without_false_fixes(survey: Survey, assessment: Assessment) -> Assessment:

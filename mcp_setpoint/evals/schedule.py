@@ -241,7 +241,6 @@ def _passed_checks(result: Result, each: Eval, context: RunContext) -> list[str]
     return [one_line(mask(line)) for line in lines]
 
 
-@functools.lru_cache
 def _silent_checks(script: str) -> "list[Check]":
     from mcp_setpoint.rules.evals.checks import checks_in  # a red run never pays for the parser
 

@@ -1,5 +1,7 @@
 """A suite's spec, gathered from its plan, its READMEs and its scripts. Nothing is run here."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +16,7 @@ from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Requirement, Spec
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
 from mcp_setpoint.rules.globs import is_under
-from mcp_setpoint.text import one_line
+from mcp_setpoint.text import count, one_line
 from mcp_setpoint.workspace.discovery import plan_of, plans_of
 from mcp_setpoint.workspace.files import exists, read_text
 from mcp_setpoint.workspace.lock_scope import sourced_files
@@ -23,6 +25,7 @@ if TYPE_CHECKING:  # a suite with no plan is not to wait for the Markdown parser
     from mcp_setpoint.rules.plans.coverage import Stray
     from mcp_setpoint.rules.plans.plan import Plan
 
+IN_PASSING = 6.0  # seconds to spend on reading scripts for a gate or a report, which a hook may be waiting for
 _NOTHING_FAILS = "Nothing in it can fail. Add a check, such as assert_eq."
 _IN_HIDDEN = "This hidden eval {}. The user can unhide it, and `check` then says where."
 
@@ -92,9 +95,9 @@ def _stray_finding(survey: Survey, stray: "Stray") -> Finding:
     return Finding(Kind.UNCOVERED, name, stray.line, stray.why)
 
 
-def unready(survey: Survey, suite: str, spec: Spec) -> list[Finding]:
+def unready(survey: Survey, suite: str, spec: Spec, seconds: float) -> list[Finding]:
     """All that makes a suite not ready. It takes no run."""
-    found = [*spec.findings, *cannot_fail(survey, in_suite(survey.evals, suite))]
+    found = [*spec.findings, *cannot_fail(survey, in_suite(survey.evals, suite), seconds)]
     for hidden in survey.hidden_in(suite):
         if any(_unfailing(*_hidden_texts(survey, hidden))):
             found.append(
@@ -103,9 +106,23 @@ def unready(survey: Survey, suite: str, spec: Spec) -> list[Finding]:
     return found
 
 
-def cannot_fail(survey: Survey, evals: Iterable[Eval]) -> list[Finding]:
+def doubts_about(survey: Survey, passed: Sequence[Result]) -> list[Finding]:
+    """The checks that cannot fail, or never ran, in evals that have passed."""
+    paths = {result.path for result in passed}
+    evals = [each for each in survey.evals if each.path in paths]
+    unfailing = cannot_fail(survey, evals, IN_PASSING)
+    is_all_read = all(finding.eval for finding in unfailing)
+    return [*unfailing, *not_reached(survey, passed)] if is_all_read else unfailing
+
+
+def cannot_fail(survey: Survey, evals: Sequence[Eval], seconds: float = math.inf) -> list[Finding]:
+    """Those that there is no time for are counted in a last finding."""
+    deadline = time.monotonic() + seconds
     found = []
-    for each in evals:
+    for number, each in enumerate(evals):
+        if time.monotonic() > deadline:
+            unread = f"There was no time to read {count(len(evals) - number, 'eval')}. `mcp-setpoint check` reads all."
+            return [*found, Finding(Kind.CANNOT_FAIL, None, None, unread)]
         for line, text in _unfailing(*_texts(survey, each)):
             found.append(Finding(Kind.CANNOT_FAIL, each.name, line, text))
     return found

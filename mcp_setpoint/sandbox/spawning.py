@@ -11,7 +11,8 @@ from mcp_setpoint.sandbox import kernel, seccomp
 from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import Broker, SocketRules
 
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores the first two, and a client may ignore the others, which bash could then not trap for the helpers.
+_MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGUSR1, signal.SIGUSR2)
 _Result = TypeVar("_Result")
 
 
@@ -19,7 +20,7 @@ def spawn(argv: list[str], env: dict[bytes, bytes], stdin: int, output: int) -> 
     """In a process group of its own. Returns its pid."""
     streams = [(os.POSIX_SPAWN_DUP2, stdin, 0), (os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     return os.posix_spawn(
-        argv[0], argv, env, file_actions=streams, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON, setsigmask=()
+        argv[0], argv, env, file_actions=streams, setpgroup=0, setsigdef=_MAY_BE_IGNORED, setsigmask=()
     )
 
 

@@ -2,6 +2,9 @@
 
 import pytest
 
+from mcp_setpoint.evals.checking import standing_of
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.site import Site
 from tests.suites import PASSPHRASE, make_suite, put, set_policy
 
 SUITE = "setpoint-evals/posts"
@@ -182,3 +185,10 @@ def test_a_statement_beside_a_suite_is_asked_for_once(chat):
 def test_a_second_suite_in_one_prompt_is_not_dropped_in_silence(chat):
     make_suite(chat.root, {"a": "test -e a"}, "other")
     assert "Not adopted, since a task has one setpoint" in chat.says("Make shop and other pass.").notice
+
+
+def test_evals_that_there_was_no_time_to_read_are_not_called_sound(places):
+    make_suite(places.workspace, {"a": "test -e a", "b": "test -e b"})
+    with Site(places.home, places.workspace) as site:
+        [finding] = standing_of(Survey(site), "setpoint-evals/shop", seconds=-1).unready
+    assert "no time to read 2 evals" in finding.text

@@ -138,3 +138,12 @@ def test_a_silent_failure_under_set_e_gives_its_command_line_and_values(cli, wor
     assert found["nested"] == "setpoint: test.sh:3: `(( n > $1 ))` exited 1 with n=2 1=7 (called from test.sh:6)"
     assert "exited 1 with API_TOKEN=*** url=pg://me:***@db" in found["secret"]
     assert "setpoint:" not in cli("log", "tolerated").out
+
+
+def test_a_check_in_a_subshell_fails_its_eval_though_the_client_ignores_the_signal(cli, workspace):
+    make_suite(workspace, {"lax": 'source "$SETPOINT_HELPERS"\nx=$(fail no)\necho carried on'})
+    before = signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    try:
+        assert cli("run").status == 1
+    finally:
+        signal.signal(signal.SIGUSR1, before)

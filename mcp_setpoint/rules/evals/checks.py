@@ -1,5 +1,6 @@
 """The checks in an eval's script, and which of them cannot fail it. A finding stops work, so in doubt there is none."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Sequence
@@ -48,21 +49,25 @@ class Truism(StrEnum):
 
 def checks_in(script: str, sourced: Sequence[str] = ()) -> list[Check]:
     """In order of line. `sourced` holds the texts of the files that it sources, but for the product's helpers."""
-    try:
-        reading = _Reading(script, sourced)
-        return reading.checks()
-    except (UnreadableError, RecursionError):
-        return []
+    checks, _ = _read(script, tuple(sourced))
+    return list(checks)
 
 
 def never_fails(script: str, sourced: Sequence[str] = ()) -> bool:
     """Whether nothing in it could make it fail."""
+    _, may_fail = _read(script, tuple(sourced))
+    return not may_fail
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(script: str, sourced: tuple[str, ...]) -> tuple[list[Check], bool]:
     try:
         reading = _Reading(script, sourced)
+        checks = reading.checks()
     except (UnreadableError, RecursionError):
-        return False
+        return [], True
     ends_on_unset = re.search(r"-[a-z]*u\b[\s\S]*\$|nounset|\$\{\w+:?\?", without_comments(reading.text))
-    return not reading.fates.may_fail and not ends_on_unset
+    return checks, reading.fates.may_fail or ends_on_unset is not None
 
 
 class _Reading:
