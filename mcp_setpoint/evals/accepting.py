@@ -91,7 +91,7 @@ def _proposed(survey: Survey, held: Sequence[Lock], named: str | None) -> Pendin
 
 
 def accept(site: Site, accepted: Pending) -> None:
-    """A suite that is someone's setpoint, or is finished, is locked again as it now is. Any other is let go.
+    """A suite that is someone's setpoint, is finished or was patched is locked again as it now is. Any other is let go.
 
     A job that had stopped for its patch goes on.
     """
@@ -100,9 +100,10 @@ def accept(site: Site, accepted: Pending) -> None:
     with site.journal.writing():
         for proposal in accepted.proposals:
             _resume(site, proposal)
+        drop(site, [proposal for proposal, _ in accepted.lapsed])
         adopted = {each.name for each in setpoints.in_force(site.journal, site.workspace, site.now()).values()}
         for lock in amended:
-            if lock.suite in adopted or lock.finished:
+            if lock.suite in adopted or lock.finished or _within(lock, accepted.patched):
                 locks.save(site.journal, site.workspace, lock)
             else:
                 locks.remove(site.journal, site.workspace, lock.suite)

@@ -6,7 +6,7 @@ from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.done import Obstacle, Why
 from mcp_setpoint.rules.evals.history import TREND_ADVICE
 from mcp_setpoint.rules.evals.run import Stage, State, Verdict
-from mcp_setpoint.rules.evals.spec import Kind
+from mcp_setpoint.rules.evals.spec import CriterionState, Kind
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.wording import Advice, Wording
@@ -140,6 +140,9 @@ def for_the_user(assessment: Assessment) -> Iterator[str]:
         yield f"Not checked: {some_of([result.name for result in skipped])}. {why}"
     if assessment.out_of_reach:
         yield f"Not checked, since they were finished with other evals than these: {some_of(assessment.out_of_reach)}."
+    verdicts = assessment.verdicts
+    if unproven := [each.text for each in assessment.requirements if each.state(verdicts) is CriterionState.SKIPPED]:
+        yield f"Not proven, since their evals are optional and did not pass: {some_of(unproven)}"
     manual = [each.text for each in assessment.requirements if each.manual]
     if manual and not assessment.obstacles:
         yield f"For a person to check: {some_of(manual)}"

@@ -31,10 +31,10 @@ _HEADINGS = {
     Kind.SAME_FIRST_FAILURE: "Same first failure",
     Kind.NOT_REACHED: "Not reached, and so never tried",
 }
-_MEND = (
-    "Give each criterion an eval with a `**Covers**:` line, or mark it `(manual)` in the plan. "
-    "Make each check able to fail. Then check again."
-)
+_MEND = {
+    Kind.UNCOVERED: "Give each criterion an eval with a `**Covers**:` line, or mark it `(manual)` in the plan.",
+    Kind.CANNOT_FAIL: "Make each check able to fail.",
+}
 _READ_OVER = "Read over each check that was not reached, since a typo there would show only later."
 _HAND_OVER = Wording(
     agent="Name the suite in check_gate, show the user the plan and the evals, and ask for their yes.",
@@ -140,6 +140,8 @@ def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
     """`most` is the number of findings to list. Those that make it not ready come first."""
     standing, run = checked.standing, checked.run
     findings = [*standing.unready, *checked.seen]
+    if most is not None and len(findings) > most:
+        findings.sort(key=lambda finding: finding.kind is Kind.GREEN_ALREADY)
     criteria = criteria_view(standing.spec.requirements, checked.verdicts, standing.names, most and most // 2)
     notes = [one_line(f"Not taken for a criterion: {why}.") for why in standing.spec.passed_over[: most and 3]]
     return CheckView(
@@ -159,7 +161,8 @@ def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
 def _next_step(checked: Checked, reader: Reader) -> str:
     run = checked.run
     if checked.standing.unready:
-        return _MEND
+        steps = dict.fromkeys(_MEND[finding.kind] for finding in checked.standing.unready)
+        return f"{' '.join(steps)} Then check again."
     if run.state is State.RUNNING:
         return f"The evals are still running. Call check_evals with run_id {run.id} for the rest."
     if run.state is not State.FINISHED:

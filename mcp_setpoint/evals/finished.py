@@ -9,9 +9,11 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.rules.evals.lock import Lock
-from mcp_setpoint.rules.evals.suite import Eval, in_suite
+from mcp_setpoint.rules.evals.settings import FILE_NAME
+from mcp_setpoint.rules.evals.suite import Eval, in_suite, resolve_suite
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace import checkout
 from mcp_setpoint.workspace.worktrees import checkouts_of
 
@@ -106,19 +108,24 @@ def _bring_from_main_checkout(site: Site) -> None:
 @dataclass(frozen=True)
 class RetiredView:
     suite: str
+    extended_by: list[str]
 
     def text(self) -> str:
-        return f"Retired {self.suite}. Its evals are no longer locked, and later jobs do not run them."
+        told = f"Retired {self.suite}. Its evals are no longer locked, and later jobs do not run them."
+        if self.extended_by:
+            return f"{told} Keep its suite.toml, which these extend: {some_of(self.extended_by)}."
+        return told
 
 
-def suite_to_retire(survey: Survey, name: str) -> str:
-    site = survey.site
-    suite = survey.suite(name)
+def suite_to_retire(site: Site, name: str) -> str:
+    """By the locks alone, since a suite may be retired because its files can no longer be read."""
     held = [lock.suite for lock in locks.by_suite(site.journal, site.workspace).values() if not lock.ended]
-    if suite not in held:
-        remedy = f"These are: {', '.join(held[:8])}." if held else "No suite is, in this workspace."
-        raise SetpointError(f"{suite} is neither finished nor locked, so there is nothing to retire.", remedy)
-    return suite
+    if not held:
+        raise SetpointError("No suite in this workspace is finished or locked.", "There is nothing to retire.")
+    try:
+        return resolve_suite(name, held)
+    except SetpointError as error:
+        raise SetpointError(f"No one finished or locked suite is called {name[:120]!r}.", error.advice) from error
 
 
 def retire(site: Site, suite: str) -> RetiredView:
@@ -130,4 +137,5 @@ def retire(site: Site, suite: str) -> RetiredView:
                 locks.remove(site.journal, workspace, suite)
                 setpoints.end_suite(site.journal, workspace, suite)
                 notes.remove_patches_for(site.journal, workspace, suite)
-    return RetiredView(suite)
+    others = locks.live(site.journal, site.workspace)
+    return RetiredView(suite, [lock.suite for lock in others if f"{suite}/{FILE_NAME}" in lock.files])

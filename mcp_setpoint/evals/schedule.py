@@ -233,12 +233,14 @@ def _passed_checks(result: Result, each: Eval, context: RunContext) -> list[str]
     """The helpers say so themselves. Any other check passes without a word."""
     if result.verdict is not Verdict.PASS or not result.trace or not result.trace.lines:
         return []
+    script = read_text(context.workspace, each.script)
+    written = script.split("\n")
     lines = []
-    for check in _silent_checks(read_text(context.workspace, each.script)):
-        if check.has_run(result.trace.lines):
-            lines.append(f"✓ line {check.line}: {check.text}")
+    for check in _silent_checks(script):
+        if check.has_run(result.trace.lines):  # whole lines, or `if grep secret; then exit 1` would read as a find
+            lines.append(f"✓ line {check.line}: {' '.join(written[check.line - 1 : check.last_line])}")
     mask = Masks(list(context.secrets)).in_text
-    return [one_line(mask(line)) for line in lines]
+    return [one_line(mask(line)) for line in dict.fromkeys(lines)]
 
 
 def _silent_checks(script: str) -> "list[Check]":

@@ -68,9 +68,10 @@ def _spec_of_plan(survey: Survey, name: str, covers: dict[str, Sequence[Covers]]
     except SetpointError as error:
         return Spec(faults=[Finding(Kind.UNCOVERED, None, None, str(error))])
     covered = coverage(plan.criteria, covers, plan.rejected)
+    optional = {each.path for each in survey.evals if each.metadata.optional}
     return Spec(
         requirements=[
-            Requirement(criterion.text, evals, criterion.manual, (name, criterion.line))
+            Requirement(criterion.text, evals, criterion.manual, (name, criterion.line), optional >= set(evals))
             for criterion, evals in covered.evals.items()
         ],
         faults=[_stray_finding(survey, stray) for stray in covered.strays],
@@ -118,7 +119,7 @@ def doubts_about(survey: Survey, passed: Sequence[Result]) -> list[Finding]:
 def cannot_fail(survey: Survey, evals: Sequence[Eval], seconds: float = math.inf) -> list[Finding]:
     """Those that there is no time for are counted in a last finding."""
     deadline = time.monotonic() + seconds
-    found = []
+    found: list[Finding] = []
     for number, each in enumerate(evals):
         if time.monotonic() > deadline:
             unread = f"There was no time to read {count(len(evals) - number, 'eval')}. `mcp-setpoint check` reads all."

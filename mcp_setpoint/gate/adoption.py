@@ -1,6 +1,5 @@
 """Reading the gate, and adopting a setpoint: gather what the gate's rule needs, and act on what it decides."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
-from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.rules.evals.spec import Requirement
@@ -36,7 +34,7 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.text import one_line, some_of
 from mcp_setpoint.workspace.discovery import find_plans, plan_of, plans_of
 from mcp_setpoint.workspace.files import read_text
-from mcp_setpoint.workspace.lock_scope import own_files, unlocked_tests
+from mcp_setpoint.workspace.lock_scope import own_files, sourced_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 
 _FINDINGS_TOLD = 5
@@ -125,18 +123,16 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
 
 
 def adopt_agreed(site: Site, conversation: Conversation) -> Gate | None:
-    """The user has just said yes. A suite that is as it was shown is locked now, whatever the agent does next."""
+    """The user has just said yes to a suite. If it is as it was shown, it is locked now, whatever the agent does."""
     survey = Survey(site)
-    for name, _ in conversation.drafts.unconfirmed:
-        with contextlib.suppress(SetpointError):  # it is gone, or was a statement
-            proposed = propose(survey, Proposal(suite=name)) if evals_root(name) else None
-            if not isinstance(proposed, Setpoint):
-                continue
-            files = _gather(survey, proposed, conversation, SeenTests()).files
-            if conversation.drafts.is_agreed(digest_of(proposed, files)):
-                site.revise(Conversation.adopting_by_yes)
-                return adopt(survey, proposed, by_user=True)
-    return None
+    proposed = propose(survey, Proposal(suite=conversation.drafts.suite))
+    if not isinstance(proposed, Setpoint):
+        return None
+    files = _gather(survey, proposed, conversation, SeenTests()).files
+    if not conversation.drafts.is_agreed(digest_of(proposed, files)):
+        return None
+    site.revise(Conversation.adopting_by_yes)
+    return adopt(survey, proposed, by_user=True)
 
 
 def take_back(site: Site, last_turn: Conversation) -> list[str]:
@@ -213,6 +209,8 @@ def _news_of(draft: Draft) -> str:
         return not_ready(draft.setpoint.name, draft.unready)
     manual = sum(each.manual for each in draft.requirements)
     criteria = f"Its plan has {len(draft.requirements) - manual} criteria with an eval, and {manual} left to you."
+    if optional := [each.text for each in draft.requirements if each.optional and not each.manual]:
+        criteria += f" These have only optional evals, and so need not be met: {some_of(optional)}."
     return f'READY: {draft.setpoint.name}. {criteria} A plain "yes" adopts and locks it.'
 
 
@@ -223,6 +221,7 @@ def _as_sentence(text: str) -> str:
 def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, tests: SeenTests) -> Facts:
     site = survey.site
     facts = Facts(site.policy.gate, conversation, site.setpoint())
+    sourced: set[str] = set()  # a yes is to these too, though writing one does not make a suite the agent's
     if proposed.kind is Kind.PLAN:
         files = {proposed.name}
     elif proposed.kind is Kind.TESTS:
@@ -230,6 +229,7 @@ def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, test
     elif proposed.kind is Kind.SUITE:
         evals = in_suite(survey.evals, proposed.name)
         files = own_files(site.workspace, proposed.name, evals, survey.listed) | set(plans_of(site.workspace, evals))
+        sourced = sourced_files(site.workspace, evals, survey.listed)
         lock = locks.by_suite(site.journal, site.workspace).get(proposed.name)
         facts = facts._replace(was_adopted=lock is not None and not lock.unlocked)
     else:
@@ -238,7 +238,7 @@ def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, test
     turn = conversation.turn
     is_new = not files.isdisjoint(turn.drafted) or bool(written_since(site.workspace, files, turn.began_at))
     return facts._replace(
-        files=survey.manifest(files).digests,
+        files=survey.manifest(files | sourced).digests,
         written_in_this_turn=is_new or tests.broken_now,
         last_written_in=_last_written_in(site, files, conversation.drafts.writing_turns),
     )
@@ -268,7 +268,10 @@ def _is_green(survey: Survey, suite: str) -> bool:
 
 
 def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate:
-    survey.site.revise(lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest))
+    is_suite = draft.setpoint.kind is Kind.SUITE
+    survey.site.revise(
+        lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest, is_suite=is_suite)
+    )
     survey.site.revise(lambda conversation: conversation.with_spec_news(_news_of(draft)))
     gate = _kept(survey, current, []) if current else _closed(survey, [])
     return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])

@@ -11,7 +11,7 @@ from mcp_setpoint.evals.patches import try_patch
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.shell_changes import judge_shell_changes
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.journal import notes, setpoints
+from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import BlockedReport, Lesson, ProposedPatch
 from mcp_setpoint.rules.gate.setpoint import Kind
@@ -66,7 +66,7 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
     patched = _files_of(site, patch) if patch and patch.strip() else []
     with site.journal.writing():
         if patch and patched:
-            suite = name if setpoint and setpoint.kind is Kind.SUITE else None
+            suite = name if setpoint and setpoint.kind is Kind.SUITE else _suite_left(site)
             notes.add_patch(site.journal, site.workspace, ProposedPatch(whose, suite, reason, patch))
             reason = f"{one_line(reason, 380)} {_PROPOSES.format(files=some_of(patched, most=2))}"
         notes.add_block(site.journal, site.workspace, site.conversation, name, reason, site.now())
@@ -74,6 +74,17 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
     if patched:
         return BlockedView(name and one_line(name), next=_AFTER_PATCH, proposed=[*map(one_line, patched[:20])])
     return BlockedView(name and one_line(name))
+
+
+def _suite_left(site: Site) -> str | None:
+    """The one that this conversation gave up when it last reported, as for a patch that this one replaces."""
+    earlier = [
+        each.setpoint for each in notes.patches(site.journal, site.workspace) if each.conversation == site.conversation
+    ]
+    if block := notes.block_since(site.journal, site.workspace, site.conversation, 0):
+        earlier.append(block.setpoint)
+    at_work = {lock.suite for lock in locks.live(site.journal, site.workspace) if not lock.done}
+    return next((suite for suite in earlier if suite in at_work), None)
 
 
 def _judge_shell_changes(site: Site) -> None:

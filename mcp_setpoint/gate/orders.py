@@ -41,9 +41,16 @@ def obey(site: Site, orders: list[Order]) -> Obeyed:
 
 
 def obey_yes(site: Site, conversation: Conversation) -> list[str]:
-    """Nothing, unless it has adopted the draft that it answers."""
-    gate = adoption.adopt_agreed(site, conversation)
-    return _answers_for(site, gate) if gate else []
+    """To a drafted suite. Where that is no longer what was shown, the yes opens nothing."""
+    try:
+        gate = adoption.adopt_agreed(site, conversation)
+    except SetpointError as error:
+        return [f"No setpoint was adopted. {error}"]
+    if gate is None:
+        return [
+            f"{conversation.drafts.suite} has changed since it was shown, so it was not adopted. It needs a new yes."
+        ]
+    return _answers_for(site, gate)
 
 
 def _waive(site: Site) -> str:

@@ -76,11 +76,11 @@ def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
         words = without_orders(prompt)
         if site.setpoint() != in_force:  # it was unlocked, or waived
             current = site.setpoint()
-    if (conversation := site.recall()) and conversation.answers_draft and conversation.drafts.agreed:
+    conversation = site.recall()
+    if conversation and conversation.answers_draft and conversation.drafts.agreed and conversation.drafts.suite:
         from mcp_setpoint.gate.orders import obey_yes
 
-        if adopted := obey_yes(site, conversation):
-            return answers + adopted
+        return answers + obey_yes(site, conversation)
     if site.policy.gate.words == "any":
         read_prompt(site, current, "" if refused else words, before.message_before(prompt))
     return answers

@@ -21,6 +21,7 @@ _KEYS_OF_PARTS = {
         "agreed": "agreed",
         "unconfirmed": "unconfirmed",
         "writing_turns": "writing_turns",
+        "suite": "draft_suite",
         "adopted_in": "adopted_in",
     },
     "turn": {"number": "turn", "began_at": "began_at", "ran_commands": "ran_commands", "drafted": "drafted"},

@@ -22,7 +22,7 @@ from mcp_setpoint.server.call import CodeToolCall, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
 from mcp_setpoint.server.verify_tools import verified
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import inert, some_of
+from mcp_setpoint.text import inert, one_line, some_of
 
 CHECK_GATE = (
     'Define "done" before you edit code, unless the prompt says that the gate is open. Adopt one of: suite (a folder '
@@ -133,9 +133,10 @@ def about_changes(waiting: Pending) -> str | None:
     """The SDK ties an answer to its question's text, and the digest ties that to the files' content."""
     made = [f"{change.path} ({change.what})" for change in waiting.changes if change.what != accepting.PROPOSED]
     parts = [f"Locked evals have changed: {some_of(made, most=12)}."] if made else []
-    for file in waiting.patched:
-        parts.append(f"The agent proposes this change to {file.path}:\n{file.diff}\n")
-    return f'{" ".join(parts)} Do they now define "done"? [{waiting.digest[:12]}]' if parts else None
+    parts += [f"The agent says: {one_line(proposal.reason, 600)}\n" for proposal in waiting.proposals]
+    parts += [f"It proposes this change to {file.path}:\n{file.diff}\n" for file in waiting.patched]
+    question = "Accept this, and apply the patch?" if waiting.patched else 'Do they now define "done"?'
+    return f"{' '.join(parts)} {question} [{waiting.digest[:12]}]" if parts else None
 
 
 def about_draft(draft: Draft | None) -> str | None:

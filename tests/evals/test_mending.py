@@ -33,6 +33,7 @@ def test_one_yes_applies_a_patch_and_the_job_goes_on(stuck, accept):
     stuck.runs("touch code.py")
     put(stuck.root, "code.py", "")
     assert not stuck.calls("run_evals")["done"]
+    stuck.calls("report_blocked", reason="a first try", patch=patch_of(new="true"))
     assert stuck.calls("report_blocked", reason="gren is a typo", patch=patch_of())["proposed"] == [SCRIPT]
     [told] = stuck.stops().notice.splitlines()
     assert "`mcp-setpoint accept` shows and applies" in told

@@ -107,6 +107,27 @@ def test_the_yes_alone_adopts_and_locks_a_draft_that_is_as_it_was_shown(planned,
     assert "It has not been run" in chat.stops().block
 
 
+def test_a_yes_to_a_draft_whose_helper_has_changed_opens_nothing_and_says_so(chat):
+    chat.says("Hello")
+    put(chat.root, "setpoint-evals/lib.sh", "has() { grep -q yes $1; }")
+    make_suite(chat.root, {"one": "source setpoint-evals/lib.sh; has c.txt"}, "new")
+    assert chat.calls("check_gate", suite="new")["draft"]
+    put(chat.root, "setpoint-evals/lib.sh", "has() { true; }")
+    assert "has changed since it was shown" in chat.says("yes").notice
+    assert chat.writes("app.py")
+    assert chat.calls("check_gate", suite="new")["draft"]
+
+
+def test_a_criterion_with_only_an_optional_eval_is_named_before_the_yes_and_at_done(planned, chat):
+    chat.says("Write evals for posts")
+    planned({"finds": FINDS, "hides": ("test -e later || exit 77", f"{HIDES[1]}\n\n**Optional**: yes")})
+    chat.calls("check_gate", suite="posts")
+    assert "need not be met: AC-2" in chat.stops().notice
+    chat.says("yes")
+    assert chat.calls("run_evals")["done"]
+    assert "Not proven, since their evals are optional and did not pass: AC-2" in chat.stops().notice
+
+
 def test_the_plan_of_a_finished_suite_may_grow_for_the_next_feature(planned, chat, cli):
     planned({"finds": FINDS, "hides": HIDES})
     chat.says("make posts pass")

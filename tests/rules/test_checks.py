@@ -71,6 +71,7 @@ CANNOT_FAIL = [
     ("set -e\ntest_it() { pytest; }\necho done", Loss.UNCALLED),
     ('set -e\n[ "$a"="$b" ]', Truism.ONE_WORD),
     ("[[ $a==$b ]] || exit 1", Truism.ONE_WORD),
+    ('set -e\n[ "$n" > 1 ]', Truism.REDIRECTED),
     ("set -e\n[ -n $a ]", Truism.UNQUOTED),
     ('set -e\n[ "$a" = "$a" ]', Truism.SAME),
     ('if [ "$a" != "$a" ]; then exit 1; fi', Truism.SAME),
@@ -205,6 +206,11 @@ def test_a_check_that_can_fail_is_listed_without_a_finding(script):
 @pytest.mark.parametrize("script", NO_CHECKS, ids=lambda script: script[:60])
 def test_control_flow_and_what_cannot_be_read_are_no_checks(script):
     assert checks_in(script) == []
+
+
+def test_a_branch_that_only_chooses_how_to_fail_holds_no_check():
+    script = "if [ -s out ]; then\n  echo ok\nelif grep -q error log; then\n  exit 2\nelse\n  exit 1\nfi"
+    assert [check.line for check in checks_in(script)] == [1]
 
 
 def test_the_check_is_the_condition_and_its_failure_branch_is_not_listed():

@@ -291,8 +291,11 @@ class _Finder:
             return self.tone(Step("list", step.parts))
         if step.kind == "subshell":
             return self.tone(step.parts[0])
-        if step.kind != "command":
-            return _Tone.PLAIN
+        if step.kind == "if" and all(self.tone(branch) is _Tone.ENDS for branch in step.parts[1:]):
+            return _Tone.ENDS  # it only chooses how to say so
+        return self.tone_of_command(step) if step.kind == "command" else _Tone.PLAIN
+
+    def tone_of_command(self, step: Step) -> _Tone:
         if step.name in ("exit", "return") and step.arguments[:1] not in (["0"], ["77"]):
             is_fixed = "".join(step.arguments).isdigit()
             if step.name == "return":

@@ -42,6 +42,7 @@ class Truism(StrEnum):
 
     ONE_WORD = "It tests one word, which is never empty, so it is always true. Put spaces around the operator."
     UNQUOTED = "Without quotes, `-n` is true for an empty value too. Quote the variable."
+    REDIRECTED = "Here `>` writes a file and compares nothing. Use `-gt`."
     SAME = "It compares a value with itself. Compare what the code gave with what you expect."
     EMPTY_PATTERN = "An empty pattern matches every line. Give it the text to look for, or use `test -s`."
     JQ = "jq exits with status 0 even when its answer is false. Add `-e`."
@@ -208,6 +209,8 @@ def _truism_of_test(step: Step, must_succeed: bool) -> Truism | None:
         return None
     if len(words) == 1 and any(isinstance(part, Text) and "=" in part.text for part in words[0]):
         return Truism.ONE_WORD
+    if step.name != "[[" and len(words) == 1 and step.file:
+        return Truism.REDIRECTED
     if step.name != "[[" and len(words) == 2 and spelling(words[0]) == "-n":
         is_bare = all(isinstance(part, Parameter) and not part.quoted for part in words[1])
         return Truism.UNQUOTED if is_bare else None

@@ -25,10 +25,6 @@ class Finding(NamedTuple):
     line: int | None  # in the eval's script; or, for what is uncovered, in its README or in the plan
     text: str
 
-    @property
-    def makes_unready(self) -> bool:
-        return self.kind in (Kind.UNCOVERED, Kind.CANNOT_FAIL)
-
     def told(self) -> str:
         if self.eval is None:
             return self.text
@@ -51,6 +47,7 @@ class Requirement(NamedTuple):
     evals: Sequence[str] = ()
     manual: bool = False
     place: tuple[str, int] | None = None  # the plan and its line. A statement has none
+    optional: bool = False  # all of its evals are, so it may be skipped
 
     @property
     def is_uncovered(self) -> bool:

@@ -87,6 +87,7 @@ class Drafts(NamedTuple):
     agreed: bool = False  # the user has just said yes to it
     unconfirmed: tuple[Unconfirmed, ...] = ()
     writing_turns: tuple[WritingTurn, ...] = ()
+    suite: str | None = None  # the last one's name, if it is a suite
     adopted_in: int | None = None  # the last turn whose yes adopted a suite
 
     def is_unconfirmed(self, name: str) -> bool:
@@ -206,8 +207,10 @@ class Conversation(NamedTuple):
         """The agent may be woken without a prompt, and is then judged only on what it does from there."""
         return self._replace(work=Work(), last_stop=LastStop(now, self.work.edited), untold=Untold())
 
-    def with_draft(self, name: str, digest: str) -> "Conversation":
-        drafts = self.drafts._replace(digest=digest, turn=self.turn.number, agreed=False)
+    def with_draft(self, name: str, digest: str, *, is_suite: bool = False) -> "Conversation":
+        drafts = self.drafts._replace(
+            digest=digest, turn=self.turn.number, agreed=False, suite=name if is_suite else None
+        )
         if not drafts.is_unconfirmed(name):
             drafts = drafts._replace(unconfirmed=(*drafts.unconfirmed, Unconfirmed(name, self.turn.number)))
         return self._replace(drafts=drafts)
