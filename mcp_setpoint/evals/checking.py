@@ -24,6 +24,7 @@ from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Reader, Wording, worded
 from mcp_setpoint.workspace.files import read_text
 
+_FINDINGS_TOLD = 5
 _HEADINGS = {
     Kind.UNCOVERED: "Uncovered",
     Kind.CANNOT_FAIL: "Cannot fail",
@@ -45,13 +46,33 @@ _HAND_OVER = Wording(
 class Standing(NamedTuple):
     """A suite's spec, as far as that takes no run."""
 
+    suite: str
     spec: Spec
     unready: Sequence[Finding]
     names: Mapping[str, str]  # of the evals, by path
 
+    def warning(self) -> str:
+        """For the user. Empty if it is ready."""
+        if not self.unready:
+            return ""
+        sentences = [f"{one_line(finding.told(), 300).rstrip('.')}." for finding in self.unready[:_FINDINGS_TOLD]]
+        if more := len(self.unready) - len(sentences):
+            sentences.append(f"`mcp-setpoint check` lists {more} more.")
+        return f"NOT READY: {self.suite}. {' '.join(sentences)}"
+
+    def before_the_yes(self) -> str:
+        """For the user, whose yes is not to rest on the agent's word alone."""
+        requirements = self.spec.requirements
+        if self.unready or not requirements:
+            return self.warning()
+        covered = [each for each in requirements if not each.manual]
+        told = f"Its plan has {len(covered)} criteria with an eval, and {len(requirements) - len(covered)} left to you."
+        if optional := [each.text for each in covered if each.optional]:
+            told += f" These have only optional evals, and so need not be met: {some_of(optional)}."
+        return f'READY: {self.suite}. {told} A plain "yes" adopts and locks it.'
+
 
 class Checked(NamedTuple):
-    suite: str
     run: Run
     standing: Standing
     verdicts: Mapping[str, Verdict]
@@ -65,7 +86,7 @@ def standing_of(survey: Survey, suite: str, seconds: float = spec.IN_PASSING) ->
     lock = locks.by_suite(site.journal, site.workspace).get(suite)
     further = finished.evals_of(survey, finished.held_by(survey, suite), suite)
     of_plan = spec.spec_of(survey, suite, lock, further)
-    return Standing(of_plan, spec.unready(survey, suite, of_plan, seconds), survey.names)
+    return Standing(suite, of_plan, spec.unready(survey, suite, of_plan, seconds), survey.names)
 
 
 def start_check(site: Site, name: str | None, *, unconfined: bool = False) -> Run:
@@ -91,7 +112,7 @@ def check_of(site: Site, run: Run) -> Checked:
         notes.append(f"Nothing can be done until these locked files are restored or accepted: {some_of(changed)}.")
     if run.fault:
         notes.append(run.fault)
-    return Checked(run.suite, run, standing_of(survey, run.suite, math.inf), verdicts, seen, stubs, notes)
+    return Checked(run, standing_of(survey, run.suite, math.inf), verdicts, seen, stubs, notes)
 
 
 @dataclass(frozen=True)
@@ -145,7 +166,7 @@ def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
     criteria = criteria_view(standing.spec.requirements, checked.verdicts, standing.names, most and most // 2)
     notes = [one_line(f"Not taken for a criterion: {why}.") for why in standing.spec.passed_over[: most and 3]]
     return CheckView(
-        suite=checked.suite,
+        suite=standing.suite,
         ready=not standing.unready,
         run_id=run.id,
         state=run.state,

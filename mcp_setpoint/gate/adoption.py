@@ -14,7 +14,6 @@ from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.run import Verdict
-from mcp_setpoint.rules.evals.spec import Requirement
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.gate.adoption import (
     Facts,
@@ -31,13 +30,12 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, 
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace.discovery import find_plans, plan_of, plans_of
 from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.lock_scope import own_files, sourced_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 
-_FINDINGS_TOLD = 5
 _PLANS_READ = 40  # to offer as candidates
 _PLAN_CHARACTERS_READ = 100_000
 
@@ -52,8 +50,7 @@ class Draft(NamedTuple):
     setpoint: Setpoint
     why: str
     digest: str  # of all that the user would be agreeing to
-    unready: Sequence[str] = ()  # why a suite is not
-    requirements: Sequence[Requirement] = ()
+    standing: Standing | None = None  # of a suite
 
 
 class Gate(NamedTuple):
@@ -70,10 +67,6 @@ class Gate(NamedTuple):
     hooked: bool = False
     standing: Standing | None = None  # of a suite
     verdicts: Mapping[str, Verdict] = {}  # of its evals, on the code as it is
-
-    @property
-    def unready(self) -> list[str]:
-        return [finding.told() for finding in self.standing.unready] if self.standing else []
 
 
 class SeenTests(NamedTuple):
@@ -112,7 +105,8 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
         case Setpoint() as setpoint:
             _note_what_is_left(site, setpoint)
             gate = adopt(survey, setpoint, by_user=by_user)
-            site.revise(lambda latest: latest.with_spec_news(not_ready(setpoint.name, gate.unready)))
+            news = gate.standing.warning() if gate.standing else ""
+            site.revise(lambda latest: latest.with_spec_news(news))
             return gate
         case Draft() as draft if confirmed and confirmed.digest == draft.digest:
             return adopt(survey, draft.setpoint, by_user=True)
@@ -179,8 +173,7 @@ def _judged(survey: Survey, proposal: Proposal, conversation: Conversation | Non
     if decision.adopted:
         return decision.setpoint
     draft = Draft(proposed, decision.reasons[0].text, digest_of(proposed, facts.files))
-    gate = _with_spec(survey, Gate(proposed))
-    return draft._replace(unready=gate.unready, requirements=gate.standing.spec.requirements if gate.standing else ())
+    return draft._replace(standing=standing_of(survey, proposed.name)) if proposed.kind is Kind.SUITE else draft
 
 
 def _with_spec(survey: Survey, gate: Gate) -> Gate:
@@ -193,29 +186,6 @@ def _with_spec(survey: Survey, gate: Gate) -> Gate:
         return gate._replace(standing=standing)
     verdicts = {result.path: result.verdict for result in runs.results(site.journal, run.number)}
     return gate._replace(standing=standing, verdicts=verdicts)
-
-
-def not_ready(suite: str, unready: Sequence[str]) -> str:
-    """For the user. Empty if it is ready."""
-    if not unready:
-        return ""
-    more = f" `mcp-setpoint check` lists {len(unready) - _FINDINGS_TOLD} more." * (len(unready) > _FINDINGS_TOLD)
-    return f"NOT READY: {suite}. {' '.join(_as_sentence(why) for why in unready[:_FINDINGS_TOLD])}{more}"
-
-
-def _news_of(draft: Draft) -> str:
-    """So that the user's yes does not rest on the agent's word alone."""
-    if draft.unready or not draft.requirements:
-        return not_ready(draft.setpoint.name, draft.unready)
-    manual = sum(each.manual for each in draft.requirements)
-    criteria = f"Its plan has {len(draft.requirements) - manual} criteria with an eval, and {manual} left to you."
-    if optional := [each.text for each in draft.requirements if each.optional and not each.manual]:
-        criteria += f" These have only optional evals, and so need not be met: {some_of(optional)}."
-    return f'READY: {draft.setpoint.name}. {criteria} A plain "yes" adopts and locks it.'
-
-
-def _as_sentence(text: str) -> str:
-    return f"{one_line(text, 300).rstrip('.')}."
 
 
 def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, tests: SeenTests) -> Facts:
@@ -272,7 +242,8 @@ def _put_to_user(survey: Survey, current: Setpoint | None, draft: Draft) -> Gate
     survey.site.revise(
         lambda conversation: conversation.with_draft(draft.setpoint.name, draft.digest, is_suite=is_suite)
     )
-    survey.site.revise(lambda conversation: conversation.with_spec_news(_news_of(draft)))
+    news = draft.standing.before_the_yes() if draft.standing else ""
+    survey.site.revise(lambda conversation: conversation.with_spec_news(news))
     gate = _kept(survey, current, []) if current else _closed(survey, [])
     return gate._replace(draft=draft, reasons=[how_to_confirm(draft.setpoint)])
 

@@ -134,8 +134,8 @@ def _answers_for(site: Site, gate: Gate) -> list[str]:
     answers = [f"The user's {_kind_of(chosen)} is the setpoint{_of_its_lock(site, chosen)}: {chosen.name}"]
     if gate.idle_globs:
         answers.append(f"These patterns of `lock` match no file, and lock nothing: {', '.join(gate.idle_globs)}.")
-    if gate.unready:
-        answers.append(adoption.not_ready(chosen.name, gate.unready))
+    if gate.standing and gate.standing.unready:
+        answers.append(gate.standing.warning())
     if gate.changes:
         changed = some_of([change.path for change in gate.changes])
         answers.append(f"Locked evals have changed, so nothing is done until they are restored or accepted: {changed}.")

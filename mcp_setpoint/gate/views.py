@@ -112,12 +112,14 @@ def gate_view(gate: Gate, reader: Reader = Reader.AGENT) -> GateView:
 
 
 def _with_spec(view: GateView, gate: Gate, most: int) -> GateView:
-    unready = gate.draft.unready if gate.draft else gate.unready
-    shown = [one_line(why, 300) for why in unready[: 1 + most // 2]]
+    named = gate.draft.standing if gate.draft else gate.standing
+    unready = named.unready if named else ()
+    shown = [one_line(finding.told(), 300) for finding in unready[: 1 + most // 2]]
     view = replace(view, not_ready=[*shown, *map(str.strip, _more(len(unready) - len(shown)))])
-    if gate.standing is None:
+    standing = gate.standing or named
+    if standing is None:
         return view
-    criteria = criteria_view(gate.standing.spec.requirements, gate.verdicts, gate.standing.names, most)
+    criteria = criteria_view(standing.spec.requirements, gate.verdicts, standing.names, most)
     return replace(view, criteria=criteria.criteria, criteria_totals=criteria.totals)
 
 
@@ -126,7 +128,7 @@ def _with_draft(view: GateView, gate: Gate) -> GateView:
         return view
     shown = DraftView(draft.setpoint.kind, one_line(draft.setpoint.name), one_line(draft.why))
     step = "Show the draft to the user and end your turn. If they say yes, name it again, unchanged."
-    if draft.unready:
+    if draft.standing and draft.standing.unready:
         step = "Mend what makes the suite not ready, and name it again. Or show it to the user, with those faults."
     return replace(view, draft=shown, questions=[], next=step)
 

@@ -147,6 +147,6 @@ def about_draft(draft: Draft | None) -> str | None:
     question = f'Does this {kind} define "done" for the task? {setpoint.name}.'
     if setpoint.kind is Kind.PLAN:
         question += f" Its criteria: {some_of(setpoint.criteria, most=8)}."
-    if draft.unready:
-        question += f" It is NOT READY: {some_of(draft.unready, most=6)}"
+    if draft.standing and draft.standing.unready:
+        question += f" {draft.standing.warning()}"
     return f"{question} You are asked because {draft.why}. [{draft.digest[:12]}]"

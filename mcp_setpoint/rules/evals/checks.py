@@ -209,7 +209,7 @@ def _truism_of_test(step: Step, must_succeed: bool) -> Truism | None:
         return None
     if len(words) == 1 and any(isinstance(part, Text) and "=" in part.text for part in words[0]):
         return Truism.ONE_WORD
-    if step.name != "[[" and len(words) == 1 and step.file:
+    if step.name != "[[" and len(words) == 1 and step.output not in (None, "/dev/null"):
         return Truism.REDIRECTED
     if step.name != "[[" and len(words) == 2 and spelling(words[0]) == "-n":
         is_bare = all(isinstance(part, Parameter) and not part.quoted for part in words[1])
