@@ -100,6 +100,13 @@ class Result(NamedTuple):
     trace: Trace | None = None
     stage: Stage = Stage.OWN
 
+    @property
+    def checks_passed(self) -> int:
+        """How far it got. Of two failures of one eval, the one with more is nearer to passing."""
+        if self.tests:
+            return self.tests.passed
+        return max(len(self.trace.lines) - 1, 0) if self.trace else 0
+
 
 class State(StrEnum):
     RUNNING = "running"
