@@ -21,6 +21,7 @@ COMMANDS = {
     "Set up": ["demo", "init", "connect", "doctor", "serve", "hook"],
     "Code loop": ["verify", "history", "gate", "run", "report", "log", "cancel", "compact"],
     "Specs": ["new", "list", "check", "accept", "hide", "unhide", "retire"],
+    "Jobs": ["work", "summary"],
     "Autonomy loop": [
         "console",
         "status",

@@ -5,11 +5,12 @@ A lock holds only the name of a state. The state is in the home, beside those of
 
 import functools
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.journal import locks, runs
+from mcp_setpoint.journal import jobs, locks, runs
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.script import wraps_tests
 from mcp_setpoint.rules.evals.suite import Eval, in_suite
@@ -102,9 +103,9 @@ def keep(memory: Memory, state: "State") -> None:
     memory.save(f"states/{name_of(state)}", state)
 
 
-def copy_states(lock: Lock, source: Memory, target: Memory) -> None:
-    """For a lock that goes to another checkout. A state that is lost stays lost, and its comparison says so."""
-    for name in {lock.base, lock.began, *(lock.accepted or {}).values()}:
+def copy_states(names: Iterable[str | None], source: Memory, target: Memory) -> None:
+    """For what goes to another checkout. A state that is lost stays lost, and its comparison says so."""
+    for name in names:
         stored = source.load(f"states/{name}") if name and name.startswith(_KEPT) else None
         if not stored:
             continue
@@ -144,10 +145,10 @@ def awaiting_review(site: Site, lock: Lock) -> tuple[list[Change], Lock]:
 
 
 def _forget_unused(site: Site, memory: Memory) -> None:
-    used: set[str | None] = set()
+    used = {job.base for job in jobs.unfinished(site.journal, site.workspace)}
     for suite, current in locks.by_suite(site.journal, site.workspace).items():
         for lock in (current, *locks.shelved(site.journal, site.workspace, suite)):
-            used.update([lock.base, lock.began, *(lock.accepted or {}).values()])
+            used.update(lock.states)
     for file in memory.place("states").glob(f"{_KEPT}*"):
         if file.name not in used and file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
             file.unlink(missing_ok=True)

@@ -3,9 +3,10 @@
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases, locking
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.journal import locks, setpoints
+from mcp_setpoint.journal import jobs, locks, setpoints
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.gate.setpoint import Kind
+from mcp_setpoint.rules.jobs.job import Outcome
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.workspace import checkout
@@ -32,7 +33,7 @@ def locks_to_carry(left: Site, survey: Survey) -> list[Lock]:
             holds = checkout.belongs_here(lock.origin, left.workspace, left.home.root) and _is_intact(survey, lock)
             carried.append(_held_in(arrived, lock) if holds else lock._replace(origin=checkout.left(lock.origin)))
     for lock in carried:
-        bases.copy_states(lock, Memory(left.store, left.workspace), Memory(arrived.store, arrived.workspace))
+        bases.copy_states(lock.states, Memory(left.store, left.workspace), Memory(arrived.store, arrived.workspace))
     return carried
 
 
@@ -52,6 +53,14 @@ def hand_over(left: Site, arrived: Site, carried: list[Lock]) -> None:
             if checkout.is_at(waiting.origin, left.workspace):
                 locks.save(journal, left.workspace, waiting)
                 locks.unshelve(journal, left.workspace, waiting)
+
+
+def move_job(left: Site, arrived: Site, suite: str) -> None:
+    """Call this within a transaction. One that `work` runs stays, since that judges its own checkout."""
+    job = jobs.last_of(left.journal, left.workspace, suite)
+    if job and job.outcome is not Outcome.DONE and not job.is_driven:
+        bases.copy_states([job.base], Memory(left.store, left.workspace), Memory(arrived.store, arrived.workspace))
+        jobs.save(left.journal, job._replace(workspace=str(arrived.workspace), last_run=None), left.now())
 
 
 def finish_elsewhere(site: Site, done: Lock) -> None:

@@ -119,8 +119,8 @@ def cancel(site: Site, run_id: str | None) -> Run:
     return run
 
 
-def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
-    """`window` widens the history beyond its usual number of runs."""
+def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) -> Assessment:
+    """`window` widens the history beyond its usual number of runs. `lock` is that of a suite that is not adopted."""
     survey = Survey(site)
     survey.ask_git()
     results, later = staged(site, run)
@@ -134,7 +134,7 @@ def assess_run(site: Site, run: Run, window: int = 0) -> Assessment:
         stale=stale_files(survey, run),
         misnamed=survey.misnamed,  # this late, git has answered
     )
-    lock = _lock_concerned(site, run)
+    lock = lock or _lock_concerned(site, run)
     if run.terms.hidden:
         since = lock.since if lock else 0.0
         assessment = assessment._replace(hidden_runs=runs.hidden_runs(site.journal, site.workspace, since, run.number))

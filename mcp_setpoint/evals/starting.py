@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import finished, locking
+from mcp_setpoint.evals import finished, jobs, locking
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import Survey, manifest_file
 from mcp_setpoint.home.hidden import HiddenEval
@@ -112,6 +112,8 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
         if file_lock is None:
             raise SetpointError("The last run's worker has not exited yet.", "Try again in a moment.")
         run = runs.begin(site.journal, site.workspace, suite, manifest.code, sandbox, terms, site.now())
+        if site.conversation != WORKSPACE and suite and suite in site.adopted_suites():
+            jobs.go_on(site, suite)
     with file_lock:
         _make_run_folder(site, run, manifest)
         watched = list(manifest.digests)

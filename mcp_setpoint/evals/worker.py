@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcp_setpoint.evals import carrying, finished, locking
+from mcp_setpoint.evals import carrying, finished, jobs, locking
 from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
 from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
@@ -62,6 +62,7 @@ def main() -> None:
             runs.end(site.journal, work.run.number, State.INTERRUPTED, site.now(), fault=f"The run broke off: {error}")
         finally:
             end_descendants()
+        jobs.notify_soon(site, since=work.run.started_at)
     os._exit(0)
 
 
@@ -204,6 +205,7 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
         if done:
             notes.remove_patches_for(site.journal, site.workspace, lock.suite)
             carrying.finish_elsewhere(site, settled)
+        jobs.note_run(survey, run, assessment, settled, done=done)
 
 
 def _prune(site: Site, threads: ThreadPoolExecutor) -> None:

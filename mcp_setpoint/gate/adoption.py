@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import bases, finished, locking
+from mcp_setpoint.evals import bases, finished, jobs, locking
 from mcp_setpoint.evals.checking import Standing, standing_of
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.gate.jobs import is_agent_of_work, unfinished_job
 from mcp_setpoint.gate.shell_changes import begin_small_change, judge_shell_changes
 from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
@@ -27,6 +28,7 @@ from mcp_setpoint.rules.gate.adoption import (
 from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
 from mcp_setpoint.rules.gate.orders import without_opening
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
+from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
@@ -36,6 +38,7 @@ from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.lock_scope import own_files, sourced_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 
+_LATELY_SECONDS = 3600
 _PLANS_READ = 40  # to offer as candidates
 _PLAN_CHARACTERS_READ = 100_000
 
@@ -67,6 +70,8 @@ class Gate(NamedTuple):
     hooked: bool = False
     standing: Standing | None = None  # of a suite
     verdicts: Mapping[str, Verdict] = {}  # of its evals, on the code as it is
+    job: Job | None = None  # the workspace's unfinished one
+    elsewhere: Sequence[Setpoint] = ()  # of conversations, for the user's own terminal
 
 
 class SeenTests(NamedTuple):
@@ -96,6 +101,8 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
     if proposal.named:
         judge_shell_changes(survey)
     current, conversation = site.setpoint(), site.recall()
+    if current and is_agent_of_work(site.conversation):
+        return _kept(survey, current, ["`work` has set the setpoint."] if proposal.named else [])
     if conversation is None and site.conversation != WORKSPACE and proposal.named:
         raise SetpointError(
             f"This is an agent's command, and no hook has seen its conversation in {site.workspace}.",
@@ -113,7 +120,16 @@ def check_gate(site: Site, proposal: Proposal, confirmed: Draft | None = None, *
         case Draft() as draft:
             return _put_to_user(survey, current, draft)
         case faults:
-            return _adopting_nothing(survey, current, conversation, proposal.task, faults)
+            return _with_work_under_way(site, _adopting_nothing(survey, current, conversation, proposal.task, faults))
+
+
+def _with_work_under_way(site: Site, gate: Gate) -> Gate:
+    gate = gate._replace(job=unfinished_job(site))
+    if site.conversation != WORKSPACE:
+        return gate
+    of_late = setpoints.in_force(site.journal, site.workspace, site.now(), used_within=_LATELY_SECONDS)
+    of_late.pop(WORKSPACE, None)
+    return gate._replace(elsewhere=[each for each in of_late.values() if not each.done])
 
 
 def adopt_agreed(site: Site, conversation: Conversation) -> Gate | None:
@@ -137,6 +153,7 @@ def take_back(site: Site, last_turn: Conversation) -> list[str]:
     lock = locks.by_suite(site.journal, site.workspace).get(setpoint.name)
     if lock and lock.since >= last_turn.turn.began_at and not lock.finished:
         locks.remove(site.journal, site.workspace, lock.suite)
+    jobs.take_back(site, setpoint.name, since=last_turn.turn.began_at)
     setpoints.end(site.journal, site.workspace, site.conversation)
     site.revise(lambda conversation: conversation.with_yes_taken_back(setpoint.name))
     return [f"The yes is taken back, and {setpoint.name} is a draft again."]
@@ -334,7 +351,8 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False, beside: 
     """
     if by_user:
         setpoint = setpoint._replace(source=Source.USER)
-    site, gate = survey.site, Gate(setpoint)
+    site, gate, lock = survey.site, Gate(setpoint), None
+    was_setpoint = setpoint.name in site.adopted_suites()
     if setpoint.kind is Kind.SUITE:
         lock = _lock_for_job(survey, setpoint.name, beside, by_user=by_user)
         loose = unlocked_tests(site.workspace, bases.not_compared(survey, lock), lock.files, survey.listed)
@@ -350,6 +368,8 @@ def adopt(survey: Survey, setpoint: Setpoint, *, by_user: bool = False, beside: 
     site.revise(lambda conversation: conversation.with_adopted(setpoint.name))
     setpoints.save(site.journal, site.workspace, setpoint, site.now())
     notes.clear_block(site.journal, site.workspace, site.conversation)
+    if lock:
+        jobs.take_on(survey, lock, setpoint.task, is_named_anew=by_user or not was_setpoint)
     return _with_spec(survey, gate._replace(changes=locking.all_changes(survey)))
 
 

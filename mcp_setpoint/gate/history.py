@@ -1,16 +1,21 @@
-"""A repository's past receipts: keeping them, and showing what the loop has caught."""
+"""A repository's past receipts and jobs: keeping them, and showing what the loop has caught."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mcp_setpoint.evals.jobs import JobView, job_view
 from mcp_setpoint.gate import receipts
+from mcp_setpoint.gate.jobs import past_jobs
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.journal import receipts as stored_receipts
 from mcp_setpoint.rules.gate.account import Pending
+from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
 from mcp_setpoint.verify.starting import late_report
+
+_LAST_TURN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,15 @@ class HistoryView:
     verifies_turns: bool
     totals: Caught
     receipts: Sequence[Receipt]  # newest first
+    jobs: Sequence[JobView]  # likewise
 
     def text(self) -> str:
+        if not self.jobs:
+            return self._receipts()
+        lines = [*(job.text() for job in self.jobs), "`mcp-setpoint summary JOB` tells of one in full."]
+        return "\n".join([*lines, "", self._receipts()])
+
+    def _receipts(self) -> str:
         if not self.totals.turns and not self.verifies_turns:
             return "No receipts: turns are not verified here. `mcp-setpoint connect` switches that on."
         if not self.totals.turns:
@@ -64,6 +76,16 @@ def find(site: Site, number: int) -> Receipt | None:
     return receipts.from_stored(stored) if stored else None
 
 
+def receipts_of(site: Site, job: Job) -> list[Receipt]:
+    """Those of its turns, newest first. The last comes after the run that ends the job."""
+    found = []
+    for receipt in _newest_first(site):
+        is_in_time = job.began_at <= receipt.at.timestamp() <= (job.ended_at or site.now()) + _LAST_TURN_SECONDS
+        if is_in_time and receipt.done_meant == job.suite:
+            found.append(_as_it_stands(site, receipt))
+    return found
+
+
 def was_said_before(site: Site, receipt: Receipt) -> bool:
     """That tests cannot run here. Where they ever have, every turn that is not measured says so."""
     if receipt.tests_ran:
@@ -88,7 +110,8 @@ def history(site: Site, most: int | None) -> HistoryView:
         left_broken=sum(receipt.verdict == "broken" for receipt in past),
         for_review=sum(bool(receipt.rewritten or receipt.dropped or receipt.suspect) for receipt in past),
     )
-    return HistoryView(str(site.repository), site.verifies_turns, totals, past[:most])
+    jobs = sorted(past_jobs(site), key=lambda job: job.number, reverse=True)
+    return HistoryView(str(site.repository), site.verifies_turns, totals, past[:most], [*map(job_view, jobs[:most])])
 
 
 def _as_it_stands(site: Site, receipt: Receipt) -> Receipt:

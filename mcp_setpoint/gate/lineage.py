@@ -3,6 +3,7 @@
 Hooks import this: standard library only.
 """
 
+import contextlib
 import os
 import re
 import sys
@@ -68,6 +69,24 @@ def agents_conversation(home: Home) -> str | None:
     except (OSError, ValueError):
         return _likeliest(_by_environment(sightings) or sightings)
     return _likeliest(_by_descent(line, sightings) or _by_environment(sightings) or _by_timing(line, sightings))
+
+
+def is_in_agents_shell(home: Home) -> bool:
+    """Also that of a client which has no hooks of ours."""
+    is_marked = any(variable in os.environ for variable in (*_NAMES_CONVERSATION, *_NAMES_CLIENT.values()))
+    return is_marked or agents_conversation(home) is not None
+
+
+def has_ended(identity: str) -> bool:
+    """Of a process that a hook has seen. False where that cannot be told."""
+    if not identity or sys.platform != "linux":
+        return False
+    try:
+        return _read_proc(int(identity.partition(" ")[0])).identity != identity
+    except (FileNotFoundError, ProcessLookupError):
+        return not _hides_other_users()
+    except (OSError, ValueError):
+        return False
 
 
 def clients_conversations(journal: Journal) -> set[str]:
@@ -148,6 +167,12 @@ def note_client(journal: Journal, client: str, conversation: str, now: float, *,
         process = None
     identity = process.identity if process else ""
     conversations.note_sighting(journal, conversation, client, identity, now, runs_command=runs_command)
+
+
+def note_own_process(journal: Journal, conversation: str, now: float) -> None:
+    with contextlib.suppress(OSError, ValueError):  # its descendants then cannot read their parents either
+        identity = next(_line_of_parents()).identity
+        conversations.note_sighting(journal, conversation, "work", identity, now, runs_command=False)
 
 
 def _hooks_client() -> Process | None:

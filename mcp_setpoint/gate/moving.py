@@ -65,6 +65,8 @@ def _move(left: Site, arrived: Site) -> None:
         setpoints.end(left.journal, left.workspace, left.conversation)
         setpoints.end(left.journal, arrived.workspace, left.conversation)
         carrying.hand_over(left, arrived, carried)
+        if setpoint and setpoint.kind is Kind.SUITE:
+            carrying.move_job(left, arrived, setpoint.name)
         if setpoint:
             _keep_in_force(arrived, setpoint._replace(done=is_settled) if setpoint.kind is Kind.SUITE else setpoint)
     if setpoint and setpoint.kind is Kind.SMALL:

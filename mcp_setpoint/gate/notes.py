@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import jobs
 from mcp_setpoint.evals.accepting import locks_in_force
 from mcp_setpoint.evals.patches import try_patch
 from mcp_setpoint.evals.survey import Survey
@@ -15,6 +16,7 @@ from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import BlockedReport, Lesson, ProposedPatch
 from mcp_setpoint.rules.gate.setpoint import Kind
+from mcp_setpoint.rules.jobs.job import Outcome
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import one_line, some_of
 from mcp_setpoint.view import fit
@@ -63,14 +65,17 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
     setpoint = site.setpoint()
     name = setpoint.name if setpoint else None
     whose = setpoint.conversation if setpoint else site.conversation
+    is_suite = setpoint is not None and setpoint.kind is Kind.SUITE
     patched = _files_of(site, patch) if patch and patch.strip() else []
     with site.journal.writing():
         if patch and patched:
-            suite = name if setpoint and setpoint.kind is Kind.SUITE else _suite_left(site)
+            suite = name if is_suite else _suite_left(site)
             notes.add_patch(site.journal, site.workspace, ProposedPatch(whose, suite, reason, patch))
             reason = f"{one_line(reason, 380)} {_PROPOSES.format(files=some_of(patched, most=2))}"
         notes.add_block(site.journal, site.workspace, site.conversation, name, reason, site.now())
         setpoints.end(site.journal, site.workspace, whose)
+        job = jobs.end(site, name, Outcome.BLOCKED, f"The agent says: {reason}") if name and is_suite else None
+    jobs.close(site, job)
     if patched:
         return BlockedView(name and one_line(name), next=_AFTER_PATCH, proposed=[*map(one_line, patched[:20])])
     return BlockedView(name and one_line(name))

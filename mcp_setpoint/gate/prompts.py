@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import hook_entries
+from mcp_setpoint.gate.jobs import join_unattended, unfinished_job
 from mcp_setpoint.gate.requests import carry_over, read_prompt
 from mcp_setpoint.journal import accounts, conversations, notes, runs
 from mcp_setpoint.rules.code_policy import CodePolicy
@@ -13,7 +14,8 @@ from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders, without_orders
-from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Setpoint
+from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
+from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
 
@@ -42,6 +44,7 @@ class Briefing(NamedTuple):
     owed: Sequence[str] = ()
     warning: str | None = None  # the watchdog's, on those
     receipts: Sequence[str] = ()  # of earlier turns, whose tests have only now ended
+    job: Job | None = None  # an unfinished one, which this conversation has not taken up
 
 
 def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
@@ -49,6 +52,8 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         before = caller.recall(site)
         if before.is_agents_own(prompt):
             return None
+        if job := join_unattended(site, prompt):
+            return _begin_unattended(caller, site, job)
         answers = _close_interrupted_turn(site) if before.work.shell_since else []
         _begin_turn(caller, site, prompt)
         _take_first_base(site)
@@ -58,7 +63,37 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         answers += _set_setpoint(site, before, prompt)
         if any(each.conversation == site.conversation for each in notes.patches(site.journal, site.workspace)):
             answers.append(_PATCH_WAITS)
-        return _briefing(caller, site)._replace(answers=answers, receipts=receipts)
+        briefing = _briefing(caller, site)._replace(answers=answers, receipts=receipts)
+        return briefing._replace(job=_job_to_tell_of(site)) if before.turn.number == 0 else briefing
+
+
+def _begin_unattended(caller: Caller, site: Site, job: Job) -> Briefing:
+    """No word of the prompt is read, since the user typed none. It has told the agent of the last run."""
+    _begin_turn(caller, site, job.suite)
+    site.revise(lambda conversation: conversation.with_adopted(job.suite))
+    _take_first_base(site)
+    return _briefing(caller, site)._replace(last_run=None, lessons=[])
+
+
+def _job_to_tell_of(site: Site) -> Job | None:
+    job, setpoint = unfinished_job(site), site.setpoint()
+    if job is None or job.conversation == site.conversation:
+        return None
+    return job if job.is_driven or setpoint is None or setpoint.name != job.suite else None
+
+
+def _job_to_take_up(site: Site, before: Conversation, prompt: str) -> Job | None:
+    job, setpoint = unfinished_job(site), site.setpoint()
+    if job is None or job.is_driven or (setpoint and setpoint.is_unmet_suite):
+        return None
+    from mcp_setpoint.rules.jobs.words import asks_to_go_on
+
+    if setpoint and setpoint.kind is not Kind.QUESTION:
+        has_other_topic = True
+    else:
+        is_spoken_of = job.suite.rpartition("/")[2] in before.said or " job" in before.said
+        has_other_topic = before.turn.number > 0 and job.conversation != site.conversation and not is_spoken_of
+    return job if asks_to_go_on(prompt, job.suite, has_other_topic=has_other_topic) else None
 
 
 def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
@@ -66,7 +101,10 @@ def _set_setpoint(site: Site, before: Conversation, prompt: str) -> list[str]:
     current, words = carry_over(site, before), prompt
     refused = _refused_drafts(prompt, before)
     answers: list[str] = []
-    if orders := [order for order in read_orders(prompt) if not _quotes_any(order, refused)]:
+    orders = [order for order in read_orders(prompt) if not _quotes_any(order, refused)]
+    if not orders and not before.shows_draft and (job := _job_to_take_up(site, before, prompt)):
+        orders = [Order("adopt", job.suite)]
+    if orders:
         from mcp_setpoint.gate.orders import obey  # surveying the workspace needs slow imports
 
         in_force = site.setpoint()
@@ -164,7 +202,7 @@ def _quotes_any(order: Order, drafts: list[str]) -> bool:
 def brief(caller: Caller) -> Briefing:
     """For an agent whose context is new, in the middle of a turn or before any."""
     with caller.site() as site:
-        return _briefing(caller, site)
+        return _briefing(caller, site)._replace(job=_job_to_tell_of(site))
 
 
 def _briefing(caller: Caller, site: Site) -> Briefing:

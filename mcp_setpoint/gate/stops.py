@@ -10,6 +10,7 @@ from mcp_setpoint.journal import accounts, notes, setpoints
 from mcp_setpoint.rules.gate.conversation import Conversation, Untold
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
 from mcp_setpoint.rules.gate.stops import (
+    MOST_REFUSALS,
     Decision,
     Facts,
     Rule,
@@ -20,6 +21,7 @@ from mcp_setpoint.rules.gate.stops import (
     remembered,
 )
 from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.rules.jobs.job import Outcome
 from mcp_setpoint.site import Site
 
 if TYPE_CHECKING:
@@ -57,11 +59,30 @@ def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, wa
         with site.journal.writing():  # before the answer: a refusal that went uncounted could recur
             conversation, unhooked = _check_hooks(site, caller.recall(site).with_said(said))
             site.remember(remembered(facts._replace(conversation=conversation), decision, site.now()))
+        if decision.allowed and decision.rule in (Rule.DONE, Rule.NOT_DONE):
+            _end_job(site, facts, assessment, reason, said)
         untold = conversation.untold if decision.allowed and not waits else Untold()
         setpoint = facts.setpoint
         if setpoint and facts.statements:
             setpoint = setpoint._replace(criteria=facts.statements)
         return Stop(decision, setpoint, assessment, reason, untold, unhooked, tests_refuse, receipts)
+
+
+def _end_job(site: Site, facts: Facts, assessment: Assessment | None, fault: str, said: str) -> None:
+    from mcp_setpoint.evals import jobs
+    from mcp_setpoint.evals.advice import why_not_done
+
+    assert facts.setpoint
+    outcome, reason = Outcome.DONE, ""
+    if not facts.done:
+        outcome, reason = Outcome.STOPPED, "The agent stopped, and the gate only warns."
+        if facts.policy.mode == "enforce":
+            outcome, reason = Outcome.STALLED, f"The agent was sent back {MOST_REFUSALS} times, and got no further."
+        why = next(why_not_done(assessment), None) if assessment else fault
+        reason += f" Not done: {why or 'the suite has not been run.'}"
+    with site.journal.writing():
+        job = jobs.end(site, facts.setpoint.name, outcome, reason, said)
+    jobs.close(site, job)
 
 
 def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
+from mcp_setpoint.evals.jobs import JobView, job_view
 from mcp_setpoint.gate.adoption import Gate
 from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Source
 from mcp_setpoint.text import count, one_line
@@ -81,9 +82,12 @@ class GateView:
     criteria: list[CriterionView] = field(default_factory=list)  # of a suite's plan
     criteria_totals: dict[str, int] = field(default_factory=dict)
     not_ready: list[str] = field(default_factory=list)  # why the suite, adopted or drafted, is not
+    job: JobView | None = None  # the workspace's unfinished one
+    elsewhere: list[str] = field(default_factory=list)  # what conversations are working to
 
     def text(self) -> str:
-        lines = [*self._heading(), *CriteriaView(self.criteria, self.criteria_totals).lines(), *self.reasons]
+        lines = [*([self.job.text()] if self.job else []), *self.elsewhere]
+        lines += [*self._heading(), *CriteriaView(self.criteria, self.criteria_totals).lines(), *self.reasons]
         if self.draft:
             lines.append(f"The {self.draft.kind} {self.draft.name} is a draft: {self.draft.why}.")
         if self.not_ready:
@@ -96,10 +100,12 @@ class GateView:
         return "\n".join([*lines, f"Next: {self.next}"])
 
     def _heading(self) -> list[str]:
+        if not self.open and self.elsewhere:
+            return ["For any other task, the gate is closed."]
         if not (setpoint := self.setpoint):
             return ["Gate off." if self.open else 'Gate closed: "done" is not defined for this task.']
         criteria = [f"  - {criterion}" for criterion in setpoint.criteria if criterion != setpoint.name]
-        heading = f"Gate open on the {setpoint.kind.replace('_', ' ')}: {setpoint.name} ({setpoint.whose})"
+        heading = f"Gate open on the {_spelt(setpoint.kind)}: {setpoint.name} ({setpoint.whose})"
         return [heading, *criteria, *_more(setpoint.criteria_total - len(setpoint.criteria))]
 
 
@@ -108,7 +114,30 @@ def _more(left_out: int) -> list[str]:
 
 
 def gate_view(gate: Gate, reader: Reader = Reader.AGENT) -> GateView:
-    return fit(lambda most: _with_spec(_with_draft(_build(gate, most, reader), gate), gate, most), 20)
+    def build(most: int) -> GateView:
+        view = _with_draft(_build(gate, most, reader), gate)
+        return _with_work_under_way(_with_spec(view, gate, most), gate, reader)
+
+    return fit(build, 20)
+
+
+def _with_work_under_way(view: GateView, gate: Gate, reader: Reader) -> GateView:
+    """A person whose agent is at work has no need to open the gate."""
+    view = replace(view, job=gate.job and job_view(gate.job))
+    if reader is Reader.AGENT or not gate.elsewhere:
+        return view
+    lines = [
+        f"Open for a conversation, on the {_spelt(each.kind)}: {one_line(each.name, 160)}"
+        for each in gate.elsewhere[:5]
+    ]
+    if view.open:
+        return replace(view, elsewhere=lines)
+    step = "`mcp-setpoint summary` says how the job stands." if gate.job else "Let your agent work."
+    return replace(view, elsewhere=lines, candidates=[], candidates_total=0, questions=[], next=step)
+
+
+def _spelt(kind: Kind) -> str:
+    return kind.replace("_", " ")
 
 
 def _with_spec(view: GateView, gate: Gate, most: int) -> GateView:

@@ -19,7 +19,7 @@ _HAD_POLICY = ".had-policy"
 
 _FORMER = "former"  # what the home held before each `init --start-over`
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_RECORDS = ("runs", "verified", "crashes", "set-aside", "hidden")
+_RECORDS = ("runs", "verified", "crashes", "set-aside", "hidden", "jobs")
 _PRIVATE = (*_STORES, *_RECORDS, "policies", "tools", "secrets.env", "nudges.json", _FORMER)
 
 
@@ -47,6 +47,10 @@ class Home:
         self.crashes = self.root / "crashes"
         self.set_aside = self.root / "set-aside"  # what runs changed, and was put back
         self.hidden = self.root / "hidden"  # for each repository: its hidden evals, and their logs
+        self.jobs = self.root / "jobs"  # for each job that `work` ran: the briefing and the output of every start
+
+    def job_folder(self, number: int) -> Path:
+        return self.jobs / f"j{number}"
 
     def run_folder(self, number: int) -> Path:
         return self.runs / f"r{number}"

@@ -14,6 +14,9 @@ from mcp_setpoint.rules.fleet.fleet import ActivitySource, Aim, Fleet, Goal
 from mcp_setpoint.rules.fleet.nudge import only_named
 from mcp_setpoint.rules.notify import Channel, Kind, NotifySettings
 
+# A snapshot spells out its defaults. A list that the owner wrote is stored in alphabetical order, and so differs.
+_ALL_KINDS_IN_0_1 = ["tripped", "waiting", "blocked", "review", "unattended"]
+
 
 def autonomy_policy(resolved: dict[str, Any]) -> Policy:
     declared = resolved["actions"]
@@ -92,7 +95,8 @@ def _programs_of(action: Action, policy: Policy, hashes: dict[str, str]) -> dict
 
 
 def _channel(name: str, table: dict[str, Any]) -> Channel:
-    return Channel(name, table["secret"], frozenset(map(Kind, table["kinds"])))
+    kinds = Kind if table["kinds"] == _ALL_KINDS_IN_0_1 else map(Kind, table["kinds"])
+    return Channel(name, table["secret"], frozenset(kinds))
 
 
 def _aim(table: dict[str, Any]) -> Aim:

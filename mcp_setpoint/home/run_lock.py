@@ -1,4 +1,4 @@
-"""The file locks that workers hold: for each workspace, one run of evals and one verification at a time."""
+"""File locks. A workspace has one run of evals, one verification and one `work` at a time."""
 
 import fcntl
 import hashlib
@@ -51,6 +51,10 @@ def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
 
 def run_lock_is_free(home: Home, workspace: Path) -> bool:
     return lock_is_free(_run_lock(home, workspace))
+
+
+def work_lock(home: Home, workspace: Path) -> Path:
+    return home.jobs / f"{workspace_key(workspace)}.lock"
 
 
 def _run_lock(home: Home, workspace: Path) -> Path:

@@ -3,6 +3,7 @@
 from mcp_setpoint.gate.prompts import Briefing, LastRun
 from mcp_setpoint.rules.evals.history import WARNINGS
 from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Setpoint
+from mcp_setpoint.rules.jobs.job import Job, Outcome
 from mcp_setpoint.text import inert, one_line, some_of
 
 MAX_CHARACTERS = 1200
@@ -34,6 +35,7 @@ def briefing_text(briefing: Briefing) -> str:
         *_draft(briefing.agreed),
         *(answer for answer in briefing.answers if not _repeats_setpoint(answer, briefing)),
         *(line for receipt in briefing.receipts for line in receipt.splitlines()),
+        *_job(briefing.job),
         *_debts(briefing),
         *_last_run(briefing.last_run, briefing.setpoint),
         *_rules(briefing.policy.rules),
@@ -61,6 +63,16 @@ def _gate(briefing: Briefing) -> str:
 
 def _repeats_setpoint(answer: str, briefing: Briefing) -> bool:
     return briefing.setpoint is not None and answer.endswith(f": {briefing.setpoint.name}")
+
+
+def _job(job: Job | None) -> list[str]:
+    if job is None:
+        return []
+    if job.is_driven:
+        return [f"`mcp-setpoint work` has an agent on the job {job.suite} here: {job.how_far}. Leave that to it."]
+    state = "in another conversation" if job.outcome is Outcome.RUNNING else job.outcome.spelt
+    step = "Only if the user wants it continued, name its suite in check_gate. `mcp-setpoint summary` has more."
+    return [f"Unfinished job: {job.suite}, {state}; {job.how_far}. {step} {job.reason}"]
 
 
 def _debts(briefing: Briefing) -> list[str]:

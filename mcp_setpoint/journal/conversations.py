@@ -115,6 +115,10 @@ def move(journal: Journal, id: str, workspace: Path) -> None:
 
 def forget(journal: Journal, id: str) -> None:
     journal.query("DELETE FROM conversations WHERE id = ?", id)
+    forget_sightings(journal, id)
+
+
+def forget_sightings(journal: Journal, id: str) -> None:
     journal.query("DELETE FROM sightings WHERE conversation = ?", id)
 
 

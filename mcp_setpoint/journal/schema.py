@@ -144,5 +144,27 @@ MIGRATIONS = (
         body TEXT NOT NULL
     );
     CREATE INDEX receipts_by_repository ON receipts (repository, id);
+    CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        workspace TEXT NOT NULL,
+        repository TEXT NOT NULL,
+        suite TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        active_at REAL NOT NULL,
+        body TEXT NOT NULL,
+        scores TEXT NOT NULL,
+        evidence TEXT
+    );
+    CREATE INDEX jobs_by_suite ON jobs (workspace, suite);
+    CREATE TABLE job_runs (
+        job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        error INTEGER NOT NULL
+    );
+    CREATE INDEX job_runs_by_job ON job_runs (job);
+    CREATE TABLE job_starts (
+        job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX job_starts_by_job ON job_starts (job);
     """,
 )

@@ -7,13 +7,13 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, WORKSPACE, Kind, Setpoint, Source
 
 
-def in_force(journal: Journal, workspace: Path, now: float) -> dict[str, Setpoint]:
+def in_force(journal: Journal, workspace: Path, now: float, used_within: float = IDLE_SECONDS) -> dict[str, Setpoint]:
     """By conversation."""
     rows = journal.query(
         "SELECT kind, name, criteria, task, source, conversation, done FROM setpoints"
         " WHERE workspace = ? AND used_at > ? ORDER BY used_at DESC",
         str(workspace),
-        now - IDLE_SECONDS,
+        now - used_within,
     )
     return {
         conversation: Setpoint(

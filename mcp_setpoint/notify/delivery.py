@@ -21,11 +21,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mcp_setpoint.autonomy.oversight import read_review
 from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, read_secrets
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import notify_settings
-from mcp_setpoint.journal.notes import BlockedReport
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
@@ -35,6 +35,7 @@ from mcp_setpoint.notify import apprise_process
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.status import PERIOD
+from mcp_setpoint.rules.jobs.job import Job, Outcome
 from mcp_setpoint.rules.notify import Channel, Kind, Message, Notice, Progress, message_of
 
 PATIENCE = 30.0
@@ -54,20 +55,42 @@ class _Start(NamedTuple):
     at: datetime
 
 
-async def deliver_news(ledger: Ledger, home: Home) -> None:
-    """One round: at most one message to each channel, all at once."""
+class _Dated(NamedTuple):
+    """News from the journal, which has no chain to give it a place."""
+
+    at: datetime
+    notice: Notice
+    told_as: Kind | None = None  # a channel that gets this kind has heard of it already
+
+
+async def deliver_news(ledger: Ledger, home: Home, *, hurry: bool = False) -> None:
+    """One round: at most one message to each channel, all at once. With `hurry`, none sits out its wait."""
     async with ledger.reading() as connection:
         snapshot = await applied_snapshot(connection) or {}
     channels = notify_settings(snapshot).channels
     if lacks_policy(home, snapshot or None):  # and so perhaps a new channel's secret, which another replica has
         secrets = await to_thread.run_sync(read_secrets, home)
         channels = tuple(channel for channel in channels if secrets.by_name.get(channel.secret))
-    blocks: list[BlockedReport] = []
-    if any(Kind.BLOCKED in channel.kinds for channel in channels):
-        blocks = await to_thread.run_sync(_blocks, home)
+    of_journal: list[_Dated] = []
+    if any(channel.kinds & {Kind.BLOCKED, Kind.JOB} for channel in channels):
+        of_journal = await to_thread.run_sync(_from_journal, home)
     async with anyio.create_task_group() as group:
         for channel in channels:
-            group.start_soon(_deliver, ledger, home, snapshot, channel, blocks)
+            group.start_soon(_deliver, ledger, home, snapshot, channel, of_journal, hurry)
+
+
+async def yet_to_hear(ledger: Ledger, home: Home) -> list[Progress]:
+    """Of the channels that have not been told all of the journal's news."""
+    of_journal = await to_thread.run_sync(_from_journal, home)
+    waiting = []
+    async with ledger.reading() as connection:
+        settings = notify_settings(await applied_snapshot(connection))
+        since = ledger.clock() - settings.give_up_after
+        for channel in settings.channels:
+            told = await notifications.progress_of(connection, channel.name)
+            if _untold(of_journal, await _starts(connection, channel, since), told, since):
+                waiting.append(told)
+    return waiting
 
 
 async def fault_in_sending(home: Home, channel: Channel, message: Message) -> str | None:
@@ -85,15 +108,15 @@ def has_apprise() -> bool:
 
 
 async def _deliver(
-    ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, blocks: list[BlockedReport]
+    ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, of_journal: list[_Dated], hurry: bool
 ) -> None:
     settings = notify_settings(snapshot)
     now = ledger.clock()
     async with ledger.reading() as connection:
         told = await notifications.progress_of(connection, channel.name)
-        if not told.is_free(now, settings.at_most_every):
+        if not (told.hurried() if hurry else told).is_free(now, settings.at_most_every):
             return
-        notices, reached = await _gather(connection, channel, told, blocks, now - settings.give_up_after, now)
+        notices, reached = await _gather(connection, channel, told, of_journal, now - settings.give_up_after, now)
     if not notices:
         if reached.told_seq - told.told_seq >= _READ_AGAIN:
             async with ledger.writing() as writing:
@@ -110,18 +133,42 @@ async def _deliver(
         await notifications.advance(writing, claimed, ended)
 
 
-def _blocks(home: Home) -> list[BlockedReport]:
+def _from_journal(home: Home) -> list[_Dated]:
+    """The oldest first."""
     try:
-        return recent_blocks(home)
+        blocks, jobs = recent_blocks(home), recent_endings(home)
     except SetpointError:  # the code loop says so at every call, and the ledger's news must still go out
         return []
+    news = [_of_job(job, job.news_at) for job in jobs if job.news_at]
+    for block in blocks:
+        notice = Notice(Kind.BLOCKED, posixpath.basename(block.workspace), block.reason)
+        news.append(_Dated(datetime.fromtimestamp(block.at, UTC), notice))
+    return sorted(news, key=lambda dated: dated.at)
+
+
+def _of_job(job: Job, at: float) -> _Dated:
+    outcome = "done" if job.outcome is Outcome.DONE else f"not done, {job.outcome.spelt}"
+    subject = f"{posixpath.basename(job.suite)} in {posixpath.basename(job.workspace)}"
+    detail = f"{job.how_far.capitalize()}. {job.reason}"
+    was_reported = job.outcome is Outcome.BLOCKED and not job.rounds
+    notice = Notice(Kind.JOB, subject, detail, outcome=outcome)
+    return _Dated(datetime.fromtimestamp(at, UTC), notice, Kind.BLOCKED if was_reported else None)
+
+
+def _untold(of_journal: list[_Dated], starts: dict[Kind, _Start], told: Progress, since: datetime) -> list[_Dated]:
+    untold = []
+    for dated in of_journal:
+        start = starts.get(dated.notice.kind)
+        if start and dated.told_as not in starts and dated.at > max(since, start.at, told.told_block_at or since):
+            untold.append(dated)
+    return untold
 
 
 async def _gather(
     connection: AsyncConnection,
     channel: Channel,
     told: Progress,
-    blocks: list[BlockedReport],
+    of_journal: list[_Dated],
     since: datetime,
     now: datetime,
 ) -> tuple[list[Notice], Progress]:
@@ -136,13 +183,9 @@ async def _gather(
             span = EventRange(after=max(told.told_seq, starts[kind].seq), to=end, since=since)
             notices += await _from_events(connection, kind, span, now)
 
-    if Kind.BLOCKED in starts:
-        after = max(since, starts[Kind.BLOCKED].at, told.told_block_at or since)
-        for block in reversed(blocks):
-            blocked_at = datetime.fromtimestamp(block.at, UTC)
-            if blocked_at > after:
-                notices.append(Notice(Kind.BLOCKED, posixpath.basename(block.workspace), block.reason))
-                reached = replace(reached, told_block_at=blocked_at)
+    for dated in _untold(of_journal, starts, told, since):
+        notices.append(dated.notice)
+        reached = replace(reached, told_block_at=dated.at)
 
     reminded = told.told_review_at is not None and abs(now - told.told_review_at) < PERIOD
     if Kind.REVIEW in starts and not reminded:

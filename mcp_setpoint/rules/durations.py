@@ -53,6 +53,14 @@ def _leading_seconds(text: str, units: dict[str, float]) -> tuple[float, str]:
     return seconds, text
 
 
+def spell_seconds(seconds: float) -> str:
+    """Roughly, for a person: `40s`, `12m 5s` or `7h 30m`."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = {"h": hours, "m": minutes} if hours else {"m": minutes, "s": rest}
+    return " ".join(f"{amount}{unit}" for unit, amount in parts.items() if amount) or "0s"
+
+
 def spell_duration(duration: timedelta) -> str:
     seconds = duration.total_seconds()
     for unit in "dhm":

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     TRIPPED = "tripped"
     WAITING = "waiting"
     BLOCKED = "blocked"
+    JOB = "job"
     REVIEW = "review"
     UNATTENDED = "unattended"
 
@@ -34,6 +35,7 @@ class Notice:
     subject: str  # an action type, a workspace or a number of grades
     detail: str = ""
     prediction: str | None = None
+    outcome: str | None = None  # of a job, in our own words
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Progress:
     channel: str
     turn: int = 0  # rises with each claim, so that of two processes only one gets it
     told_seq: int = 0
-    told_block_at: datetime | None = None
+    told_block_at: datetime | None = None  # of the journal's news: blocked agents, and the ends of jobs
     told_review_at: datetime | None = None
     next_at: datetime | None = None
     claimed_until: datetime | None = None
@@ -72,6 +74,10 @@ class Progress:
         """A wait far longer than any that is ever set comes of a clock that was ahead."""
         too_far = now + at_most_every + 2 * LONGEST_WAIT
         return not any(until and now < until < too_far for until in (self.next_at, self.claimed_until))
+
+    def hurried(self) -> "Progress":
+        """Only another process's claim is then waited for."""
+        return replace(self, next_at=None)
 
     def claimed(self, until: datetime) -> "Progress":
         return replace(self, turn=self.turn + 1, claimed_until=until)
@@ -106,6 +112,7 @@ _WORDS = {
     Kind.TRIPPED: _Words("A breaker tripped", "{} breakers tripped", "Back to manual"),
     Kind.WAITING: _Words("A request waits for you", "{} requests wait for you", "Waiting"),
     Kind.BLOCKED: _Words("An agent is blocked", "{} agents are blocked", "Blocked in"),
+    Kind.JOB: _Words("A job has ended", "{} jobs have ended", "Job"),
     Kind.REVIEW: _Words("The weekly review is due", "", "Grades to review"),
     Kind.UNATTENDED: _Words("An action ran unattended", "{} actions ran unattended", "Unattended"),
 }
@@ -118,6 +125,8 @@ def message_of(notices: Sequence[Notice], console: str | None) -> Message:
     if len(ordered) == 1:
         [only] = ordered
         lines = [_line(only, room=240), _where(console, only.prediction)]
+        if only.outcome:
+            title, lines = f"{title}: {only.outcome}", [_line(only, room=500), "See: mcp-setpoint summary"]
     else:
         lines = [_line(notice, room=100) for notice in ordered[:LISTED]]
         if len(ordered) > LISTED:
@@ -154,8 +163,8 @@ def _headline(kind: Kind, number: int) -> str:
 
 def _line(notice: Notice, room: int) -> str:
     line = f"{_WORDS[notice.kind].line_start}: {as_text(notice.subject, 64)}"
-    if notice.prediction:
-        line += f" ({notice.prediction})"
+    if aside := notice.prediction or notice.outcome:
+        line += f" ({aside})"
     if notice.detail:
         line += f". {as_text(notice.detail, room)}"
     return line

@@ -1,10 +1,9 @@
 """A verification's report for a pull request. Whatever comes from the project stands in code, where it is only text."""
 
-import re
 from collections.abc import Iterator
 
+from mcp_setpoint.markup import fenced, span
 from mcp_setpoint.rules.verify.verdict import Kind
-from mcp_setpoint.text import inert, one_line
 from mcp_setpoint.verify.report import IN_FULL, LABELS, Report, measured, place_of
 
 _MOST_OF_A_KIND = 20
@@ -14,14 +13,14 @@ _MOST_CHARACTERS = 6_000  # of each kind, so that all fit GitHub's limit of 65,5
 def markdown(report: Report) -> str:
     blocks = [f"## {(report.verdict or report.state).capitalize()}: {report.summary}"]
     if report.commands:
-        blocks.append(_span(measured(report), 400))
+        blocks.append(span(measured(report), 400))
     if report.reason:
-        blocks.append(_fenced(report.reason))
+        blocks.append(fenced(report.reason))
     for kind in Kind:
         if report.total(kind):
             blocks += [f"### {LABELS[kind]} ({report.total(kind)})", "\n".join(_section(report, kind))]
-    blocks += map(_fenced, report.notes)
-    blocks.append(f"**Next:** {_span(report.next, 600)}")
+    blocks += map(fenced, report.notes)
+    blocks.append(f"**Next:** {span(report.next, 600)}")
     return "\n\n".join(blocks) + "\n"
 
 
@@ -29,9 +28,9 @@ def _section(report: Report, kind: Kind) -> Iterator[str]:
     shown = size = 0
     for finding in report.of(kind)[:_MOST_OF_A_KIND]:
         place = place_of(finding)
-        lines = [f"- {_span(finding.id)}" + (f" at {_span(place)}" if place else "")]
+        lines = [f"- {span(finding.id)}" + (f" at {span(place)}" if place else "")]
         if kind in IN_FULL:
-            details = [_fenced(finding.cause or ""), _fenced((finding.diff or "")[:_MOST_CHARACTERS], "diff")]
+            details = [fenced(finding.cause or ""), fenced((finding.diff or "")[:_MOST_CHARACTERS], "diff")]
             lines += [f"  {line}" for line in "\n".join(filter(None, details)).splitlines()]
         size += sum(map(len, lines))
         if shown and size > _MOST_CHARACTERS:
@@ -40,18 +39,3 @@ def _section(report: Report, kind: Kind) -> Iterator[str]:
         yield from lines
     if left := report.total(kind) - shown:
         yield f"- and {left} more"
-
-
-def _span(text: str, width: int = 240) -> str:
-    ticks = _ticks_beyond(text, least=1)
-    return f"{ticks} {inert(one_line(text, width))} {ticks}"
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    ticks = _ticks_beyond(text, least=3)
-    return f"{ticks}{language}\n{inert(text)}\n{ticks}" if text else ""
-
-
-def _ticks_beyond(text: str, least: int) -> str:
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    return "`" * max(least, longest + 1)

@@ -15,7 +15,7 @@ from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.report import Report, running_report, unknown_report
-from mcp_setpoint.verify.states import base_at, look
+from mcp_setpoint.verify.states import Base, base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
@@ -34,6 +34,7 @@ class Request(NamedTuple):
     unconfined: bool = False
     for_hook: TurnsChange | None = None  # what to compare, by a worker that outlives the hook
     is_repeat: bool = False  # of the hook's last, and the agent has done nothing since
+    base: Base | None = None  # in place of a revision
 
 
 class Verification:
@@ -173,7 +174,7 @@ def _change(site: Site, request: Request) -> TurnsChange:
     if request.of_turn and TurnBase(site).is_kept:
         return TurnBase(site).change()
     tree = Tree(site.workspace, site.home.root)
-    base = base_at(tree, request.against)
+    base = request.base or base_at(tree, request.against)
     return TurnsChange(base, look(tree, Memory(site.store, site.workspace), base.state.commit))
 
 

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from mcp_setpoint.autonomy.views.prediction import PredictionView, prediction_view, visible_json
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
+from mcp_setpoint.evals.jobs import JobView, job_view
 from mcp_setpoint.journal.notes import BlockedReport
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.status import Inbox, Review
+from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.rules.notify import DeliveryFault
 from mcp_setpoint.text import count, one_line
 from mcp_setpoint.wording import Reader
 
-_TOLD = 20  # unattended clearances, in the text
+_TOLD = 20  # jobs, and unattended clearances, in the text
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class InboxView:
     unattended: list[PredictionView]
     unapplied: str | None
     delivery_faults: list[DeliveryFault]
+    jobs: list[JobView]  # that have ended, newest first
 
     def text(self) -> str:
         reset = "Reset it with `mcp-setpoint reset {} --note WHY`.".format
@@ -104,10 +107,18 @@ class InboxView:
         return [
             *([self.unapplied] if self.unapplied else []),
             *([self._unattended_text()] if self.unattended else []),
+            *([self._jobs_text()] if self.jobs else []),
             *(f"An agent in {each.workspace} is blocked: {each.reason}" for each in self.blocked),
             *map(_sensor_fault_text, self.sensor_faults),
             *(fault.text for fault in self.delivery_faults),
         ]
+
+    def _jobs_text(self) -> str:
+        lines = [f"  {one_line(job.workspace)}: {job.text()}" for job in self.jobs[:_TOLD]]
+        more = [f"  and {len(self.jobs) - _TOLD} more; --json has all"] if self.jobs[_TOLD:] else []
+        return "\n".join(
+            ["Jobs that ended in the last week, of which `mcp-setpoint summary` tells more:", *lines, *more]
+        )
 
     def _unattended_text(self) -> str:
         latest = self.unattended[-_TOLD:]
@@ -160,7 +171,9 @@ def reviewed_view(decided: list[Prediction]) -> ReviewedView:
     return ReviewedView([it.id for it in decided if it.id not in (*disputed, *missed)], disputed, missed)
 
 
-def inbox_view(inbox: Inbox, blocks: Iterable[BlockedReport] = (), faults: Iterable[DeliveryFault] = ()) -> InboxView:
+def inbox_view(
+    inbox: Inbox, blocks: Iterable[BlockedReport] = (), faults: Iterable[DeliveryFault] = (), jobs: Iterable[Job] = ()
+) -> InboxView:
     status = inbox.status
     waiting = {prediction.request.action_type for prediction in inbox.pending}
     standings = [standing_view(status.policy, standing) for standing in status.standings]
@@ -177,6 +190,7 @@ def inbox_view(inbox: Inbox, blocks: Iterable[BlockedReport] = (), faults: Itera
         unattended=_views(inbox.unattended),
         unapplied=status.policy.unapplied,
         delivery_faults=list(faults),
+        jobs=[job_view(job) for job in jobs],
     )
 
 

@@ -15,6 +15,6 @@ def command(
     most: Annotated[int | None, typer.Option(min=1, help="How many to list. Default: 10, or all with --json.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List past receipts, newest first, and how many turns were sent back and then mended."""
+    """List past jobs and receipts, newest first, and how many turns were sent back and then mended."""
     with Site(places.home, places.workspace) as site:
         show(history(site, most or (None if as_json else _ON_A_SCREEN)), as_json)

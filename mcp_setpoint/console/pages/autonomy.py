@@ -12,6 +12,7 @@ from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals.overview import changed_evals
+from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.notify.channels import delivery_faults
 from mcp_setpoint.owner.audit import recent_events
@@ -45,11 +46,11 @@ async def inbox(visit: Visit) -> Page:
     skip = visit.number("skip") or 0
     since = visit.session.last_visit
     waiting = await read_inbox(visit.ledger, visit.home, limit=INBOX_PAGE, skip=skip, since=since)
-    blocks, changed = await to_thread.run_sync(
-        lambda: (recent_blocks(visit.home)[:INBOX_PAGE], changed_evals(visit.home))
+    blocks, changed, jobs = await to_thread.run_sync(
+        lambda: (recent_blocks(visit.home)[:INBOX_PAGE], changed_evals(visit.home), recent_endings(visit.home))
     )
     await note_visit(visit.ledger)
-    view = inbox_view(waiting, blocks)
+    view = inbox_view(waiting, blocks, jobs=jobs[:INBOX_PAGE])
     return {
         "inbox": view,
         "records": {standing.action_type: standing for standing in view.standings},

@@ -28,6 +28,10 @@ def _kind(spelling: str) -> str:
     return kind
 
 
+def _in_order(kinds: list[str]) -> list[str]:
+    return sorted(set(kinds))
+
+
 def _console(address: str) -> str:
     address = address.strip()
     if not re.fullmatch(r"(?i)https?://[^\s/@?#][^\s@?#]*", address):
@@ -44,7 +48,9 @@ def _named(channels: dict[str, "ChannelTable"]) -> dict[str, "ChannelTable"]:
 class ChannelTable(Table):
     secret: Annotated[Word, AfterValidator(_secret)]
     """The name in `secrets.env` of its Apprise URL."""
-    kinds: list[Annotated[Word, AfterValidator(_kind)]] = Field(default=[kind.value for kind in Kind])
+    kinds: Annotated[list[Annotated[Word, AfterValidator(_kind)]], AfterValidator(_in_order)] = Field(
+        default=[kind.value for kind in Kind]
+    )
     """What it is told of."""
 
     @model_validator(mode="before")

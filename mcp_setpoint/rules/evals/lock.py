@@ -54,6 +54,11 @@ class Lock(NamedTuple):
         return self.base or (self.origin and self.origin.commit) or None
 
     @property
+    def states(self) -> set[str | None]:
+        """The names of those that it rests on."""
+        return {self.base, self.began, *(self.accepted or {}).values()}
+
+    @property
     def users_evals(self) -> set[str]:
         return set(self.locked) - set(self.authored)
 

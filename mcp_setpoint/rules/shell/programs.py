@@ -574,11 +574,11 @@ def _stash(options: Options, arguments: Words) -> GitChange | None:
 # mcp-setpoint
 
 AGENTS_COMMANDS = _names(
-    "verify history new list check gate run report log cancel compact status inbox doctor demo serve audit"
+    "verify history new list check gate run report log cancel compact status inbox doctor demo serve audit summary"
 )
 OWNERS_COMMANDS = _names(
     "init connect hook accept console approve reject review void settle promote demote reset fleet policy passphrase "
-    "token notify ledger hide unhide retire"
+    "token notify ledger hide unhide retire work"
 )
 
 

@@ -1,0 +1,178 @@
+"""What a job has come to: what was asked, what its last whole run proved, what changed, and what needs a person."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import bases, locking
+from mcp_setpoint.evals.advice import for_the_user, why_not_done
+from mcp_setpoint.evals.report import full_report
+from mcp_setpoint.evals.results import Assessment, assess_run
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.journal import locks, notes, runs
+from mcp_setpoint.rules.evals.folders import evals_root
+from mcp_setpoint.rules.evals.lock import Lock, changed_evals
+from mcp_setpoint.rules.evals.run import Result, Run, Stage
+from mcp_setpoint.rules.evals.spec import CriterionState, Requirement
+from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.globs import matcher
+from mcp_setpoint.rules.jobs.job import Job
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.states import look_anywhere
+from mcp_setpoint.wording import Reader
+from mcp_setpoint.workspace.lock_scope import outputs_of
+
+UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without leave
+_MOST_FILES = 5000
+
+
+class Criterion(NamedTuple):
+    text: str
+    state: str
+    evals: Sequence[str]
+    evidence: str
+
+
+class Evidence(NamedTuple):
+    plans: Sequence[str] = ()
+    run: int | None = None
+    sandbox: str | None = None
+    criteria: Sequence[Criterion] = ()
+    not_done_because: Sequence[str] = ()
+    stages: Sequence[str] = ()  # how finished suites and hidden evals did
+    files: Mapping[str, str] = {}  # added, edited or deleted
+    files_total: int = 0
+    evals: Mapping[str, str] = {}  # how each came to be written or changed
+    to_look_at: Sequence[str] = ()
+    receipt: dict[str, Any] | None = None  # of the project's tests, on the whole of the job's change
+
+
+def evidence_from(stored: dict[str, Any]) -> Evidence:
+    """JSON gives tuples back as lists."""
+    evidence = Evidence(**stored)
+    return evidence._replace(criteria=[Criterion(*each) for each in evidence.criteria])
+
+
+def gather(site: Site, job: Job, run: Run | None = None) -> Evidence:
+    """`run` is for the worker, whose run the journal does not yet show as finished. What cannot be learnt is said."""
+    survey = Survey(site)
+    try:
+        evidence = _of_the_evals(survey, job, run or _last_run(site, job))
+    except SetpointError as error:
+        evidence = Evidence(to_look_at=[f"The evals cannot be judged. {error.text(Reader.PERSON)}"])
+    try:
+        return _with_files(survey, job, evidence)
+    except SetpointError as error:
+        return evidence._replace(to_look_at=[*evidence.to_look_at, f"What changed is not known. {error.problem}"])
+
+
+def _last_run(site: Site, job: Job) -> Run | None:
+    found = runs.recent(site.journal, site.workspace, upto=job.last_run or 0)
+    return found[0] if found and found[0].number == job.last_run else None
+
+
+def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
+    site = survey.site
+    lock = locks.by_suite(site.journal, site.workspace).get(job.suite)
+    if lock is None:
+        return Evidence(to_look_at=["The suite is no longer locked, so nothing is proven."])
+    evidence = Evidence(sorted(locking.plans_with(survey, lock)), to_look_at=list(_patches(site, job)))
+    if run is None:
+        return evidence._replace(not_done_because=["no run of the whole suite has finished."])
+    assessment = assess_run(site, run, lock=lock)
+    report = full_report(assessment, Reader.PERSON)
+    tampered = changed_evals([change.path for change in assessment.changes], {*survey.eval_paths, *lock.locked})
+    return evidence._replace(
+        run=run.number,
+        sandbox=run.sandbox,
+        criteria=_criteria(survey, lock, assessment, tampered),
+        not_done_because=list(why_not_done(assessment)),
+        stages=[stage.told for stage in (report.finished, report.hidden) if stage],
+        evals={
+            **dict.fromkeys(assessment.agents_evals, "written by the agent"),
+            **dict.fromkeys(assessment.amended, "changed with your leave"),
+            **dict.fromkeys(tampered, "changed without your leave"),
+        },
+        to_look_at=[*evidence.to_look_at, *_doubts(assessment, tampered), *for_the_user(assessment), *report.notes],
+    )
+
+
+def _patches(site: Site, job: Job) -> Iterator[str]:
+    for proposed in notes.patches(site.journal, site.workspace):
+        if proposed.setpoint == job.suite:
+            why = one_line(proposed.reason)
+            yield f"The agent proposes a patch to an eval, which `mcp-setpoint accept` shows. It says: {why}"
+
+
+def _doubts(assessment: Assessment, tampered: Sequence[str]) -> Iterator[str]:
+    names = assessment.run.terms.names if assessment.run else {}
+    if tampered:
+        yield "Locked evals were changed, so what they say proves nothing. Restore them, or run `mcp-setpoint accept`."
+    if written := [names.get(path, path) for path in assessment.agents_evals]:
+        yield f"Read the evals that the agent wrote, since they are its own word: {some_of(written)}."
+    if flaky := [names[flake.path] for flake in assessment.flakes]:
+        yield f"Flaky, since they both passed and failed on the same code: {some_of(flaky)}."
+
+
+def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequence[str]) -> list[Criterion]:
+    """An eval that covers none stands for itself, by its title. So does a finished or hidden one that fails."""
+    requirements = list(assessment.requirements)
+    covering = {path for each in requirements for path in each.evals}
+    for each in in_suite(survey.evals, lock.suite):
+        if each.path not in covering:
+            requirements.append(Requirement(each.metadata.title or each.name, [each.path]))
+    for result in assessment.later:
+        if result.verdict.is_red and result.path not in covering:
+            whose = "A hidden eval" if result.stage is Stage.HIDDEN else "A finished suite's eval"
+            requirements.append(Requirement(f"{whose} must pass", [result.path]))
+
+    results = {result.path: result for result in (*assessment.results, *assessment.later)}
+    names = survey.names | {path: result.name for path, result in results.items()}
+    is_shared_file_changed = not survey.eval_paths.issuperset(tampered)
+    criteria = []
+    for requirement in requirements:
+        state: str = requirement.state(assessment.verdicts)
+        if state == CriterionState.PASSING and (is_shared_file_changed or set(tampered) & set(requirement.evals)):
+            state = UNPROVEN
+        evals = [names.get(path, path) for path in requirement.evals]
+        seen = [results[path] for path in requirement.evals if path in results]
+        criteria.append(Criterion(requirement.text, state, evals, _what_was_seen(state, seen)))
+    return criteria
+
+
+def _what_was_seen(state: str, results: Sequence[Result]) -> str:
+    names = some_of([result.name for result in results], most=3)
+    if state == CriterionState.MANUAL:
+        return "no eval decides this"
+    if state == UNPROVEN:
+        return f"{names} passed, after locked files were changed"
+    if failed := next((result for result in results if result.verdict.is_red), None):
+        return f"{failed.name}: {one_line(' '.join(failed.cause)) or failed.verdict}"
+    if state == CriterionState.PASSING:
+        return f"{names} passed"
+    return f"{names} did not run to the end" if results else "no eval has run for it"
+
+
+def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
+    """Whoever changed them: a person's edits cannot be told from the agent's."""
+    if job.base is None:
+        raise SetpointError("git could not list the files when the job began.", "")
+    memory = Memory(survey.site.store, survey.site.workspace)
+    old = bases.state_named(memory, job.base).marks(survey.tree)
+    new = look_anywhere(survey.tree, memory).state.marks(survey.tree)
+    is_output = matcher(outputs_of(survey.evals))
+    files = {}
+    for path in sorted(old.keys() | new.keys()):
+        if old.get(path) == new.get(path) or is_output(path):
+            continue
+        files[path] = "edited"
+        if path not in old or path not in new:
+            files[path] = "added" if path in new else "deleted"
+    of_evals = changed_evals(filter(evals_root, files), {*survey.eval_paths, *evidence.evals})
+    return evidence._replace(
+        files=dict(list(files.items())[:_MOST_FILES]),
+        files_total=len(files),
+        evals={**dict.fromkeys(of_evals, "changed"), **evidence.evals},
+    )

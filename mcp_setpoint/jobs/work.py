@@ -1,0 +1,320 @@
+"""`work`: start an agent on a suite, again and again with a fresh context, until the job ends.
+
+Whether it is done is judged here, by a run of our own after each start. Nothing that the agent says counts.
+"""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals import jobs as keeping
+from mcp_setpoint.evals import locking, results
+from mcp_setpoint.evals.advice import why_not_done
+from mcp_setpoint.evals.checking import check_of
+from mcp_setpoint.evals.evidence import gather
+from mcp_setpoint.evals.results import Assessment
+from mcp_setpoint.evals.starting import RunRequest, start_run
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.gate import adoption
+from mcp_setpoint.gate.jobs import let_go, note_work
+from mcp_setpoint.gate.receipts import as_stored
+from mcp_setpoint.home.run_lock import take_lock, work_lock
+from mcp_setpoint.jobs import agents, briefing
+from mcp_setpoint.jobs.agents import Agent
+from mcp_setpoint.jobs.own_tests import receipt_for
+from mcp_setpoint.journal import conversations, jobs, locks, notes, setpoints
+from mcp_setpoint.rules.durations import spell_seconds
+from mcp_setpoint.rules.evals.run import Run, State
+from mcp_setpoint.rules.evals.spec import Kind as Finding
+from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
+from mcp_setpoint.rules.jobs import starts
+from mcp_setpoint.rules.jobs.job import Job, Outcome
+from mcp_setpoint.rules.jobs.starts import Next, Start
+from mcp_setpoint.site import Site
+from mcp_setpoint.text import count, one_line, some_of
+from mcp_setpoint.wording import Reader
+from mcp_setpoint.workspace.lock_scope import outputs_of
+from mcp_setpoint.workspace.manifest import EMPTY, Manifest, differences, written_since
+
+_POLL_SECONDS = 0.2
+_NAMES_KEPT = 8  # of the files that a start changed
+
+
+class Limits(NamedTuple):
+    seconds: float
+    rounds: int | None
+    idle_seconds: float  # for which a start may show no sign of work
+
+
+@contextlib.contextmanager
+def sole_worker(site: Site) -> Iterator[None]:
+    """One `work` to a checkout."""
+    file_lock = take_lock(work_lock(site.store, site.workspace), patience=1)
+    if file_lock is None:
+        remedy = "`mcp-setpoint status` names its process. For two jobs at once, give each a worktree."
+        raise SetpointError("`work` is running in this checkout already.", remedy)
+    with file_lock:
+        yield
+
+
+class Work:
+    """`tell` gets a line for each thing that happens. `is_stopped` says whether the user has asked for a stop."""
+
+    def __init__(
+        self, site: Site, agent: Agent, limits: Limits, tell: Callable[[str], None], is_stopped: Callable[[], bool]
+    ) -> None:
+        self._site, self._agent, self._limits = site, agent, limits
+        self._tell, self._is_stopped = tell, is_stopped
+        self._deadline = site.now() + limits.seconds
+        self._starts: list[Start] = []
+        self._assessment: Assessment | None = None  # of our last run
+        self._fault = ""  # why there is none
+        self._runs_told = 0
+        self._alive_at = 0.0
+
+    def run(self, suite: str) -> Job:
+        """Returns the job as it ended. Call it as the `sole_worker`."""
+        self._take_on(suite)
+        try:
+            ending = self._until_it_ends()
+        except SetpointError as error:
+            ending = Next(Outcome.BLOCKED, reason=error.text(Reader.PERSON))
+        except Exception as error:
+            self._end(Next(Outcome.STOPPED, reason=f"`work` broke off: {error}"))
+            raise
+        return self._end(ending)
+
+    def _take_on(self, suite: str) -> None:
+        site = self._site
+        self._setpoint = Setpoint(Kind.SUITE, suite, source=Source.USER)
+        adoption.adopt(Survey(site), self._setpoint, by_user=True)
+        job = jobs.last_of(site.journal, site.workspace, suite)
+        assert job
+        job = keeping.revise(site, job, lambda job: job.resumed()._replace(pid=os.getpid(), agent=self._agent.name))
+        self._number, self._runs_told = job.number, job.runs
+        earlier = f", taken up after {count(job.runs, 'run')}" if job.runs else ""
+        self._tell(f"Job {job.id}{earlier}: {suite}. Its evals are locked.")
+
+    @property
+    def _job(self) -> Job:
+        job = jobs.find(self._site.journal, self._number)
+        assert job
+        return job
+
+    def _until_it_ends(self) -> Next:
+        self._judge()
+        if self._assessment and self._assessment.run:
+            self._tell_of_spec(self._assessment.run)
+        elif not self._is_stopped():
+            return Next(Outcome.BLOCKED, reason=f"The evals could not be run. {self._fault}")
+        while not (ending := self._ending()):
+            if self._starts:
+                self._pause(starts.after(self._starts).pause)
+            if not self._ending():
+                self._start_agent()
+        return ending
+
+    def _ending(self) -> Next | None:
+        limits = self._limits
+        if self._assessment and self._assessment.adopted and not self._assessment.obstacles:
+            return Next(Outcome.DONE)
+        if self._is_stopped():
+            return Next(Outcome.STOPPED, reason="You stopped it.")
+        if self._setpoint.name not in locks.by_suite(self._site.journal, self._site.workspace):
+            return Next(Outcome.STOPPED, reason="Its suite was retired.")
+        if blocked := self._job.blocked:
+            return Next(Outcome.BLOCKED, reason=blocked)
+        if self._site.now() >= self._deadline:
+            return Next(Outcome.OUT_OF_TIME, reason=f"It had {spell_seconds(limits.seconds)}.")
+        if self._starts and (after := starts.after(self._starts)).outcome:
+            return after
+        if limits.rounds is not None and len(self._starts) >= limits.rounds:
+            return Next(Outcome.OUT_OF_TIME, reason=f"It had {count(limits.rounds, 'round')}.")
+        return None
+
+    def _pause(self, seconds: float) -> None:
+        if seconds:
+            self._tell(f"The next start is in {spell_seconds(seconds)}.")
+        until = min(self._site.now() + seconds, self._deadline)
+        while self._site.now() < until and not self._is_stopped():
+            time.sleep(_POLL_SECONDS / 4)
+
+    # One start
+
+    def _start_agent(self) -> None:
+        site = self._site
+        job = keeping.revise(site, self._job, lambda job: keeping.afresh(site, job)._replace(rounds=job.rounds + 1))
+        log = agents.log_of(site.store.job_folder(job.number), job.rounds)
+        self._tell(f"Start {job.rounds}: {self._agent.name} is at work. Its output goes to {log}")
+        before = self._files()
+        self._hold_to_suite()
+        note_work(site, job)
+        self._alive_at = site.now()
+        ending = agents.run_agent(site, self._agent, self._briefing(job), log, self._deadline - site.now(), self._watch)
+        self._tell_of_runs()
+        with site.journal.writing():
+            let_go(site.journal, self._job)
+
+        after = self._files()
+        changed = differences(before, after)
+        if (changed or not ending.fault or self._job.runs > job.runs) and not self._is_stopped():
+            self._judge()
+        start = Start(
+            number=job.rounds,
+            seconds=ending.seconds,
+            fault=ending.fault,
+            last_words=ending.last_words,
+            changed=[one_line(path, 120) for path in changed[:_NAMES_KEPT]],
+            changed_total=len(changed),
+            code=after.code,
+            failing=self._failing(),
+            result=self._result(),
+            got_further=self._job.advances > job.advances,
+        )
+        self._starts.append(start)
+        jobs.add_start(site.journal, job.number, start)
+        self._tell(_how_it_went(start))
+
+    def _hold_to_suite(self) -> None:
+        """For the whole workspace, so that an agent with no hooks has it too. An agent may have ended it since."""
+        setpoints.save(self._site.journal, self._site.workspace, self._setpoint, self._site.now())
+
+    def _briefing(self, job: Job) -> str:
+        site = self._site
+        plans: list[str] = []
+        with contextlib.suppress(SetpointError, KeyError):  # the last report then says what is wrong
+            plans = sorted(locking.plans_with(Survey(site), locks.by_suite(site.journal, site.workspace)[job.suite]))
+        earlier = [Start(*each) for each in jobs.starts(site.journal, job.number, briefing.STARTS_TOLD)]
+        lessons = [lesson.text for lesson in notes.lessons(site.journal, site.repository, site.workspace)]
+        rules = site.policy.rules
+        facts = briefing.Facts(job.suite, job.rounds, plans, self._assessment, self._fault, earlier, lessons, rules)
+        return briefing.briefing(facts)
+
+    def _watch(self) -> str | None:
+        """Why the agent is to be ended now, if it is."""
+        self._tell_of_runs()
+        if self._is_stopped():
+            return "was stopped"
+        if self._site.now() >= self._deadline:  # the supervisor's own clock stands still while the machine sleeps
+            return "was ended at the time limit"
+        if self._site.now() - self._alive_at > self._limits.idle_seconds:
+            if not self._has_worked_since(self._alive_at):
+                return f"hung: it showed no sign of work for {spell_seconds(self._limits.idle_seconds)}"
+            self._alive_at = self._site.now()
+        return None
+
+    def _has_worked_since(self, moment: float) -> bool:
+        """Output is no such sign, since a client may print for ever that it is trying to connect."""
+        site = self._site
+        run = results.latest_run(site)
+        if run and (run.ended_at or site.now()) > moment:
+            return True
+        if any(at > moment for at in conversations.last_fired(site.journal, site.workspace).values()):
+            return True
+        return bool(written_since(site.workspace, Survey(site).listed, moment))
+
+    def _files(self) -> Manifest:
+        survey = Survey(self._site)
+        outputs: list[str] = []
+        with contextlib.suppress(SetpointError):
+            outputs = outputs_of(survey.evals)
+        try:
+            return survey.manifest(survey.watched(outputs))
+        except SetpointError:  # the run meets the same fault, and explains it
+            return EMPTY
+
+    # Judging
+
+    def _judge(self) -> None:
+        """An agent may have left the suite so that it cannot be run. The next one is then told why."""
+        site = self._site
+        self._hold_to_suite()
+        try:
+            if (under_way := results.latest_run(site)) and under_way.state is State.RUNNING:
+                self._wait_for(under_way, owned=False)
+            run = self._wait_for(start_run(site, RunRequest(self._setpoint.name)), owned=True)
+            self._assessment, self._fault = results.assess_run(site, run), ""
+        except SetpointError as error:
+            self._assessment, self._fault = None, str(error)
+        self._runs_told = self._job.runs
+
+    def _wait_for(self, run: Run, *, owned: bool) -> Run:
+        while not results.progress(self._site, run, len(run.terms.names)).ended:
+            if self._is_stopped() and not owned:
+                break
+            if self._is_stopped():
+                results.cancel(self._site, run.id)
+            results.wait_for_end(self._site, run, _POLL_SECONDS)
+        return results.find_run(self._site, run.id)
+
+    def _failing(self) -> str:
+        verdicts = self._assessment.verdicts if self._assessment else {}
+        red = sorted(path for path, verdict in verdicts.items() if verdict.is_red)
+        return hashlib.sha256(ascii(red).encode()).hexdigest()[:16]
+
+    def _result(self) -> str:
+        if self._assessment is None:
+            return "the evals could not be run"
+        return "locked evals have changed" if self._assessment.changes else self._job.how_far
+
+    def _tell_of_spec(self, run: Run) -> None:
+        """What does not make it unready, and is worth a look before walking away."""
+        self._tell(f"Before the first start, {self._result()}.")
+        checked = check_of(self._site, run)
+        unreached = sum(finding.kind is Finding.NOT_REACHED for finding in checked.seen)
+        if unreached:
+            self._tell(f"{count(unreached, 'check')} not reached so far; `mcp-setpoint check` lists each.")
+        if checked.stubs:
+            self._tell(f"These evals are stubs, which the agent will write itself: {some_of(checked.stubs)}.")
+        for note in checked.notes:
+            self._tell(note)
+
+    def _tell_of_runs(self) -> None:
+        job = self._job
+        if job.runs > self._runs_told:
+            self._runs_told = job.runs
+            self._tell(f"  The agent ran the evals: {job.how_far}.")
+
+    # The end
+
+    def _end(self, ending: Next) -> Job:
+        site, outcome = self._site, ending.outcome
+        assert outcome
+        receipt = None
+        if self._starts and outcome not in (Outcome.STOPPED, Outcome.OUT_OF_TIME):
+            receipt = receipt_for(site, self._job, self._tell, self._is_stopped)
+        reason = " ".join(filter(None, [ending.reason, *self._further_reasons(outcome)]))
+        if outcome is Outcome.DONE and receipt and receipt.verdict in ("broken", "review"):
+            reason = f"But the project's own tests need a look: {receipt.summary}."
+        last_words = self._starts[-1].last_words if self._starts else ""
+        with site.journal.writing():
+            job = self._job.ended(outcome, site.now(), reason, last_words)
+            let_go(site.journal, job)
+            jobs.save(site.journal, job, site.now())
+        evidence = gather(site, job)._replace(receipt=as_stored(receipt) if receipt else None)
+        jobs.keep_evidence(site.journal, job.number, evidence._asdict())
+        return job
+
+    def _further_reasons(self, outcome: Outcome) -> Iterator[str]:
+        if outcome not in (Outcome.STALLED, Outcome.OUT_OF_TIME):
+            return
+        if self._starts and self._starts[-1].has_failed:
+            yield f"In the last start the client {self._starts[-1].fault}."
+        if self._assessment is None:
+            yield f"The evals could not be run. {self._fault}"
+        elif why := next(why_not_done(self._assessment), None):
+            yield f"Not done: {why}"
+        if not any(start.changed for start in self._starts) and self._agent.needs:
+            yield self._agent.needs
+
+
+def _how_it_went(start: Start) -> str:
+    told = f"Start {start.number} {start.fault or 'ended'}, after {spell_seconds(start.seconds)}."
+    if start.has_failed:
+        return f"{told} Its last words: {start.last_words or '(none)'}"
+    progress = "" if start.got_further else ", which is no further"
+    return f"{told} It changed {count(start.changed_total, 'file')}, and {start.result}{progress}."

@@ -1,0 +1,104 @@
+"""Jobs: each one's record, its error after every run, the starts of its agent, and the evidence at its end."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.rules.jobs.job import Job, Outcome, Scores
+
+MOST_KEPT = 200  # for each repository
+
+
+def _select(journal: Journal, condition: str, *values: object) -> list[Job]:
+    found = []
+    for number, body in journal.query(f"SELECT id, body FROM jobs WHERE {condition}", *values):
+        job = Job(**json.loads(body) | {"number": number})
+        found.append(job._replace(outcome=Outcome(job.outcome), ended_as=job.ended_as and Outcome(job.ended_as)))
+    return found
+
+
+def find(journal: Journal, number: int) -> Job | None:
+    return next(iter(_select(journal, "id = ?", number)), None)
+
+
+def last_of(journal: Journal, workspace: Path, suite: str) -> Job | None:
+    found = _select(journal, "workspace = ? AND suite = ? ORDER BY id DESC LIMIT 1", str(workspace), suite)
+    return next(iter(found), None)
+
+
+def unfinished(journal: Journal, workspace: Path) -> list[Job]:
+    """Each suite's last, if it is not done and the suite is still locked. The most recently active first."""
+    last = "SELECT max(id) FROM jobs JOIN locks USING (workspace, suite) WHERE workspace = ? GROUP BY suite"
+    return _select(journal, f"id IN ({last}) AND outcome != 'done' ORDER BY active_at DESC", str(workspace))
+
+
+def of_repository(journal: Journal, repository: Path) -> list[Job]:
+    """The most recently active first."""
+    return _select(journal, "repository = ? ORDER BY active_at DESC", str(repository))
+
+
+def running(journal: Journal) -> list[Job]:
+    """In every workspace."""
+    return _select(journal, "outcome = 'running'")
+
+
+def ended(journal: Journal, since: float) -> list[Job]:
+    """In every workspace, newest first."""
+    return _select(journal, "outcome != 'running' AND active_at > ? ORDER BY active_at DESC", since)
+
+
+def add(journal: Journal, job: Job, scores: Scores) -> Job:
+    row = (job.workspace, job.repository, job.suite, job.outcome, job.began_at, _body(job), json.dumps(scores))
+    [(number,)] = journal.query("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id", *row)
+    return job._replace(number=number)
+
+
+def save(journal: Journal, job: Job, now: float) -> None:
+    """Its evidence is dropped, since that was of the job as it stood before."""
+    journal.query(
+        "UPDATE jobs SET workspace = ?, outcome = ?, active_at = ?, body = ?, evidence = NULL WHERE id = ?",
+        *(job.workspace, job.outcome, now, _body(job), job.number),
+    )
+
+
+def _body(job: Job) -> str:
+    return json.dumps(job._asdict())
+
+
+def remove(journal: Journal, number: int) -> None:
+    journal.query("DELETE FROM jobs WHERE id = ?", number)
+
+
+def scores(journal: Journal, number: int) -> Scores:
+    [(stored,)] = journal.query("SELECT scores FROM jobs WHERE id = ?", number)
+    return Scores(*json.loads(stored))
+
+
+def add_run(journal: Journal, number: int, error: int, after: Scores) -> None:
+    journal.query("INSERT INTO job_runs VALUES (?, ?)", number, error)
+    journal.query("UPDATE jobs SET scores = ? WHERE id = ?", json.dumps(after), number)
+
+
+def errors(journal: Journal, number: int) -> list[int]:
+    """After each of its runs, the oldest first."""
+    return [error for (error,) in journal.query("SELECT error FROM job_runs WHERE job = ? ORDER BY rowid", number)]
+
+
+def add_start(journal: Journal, number: int, start: tuple[Any, ...]) -> None:
+    journal.query("INSERT INTO job_starts VALUES (?, ?)", number, json.dumps(start))
+
+
+def starts(journal: Journal, number: int, limit: int = -1) -> list[list[Any]]:
+    """The last ones, the oldest first."""
+    rows = journal.query("SELECT body FROM job_starts WHERE job = ? ORDER BY rowid DESC LIMIT ?", number, limit)
+    return [json.loads(body) for (body,) in reversed(rows)]
+
+
+def keep_evidence(journal: Journal, number: int, evidence: dict[str, Any]) -> None:
+    journal.query("UPDATE jobs SET evidence = ? WHERE id = ? AND outcome != 'running'", json.dumps(evidence), number)
+
+
+def evidence(journal: Journal, number: int) -> dict[str, Any] | None:
+    [(stored,)] = journal.query("SELECT evidence FROM jobs WHERE id = ?", number)
+    return json.loads(stored) if stored else None

@@ -1,0 +1,103 @@
+"""A job: a suite that someone set an agent to. It belongs to its workspace, and outlives any conversation."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+# It opens each briefing that `work` writes. A prompt that holds it is not the user's, and orders nothing.
+UNATTENDED = "This is an unattended job of mcp-setpoint."
+PASSED, SKIPPED = 1 << 30, -1  # as an eval's score. One that fails scores the checks that it got past
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    DONE = "done"
+    BLOCKED = "blocked"  # it needs something of a person
+    STALLED = "stalled"
+    OUT_OF_TIME = "out_of_time"  # or of rounds
+    STOPPED = "stopped"
+
+    @property
+    def spelt(self) -> str:
+        return self.replace("_", " ")
+
+
+class Job(NamedTuple):
+    number: int
+    workspace: str
+    repository: str
+    suite: str
+    began_at: float
+    base: str | None = None  # the name of the workspace's state then
+    task: str | None = None
+    conversation: str | None = None  # the last that took it up
+    # How far it is:
+    passed: int = 0
+    total: int = 0
+    runs: int = 0
+    advances: int = 0  # runs that got further than any before them
+    last_run: int | None = None  # of the whole suite
+    fresh_after: int = 0  # the last run before the present agent came to it
+    # Of `work`:
+    rounds: int = 0  # starts of the agent
+    agent: str | None = None
+    pid: int | None = None  # while it runs the job
+    blocked: str | None = None  # the reason that its agent has given
+    # How it last ended:
+    outcome: Outcome = Outcome.RUNNING
+    ended_as: Outcome | None = None
+    ended_at: float | None = None
+    news_at: float | None = None  # when there was last something to notify the user of
+    reason: str = ""
+    last_words: str = ""  # the agent's
+
+    @property
+    def id(self) -> str:
+        return f"j{self.number}"
+
+    @property
+    def is_driven(self) -> bool:
+        """Then only `work` ends it."""
+        return self.pid is not None
+
+    @property
+    def how_far(self) -> str:
+        return f"{self.passed}/{self.total} evals pass" if self.runs else "its evals have not run"
+
+    def ended(self, outcome: Outcome, now: float, reason: str = "", last_words: str = "") -> "Job":
+        """To be done a second time, as after one more edit, is no news."""
+        is_repeat = outcome is Outcome.DONE and self.ended_as is Outcome.DONE
+        return self._replace(
+            outcome=outcome,
+            ended_as=outcome,
+            ended_at=now,
+            news_at=self.news_at if is_repeat else now,
+            reason=reason,
+            last_words=last_words,
+            pid=None,
+            blocked=None,
+        )
+
+    def resumed(self) -> "Job":
+        return self._replace(outcome=Outcome.RUNNING, ended_at=None, reason="", last_words="", blocked=None)
+
+
+class Scores(NamedTuple):
+    """By eval."""
+
+    latest: Mapping[str, int] = {}
+    best: Mapping[str, int] = {}  # of those that count as progress
+    most_passing: int = 0  # of those, together
+
+    def after(self, run: Mapping[str, int], counted: Iterable[str]) -> "Scores":
+        """A partial run leaves the other evals as they were. An eval that has counted once keeps counting."""
+        latest = {**self.latest, **run}
+        best = {path: max(latest.get(path, 0), self.best.get(path, 0)) for path in {*self.best, *counted}}
+        passing = sum(latest.get(path) == PASSED for path in best)
+        return Scores(latest, best, max(passing, self.most_passing))
+
+    def is_ahead_of(self, earlier: "Scores") -> bool:
+        """Some eval got further than it ever had, or more passed together. Going round in circles does neither."""
+        if self.most_passing > earlier.most_passing:
+            return True
+        return any(score > earlier.best.get(path, 0) for path, score in self.best.items())
