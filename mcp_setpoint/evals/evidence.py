@@ -1,5 +1,6 @@
 """What a job has come to: what was asked, what its last whole run proved, what changed, and what needs a person."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,15 +18,19 @@ from mcp_setpoint.rules.evals.spec import CriterionState, Requirement
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.rules.jobs.job import Job
+from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import look_anywhere
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.lock_scope import outputs_of
 
 UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without leave
+WITHOUT_LEAVE = "changed without your leave"
 _MOST_FILES = 5000
+_MOST_FILES_READ = 60
 
 
 class Criterion(NamedTuple):
@@ -41,8 +46,9 @@ class Evidence(NamedTuple):
     sandbox: str | None = None
     criteria: Sequence[Criterion] = ()
     not_done_because: Sequence[str] = ()
+    first_failure: str | None = None  # the name of an eval
     stages: Sequence[str] = ()  # how finished suites and hidden evals did
-    files: Mapping[str, str] = {}  # added, edited or deleted
+    files: Mapping[str, str] = {}  # how each changed
     files_total: int = 0
     evals: Mapping[str, str] = {}  # how each came to be written or changed
     to_look_at: Sequence[str] = ()
@@ -89,11 +95,14 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
         sandbox=run.sandbox,
         criteria=_criteria(survey, lock, assessment, tampered),
         not_done_because=list(why_not_done(assessment)),
+        first_failure=next(
+            (each.name for each in (*assessment.results, *assessment.later) if each.verdict.is_red), None
+        ),
         stages=[stage.told for stage in (report.finished, report.hidden) if stage],
         evals={
             **dict.fromkeys(assessment.agents_evals, "written by the agent"),
             **dict.fromkeys(assessment.amended, "changed with your leave"),
-            **dict.fromkeys(tampered, "changed without your leave"),
+            **dict.fromkeys(tampered, WITHOUT_LEAVE),
         },
         to_look_at=[*evidence.to_look_at, *_doubts(assessment, tampered), *for_the_user(assessment), *report.notes],
     )
@@ -109,7 +118,7 @@ def _patches(site: Site, job: Job) -> Iterator[str]:
 def _doubts(assessment: Assessment, tampered: Sequence[str]) -> Iterator[str]:
     names = assessment.run.terms.names if assessment.run else {}
     if tampered:
-        yield "Locked evals were changed, so what they say proves nothing. Restore them, or run `mcp-setpoint accept`."
+        yield "Locked evals were changed, so what they say proves nothing."
     if written := [names.get(path, path) for path in assessment.agents_evals]:
         yield f"Read the evals that the agent wrote, since they are its own word: {some_of(written)}."
     if flaky := [names[flake.path] for flake in assessment.flakes]:
@@ -160,19 +169,30 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     if job.base is None:
         raise SetpointError("git could not list the files when the job began.", "")
     memory = Memory(survey.site.store, survey.site.workspace)
-    old = bases.state_named(memory, job.base).marks(survey.tree)
-    new = look_anywhere(survey.tree, memory).state.marks(survey.tree)
+    base = bases.state_named(memory, job.base)
     is_output = matcher(outputs_of(survey.evals))
-    files = {}
-    for path in sorted(old.keys() | new.keys()):
-        if old.get(path) == new.get(path) or is_output(path):
-            continue
-        files[path] = "edited"
-        if path not in old or path not in new:
-            files[path] = "added" if path in new else "deleted"
+    with scratch_folder() as folder:
+        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory), folder)
+        differing = {path for path, _ in contents.old.marks.items() ^ contents.new.marks.items()}
+        files = {path: _how_changed(contents, path) for path in sorted(differing) if not is_output(path)}
+        for path in list(files)[:_MOST_FILES_READ]:
+            files[path] += _lines_changed(contents, path)
     of_evals = changed_evals(filter(evals_root, files), {*survey.eval_paths, *evidence.evals})
     return evidence._replace(
         files=dict(list(files.items())[:_MOST_FILES]),
         files_total=len(files),
         evals={**dict.fromkeys(of_evals, "changed"), **evidence.evals},
     )
+
+
+def _how_changed(contents: Contents, path: str) -> str:
+    if path not in contents.old.marks:
+        return "added"
+    return "edited" if path in contents.new.marks else "deleted"
+
+
+def _lines_changed(contents: Contents, path: str) -> str:
+    """A line that has only moved is not counted."""
+    old, new = (Counter(side.text(path).splitlines()) for side in (contents.old, contents.new))
+    counts = {"+": (new - old).total(), "-": (old - new).total()}
+    return "".join(f" {sign}{number}" for sign, number in counts.items() if number)

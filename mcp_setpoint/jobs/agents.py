@@ -59,6 +59,7 @@ class Agent(NamedTuple):
     argv: Sequence[str]
     needs: str | None = None  # a sentence on the permissions that it is to be given
     client: str | None = None
+    has_arguments: bool = False  # of the user's, which may give those
 
 
 def agent_for(client: str | None, command: str | None, arguments: Sequence[str]) -> Agent:
@@ -76,7 +77,8 @@ def agent_for(client: str | None, command: str | None, arguments: Sequence[str])
         remedy = f"Choose from {', '.join(_HEADLESS)}, or give its command line as --command."
         raise SetpointError(f"`work` does not know how to start {named.title}.", remedy)
     before, after, needs = _HEADLESS[named.name]
-    return Agent(named.title, [*before, *arguments, *after], f"Unattended, {named.title} needs {needs}.", named.name)
+    argv = [*before, *arguments, *after]
+    return Agent(named.title, argv, f"Unattended, {named.title} needs {needs}.", named.name, bool(arguments))
 
 
 class Ending(NamedTuple):
@@ -142,5 +144,9 @@ def _fault_of(job_exit: JobExit) -> str | None:
 def _last_words(log: Path) -> str:
     lines = log_files.tail(log, 8 * _LAST_WORDS).decode(errors="replace").split("\n")
     said = [text for line in lines if (text := clean(line))]
-    words = one_line(" ".join(said[-4:]), 8 * _LAST_WORDS)
+    return ending_of(" ".join(said[-4:]))
+
+
+def ending_of(message: str) -> str:
+    words = one_line(message[-8 * _LAST_WORDS :], 8 * _LAST_WORDS)
     return words if len(words) <= _LAST_WORDS else f"…{words[1 - _LAST_WORDS :]}"

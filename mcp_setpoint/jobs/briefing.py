@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.evals.criteria import criteria_view
 from mcp_setpoint.evals.report import short_report
-from mcp_setpoint.evals.results import Assessment
+from mcp_setpoint.jobs.judging import Judge
 from mcp_setpoint.rules.jobs.job import UNATTENDED
 from mcp_setpoint.rules.jobs.starts import Start
 from mcp_setpoint.text import inert, one_line, some_of
@@ -19,19 +19,20 @@ STARTS_TOLD = 5
 _MOST = 24  # the room that each part is given, where all fits
 _TASK = f"""\
 {UNATTENDED} Nobody will answer a question.
-Change the code in this folder until the suite of evals named below is done. It is your setpoint already.
+Change the code in this folder until the suite of evals named below is done, and break none of the project's own \
+tests. The suite is your setpoint already.
 Measure with the tool run_evals, or with `mcp-setpoint run` in a shell. The evals are run again when you stop, and \
 only that counts: what you say does not. Never edit, skip or delete an eval.
 If you stop before it is done, a fresh agent goes on from your files, your last message and what you leave with \
 note_lesson. Call report_blocked only if it takes a person, as when an eval is wrong: that ends the job."""
+_MEND_TESTS = "Next: Mend the code. Change a test only if the spec changes what it checks, and then say so."
 
 
 class Facts(NamedTuple):
     suite: str
     number: int  # of this start
     plans: Sequence[str]
-    assessment: Assessment | None
-    fault: str  # why there is none
+    judge: Judge
     earlier: Sequence[Start]
     lessons: Sequence[str]
     rules: Sequence[str]
@@ -50,7 +51,7 @@ def _build(facts: Facts, most: int) -> str:
     width = 40 + 12 * most
     parts = {
         f"Start {facts.number}. The spec:": _spec(facts, most),
-        "The last report:": _report(facts, most),
+        "The last report:": _report(facts.judge, most),
         "What earlier starts tried:": map(_tried, facts.earlier[-1 - most // 5 :]),
         "Lessons:": facts.lessons[: 1 + most // 4],
         "The owner's rules:": facts.rules[: 2 + most // 2],
@@ -70,15 +71,18 @@ def _spec(facts: Facts, most: int) -> Iterator[str]:
     yield f"Suite: {facts.suite}. Each eval is a folder with a test.sh, and often a README.md."
     if facts.plans:
         yield f"Plan: {some_of(facts.plans, most=3)}"
-    if (assessment := facts.assessment) and assessment.run:
+    if (assessment := facts.judge.assessment) and assessment.run:
         yield from criteria_view(assessment.requirements, assessment.verdicts, assessment.run.terms.names, most).lines()
 
 
-def _report(facts: Facts, most: int) -> list[str]:
+def _report(judge: Judge, most: int) -> list[str]:
     """Without the watchdog, which would tell an agent that has tried nothing to give up."""
-    if facts.assessment is None:
-        return [f"The evals could not be run. {facts.fault}"]
-    report = short_report(facts.assessment._replace(trend=None))
+    if judge.assessment is None:
+        return [*judge.why_not_done()]
+    if judge.broken_tests:
+        broken = [f"  {test.id}: {test.cause or 'fails'}" for test in judge.broken_tests[:most]]
+        return [*judge.why_not_done(), *broken, _MEND_TESTS]
+    report = short_report(judge.assessment._replace(trend=None))
     *lines, step = replace(report, criteria=[], criteria_totals={}, vector=[]).text().splitlines()
     left_out = ["… get_report, or `mcp-setpoint report`, has the rest."] if lines[4 + most :] else []
     return [*lines[: 4 + most], *left_out, step]

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases
-from mcp_setpoint.gate import history, receipts
+from mcp_setpoint.gate import history
 from mcp_setpoint.gate.receipts import Receipt
+from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.report import Report
 from mcp_setpoint.verify.starting import Request, Verification
 from mcp_setpoint.verify.states import Base
 
@@ -23,9 +25,12 @@ class OwnTests(NamedTuple):
     to_look_at: Sequence[str] = ()
 
 
-def receipt_for(site: Site, job: Job, tell: Callable[[str], None], is_stopped: Callable[[], bool]) -> Receipt | None:
-    """On the whole of the job's change: to each start, what an earlier one broke was only failing before."""
-    if not site.verifies_turns or job.base is None:
+def compare_with_start(
+    site: Site, job: Job, tell: Callable[[str], None], is_stopped: Callable[[], bool]
+) -> Report | None:
+    """The whole of the job's change: to each start, what an earlier one broke was only failing before."""
+    consent = repositories.consent(site.journal, site.repository)
+    if job.base is None or (consent and not consent.verifies_turns):
         return None
     try:
         base = Base(bases.state_named(Memory(site.store, site.workspace), job.base), "the start of the job")
@@ -38,7 +43,7 @@ def receipt_for(site: Site, job: Job, tell: Callable[[str], None], is_stopped: C
             verification.stop()
             return None
         time.sleep(0.05)
-    return receipts.finished(receipts.blank(site.now(), "", None, None), report)
+    return report
 
 
 def own_tests(site: Site, job: Job, of_whole: Receipt | None) -> OwnTests:
@@ -47,12 +52,15 @@ def own_tests(site: Site, job: Job, of_whole: Receipt | None) -> OwnTests:
     if not found:
         return OwnTests("The project's own tests were not compared. `mcp-setpoint verify` does that.")
     last = found[0]
+    if last.reason and not last.tests_ran:
+        told = f"The project's own tests were not compared. {one_line(last.reason, 200)}"
+        return OwnTests(told, list(_to_look_at(found)))
     scope = "over the whole job" if of_whole else "in the job's last turn"
-    told = f"The project's own tests, {scope}: {last.verdict}: {last.summary}."
+    told = f"The project's own tests, {scope}: {last.verdict.upper()}: {last.summary}."
     if last.tests:
         told += f" {last.passed} of {count(last.tests, 'test')} passed."
     if last.reason:
-        told += f" {one_line(last.reason, 200)}"
+        told += f" Not measured: {one_line(last.reason, 200)}"
     return OwnTests(told, list(_to_look_at(found)))
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.evidence import Evidence, evidence_from, gather
+from mcp_setpoint.evals.evidence import WITHOUT_LEAVE, Evidence, evidence_from, gather
 from mcp_setpoint.evals.report import SCREEN
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey, recorded_manifest
@@ -30,7 +30,7 @@ _NEXT = {
     Outcome.RUNNING: "Let it work. This is how it stands now.",
     Outcome.DONE: "Read the change, then commit or merge it.",
     Outcome.BLOCKED: "Give it what it lacks, then {again}.",
-    Outcome.STALLED: "Read the first failure with `mcp-setpoint log EVAL`, help where it is stuck, then {again}.",
+    Outcome.STALLED: "Help where it is stuck, then {again}.",
     Outcome.OUT_OF_TIME: "To go on, {again}.",
     Outcome.STOPPED: "To go on, {again}.",
 }
@@ -176,7 +176,6 @@ def summary_of(site: Site, job: Job) -> Summary:
     evidence = _evidence(site, job)
     tests = own_tests(site, job, receipts.from_stored(evidence.receipt) if evidence.receipt else None)
     output = site.store.job_folder(job.number)
-    again = f"run `mcp-setpoint work {shlex.quote(job.suite)}` again" if job.rounds else 'tell your agent "continue"'
     return Summary(
         id=job.id,
         workspace=job.workspace,
@@ -205,8 +204,18 @@ def summary_of(site: Site, job: Job) -> Summary:
         to_look_at=[*_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at],
         last_words=job.last_words,
         output=str(output) if job.rounds and output.exists() else None,
-        next=_NEXT[job.outcome].format(again=again),
+        next=_next(job, evidence),
     )
+
+
+def _next(job: Job, evidence: Evidence) -> str:
+    again = "run the same `mcp-setpoint work` again" if job.rounds else 'tell your agent "continue"'
+    if job.outcome is not Outcome.RUNNING and WITHOUT_LEAVE in evidence.evals.values():
+        return f"Restore the evals, or run `mcp-setpoint accept` if you agree with the changes. Then {again}."
+    step = _NEXT[job.outcome].format(again=again)
+    if job.outcome is Outcome.STALLED and evidence.first_failure:
+        return f"Read `mcp-setpoint log {shlex.quote(evidence.first_failure)}`. {step}"
+    return step
 
 
 def _evidence(site: Site, job: Job) -> Evidence:

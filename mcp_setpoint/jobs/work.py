@@ -1,10 +1,6 @@
-"""`work`: start an agent on a suite, again and again with a fresh context, until the job ends.
-
-Whether it is done is judged here, by a run of our own after each start. Nothing that the agent says counts.
-"""
+"""`work`: start an agent on a suite, again and again with a fresh context, until the job ends."""
 
 import contextlib
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -13,11 +9,8 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import jobs as keeping
 from mcp_setpoint.evals import locking, results
-from mcp_setpoint.evals.advice import why_not_done
 from mcp_setpoint.evals.checking import check_of
 from mcp_setpoint.evals.evidence import gather
-from mcp_setpoint.evals.results import Assessment
-from mcp_setpoint.evals.starting import RunRequest, start_run
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.jobs import let_go, note_work
@@ -25,22 +18,23 @@ from mcp_setpoint.gate.receipts import as_stored
 from mcp_setpoint.home.run_lock import take_lock, work_lock
 from mcp_setpoint.jobs import agents, briefing
 from mcp_setpoint.jobs.agents import Agent
-from mcp_setpoint.jobs.own_tests import receipt_for
+from mcp_setpoint.jobs.judging import Judge
 from mcp_setpoint.journal import conversations, jobs, locks, notes, setpoints
 from mcp_setpoint.rules.durations import spell_seconds
-from mcp_setpoint.rules.evals.run import Run, State
+from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.rules.evals.spec import Kind as Finding
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.jobs import starts
 from mcp_setpoint.rules.jobs.job import Job, Outcome
 from mcp_setpoint.rules.jobs.starts import Next, Start
+from mcp_setpoint.rules.verify.verdict import Verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, differences, written_since
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.05
 _NAMES_KEPT = 8  # of the files that a start changed
 
 
@@ -71,8 +65,7 @@ class Work:
         self._tell, self._is_stopped = tell, is_stopped
         self._deadline = site.now() + limits.seconds
         self._starts: list[Start] = []
-        self._assessment: Assessment | None = None  # of our last run
-        self._fault = ""  # why there is none
+        self._judge = Judge(site, tell, is_stopped)
         self._runs_told = 0
         self._alive_at = 0.0
 
@@ -106,11 +99,11 @@ class Work:
         return job
 
     def _until_it_ends(self) -> Next:
-        self._judge()
-        if self._assessment and self._assessment.run:
-            self._tell_of_spec(self._assessment.run)
+        self._measure()
+        if (assessment := self._judge.assessment) and assessment.run:
+            self._tell_of_spec(assessment.run)
         elif not self._is_stopped():
-            return Next(Outcome.BLOCKED, reason=f"The evals could not be run. {self._fault}")
+            return Next(Outcome.BLOCKED, reason=f"The evals could not be run. {self._judge.fault}")
         while not (ending := self._ending()):
             if self._starts:
                 self._pause(starts.after(self._starts).pause)
@@ -120,10 +113,10 @@ class Work:
 
     def _ending(self) -> Next | None:
         limits = self._limits
-        if self._assessment and self._assessment.adopted and not self._assessment.obstacles:
-            return Next(Outcome.DONE)
-        if self._is_stopped():
+        if self._is_stopped():  # and so the last measurement may have been cut short
             return Next(Outcome.STOPPED, reason="You stopped it.")
+        if self._judge.is_done:
+            return Next(Outcome.DONE)
         if self._setpoint.name not in locks.by_suite(self._site.journal, self._site.workspace):
             return Next(Outcome.STOPPED, reason="Its suite was retired.")
         if blocked := self._job.blocked:
@@ -141,13 +134,13 @@ class Work:
             self._tell(f"The next start is in {spell_seconds(seconds)}.")
         until = min(self._site.now() + seconds, self._deadline)
         while self._site.now() < until and not self._is_stopped():
-            time.sleep(_POLL_SECONDS / 4)
+            time.sleep(_POLL_SECONDS)
 
     # One start
 
     def _start_agent(self) -> None:
         site = self._site
-        job = keeping.revise(site, self._job, lambda job: keeping.afresh(site, job)._replace(rounds=job.rounds + 1))
+        job = keeping.revise(site, self._job, lambda job: keeping.afresh(site, job).started_again())
         log = agents.log_of(site.store.job_folder(job.number), job.rounds)
         self._tell(f"Start {job.rounds}: {self._agent.name} is at work. Its output goes to {log}")
         before = self._files()
@@ -161,19 +154,21 @@ class Work:
 
         after = self._files()
         changed = differences(before, after)
-        if (changed or not ending.fault or self._job.runs > job.runs) and not self._is_stopped():
-            self._judge()
+        has_tried = bool(changed) or not ending.fault or self._job.runs > job.runs
+        if has_tried and not self._is_stopped():
+            self._measure()
         start = Start(
             number=job.rounds,
             seconds=ending.seconds,
             fault=ending.fault,
-            last_words=ending.last_words,
+            last_words=ending.last_words if ending.fault else self._said() or ending.last_words,
             changed=[one_line(path, 120) for path in changed[:_NAMES_KEPT]],
             changed_total=len(changed),
             code=after.code,
-            failing=self._failing(),
-            result=self._result(),
-            got_further=self._job.advances > job.advances,
+            failing=self._judge.failing(),
+            result=self._judge.result(self._job),
+            got_further=self._job.advances > job.advances or (has_tried and self._judge.has_mended_tests),
+            left_evals_changed=self._judge.are_evals_changed,
         )
         self._starts.append(start)
         jobs.add_start(site.journal, job.number, start)
@@ -190,8 +185,7 @@ class Work:
             plans = sorted(locking.plans_with(Survey(site), locks.by_suite(site.journal, site.workspace)[job.suite]))
         earlier = [Start(*each) for each in jobs.starts(site.journal, job.number, briefing.STARTS_TOLD)]
         lessons = [lesson.text for lesson in notes.lessons(site.journal, site.repository, site.workspace)]
-        rules = site.policy.rules
-        facts = briefing.Facts(job.suite, job.rounds, plans, self._assessment, self._fault, earlier, lessons, rules)
+        facts = briefing.Facts(job.suite, job.rounds, plans, self._judge, earlier, lessons, site.policy.rules)
         return briefing.briefing(facts)
 
     def _watch(self) -> str | None:
@@ -227,43 +221,22 @@ class Work:
         except SetpointError:  # the run meets the same fault, and explains it
             return EMPTY
 
-    # Judging
-
-    def _judge(self) -> None:
-        """An agent may have left the suite so that it cannot be run. The next one is then told why."""
-        site = self._site
+    def _measure(self) -> None:
         self._hold_to_suite()
-        try:
-            if (under_way := results.latest_run(site)) and under_way.state is State.RUNNING:
-                self._wait_for(under_way, owned=False)
-            run = self._wait_for(start_run(site, RunRequest(self._setpoint.name)), owned=True)
-            self._assessment, self._fault = results.assess_run(site, run), ""
-        except SetpointError as error:
-            self._assessment, self._fault = None, str(error)
+        self._judge.measure(self._job)
         self._runs_told = self._job.runs
 
-    def _wait_for(self, run: Run, *, owned: bool) -> Run:
-        while not results.progress(self._site, run, len(run.terms.names)).ended:
-            if self._is_stopped() and not owned:
-                break
-            if self._is_stopped():
-                results.cancel(self._site, run.id)
-            results.wait_for_end(self._site, run, _POLL_SECONDS)
-        return results.find_run(self._site, run.id)
+    def _said(self) -> str:
+        """Its last message, where a hook has seen that. A client's output ends with more than the agent's words."""
+        site, id = self._site, self._job.conversation
+        conversation = conversations.load(site.journal, site.workspace, id) if id else None
+        return agents.ending_of(conversation.said) if conversation else ""
 
-    def _failing(self) -> str:
-        verdicts = self._assessment.verdicts if self._assessment else {}
-        red = sorted(path for path, verdict in verdicts.items() if verdict.is_red)
-        return hashlib.sha256(ascii(red).encode()).hexdigest()[:16]
-
-    def _result(self) -> str:
-        if self._assessment is None:
-            return "the evals could not be run"
-        return "locked evals have changed" if self._assessment.changes else self._job.how_far
+    # Telling the user
 
     def _tell_of_spec(self, run: Run) -> None:
         """What does not make it unready, and is worth a look before walking away."""
-        self._tell(f"Before the first start, {self._result()}.")
+        self._tell(f"Before the first start, {self._judge.result(self._job)}.")
         checked = check_of(self._site, run)
         unreached = sum(finding.kind is Finding.NOT_REACHED for finding in checked.seen)
         if unreached:
@@ -284,11 +257,10 @@ class Work:
     def _end(self, ending: Next) -> Job:
         site, outcome = self._site, ending.outcome
         assert outcome
-        receipt = None
-        if self._starts and outcome not in (Outcome.STOPPED, Outcome.OUT_OF_TIME):
-            receipt = receipt_for(site, self._job, self._tell, self._is_stopped)
+        may_wait = bool(self._starts) and outcome not in (Outcome.STOPPED, Outcome.OUT_OF_TIME)
         reason = " ".join(filter(None, [ending.reason, *self._further_reasons(outcome)]))
-        if outcome is Outcome.DONE and receipt and receipt.verdict in ("broken", "review"):
+        receipt = self._judge.receipt(self._job, may_wait=may_wait)
+        if outcome is Outcome.DONE and receipt and receipt.verdict == Verdict.REVIEW:
             reason = f"But the project's own tests need a look: {receipt.summary}."
         last_words = self._starts[-1].last_words if self._starts else ""
         with site.journal.writing():
@@ -304,11 +276,8 @@ class Work:
             return
         if self._starts and self._starts[-1].has_failed:
             yield f"In the last start the client {self._starts[-1].fault}."
-        if self._assessment is None:
-            yield f"The evals could not be run. {self._fault}"
-        elif why := next(why_not_done(self._assessment), None):
-            yield f"Not done: {why}"
-        if not any(start.changed for start in self._starts) and self._agent.needs:
+        yield from self._judge.why_not_done()
+        if self._agent.needs and not self._agent.has_arguments and not any(start.changed for start in self._starts):
             yield self._agent.needs
 
 

@@ -78,6 +78,10 @@ class Job(NamedTuple):
             blocked=None,
         )
 
+    def started_again(self) -> "Job":
+        """By `work`, with an agent whose conversation no hook has seen yet."""
+        return self._replace(rounds=self.rounds + 1, conversation=None)
+
     def resumed(self) -> "Job":
         return self._replace(outcome=Outcome.RUNNING, ended_at=None, reason="", last_words="", blocked=None)
 

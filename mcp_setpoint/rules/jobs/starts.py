@@ -24,6 +24,7 @@ class Start(NamedTuple):
     failing: str  # the digest of what then failed
     result: str  # in words
     got_further: bool
+    left_evals_changed: bool = False
 
     @property
     def has_failed(self) -> bool:
@@ -68,6 +69,8 @@ def _after_failure(starts: Sequence[Start]) -> Next:
 
 def _why_stalled(fruitless: Sequence[Start]) -> str:
     lead = f"In {count(len(fruitless), 'start')} in a row, the agent"
+    if all(start.left_evals_changed for start in fruitless):
+        return f"{lead} left locked evals changed, so that nothing could be measured."
     editing = [start for start in fruitless if start.changed]
     if not editing:
         return f"{lead} changed no file."
