@@ -1,0 +1,43 @@
+import shlex
+
+import pytest
+
+from tests.doors import PROGRAM
+from tests.suites import make_suite, put
+
+LETTERS = {f"0{number}-{letter}": f"grep -q {letter} app" for number, letter in enumerate("ab", 1)}
+
+
+@pytest.fixture(autouse=True)
+def own_terminal(monkeypatch):
+    """Also when an agent runs these tests."""
+    for name in ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def shop(workspace):
+    """Each eval wants its letter in the file `app`."""
+    put(workspace, "app", "-\n")
+    return make_suite(workspace, LETTERS)
+
+
+@pytest.fixture
+def agent(tmp_path):
+    """A command that runs each of these scripts in one start, and the last in any after that."""
+
+    def command(*starts):
+        for number, script in enumerate(starts, 1):
+            put(tmp_path, f"agent/{number}", f'setpoint() {{ {shlex.join(PROGRAM)} "$@"; }}\n{script}')
+        folder = shlex.quote(str(tmp_path / "agent"))
+        number = r"$(sed -n 's/^Start \([0-9]*\)\. The spec.*/\1/p')"
+        return f'n={number}; [ -f {folder}/"$n" ] || n={len(starts)}; bash {folder}/"$n"'
+
+    return command
+
+
+@pytest.fixture
+def work(cli, shop, agent, monkeypatch):
+    """Runs a job to its end, without the pauses."""
+    monkeypatch.setattr("mcp_setpoint.jobs.work.Work._pause", lambda *_: None)
+    return lambda *starts, flags=(): cli("work", "shop", "--command", agent(*starts), "--json", *flags)
