@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.rules.evals.done import Obstacle, Why
-from mcp_setpoint.rules.evals.history import TREND_ADVICE
-from mcp_setpoint.rules.evals.run import Stage, State, Verdict
+from mcp_setpoint.rules.evals.history import TREND_ADVICE, Trend
+from mcp_setpoint.rules.evals.run import Result, Stage, State, Verdict
 from mcp_setpoint.rules.evals.spec import CriterionState, Kind
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import count, one_line, some_of
@@ -185,9 +185,7 @@ def next_step(assessment: Assessment) -> Advice:
     if run and run.state is not State.FINISHED:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
     if failed := [result for result in assessment.later if result.verdict.is_red]:
-        if any(result.tests and result.tests.review for result in failed):
-            return _RESTORE_TESTS
-        return _HIDDEN if failed[0].stage is Stage.HIDDEN else _BROKE
+        return _when_later_failed(failed, assessment.trend)
     if not assessment.green:
         return _when_red(assessment)
     return _when_green(assessment)
@@ -209,6 +207,16 @@ def _when_changed(assessment: Assessment) -> Advice:
     if all(from_upstream):
         return _UPSTREAM
     return _PARTLY_UPSTREAM if any(from_upstream) else _RESTORE
+
+
+def _when_later_failed(failed: Sequence[Result], trend: Trend | None) -> Advice:
+    if any(result.tests and result.tests.review for result in failed):
+        return _RESTORE_TESTS
+    if failed[0].stage is Stage.HIDDEN:
+        return _HIDDEN
+    if trend in (Trend.STALLED, Trend.OSCILLATING):
+        return TREND_ADVICE[trend]
+    return _BROKE
 
 
 def _when_red(assessment: Assessment) -> Advice:

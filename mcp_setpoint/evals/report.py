@@ -115,6 +115,8 @@ class Report:
     vector: list[int]
     fixed: list[str]
     regressed: list[str]
+    further: list[str]
+    less_far: list[str]
     flaky: list[FlakeView]
     leaked: list[str]
     trend: Trend | None
@@ -202,6 +204,8 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         vector=shorten("vector", [int(path in passed) for path in own], most_in_vector),
         fixed=named("fixed", assessment.fixed),
         regressed=named("regressed", assessment.regressed),
+        further=named("further", assessment.further),
+        less_far=named("less_far", assessment.less_far),
         flaky=shorten("flaky", flaky),
         leaked=named("leaked", [result.path for result in assessment.results if result.leaked]),
         trend=assessment.trend,
@@ -392,6 +396,8 @@ def _summary(report: Report) -> Iterator[str]:
     yield from listed("Written by the agent", "agent_written", report.agent_written)
     yield from listed("Fixed", "fixed", report.fixed)
     yield from listed("Regressed", "regressed", report.regressed)
+    yield from listed("Got further", "further", report.further)
+    yield from listed("Got less far", "less_far", report.less_far)
     flaky = [f"{flake.name} (passed in {flake.passed}/{flake.runs} recent runs)" for flake in report.flaky]
     yield from listed("Flaky", "flaky", flaky)
     yield from listed("Left processes behind, now stopped", "leaked", report.leaked)

@@ -45,6 +45,8 @@ class Assessment(NamedTuple):
     misnamed: Sequence[str] = ()
     fixed: Sequence[str] = ()
     regressed: Sequence[str] = ()
+    further: Sequence[str] = ()  # evals that still fail, and got past more checks than in the last attempt
+    less_far: Sequence[str] = ()
     flakes: Sequence[Flake] = ()
     trend: Trend | None = None
     later: Sequence[Result] = ()  # of finished suites, and of hidden evals
@@ -252,8 +254,14 @@ def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> 
     *earlier, this_run = recent
     fixed, regressed = history.fixed_and_regressed(this_run, earlier)
     own = history.of_evals(recent, run.terms.evals)
-    trend = history.trend(own) if run.state is State.FINISHED else None
-    return assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own), trend=trend)
+    assessment = assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own))
+    if run.state is not State.FINISHED:
+        return assessment
+    if assessment.green:  # there is no failure to measure
+        return assessment._replace(trend=history.trend(own))
+    attempts = runs.attempts(site.journal, site.workspace, run)
+    further, less_far = history.further_and_less_far(attempts)
+    return assessment._replace(trend=history.trend(attempts), further=further, less_far=less_far)
 
 
 def _lock_concerned(site: Site, run: Run) -> Lock | None:

@@ -94,10 +94,21 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, watchers: _
         if wrapped.awaits_comparison(result):
             to_compare.append((each, result, job_exit))
         else:
+            result = _with_progress(result, tracer)
             emit(_logged(result, job_exit, _passed_checks(result, each, context)))
     for each, result, job_exit in to_compare:
         if compared := wrapped.compared(result, each, context):
+            compared = _with_progress(compared, tracer)
             emit(_logged(compared, job_exit, _passed_checks(compared, each, context)))
+
+
+def _with_progress(result: Result, tracer: Tracer) -> Result:
+    script, started = tracer.course_of(result.path)
+    if result.verdict not in (Verdict.FAIL, Verdict.XFAIL, Verdict.TIMEOUT):
+        return result
+    from mcp_setpoint.evals.progress import with_checks  # a green run never pays for it
+
+    return with_checks(result, script, started)
 
 
 def _exits(
@@ -244,7 +255,7 @@ def _passed_checks(result: Result, each: Eval, context: RunContext) -> list[str]
 
 
 def _silent_checks(script: str) -> "list[Check]":
-    from mcp_setpoint.rules.evals.checks import checks_in  # a red run never pays for the parser
+    from mcp_setpoint.rules.evals.checks import checks_in  # only a traced eval pays for the parser
 
     return [check for check in checks_in(script) if not check.cannot_fail and not check.text.startswith(_CHECKS)]
 

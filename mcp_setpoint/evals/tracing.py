@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.package import PACKAGE
-from mcp_setpoint.rules.evals.run import Result, Trace, Verdict
+from mcp_setpoint.rules.evals.run import Result, Started, Trace, Verdict
 from mcp_setpoint.rules.evals.script import sole_step
 from mcp_setpoint.runner.supervisors import JobExit
 
@@ -40,6 +40,7 @@ class Tracer:
         self._scratch, self._scratch_as_seen = scratch, scratch_as_seen
         self._followed: dict[str, tuple[str, list[str]]] = {}  # by eval: its trace's name, and its script
         self._plain: dict[str, tuple[int, ...]] = {}  # the scripts of one step, which need no following
+        self._courses: dict[str, tuple[str, list[Started]]] = {}  # by eval, until it is asked for
 
     def follow(self, path: str, script: str, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
         """The variables under which bash writes a trace. None are given where the script would notice."""
@@ -69,7 +70,12 @@ class Tracer:
             stopped_at = _failed_line(commands, timed_out=job_exit.timed_out)
         if stopped_at and _failed_between_commands(result.cause, stopped_at, lines):
             stopped_at = None
+        self._courses[result.path] = "\n".join(script), _course(commands)
         return result._replace(trace=Trace(tuple(sorted(lines)), stopped_at))
+
+    def course_of(self, path: str) -> tuple[str, list[Started]]:
+        """An eval's script, and the commands that it started. Both are empty without a trace."""
+        return self._courses.pop(path, ("", []))
 
 
 def _take(path: str) -> bytes:
@@ -138,6 +144,11 @@ def _commands_in(trace: bytes, script: list[str]) -> list[_Command]:
         known[record.process, record.number] = command
         commands.append(command)
     return commands
+
+
+def _course(commands: list[_Command]) -> list[Started]:
+    steps = [command.record for command in commands if command.kind is _Kind.STEP and command.lines]
+    return [Started(record.line, record.text, record.depth, record.status) for record in steps]
 
 
 def _record(text: str) -> _Record:

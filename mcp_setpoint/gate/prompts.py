@@ -242,10 +242,10 @@ def _last_run(site: Site) -> LastRun | None:
     latest = runs.recent(site.journal, site.workspace)
     if not latest or latest[0].started_at < site.now() - IDLE_SECONDS:
         return None
-    run, earlier = latest[0], runs.history(site.journal, site.workspace)
-    passed = earlier[-1].passed
+    run = latest[0]
+    passed = runs.history(site.journal, site.workspace, run.number, limit=1)[-1].passed
     failing = [run.terms.evals[path] for path in passed if not passed[path]]
     trend = None
-    if failing:
-        trend = history.trend(history.of_evals(earlier, run.terms.evals))
+    if failing or run.terms.finished:
+        trend = history.trend(runs.attempts(site.journal, site.workspace, run))
     return LastRun(run.id, run.state, sum(passed.values()), len(run.terms.evals), failing, trend)

@@ -93,9 +93,12 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
         return facts._replace(blocked=block is not None), None, block.reason if block else ""
     if not depends_on_suite(facts):
         return facts, None, ""
-    assessment, reason = _assess_last_run(site, facts.setpoint.name)
+    suite = facts.setpoint.name
+    assessment, reason = _assess_last_run(site, suite)
     is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
-    facts = facts._replace(done=is_done, passing=_passing(site, facts.setpoint.name))
+    facts = facts._replace(done=is_done, passing=_passing(site, suite))
+    if assessment and not is_done:
+        facts = facts._replace(advances=_advances(site, suite, assessment, conversation.awake_since))
     if assessment:
         facts = facts._replace(statements=tuple(each.text for each in assessment.requirements if each.place is None))
     return facts, assessment, reason
@@ -165,3 +168,15 @@ def _passing(site: Site, suite: str) -> int:
 
     outcomes = runs.last_outcomes(site.journal, site.workspace)
     return sum(passed for path, passed in outcomes.items() if is_under(path, suite))
+
+
+def _advances(site: Site, suite: str, assessment: Assessment, since: float) -> int:
+    """Within the suite's evals, and those of the finished suites that it must keep passing."""
+    from mcp_setpoint.journal import runs
+    from mcp_setpoint.rules.evals import history
+
+    past = runs.history_since(site.journal, site.workspace, since)
+    evals = {path for run in past for path in run.passed if is_under(path, suite)}
+    if assessment.run:
+        evals.update(assessment.run.terms.finished)
+    return history.advances(history.of_evals(past, evals))

@@ -33,6 +33,7 @@ _KEYS_OF_PARTS = {
         "sent_back": "sent_back",
         "stops_refused": "blocks",
         "most_passing": "best",
+        "advances": "advances",
     },
     "last_stop": {"at": "ended_at", "edited": "last_edited", "waits_since": "waits_since"},
     "untold": {

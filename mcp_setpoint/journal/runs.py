@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.history import WINDOW, PastRun
+from mcp_setpoint.rules.evals.history import ATTEMPTS, WINDOW, PastRun, of_evals, reach_of
 from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Terms, Tests, Trace, Verdict, tests_from
 from mcp_setpoint.rules.globs import is_under
 
@@ -17,6 +17,7 @@ _RUN = (
 _CODE = "iif(touched = '[]', code, code || id)"  # code that changed in mid-run is like no other
 _OWN_RESULTS = "results WHERE run = ? AND stage = 'own'"
 _LAST = 1 << 62
+_MOST_RUNS = 100  # that are looked through for attempts
 
 
 class Column(NamedTuple):
@@ -85,13 +86,26 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage in results:
+    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage, checks in results:
         row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
-        further = (trace and json.dumps(trace), stage)
+        further = (_stored_trace(trace, checks), stage)
         journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, *further)
         if tests:
             journal.query("INSERT INTO tests VALUES (?, ?, ?)", number, path, json.dumps(tests))
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
+
+
+def _stored_trace(trace: Trace | None, checks: int) -> str | None:
+    """Its lines, where it stopped, and the checks passed. An eval may have those without a trace."""
+    if trace is None and not checks:
+        return None
+    return json.dumps([*(trace or (None, None)), checks])
+
+
+def _with_trace(result: Result, stored: str) -> Result:
+    lines, stopped_at, *checks = json.loads(stored)  # checks were not always kept
+    trace = None if lines is None else Trace(tuple(lines), stopped_at)
+    return result._replace(trace=trace, checks=sum(checks))
 
 
 def end(
@@ -131,8 +145,7 @@ def results(journal: Journal, number: int, skip: int = 0) -> list[Result]:
         cause = () if stored_cause == "[]" else tuple(json.loads(stored_cause))  # most have none to parse
         result = Result(path, name, Verdict(verdict), seconds, logs + log, cause, line, hint, leaked, tests.get(path))
         if stored_trace:
-            lines, stopped_at = json.loads(stored_trace)
-            result = result._replace(trace=Trace(tuple(lines), stopped_at))
+            result = _with_trace(result, stored_trace)
         found.append(result._replace(stage=Stage(stage)))
     return found
 
@@ -163,6 +176,50 @@ def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = W
     for number, code in reversed(runs):
         found.append(PastRun(code, dict(journal.query(outcomes, number)), _tests(journal, number)))
     return found
+
+
+def attempts(journal: Journal, workspace: Path, run: Run) -> list[PastRun]:
+    """The history of a run's evals, and of its finished suites, back through its last versions of the code."""
+    evals = {*run.terms.evals, *run.terms.finished}
+    rows = journal.query(
+        f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?",
+        *(str(workspace), run.number, _MOST_RUNS),
+    )
+    found: list[PastRun] = []
+    versions = 0
+    for number, code in rows:
+        is_new_version = not found or found[-1].code != code
+        if is_new_version and versions == ATTEMPTS:
+            break
+        for past in of_evals([_past_run(journal, number, code)], evals):
+            versions += is_new_version
+            found.append(past)
+    return found[::-1]
+
+
+def history_since(journal: Journal, workspace: Path, moment: float) -> list[PastRun]:
+    """Oldest first, with the evals of finished suites."""
+    rows = journal.query(
+        f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND started_at >= ? ORDER BY id", str(workspace), moment
+    )
+    return [_past_run(journal, number, code) for number, code in rows]
+
+
+def _past_run(journal: Journal, number: int, code: str) -> PastRun:
+    """With how far each failure got. Hidden evals are left out: how they fare is not for the agent to steer by."""
+    rows = journal.query(
+        "SELECT path, name, verdict, cause, trace FROM results"
+        " WHERE run = ? AND stage != 'hidden' AND verdict NOT IN ('SKIP', 'XFAIL')",
+        number,
+    )
+    passed = {}
+    reached = {}
+    for path, name, verdict, cause, trace in rows:
+        passed[path] = verdict == Verdict.PASS
+        if not passed[path]:
+            result = Result(path, name, Verdict(verdict), None, "", tuple(json.loads(cause)))
+            reached[path] = reach_of(_with_trace(result, trace) if trace else result)
+    return PastRun(code, passed, _tests(journal, number), reached)
 
 
 def columns(journal: Journal, workspace: Path, before: int | None, limit: int) -> list[Column]:

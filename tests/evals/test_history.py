@@ -5,7 +5,9 @@ import pytest
 from mcp_setpoint.evals.worker import RUNS_WITH_LOGS
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.evals.history import PastRun, trend
+from mcp_setpoint.rules.evals.history import PastRun, Reach, advances, reach_of, trend
+from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run import Tests as Wrapped
 from tests.suites import make_suite, put, verdicts
 
 EVERY_THIRD_FAILS = "mkdir -p .cache; echo >>.cache/n; [ $(($(wc -l <.cache/n) % 3)) != 0 ]"
@@ -43,6 +45,73 @@ def test_a_verdict_that_changes_on_the_same_code_is_flaky_and_fails_a_repeat(cli
 )
 def test_the_watchdog_names_where_the_attempts_are_heading(failing, expected):
     assert trend([PastRun(str(n), {e: e not in red for e in "abc"}) for n, red in enumerate(failing)]) == expected
+
+
+def failing_at(*places):
+    """Attempts at one eval. Each place is the number of checks passed, and then the cause."""
+    return [PastRun(str(n), {"a": False}, {}, {"a": Reach(int(at[0]), at)}) for n, at in enumerate(places)]
+
+
+@pytest.mark.parametrize(
+    ("places", "expected"),
+    [
+        ("0 1 2", "converging"),
+        ("0 1 2 3 4 5 6", "converging"),
+        ("0 1 1", None),
+        ("0 1 1 1", "stalled"),
+        ("0 1 2 0", "regressing"),
+        ("0 1 2 0 2", "converging"),
+        ("0 1 0 1", "oscillating"),
+        ("0p 1q 0r 1s", "oscillating"),
+        ("0 1 2 0 1 2 0", "oscillating"),
+        ("1p 1q 1r 1s 1t", None),
+        ("1p 1q 1r 1s 1t 1u", "stalled"),
+        ("1p 1q 1r 1s 1t 2u", "converging"),
+        ("1p 1q 1p 1q", "oscillating"),
+    ],
+)
+def test_the_watchdog_sees_how_far_a_red_eval_got(places, expected):
+    assert trend(failing_at(*places.split())) == expected
+
+
+def test_failures_that_return_further_on_do_not_oscillate():
+    first, second, third = failing_at("0", "1", "2")
+    assert (
+        trend([first, second._replace(passed={"a": False, "b": False}), third._replace(passed={"a": False, "b": True})])
+        == "converging"
+    )
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("order 17 is not at db:5433 (12 ms)", "order 18 is not at db:41002 (7 ms)", True),
+        ("no /tmp/tmp.aBcDeF/out for u_9x2", "no /tmp/tmp.ZyXwVu/out for u_7k1", True),
+        ("step 1 failed", "step 2 failed", False),
+        ("3 checks failed", "2 checks failed", False),
+    ],
+)
+def test_only_a_number_that_says_where_an_eval_stands_changes_its_cause(one, other, is_same):
+    reaches = {reach_of(Result("x", "x", Verdict.FAIL, 0, "", (cause,))) for cause in (one, other)}
+    assert (len(reaches) == 1) == is_same
+
+
+def test_only_new_ground_is_an_advance():
+    assert advances(failing_at("0", "1", "2", "0", "2", "2x", "1")) == 2
+    tests = [Wrapped(0, 2, 0, failing=("x", "y")), Wrapped(1, 1, 0, failing=("y",)), Wrapped(9, 1, 0, failing=("y",))]
+    assert advances([PastRun(str(n), {"a": False}, {"a": each}) for n, each in enumerate(tests)]) == 1
+
+
+def test_runs_without_an_edit_do_not_push_attempts_out_of_sight(cli, workspace, places):
+    make_suite(workspace, {"a": "false"})
+    cli("run")
+    with Journal(places.home) as journal:
+        [run] = runs.recent(journal, workspace)
+        failures = runs.results(journal, run.number)
+        for code in ["second"] * 12 + ["third"]:
+            run = runs.begin(journal, workspace, None, code, "off", run.terms, 0)
+            runs.record(journal, run.number, failures, [])
+        assert trend(runs.attempts(journal, workspace, run)) == "stalled"
 
 
 def test_a_new_eval_that_fails_is_no_regression():

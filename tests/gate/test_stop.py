@@ -40,6 +40,16 @@ def test_after_three_blocks_without_progress_the_user_is_told(chat):
     assert (released.block, released.notice.startswith("NOT DONE")) == (None, True)
 
 
+def test_a_further_check_is_progress_and_one_that_is_won_back_is_not(chat, workspace):
+    make_suite(workspace, {"steps": 'for s in a b c; do grep -q $s app || exit 1; echo "$s ok"; done'}, suite="steps")
+    chat.says("make steps pass")
+    for steps, blocks in [("a", 3), ("ab", 1), ("a", 1), ("ab", 1)]:
+        chat.writes("app", steps)
+        chat.calls("run_evals")
+        assert all(chat.stops().block for _ in range(blocks))
+    assert chat.stops().notice.startswith("NOT DONE")
+
+
 def test_report_blocked_lets_the_turn_go_and_tells_the_user(chat):
     chat.says("make shop pass")
     chat.calls("report_blocked", reason="No database")

@@ -86,6 +86,15 @@ class Trace(NamedTuple):
     stopped_at: int | None = None  # the line of the step that it failed on
 
 
+class Started(NamedTuple):
+    """A command on the course of an eval's own script."""
+
+    line: int
+    text: str
+    depth: int  # of calls
+    status_before: int  # that of the command before it
+
+
 class Result(NamedTuple):
     path: str
     name: str
@@ -99,13 +108,12 @@ class Result(NamedTuple):
     tests: Tests | None = None
     trace: Trace | None = None
     stage: Stage = Stage.OWN
+    checks: int = 0  # that a failed eval got past, beside its tests
 
     @property
     def checks_passed(self) -> int:
         """How far it got. Of two failures of one eval, the one with more is nearer to passing."""
-        if self.tests:
-            return self.tests.passed
-        return max(len(self.trace.lines) - 1, 0) if self.trace else 0
+        return self.checks + (self.tests.passed if self.tests else 0)
 
 
 class State(StrEnum):

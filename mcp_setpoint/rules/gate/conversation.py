@@ -39,6 +39,7 @@ class Work(NamedTuple):
     sent_back: str | None = None  # how the last refusal of a stop began
     stops_refused: int = 0  # since the last progress
     most_passing: int = -1  # evals, at any of those stops
+    advances: int = 0  # within evals, up to the last refusal
 
     @property
     def has_begun(self) -> bool:

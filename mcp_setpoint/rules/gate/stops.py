@@ -29,8 +29,9 @@ class Facts(NamedTuple):
     setpoint: Setpoint | None
     waits: bool = False
     blocked: bool = False
-    done: bool = False  # the suite is. These two are needed only if `depends_on_suite`
+    done: bool = False  # the suite is. These three are needed only if `depends_on_suite`
     passing: int = 0  # of its evals
+    advances: int = 0  # how often a failing eval has got further than before, since the agent was woken
     statements: tuple[str, ...] = ()  # that the user gave beside it
 
 
@@ -60,7 +61,7 @@ def decide(facts: Facts) -> Decision:
         return Decision(False, Rule.CRITERIA)
     if facts.done:
         return Decision(True, Rule.DONE)
-    is_stuck = _refused_again(work, facts.passing).stops_refused > MOST_REFUSALS
+    is_stuck = _refused_again(work, facts).stops_refused > MOST_REFUSALS
     return Decision(is_stuck or not enforces, Rule.NOT_DONE)
 
 
@@ -93,12 +94,13 @@ def remembered(facts: Facts, decision: Decision, now: float) -> Conversation:
         return conversation.stopped(now)
     work = conversation.work._replace(sent_back=SENT_BACK)
     if decision.rule is Rule.NOT_DONE:
-        work = _refused_again(work, facts.passing)
+        work = _refused_again(work, facts)
     return conversation._replace(work=work)
 
 
-def _refused_again(work: Work, passing: int) -> Work:
+def _refused_again(work: Work, facts: Facts) -> Work:
     """Progress begins the count afresh."""
-    if passing > work.most_passing:
-        return work._replace(stops_refused=1, most_passing=passing)
+    if facts.passing > work.most_passing or facts.advances > work.advances:
+        most_passing = max(facts.passing, work.most_passing)
+        return work._replace(stops_refused=1, most_passing=most_passing, advances=max(facts.advances, work.advances))
     return work._replace(stops_refused=work.stops_refused + 1)
