@@ -18,4 +18,4 @@ def with_checks(result: Result, script: str, started: Sequence[Started]) -> Resu
         return result._replace(checks=passed)
     logged = count_logged(line for _, line in log_files.numbered_lines(result.log))
     only_logged = max(logged.marked - announced, 0)
-    return result._replace(checks=max(passed + only_logged, logged.total))
+    return result._replace(checks=max(passed + only_logged, logged.marked, logged.total))

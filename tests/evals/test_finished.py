@@ -45,6 +45,18 @@ def test_a_job_that_breaks_a_finished_suite_is_not_done(chat, cli, places):
     assert not chat.writes(OLD, "true")
 
 
+def test_the_watchdog_follows_the_mending_of_a_finished_eval(chat):
+    finish(chat, 'for s in l a t; do grep -q $s app || exit 1; echo "$s ok"; done')
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    reports = []
+    for app in ("0", "l", "l1", "l2"):
+        chat.writes("app", app)
+        reports.append(chat.calls("run_evals"))
+    assert (reports[1]["trend"], reports[1]["further"]) == ("converging", ["scheduled/01-later"])
+    assert (reports[3]["trend"], "Stop, and ask" in reports[3]["next"]) == ("stalled", True)
+
+
 def test_a_finished_eval_that_is_changed_past_the_guard_is_never_done(chat):
     finish(chat)
     put(chat.root, OLD, "true")

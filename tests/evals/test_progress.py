@@ -50,6 +50,7 @@ SCRIPTS = {
     "reports each": 'good() { echo "PASS $1"; }\nbad() { echo "FAIL $1"; fails=$((fails + 1)); }\n'
     + each("if grep -q @ app; then good @; else bad @; fi")
     + '\necho "$((5 - fails)) passed, $fails failed"\n[ "$fails" = 0 ]',
+    "eval": 'check() { if eval "$1"; then :; else failed=1; fi; }\n' + each("check 'grep -q @ app'") + "\nexit $failed",
     "headings": "set -e\n" + each('echo "step @"\ngrep -q @ app'),
     "prepares once": "set -e\nif [ ! -d cache ]; then\n  install -d cache\nfi\n" + each("grep -q @ app"),
     "waits": f'wait_until() {{\n  for i in $(seq 9); do\n    [ $i -gt {TURNS} ] && "$@" && return 0\n    sleep 0\n'
@@ -59,6 +60,7 @@ SCRIPTS = {
     "background": "set -e\nwhile :; do sh has 0; done &\ntrap 'kill $!' EXIT\n" + each("grep -q @ app"),
     "a program": "sh steps",
     "a program after checks": "set -e\ntest -f app\nsh steps",
+    "a library": ". ./library\n" + each("need @"),
     "replaced": "true\nexec sh steps",
 }
 BEFORE_THE_STEPS = {"a program after checks": 1}
@@ -81,6 +83,7 @@ def checks_passed(folder, script, steps):
 def test_a_failure_counts_the_checks_that_it_got_past(tmp_path, name):
     put(tmp_path, "has", 'grep -q "$1" app')
     put(tmp_path, "steps", LOOP % 'echo "checking $s"; grep -q $s app || exit 1')
+    put(tmp_path, "library", 'need() { grep -q "$1" app || exit 1; }')
     counts = [checks_passed(tmp_path, SCRIPTS[name], steps) for steps in ("", "a", "ab", "abcd")]
     assert [count - BEFORE_THE_STEPS.get(name, 0) for count in counts] == [0, 1, 2, 4]
 

@@ -107,14 +107,8 @@ class _Places:
         self._read(tree, _Role.CHECK if any_may_end_it else _Role.OTHER)
 
     def of(self, line: int, text: str) -> _Place | None:
-        """Bash gives a command back in a form of its own, so of those on the line it is the one most like it."""
         if (line, text) not in self._found:
-            start = _without_blanks(re.split(r"[\d&]?[<>]|\n", text, maxsplit=1)[0])
-
-            def likeness(place: _Place) -> tuple[bool, int, int]:
-                return start.strip("()") in place.text, _shared_start(start, place.text), -len(place.text)
-
-            self._found[line, text] = max(self._by_line.get(line, ()), key=likeness, default=None)
+            self._found[line, text] = _most_like(text, self._by_line.get(line, ()))
         return self._found[line, text]
 
     def _read(self, step: Step, role: _Role) -> None:
@@ -239,6 +233,15 @@ class _Places:
         first = self._script.count("\n", 0, start) + 1
         for line in range(first, first + written.count("\n") + 1):
             self._by_line.setdefault(line, []).append(place)
+
+
+def _most_like(command: str, places: Sequence[_Place]) -> _Place | None:
+    """Bash gives a command back in a form of its own. One that `eval` made is like none of those on its line."""
+    words = re.split(r"[\d&]?[<>]|\n", command, maxsplit=1)[0].split()
+    start = "".join(words)
+    alike = [place for place in places if start.strip("()") in place.text]
+    alike = alike or [place for place in places if place.text.startswith(words[0])]
+    return max(alike, key=lambda place: (_shared_start(start, place.text), -len(place.text)), default=None)
 
 
 def _without_blanks(text: str) -> str:
