@@ -38,7 +38,8 @@ _MOST_DATA_BYTES = 1 << 30
 
 def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) -> list[Result]:
     """The results hold nothing that a hidden eval has said, since the agent can read the journal."""
-    logs = HiddenStore(work.store, repository_of(work.workspace)).logs(work.run.number)
+    store = HiddenStore(work.store, repository_of(work.workspace))
+    logs = store.logs(work.run.number)
     remove(logs)  # a new journal counts from 1 again
     logs.mkdir(mode=0o700, parents=True)
     with _copy(work, None, stop) as (context, wrapped):
@@ -47,7 +48,7 @@ def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) 
         evals = _found_in(context.workspace, hidden)
         results = _run(evals, work, context._replace(logs=logs), wrapped)
     optional = {each.path for each in evals if each.metadata.optional}
-    return [_without_its_words(result, work, logs, is_optional=result.path in optional) for result in results]
+    return [_without_its_words(result, work, store, is_optional=result.path in optional) for result in results]
 
 
 def run_as_job_began(evals: Sequence[Eval], work: WorkerInput, stop: StopPipe) -> dict[str, Result]:
@@ -143,9 +144,12 @@ def _run(evals: Sequence[Eval], work: WorkerInput, context: RunContext, wrapped:
     return [event for event in events if isinstance(event, Result)]
 
 
-def _without_its_words(result: Result, work: WorkerInput, logs: Path, *, is_optional: bool) -> Result:
-    """The log is named from the folder of hidden logs, and also gets what a report would have said."""
-    log = Path(result.log)
+def _without_its_words(result: Result, work: WorkerInput, store: HiddenStore, *, is_optional: bool) -> Result:
+    """The log is named from the folder of hidden logs, and also gets what a report would have said.
+
+    A count of checks may be a number that the code under test printed, so only its rank is passed on.
+    """
+    log, logs = Path(result.log), store.logs(work.run.number)
     if result.hint or result.verdict is Verdict.ERROR:
         with open(log, "a", errors="replace") as file:
             print(*result.cause[:1], result.hint or "", sep="\n", file=file)
@@ -156,4 +160,5 @@ def _without_its_words(result: Result, work: WorkerInput, logs: Path, *, is_opti
     if is_optional and not result.verdict.is_red:
         return told._replace(verdict=Verdict.SKIP, cause=(_HIDDEN,))
     cause = _COULD_NOT_START if result.verdict is Verdict.ERROR else _HIDDEN
-    return told._replace(verdict=Verdict.FAIL, cause=(cause,))
+    rank = store.rank(result.path, f"{work.workspace}/{work.later.began}", result.checks_passed)
+    return told._replace(verdict=Verdict.FAIL, cause=(cause,), checks=rank)

@@ -3,6 +3,7 @@
 Each eval has a folder of its own, which holds its `files` and an `eval.json`, and which comes and goes by one rename.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -66,6 +67,18 @@ class HiddenStore:
         outgoing = self._emptied("outgoing")
         self._entry(path).rename(outgoing / "eval")
         shutil.rmtree(outgoing)
+
+    def rank(self, path: str, job: str, checks: int) -> int:
+        """How many of the eval's record counts in this job `checks` comes up to. The counts themselves stay here."""
+        file = self._entry(path) / f"records-{workspace_key(Path(job))}.json"
+        records: list[int] = []
+        with contextlib.suppress(OSError, ValueError):
+            records = json.loads(file.read_bytes())
+        if checks > max(records, default=0):
+            records.append(checks)
+            with contextlib.suppress(OSError):  # it may have been unhidden meanwhile
+                file.write_text(json.dumps(records))
+        return sum(record <= checks for record in records)
 
     def logs(self, run: int) -> Path:
         return self.folder / "logs" / f"r{run}"

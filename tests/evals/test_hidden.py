@@ -9,6 +9,8 @@ import pytest
 
 from mcp_setpoint.evals import hiding
 from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.journal import jobs, runs
+from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.sandbox import bubblewrap, landlock
 from mcp_setpoint.site import Site
 from tests.office import mcp_calls
@@ -101,6 +103,20 @@ def test_the_user_reads_the_log_and_a_finished_suites_hidden_evals_keep_holding(
     put(workspace, "sum", "3")
     report = cli("run", "--json").json
     assert (report["done"], report["finished"]["passed"], report["hidden"]["failed"]) == (False, 1, 1)
+
+
+@needs_confinement
+def test_a_job_sees_a_hidden_eval_get_further_and_the_journal_holds_no_number_of_its(cli, owner, workspace, places):
+    make_suite(workspace, {"01-easy": "true", "09-other": "cat said; exit 1"})
+    owner("hide", "09-other")
+    cli("gate", "--suite", "shop")
+    for passed in (4100, 4200):
+        put(workspace, "said", f"{passed} passed, 1 failed")
+        assert cli("run", "--json").json["further"] == []
+    with Journal(places.home) as journal:
+        hidden = runs.results(journal, 2)[-1]
+        assert (hidden.checks_passed, hidden.trace) == (2, None)
+        assert jobs.last_of(journal, workspace, "setpoint-evals/shop").advances == 2
 
 
 def test_hiding_and_unhiding_are_no_change_to_a_lock_and_keep_what_is_covered(cli, owner, workspace):
