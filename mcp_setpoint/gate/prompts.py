@@ -12,9 +12,11 @@ from mcp_setpoint.journal import accounts, conversations, notes, runs
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import Trend
+from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.rules.gate.conversation import Conversation
 from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders, without_orders
 from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
@@ -246,6 +248,12 @@ def _last_run(site: Site) -> LastRun | None:
     passed = runs.history(site.journal, site.workspace, run.number, limit=1)[-1].passed
     failing = [run.terms.evals[path] for path in passed if not passed[path]]
     trend = None
-    if failing or run.terms.finished:
+    if (failing or run.terms.finished) and not _is_of_anothers_job(site, run):
         trend = history.trend(runs.attempts(site.journal, site.workspace, run))
     return LastRun(run.id, run.state, sum(passed.values()), len(run.terms.evals), failing, trend)
+
+
+def _is_of_anothers_job(site: Site, run: Run) -> bool:
+    """A new conversation is told of the last run before it has taken the job up."""
+    job = _job_to_tell_of(site)
+    return job is not None and any(is_under(path, job.suite) for path in run.terms.evals)

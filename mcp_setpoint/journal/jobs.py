@@ -1,10 +1,12 @@
 """Jobs: each one's record, its error after every run, the starts of its agent, and the evidence at its end."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.jobs.job import Job, Outcome, Scores
 
 MOST_KEPT = 200  # for each repository
@@ -31,6 +33,12 @@ def unfinished(journal: Journal, workspace: Path) -> list[Job]:
     """Each suite's last, if it is not done and the suite is still locked. The most recently active first."""
     last = "SELECT max(id) FROM jobs JOIN locks USING (workspace, suite) WHERE workspace = ? GROUP BY suite"
     return _select(journal, f"id IN ({last}) AND outcome != 'done' ORDER BY active_at DESC", str(workspace))
+
+
+def fresh_after(journal: Journal, workspace: Path, evals: Collection[str]) -> int:
+    """The last run before the present agent came to the job that has these evals."""
+    last = _select(journal, "id IN (SELECT max(id) FROM jobs WHERE workspace = ? GROUP BY suite)", str(workspace))
+    return max((job.fresh_after for job in last if any(is_under(path, job.suite) for path in evals)), default=0)
 
 
 def of_repository(journal: Journal, repository: Path) -> list[Job]:

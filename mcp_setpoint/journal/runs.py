@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mcp_setpoint.journal import jobs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import ATTEMPTS, WINDOW, PastRun, of_evals, reach_of
 from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Terms, Tests, Trace, Verdict, tests_from
@@ -185,6 +186,7 @@ def attempts(journal: Journal, workspace: Path, run: Run) -> list[PastRun]:
         f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?",
         *(str(workspace), run.number, _MOST_RUNS),
     )
+    fresh_after = jobs.fresh_after(journal, workspace, run.terms.evals)
     found: list[PastRun] = []
     versions = 0
     for number, code in rows:
@@ -193,7 +195,7 @@ def attempts(journal: Journal, workspace: Path, run: Run) -> list[PastRun]:
             break
         for past in of_evals([_past_run(journal, number, code)], evals):
             versions += is_new_version
-            found.append(past)
+            found.append(past._replace(is_inherited=number <= fresh_after))
     return found[::-1]
 
 

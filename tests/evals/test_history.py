@@ -6,7 +6,7 @@ from mcp_setpoint.evals.worker import RUNS_WITH_LOGS
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import PastRun, Reach, advances, reach_of, trend
-from mcp_setpoint.rules.evals.run import Result, Verdict
+from mcp_setpoint.rules.evals.run import Result, State, Verdict
 from mcp_setpoint.rules.evals.run import Tests as Wrapped
 from tests.suites import make_suite, put, verdicts
 
@@ -88,6 +88,8 @@ def test_failures_that_return_further_on_do_not_oscillate():
         ("order 17 is not at db:5433 (12 ms)", "order 18 is not at db:41002 (7 ms)", True),
         ("no /tmp/tmp.aBcDeF/out for u_9x2", "no /tmp/tmp.ZyXwVu/out for u_7k1", True),
         ("step 1 failed", "step 2 failed", False),
+        ('File "<stdin>", line 2', 'File "<stdin>", line 3', False),
+        ('File "app.py", line 2', 'File "app.py", line 3', True),
         ("3 checks failed", "2 checks failed", False),
     ],
 )
@@ -102,16 +104,35 @@ def test_only_new_ground_is_an_advance():
     assert advances([PastRun(str(n), {"a": False}, {"a": each}) for n, each in enumerate(tests)]) == 1
 
 
-def test_runs_without_an_edit_do_not_push_attempts_out_of_sight(cli, workspace, places):
-    make_suite(workspace, {"a": "false"})
-    cli("run")
+def fails_again(places, codes):
+    """The last run is repeated, in the journal alone, on each of these versions of the code."""
     with Journal(places.home) as journal:
-        [run] = runs.recent(journal, workspace)
+        [run] = runs.recent(journal, places.workspace)
         failures = runs.results(journal, run.number)
-        for code in ["second"] * 12 + ["third"]:
-            run = runs.begin(journal, workspace, None, code, "off", run.terms, 0)
+        for code in codes:
+            run = runs.begin(journal, places.workspace, run.suite, code, run.sandbox, run.terms, run.started_at)
             runs.record(journal, run.number, failures, [])
-        assert trend(runs.attempts(journal, workspace, run)) == "stalled"
+            runs.end(journal, run.number, State.FINISHED, run.started_at)
+
+
+def test_a_stall_is_held_against_the_agent_that_made_the_attempts_and_no_other(chat, places):
+    chat.says("make shop pass")
+    chat.calls("run_evals")
+    fails_again(places, ["second"] * 12 + ["third"])  # runs without an edit do not push attempts out of sight
+    assert "Watchdog: stalled" in chat.says("go on").context
+    assert "Watchdog" not in chat.another().another().says("What does the README say?").context
+
+    fresh = chat.another()
+    assert "Watchdog" not in fresh.says("continue").context
+    fails_again(places, ["fourth", "fifth"])
+    assert fresh.calls("get_report")["trend"] is None
+    fails_again(places, ["sixth"])
+    assert fresh.calls("get_report")["trend"] == "stalled"
+
+    last = fresh.another().another()
+    last.says("continue")
+    last.writes("state", "green\n")
+    assert last.calls("run_evals")["fixed"] == ["01-green"]
 
 
 def test_a_new_eval_that_fails_is_no_regression():

@@ -16,6 +16,8 @@ _PATIENCE = 6  # attempts, for failures whose cause keeps changing
 _PLACE_OR_INCIDENTAL = (
     r"(?i)(\b(?:step|stage|phase|check|case|test)[\s_#-]*\d{1,3}\b|\b\d{1,3} (?:\w+ )?fail)|\btmp[\w./-]*|\w*\d\w*"
 )
+# Of Python or Node, in a here-document. Its traceback may quote no text, and no edit of the code moves its lines.
+_LINE_OF_INLINE_PROGRAM = r'(?:"<(?:stdin|string)>", line |\[(?:stdin|eval)\]:)(\d+)'
 
 
 class Reach(NamedTuple):
@@ -30,6 +32,7 @@ class PastRun(NamedTuple):
     passed: Mapping[str, bool]  # by eval; skips and expected failures say nothing and are left out
     tests: Mapping[str, Tests] = {}  # of the evals that wrap a test command
     reached: Mapping[str, Reach] = {}  # of the evals that failed
+    is_inherited: bool = False  # it ran before the present agent came to the job
 
 
 class _Failure(NamedTuple):
@@ -73,7 +76,8 @@ WARNINGS = {trend: worded(advice, Reader.AGENT) for trend, advice in TREND_ADVIC
 
 def reach_of(failure: Result) -> Reach:
     key = cause_key(failure._replace(cause=("", *failure.cause)))  # or its first word would join the verdict
-    return Reach(failure.checks, re.sub(_PLACE_OR_INCIDENTAL, r"\1", key))
+    lines = re.findall(_LINE_OF_INLINE_PROGRAM, "\n".join(failure.cause))
+    return Reach(failure.checks, " ".join([re.sub(_PLACE_OR_INCIDENTAL, r"\1", key), *lines]))
 
 
 def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:
@@ -146,8 +150,8 @@ def advances(runs: Sequence[PastRun]) -> int:
 
 
 def trend(runs: Sequence[PastRun]) -> Trend | None:
-    """The watchdog: where the last attempts are heading. Runs on the same code are one attempt."""
-    attempts = _failing_by_attempt(runs)[-ATTEMPTS:]
+    """The watchdog: where the present agent's last attempts are heading. Runs on the same code are one attempt."""
+    attempts = _failing_by_attempt([run for run in runs if not run.is_inherited])[-ATTEMPTS:]
     if len(attempts) < 2:
         return None
     *_, before, now = attempts
