@@ -51,6 +51,8 @@ def _begin(survey: Survey, suite: str, task: str | None, last: Job | None) -> No
     evals = [each.path for each in in_suite(survey.evals, suite)]
     job = Job(0, str(site.workspace), str(site.repository), suite, site.now(), task=task, total=len(evals))
     job = _taken_up(site, job._replace(base=state and bases.name_of(state)))
+    if last:
+        job = afresh(site, job)
     with site.journal.writing():
         if last and last.outcome is Outcome.RUNNING:
             replaced = last.ended(Outcome.STOPPED, site.now(), "A new job on the same suite took its place.")
