@@ -174,7 +174,8 @@ def _kind_of(record: _Record, previous: _Command, script: list[str]) -> tuple[_K
 
 def _kind_of_repeat(record: _Record, previous: _Command, script: list[str]) -> tuple[_Kind, _Record]:
     """A trap is running, unless the script has the same command twice in a row."""
-    if record.depth > previous.anchor.depth:
+    opens_function = previous.kind is _Kind.STEP and not record.is_repeat  # with a subshell, which has just failed
+    if record.depth > previous.anchor.depth and not opens_function:
         return _Kind.HANDLER, previous.anchor
     if record.line > previous.record.line > 0 and not _COMPOUND.match(record.text) and _stands_on(record, script):
         return _Kind.STEP, record

@@ -89,6 +89,7 @@ def test_failures_that_return_further_on_do_not_oscillate():
         ("no /tmp/tmp.aBcDeF/out for u_9x2", "no /tmp/tmp.ZyXwVu/out for u_7k1", True),
         ("step 1 failed", "step 2 failed", False),
         ('File "<stdin>", line 2', 'File "<stdin>", line 3', False),
+        ("make: *** [Makefile:2: check] Error 1", "make: *** [Makefile:3: check] Error 1", False),
         ('File "app.py", line 2', 'File "app.py", line 3', True),
         ("3 checks failed", "2 checks failed", False),
     ],

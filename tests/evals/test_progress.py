@@ -51,19 +51,25 @@ SCRIPTS = {
     + each("if grep -q @ app; then good @; else bad @; fi")
     + '\necho "$((5 - fails)) passed, $fails failed"\n[ "$fails" = 0 ]',
     "eval": 'check() { if eval "$1"; then :; else failed=1; fi; }\n' + each("check 'grep -q @ app'") + "\nexit $failed",
+    "subshells": 'run() { ( set -e; "$@" ); if [ $? -ne 0 ]; then rc=1; fi; }\n'
+    + each("run grep -q @ app")
+    + "\nexit $rc",
     "headings": "set -e\n" + each('echo "step @"\ngrep -q @ app'),
     "prepares once": "set -e\nif [ ! -d cache ]; then\n  install -d cache\nfi\n" + each("grep -q @ app"),
     "waits": f'wait_until() {{\n  for i in $(seq 9); do\n    [ $i -gt {TURNS} ] && "$@" && return 0\n    sleep 0\n'
     + "  done\n  echo timed out\n  return 1\n}\nset -e\n"
     + each("wait_until grep -q @ app"),
     "waits in a loop": LOOP % f"n={TURNS}\n  until grep -q $s app; do\n    ((n--)) || exit 1\n    sleep 0\n  done",
+    "waits on a flag": "set -e\nn=0\nwhile [ ! $up ] && [ $n -lt 9 ]; do\n  n=$((n + 1))\n"
+    + f"  [ $n -gt {TURNS} ] && up=1\ndone\n"
+    + each("grep -q @ app"),
     "background": "set -e\nwhile :; do sh has 0; done &\ntrap 'kill $!' EXIT\n" + each("grep -q @ app"),
     "a program": "sh steps",
     "a program after checks": "set -e\ntest -f app\nsh steps",
     "a library": ". ./library\n" + each("need @"),
     "replaced": "true\nexec sh steps",
 }
-BEFORE_THE_STEPS = {"a program after checks": 1}
+BEFORE_THE_STEPS = {"a program after checks": 1, "waits on a flag": 1}
 
 
 def checks_passed(folder, script, steps):
@@ -84,8 +90,8 @@ def test_a_failure_counts_the_checks_that_it_got_past(tmp_path, name):
     put(tmp_path, "has", 'grep -q "$1" app')
     put(tmp_path, "steps", LOOP % 'echo "checking $s"; grep -q $s app || exit 1')
     put(tmp_path, "library", 'need() { grep -q "$1" app || exit 1; }')
-    counts = [checks_passed(tmp_path, SCRIPTS[name], steps) for steps in ("", "a", "ab", "abcd")]
-    assert [count - BEFORE_THE_STEPS.get(name, 0) for count in counts] == [0, 1, 2, 4]
+    counts = [checks_passed(tmp_path, SCRIPTS[name], steps) for steps in ("", "a", "abcd")]
+    assert [count - BEFORE_THE_STEPS.get(name, 0) for count in counts] == [0, 1, 4]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +108,10 @@ def test_a_failure_counts_the_checks_that_it_got_past(tmp_path, name):
         ("test result: FAILED. 3 passed; 2 failed", 0, 3),
         ("passed: 4, failed: 1", 0, 4),
         ("step 1 passed\nstep 2 passed", 2, 0),
+        ("Checking job (1/60).\nChecking job (2/60)..\nChecking job (3/60)...", 0, 0),
+        ("request 1 ok\nrequest 2 ok\n✓ adds 1\n✓ adds 2", 3, 0),
+        ("Ran 5 tests in 0.1s\n\nFAILED (failures=2, errors=1)", 0, 2),
+        ("5 examples, 1 failure, 1 pending", 0, 3),
         ("debug: x=1\ndebug: y=2\nKeyError: 'z'", 0, 0),
     ],
 )

@@ -16,8 +16,8 @@ _PATIENCE = 6  # attempts, for failures whose cause keeps changing
 _PLACE_OR_INCIDENTAL = (
     r"(?i)(\b(?:step|stage|phase|check|case|test)[\s_#-]*\d{1,3}\b|\b\d{1,3} (?:\w+ )?fail)|\btmp[\w./-]*|\w*\d\w*"
 )
-# Of Python or Node, in a here-document. Its traceback may quote no text, and no edit of the code moves its lines.
-_LINE_OF_INLINE_PROGRAM = r'(?:"<(?:stdin|string)>", line |\[(?:stdin|eval)\]:)(\d+)'
+# A Makefile, or Python or Node in a here-document, may show where it stopped by nothing but the number of a line.
+_LINE_OF_CHECKS = r'(?:"<(?:stdin|string)>", line |\[(?:stdin|eval)\]:|\[Makefile:)(\d+)'
 
 
 class Reach(NamedTuple):
@@ -76,7 +76,7 @@ WARNINGS = {trend: worded(advice, Reader.AGENT) for trend, advice in TREND_ADVIC
 
 def reach_of(failure: Result) -> Reach:
     key = cause_key(failure._replace(cause=("", *failure.cause)))  # or its first word would join the verdict
-    lines = re.findall(_LINE_OF_INLINE_PROGRAM, "\n".join(failure.cause))
+    lines = re.findall(_LINE_OF_CHECKS, "\n".join(failure.cause))
     return Reach(failure.checks, " ".join([re.sub(_PLACE_OR_INCIDENTAL, r"\1", key), *lines]))
 
 

@@ -18,13 +18,21 @@ _BEGUN = re.compile(
 _FAILED = re.compile(r"(?i)[✗✘✖❌]|\b(?:fail(?:s|ed|ures?)?|error|missing|wrong|expected|not)\b")
 _STARTS_AS_PASSED = re.compile(r"(?i)^\W*(?:[✓✔✅√]|(?:ok|pass(?:ed)?)\b(?![:=] *\d+\b))")
 _SAYS_NOTHING = re.compile(  # a wait, a request, a quoted log, our own words, or a test that was left out
-    r"(?i)\b(?:attempt|retry|retrying|try|waiting|polling|pending)\b|\b\d{3} OK\b|^\s+\| |^setpoint: |# *skip"
+    r"(?i)\b(?:attempt|retry|retrying|try|again|waiting|poll|polling|pending)\b"
+    r"|\b\d{3} OK\b|^\s+\| |^setpoint: |# *skip"
 )
 _TOTAL = re.compile(
     r"(?i)(?:^|[:,;.=(] *)(\d{1,6})(?: ?(?:/|of) ?\d+)?(?: (?:checks?|tests?|steps?|cases?))? pass(?:ed|ing)\b"
     r"|\bpass(?:ed)?[:=] *(\d{1,6}) *(?:$|[,/;]|\bfail)"
 )
+_RAN = re.compile(
+    r"^(?:Ran (\d{1,6}) tests? in |(\d{1,6}) (?:examples?|tests?|runs?), )"
+)  # unittest; RSpec and its like
+_NOT_PASSED = re.compile(r"\b(?:failures|errors|skipped)=(\d{1,6})|, (\d{1,6}) (?:failure|error|pending|skip)")
 _INCIDENTAL = re.compile(r"\d+:\d\d[:.\d]*|\b[0-9a-f-]{8,}\b|\d+(?:\.\d+)? ?m?s\b|\d{4,}")
+_STEP_OR_TURN = re.compile(
+    r"(?i)(\b(?:step|stage|phase|case|scenario|test)\W*\d+|^\W*check \d+(?=\W+(?:ok|pass)))|\d+|\.+"
+)
 # Quicker than the patterns above, so that a long log is soon read.
 _ANY_MARK = re.compile("✓|✔|✅|√|ok|pass|done|succe|✗|✘|✖|❌|fail|error|missing|wrong|expected|not")
 _LONGEST_LINE = 300
@@ -36,32 +44,56 @@ class Logged(NamedTuple):
 
 
 def count_logged(lines: Iterable[str]) -> Logged:
+    telling = [line for line in lines if len(line) <= _LONGEST_LINE and _may_tell(line)]
+    return Logged(_marked_in(telling), _total_in(telling))
+
+
+def _may_tell(line: str) -> bool:
+    return bool(_ANY_MARK.search(line.lower()) or _BEGUN.match(line) or _RAN.match(line))
+
+
+def _marked_in(lines: Iterable[str]) -> int:
     passed: set[str] = set()
     begun: str | None = None
-    total = 0
     for line in lines:
-        if len(line) > _LONGEST_LINE or not (_ANY_MARK.search(line.lower()) or _BEGUN.match(line)):
+        if _TOTAL.search(line) or (_SAYS_NOTHING.search(line) and not line.startswith("✓ ")):
             continue
-        if _SAYS_NOTHING.search(line) and not line.startswith("✓ "):
-            continue
-        if summary := _TOTAL.search(line):
-            total = int(summary[1] or summary[2])
-        elif _is_failure(line):
+        if _is_failure(line):
             begun = None
         elif _PASSED.search(line):
             is_bare = len(line.split()) == 1  # as "ok" is, under the heading of its step
-            passed.add(begun if begun and is_bare else _INCIDENTAL.sub("", line))
+            passed.add(begun if begun and is_bare else _check_named_by(line))
             begun = None
         elif _BEGUN.search(line):
-            step = _INCIDENTAL.sub("", line)
+            step = _check_named_by(line)
             if begun and begun != step:
                 passed.add(begun)
             begun = step
-    return Logged(len(passed), total)
+    return len(passed)
+
+
+def _total_in(lines: Iterable[str]) -> int:
+    """By the last summary. Some give only how many ran, and then how many of those did not pass."""
+    total = ran = 0
+    for line in lines:
+        if found := _RAN.match(line):
+            ran = int(found[1] or found[2])
+        if (summary := _TOTAL.search(line)) and not _SAYS_NOTHING.search(line):
+            total = int(summary[1] or summary[2])
+        elif ran and (not_passed := _NOT_PASSED.findall(line)):
+            total = max(ran - sum(int(after or before) for after, before in not_passed), 0)
+            ran = 0
+    return total
 
 
 def tells_of_a_check(line: str) -> bool:
     return not _is_failure(line) and bool(_PASSED.search(line) or _BEGUN.search(line))
+
+
+def _check_named_by(line: str) -> str:
+    """Lines that differ only by a number are the turns of one poll, unless it names a step or they open with a mark."""
+    line = _INCIDENTAL.sub("", line)
+    return line if _STARTS_AS_PASSED.search(line) else _STEP_OR_TURN.sub(r"\1", line)
 
 
 def _is_failure(line: str) -> bool:

@@ -191,10 +191,11 @@ class _Places:
         leaves = any(_leaves_well(command) for command in own)
         if loop.kind == "for":
             return leaves and (sleeps or _COUNTS_TURNS.search(heading) is not None)
-        if any(step.name == "read" for step in loop.parts[0].walk()):
+        conditions = [step.name for step in loop.parts[0].walk() if step.kind == "command"]
+        if "read" in conditions:
             return leaves
         is_counting = heading.startswith("while") and _COUNTS_UP.search(heading) and not _READS_CLOCK.search(heading)
-        return sleeps or leaves or not is_counting
+        return sleeps or leaves or not is_counting or len(conditions) > 1
 
     def _own_commands(self, step: Step) -> Iterator[Step]:
         """Not those of an inner loop, or of a failure."""
