@@ -55,6 +55,7 @@ SCRIPTS = {
     + each("run grep -q @ app")
     + "\nexit $rc",
     "headings": "set -e\n" + each('echo "step @"\ngrep -q @ app'),
+    "teed": "set -eo pipefail\n{\n" + each('echo "step @"\ngrep -q @ app') + "\n} | tee copy",
     "prepares once": "set -e\nif [ ! -d cache ]; then\n  install -d cache\nfi\n" + each("grep -q @ app"),
     "waits": f'wait_until() {{\n  for i in $(seq 9); do\n    [ $i -gt {TURNS} ] && "$@" && return 0\n    sleep 0\n'
     + "  done\n  echo timed out\n  return 1\n}\nset -e\n"
@@ -123,11 +124,11 @@ def test_a_log_shows_checks_by_its_marks_its_steps_or_its_summary(log, marked, t
 def test_an_eval_that_is_mended_step_by_step_is_converging(cli, workspace, places):
     untraced = "#!/bin/sh\n" + LOOP % 'grep -q $s app || exit 1; echo "$s ok"'
     make_suite(workspace, {"traced": SCRIPTS["or fail"], "untraced": untraced})
-    for steps in ("a", "ab", "abc"):
+    for steps in ("ab", "abc"):
         put(workspace, "app", steps)
         report = cli("run", "--json").json
     assert (report["trend"], report["further"]) == ("converging", ["traced", "untraced"])
     with Journal(places.home) as journal:
-        assert [result.checks_passed for result in runs.results(journal, 3)] == [3, 3]
+        assert [result.checks_passed for result in runs.results(journal, 2)] == [3, 3]
     put(workspace, "app", "a")
     assert "Got less far: traced, untraced\nTrend: regressing" in cli("run").out

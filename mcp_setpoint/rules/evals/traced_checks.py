@@ -38,7 +38,7 @@ class _Role(Enum):
     INVERTED = auto()  # it holds unless a failure follows: `grep -q secret out && fail`
     WAIT = auto()  # in a loop that tries until something holds
     FAILURE = auto()  # what is done when a check does not hold
-    BACKGROUND = auto()
+    BACKGROUND = auto()  # it runs beside the rest, in no fixed order. So does a group that feeds a pipe
     OTHER = auto()
 
 
@@ -133,7 +133,7 @@ class _Places:
             self._read_pair(step, role)
         elif step.kind == "pipeline":
             for stage in step.parts[:-1]:
-                self._add_all(stage, _Role.OTHER)
+                self._add_all(stage, _Role.OTHER if stage.kind == "command" else _Role.BACKGROUND)
             is_check = any(stage in self._roles.checks for stage in step.parts)
             self._read(step.parts[-1], _Role.CHECK if is_check else role)
         elif step.kind in ("for", "while", "redirected"):
