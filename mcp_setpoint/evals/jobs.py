@@ -32,10 +32,18 @@ def take_on(survey: Survey, lock: Lock, task: str | None, *, is_named_anew: bool
     last = jobs.last_of(site.journal, site.workspace, lock.suite)
     if last and last.is_driven:
         revise(site, last, lambda job: job._replace(blocked=None))
-    elif last is None or last.began_at < lock.since or (last.outcome is Outcome.DONE and is_named_anew):
+    elif last is None or _is_over(last, lock, is_named_anew=is_named_anew):
         _begin(survey, lock.suite, task, last)
     elif last.outcome is not Outcome.DONE:
         revise(site, last, lambda job: _taken_up(site, job))
+
+
+def _is_over(job: Job, lock: Lock, *, is_named_anew: bool) -> bool:
+    """A suite that passes gets a new lock. Its job may still owe broken tests, which a new job would forgive."""
+    had_other_lock = job.began_at < lock.since
+    if job.outcome is Outcome.DONE:
+        return had_other_lock or is_named_anew
+    return had_other_lock and job.passed < job.total
 
 
 def take_back(site: Site, suite: str, since: float) -> None:

@@ -78,11 +78,11 @@ def test_the_summary_gives_each_criterion_with_its_evidence_and_names_what_needs
     plan = "# Green shop\n\n## Acceptance criteria\n- The state file says green\n- The logo is 40 px wide (manual)\n"
     put(chat.root, "plans/shop.md", plan)
     put(chat.root, f"{SUITE}/suite.toml", 'plan = "plans/shop.md"')
-    put(chat.root, f"{SUITE}/01-green/README.md", "# Green\n\n**Covers**: state file says green\n")
+    put(chat.root, f"{SUITE}/01-green/README.md", "# Green\n\n**Covers**: The state file says green\n")
     chat.says("make shop pass")
     chat.writes("state", "green\n")
     chat.writes(f"{SUITE}/03-mine/test.sh", "grep -q ee state")
-    assert chat.calls("run_evals")["done"]
+    assert chat.calls("run_evals")["not_done_because"] == []
     summary = cli("summary", "--json").json
     assert "Green shop" in summary["asked"]
     assert [(each["state"], each["evals"]) for each in summary["criteria"][:2]] == [

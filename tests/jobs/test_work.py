@@ -131,7 +131,7 @@ def test_a_job_that_is_stopped_or_killed_leaves_no_process_and_can_be_taken_up(
             eventually(lambda: sleeper.alive() == 2)
             job = cli("status", "--json").json["job"]
             assert (job["outcome"], job["pid"], job["passed"]) == ("running", running.pid, 1)
-            assert "running in this checkout already" in work(*starts).out
+            assert "running in this checkout already" in work(*starts).err
         finally:
             running.send_signal(sent)
     eventually(lambda: not sleeper.alive())
@@ -152,7 +152,9 @@ def test_a_spec_that_is_not_ready_starts_nothing_and_locks_nothing(work, cli, wo
 
 def test_an_agent_cannot_start_work_or_change_its_setpoint(work, cli, workspace, monkeypatch):
     make_suite(workspace, {"01-easy": "test -f app"}, "easy")
-    summary = work("setpoint gate easy; setpoint run easy; setpoint work easy --command true", flags=["--rounds", 1]).json
+    summary = work(
+        "setpoint gate easy; setpoint run easy; setpoint work easy --command true", flags=["--rounds", 1]
+    ).json
     assert (summary["outcome"], summary["suite"]) == ("out_of_time", "setpoint-evals/shop")
     assert "an agent's own shell" in Path(summary["output"], "001.log").read_text()
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "a client without hooks")

@@ -1,0 +1,115 @@
+"""A scripted job of 500 runs over 50 starts: do its briefing, memory, disk and time stay level? Linux only.
+
+python benchmarks/long_job.py
+
+Ten evals check fifty steps each. The agent adds one step and runs the evals, ten times in each start, so most starts
+get no further eval to pass. Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts
+cost at most a quarter more than the second ten, by which time old runs are being pruned.
+"""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from timing import PRODUCT
+
+STARTS, RUNS_IN_A_START, EVALS = 50, 10, 10
+STEPS_IN_AN_EVAL = STARTS * RUNS_IN_A_START // EVALS
+MOST_GROWTH = 1.25
+MOST_BRIEFING = 4000
+EVAL = """\
+set -euo pipefail
+source "$SETPOINT_HELPERS"
+mapfile -t steps < steps
+for step in $(seq {first} {last}); do
+  assert_eq "step $step" "$step" "${{steps[step]:-missing}}"
+done
+"""
+AGENT = f"""\
+for run in $(seq {RUNS_IN_A_START}); do
+  step=$(wc -l < steps)
+  echo $step >> steps
+  {PRODUCT} run
+done
+echo "I added the steps up to $step. The next start should go on from there."
+"""
+
+
+class Round(NamedTuple):
+    seconds: float
+    memory_mb: float  # resident, of `work`
+    disk_mb: float  # of the home and the cache
+    briefing_bytes: float
+
+
+def make_project(workspace: Path) -> None:
+    for number in range(EVALS):
+        folder = workspace / f"setpoint-evals/steps/{number:02}-steps"
+        folder.mkdir(parents=True)
+        first = number * STEPS_IN_AN_EVAL
+        (folder / "test.sh").write_text(EVAL.format(first=first, last=first + STEPS_IN_AN_EVAL - 1))
+    (workspace / "steps").write_text("")
+    git = "git init -q && git add . && git -c user.name=x -c user.email=x@example.invalid commit -qm first"
+    subprocess.run(git, shell=True, cwd=workspace, check=True)
+
+
+def resident_mb(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def disk_mb(folder: Path) -> float:
+    return int(subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout.split()[0]) * 1024 / 1e6
+
+
+def run_job(workspace: Path, user: Path) -> tuple[list[Round], str]:
+    env = {"PATH": os.environ["PATH"], "HOME": str(user), "LANG": "C.UTF-8"}
+    command = [PRODUCT, "work", "steps", "--command", AGENT]
+    rounds, began, briefing = [], 0.0, Path()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=workspace, env=env, text=True, **pipes) as work:
+        for line in work.stderr:
+            if started := re.search(r"Start \d+: .* goes to (.*)", line):
+                began, briefing = time.perf_counter(), Path(started[1]).with_suffix(".briefing")
+            elif re.search(r"Start \d+ ", line):
+                seconds = time.perf_counter() - began
+                rounds.append(Round(seconds, resident_mb(work.pid), disk_mb(user), briefing.stat().st_size))
+        return rounds, work.stdout.read()
+
+
+def median_of(rounds: list[Round]) -> Round:
+    return Round(*map(statistics.median, zip(*rounds, strict=True)))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace, user = Path(scratch, "project"), Path(scratch, "user")
+        user.mkdir()
+        make_project(workspace)
+        rounds, summary = run_job(workspace, user)
+    print(summary.partition("\n")[0])
+    if len(rounds) != STARTS or not summary.startswith("DONE"):
+        sys.exit(summary)
+    print(f"{'starts':<8}{'seconds':>10}{'memory MB':>12}{'disk MB':>10}{'briefing':>10}")
+    tens = [median_of(rounds[first : first + 10]) for first in range(0, STARTS, 10)]
+    for number, (seconds, memory, disk, briefing) in enumerate(tens):
+        print(
+            f"{f'{number * 10 + 1}-{number * 10 + 10}':<8}{seconds:>10.2f}{memory:>12.1f}{disk:>10.1f}{briefing:>10.0f}"
+        )
+    longest = max(each.briefing_bytes for each in rounds)
+    print(f"The longest briefing has {longest} bytes.")
+    grown = [
+        name for name, early, late in zip(Round._fields, tens[1], tens[-1], strict=True) if late > early * MOST_GROWTH
+    ]
+    if grown or longest >= MOST_BRIEFING:
+        sys.exit(f"Not level: {', '.join(grown) or 'the briefing'}.")
+
+
+if __name__ == "__main__":
+    main()
