@@ -45,7 +45,7 @@ request() {
 assert_status() {
   [ $# -eq 2 ] || _setpoint_usage 'assert_status LABEL EXPECTED' $#
   [ -n "$HTTP_STATUS" ] || _setpoint_mismatch "$1" "HTTP $2" 'no response: call request first, outside any subshell'
-  [ "$HTTP_STATUS" = "$2" ] || _setpoint_mismatch "$1" "HTTP $2" "HTTP $HTTP_STATUS${HTTP_BODY:+ $HTTP_BODY}"
+  [ "$HTTP_STATUS" = "$2" ] || _setpoint_mismatch "$1" "HTTP $2" "$(_setpoint_response)"
   _setpoint_passed "$1"
 }
 
@@ -62,7 +62,7 @@ assert_contains() {
   [ -n "$2" ] || _setpoint_mismatch "$1" 'a part to look for' ''
   case $3 in
     *"$2"*) ;;
-    *) _setpoint_mismatch "$1" "text containing $2" "$3" ;;
+    *) _setpoint_mismatch "$1" "text containing $2" "${3%$'\n'}" ;;
   esac
   _setpoint_passed "$1"
 }
@@ -160,10 +160,28 @@ _setpoint_mismatch() {
 _setpoint_show() {
   local head=${1:0:200}
   case $head in
-    '' | ' '* | *' ' | *[[:cntrl:]]*) printf '%q' "$head" ;;
+    '' | ' '* | *' ' | *[[:cntrl:]]*) printf "'%s'" "$(_setpoint_spell "$head")" ;;
     *) printf '%s' "$head" ;;
   esac
   [ "$head" = "$1" ] || printf '... (%s characters)' "${#1}"
+}
+
+# Control characters as \n, \t, \r or \x1b, and all else as it is.
+_setpoint_spell() {
+  local text=$1 plain
+  text=${text//$'\n'/\\n} text=${text//$'\t'/\\t} text=${text//$'\r'/\\r}
+  while plain=${text%%[[:cntrl:]]*} && [ "$plain" != "$text" ]; do
+    printf '%s\\x%02x' "$plain" "'${text:${#plain}:1}"
+    text=${text:${#plain}+1}
+  done
+  printf '%s' "$text"
+}
+
+# The last response on one line. The layout of its body is no part of why its status is wrong.
+_setpoint_response() {
+  local text
+  text=$(printf 'HTTP %s %s' "$HTTP_STATUS" "$HTTP_BODY" | LC_ALL=C tr -s ' \t\r\n' '    ')
+  printf '%s' "${text% }"
 }
 
 # Indented, so that no line of a log reads as the eval's own verdict.
@@ -241,7 +259,7 @@ text, path, expected = sys.stdin.read(), sys.argv[1], sys.argv[2:]
 try:
     value = parse(text.lstrip("\ufeff"))
 except ValueError:
-    sys.exit("text that is not JSON: " + text.strip() if text.strip() else "an empty text, which is not JSON")
+    sys.exit("text that is not JSON: " + " ".join(text.split()) if text.strip() else "an empty text, which is not JSON")
 for key in re.findall(r"[^][.]+", path):
     try:
         value = member(value, key)

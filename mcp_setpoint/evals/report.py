@@ -8,8 +8,9 @@ from typing import TypeVar
 from mcp_setpoint.evals.advice import for_the_user, hidden_line, next_step, why_not_done
 from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.evals.results import Assessment
+from mcp_setpoint.rules.evals.grouping import group_key
 from mcp_setpoint.rules.evals.history import Trend
-from mcp_setpoint.rules.evals.run import Result, Stage, State, Tests, Verdict, cause_key
+from mcp_setpoint.rules.evals.run import Result, Stage, State, Tests, Verdict
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Reader, worded
@@ -303,7 +304,7 @@ def _notes(assessment: Assessment) -> list[str]:
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
-    keys = [None if result.verdict is Verdict.PASS else cause_key(result) for result in results]
+    keys = [None if result.verdict is Verdict.PASS else group_key(result) for result in results]
     sizes = Counter(key for key in keys if key)
     numbers = {key: number for number, key in enumerate(sizes, 1)}
     views = []

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from mcp_setpoint.rules.evals.run import Result, Verdict, cause_key
+from mcp_setpoint.rules.evals.grouping import group_key
+from mcp_setpoint.rules.evals.run import Result, Verdict
 from mcp_setpoint.text import one_line
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def same_first_failures(results: Sequence[Result]) -> Iterator[Finding]:
     by_cause: dict[str, list[Result]] = {}
     for result in results:
         if result.verdict.is_red:
-            by_cause.setdefault(cause_key(result), []).append(result)
+            by_cause.setdefault(group_key(result), []).append(result)
     for alike in by_cause.values():
         if len(alike) < 2:
             continue

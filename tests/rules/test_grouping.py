@@ -1,0 +1,40 @@
+"""Which failures of a run are one."""
+
+import pytest
+
+from mcp_setpoint.rules.evals.grouping import group_key
+from mcp_setpoint.rules.evals.run import Result, Verdict
+
+
+def failed(name, cause):
+    return Result(f"evals/{name}", name, Verdict.FAIL, 0, "", (cause,))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        ('HTTP 400 {"error": "quantity is required"}', None, True),
+        ('HTTP 400 {"error":"no","requestId":"Xy1","id":7}', 'HTTP 400 {"error":"no","requestId":"q","id":12}', True),
+        ("HTTP 409 /orders/7 is locked (req_8fK2a9)", "HTTP 409 /orders/81 is locked (req_Zz01bc)", True),
+        ('no id in {"error":"sku is missing"}', 'no total in {"error":"sku is missing"} (after 5 s)', True),
+        ('HTTP 503 {"error": "the queue is full"}', None, True),
+        ("Connection refused", None, True),
+        ('HTTP 400 {"error": "quantity is required"}', 'HTTP 400 {"error": "sku is required"}', False),
+        ('HTTP 400 {"code": 1001}', 'HTTP 400 {"code": 1002}', False),
+        ("HTTP 400 no", "HTTP 403 no", False),
+        ("HTTP 400", None, False),
+        ('HTTP 404 {"detail":"Not Found"}', None, False),
+        ("HTTP 500 <!doctype html> <p>The server is overloaded</p>", None, False),
+        ("false", None, False),
+    ],
+)
+def test_checks_with_other_labels_are_one_failure_only_if_the_answer_says_why(first, second, alike):
+    one = failed("quantity", f"✗ new order: expected HTTP 201, got {first}")
+    other = failed("sku", f"✗ refund: expected HTTP 200, got {second or first}")
+    assert (group_key(one) == group_key(other)) is alike
+
+
+def test_an_evals_own_path_and_temporary_files_do_not_set_it_apart():
+    one = failed("a", "/w/evals/a/test.sh: line 3: /tmp/tmp.Ab12Cd/out: No such file")
+    other = failed("b", "/w/evals/b/test.sh: line 9: /tmp/tmp.zZ98yx/out: No such file")
+    assert group_key(one) == group_key(other)
