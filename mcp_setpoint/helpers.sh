@@ -132,6 +132,60 @@ poll() {
   _setpoint_mismatch "$1" success "exit status $_setpoint_status${_setpoint_said:+: $_setpoint_said}" " (after $2 s)"
 }
 
+# stop_service NAME [KILL]: returns once all its processes have ended. KILL makes it a crash.
+stop_service() {
+  [ $# -eq 1 ] || [ $# -eq 2 ] || _setpoint_usage 'stop_service NAME [KILL]' $#
+  _setpoint_service stop "$@"
+}
+
+# start_service NAME: returns once it is ready, on the port that it had.
+start_service() {
+  [ $# -eq 1 ] || _setpoint_usage 'start_service NAME' $#
+  _setpoint_service start "$@"
+}
+
+# restart_service NAME [KILL]
+restart_service() {
+  [ $# -eq 1 ] || [ $# -eq 2 ] || _setpoint_usage 'restart_service NAME [KILL]' $#
+  _setpoint_service restart "$@"
+}
+
+# _setpoint_service ACTION NAME [KILL]
+_setpoint_service() {
+  local problem
+  [ "${3-KILL}" = KILL ] || _setpoint_mismatch "$1_service" 'KILL or nothing after the name' "$3"
+  case ${SETPOINT_SERVICES-} in
+    '') problem='only the runner has services. Run this eval with `mcp-setpoint run`.' ;;
+    none) problem='its suite has no services. Add [services.NAME] to its suite.toml.' ;;
+    parallel) problem='other evals run beside this one. Put `**Isolation**: destructive` in its README.md.' ;;
+    *) problem=$(_setpoint_ask_runner "$1" "$2" "${3-}" 2>&1) || problem=${problem:-it was interrupted.} ;;
+  esac
+  [ -z "$problem" ] || fail "$1_service $(_setpoint_show "$2"): $problem"
+  _setpoint_passed "$1_service $2${3:+ $3}"
+}
+
+# Prints the runner's answer: nothing if it has done it, or else why it has not.
+_setpoint_ask_runner() {
+  _setpoint_python '
+import os, re, sys, time
+
+folder, action, name, kill = sys.argv[1:]
+name = re.sub(r"\s", "?", name[:200])
+request = os.urandom(8).hex()
+try:
+    fifo = os.open(folder + "/requests", os.O_WRONLY | os.O_NONBLOCK)
+    os.write(fifo, os.fsencode(f"\n{request} {action} {name} {kill}\n"))
+    answer = ""
+    while not answer.endswith("\n"):
+        time.sleep(0.01)
+        if request in os.listdir(folder):
+            answer = open(folder + "/" + request).read()
+except OSError:
+    answer = "the runner cannot be reached. Leave $TMPDIR and its dot folders in place."
+print(answer)
+' "$SETPOINT_SERVICES" "$@"
+}
+
 # On one line, so that no part of a label reads as the eval's own verdict. A poll speaks for the checks inside it.
 _setpoint_passed() {
   [ -n "$_setpoint_polling" ] || printf '✓ %s\n' "${1//[$'\n\r']/ }" >&2 || true

@@ -98,6 +98,11 @@ def test_a_passed_check_prints_one_line_to_standard_error_and_succeeds(run, url)
             "HTTP_STATUS=400 HTTP_BODY=$'{\\r\\n  \"no\": 1\\n}\\n'; assert_status new 201",
             'new: expected HTTP 201, got HTTP 400 { "no": 1 }',
         ),
+        (
+            "SETPOINT_SERVICES=; stop_service api",
+            "stop_service api: only the runner has services. Run this eval with `mcp-setpoint run`.",
+        ),
+        ("restart_service api HUP", "restart_service: expected KILL or nothing after the name, got HUP"),
         ("assert_eq forgotten", "usage: expected assert_eq LABEL EXPECTED ACTUAL, got 1 argument(s)"),
         ("assert_contains glob 'a*' abc", "glob: expected text containing a*, got abc"),
         ("assert_lacks leak 'b*' 'ab*c'", "leak: expected text without b*, got ...b*c"),

@@ -61,6 +61,7 @@ _FIX = Wording(
     agent="Fix the first cause in the code, then run again. read_log (`mcp-setpoint log EVAL`) shows more.",
     person="Fix the first cause in the code, then run again. `mcp-setpoint log EVAL` shows more.",
 )
+_SERVICE_DIED = "Start with the service that died, since evals may fail for lack of it. Mend it, then run again."
 _BROKE = Wording(
     agent="Mend the code, so that the finished suite passes again. "
     "If the task changes that behaviour on purpose, propose the change to its eval with report_blocked(patch).",
@@ -124,6 +125,7 @@ def why_not_done(assessment: Assessment) -> Iterator[str]:
 def for_the_user(assessment: Assessment) -> Iterator[str]:
     """What a result does not prove, and what they would want to know of how it came about."""
     names = assessment.run.terms.names if assessment.run else {}
+    yield from _about_services(assessment)
     if amended := [names.get(path, path) for path in assessment.amended]:
         yield f"Changed during the job: {some_of(amended)}."
     unfailing = [doubt.told() for doubt in assessment.doubts if doubt.kind is Kind.CANNOT_FAIL]
@@ -146,6 +148,16 @@ def for_the_user(assessment: Assessment) -> Iterator[str]:
     manual = [each.text for each in assessment.requirements if each.manual]
     if manual and not assessment.obstacles:
         yield f"For a person to check: {some_of(manual)}"
+
+
+def _about_services(assessment: Assessment) -> Iterator[str]:
+    endings: dict[str, str] = {}
+    for note in assessment.services:
+        if note.died:
+            endings.setdefault(note.name, f"{note.name} {note.ending}")
+    if endings:
+        lead = "The evals passed, but a service died" if assessment.green else "A service died"
+        yield f"{lead}: {some_of(list(endings.values()))}."
 
 
 def about_orphans(folders: Sequence[str]) -> str:
@@ -235,7 +247,7 @@ def _when_red(assessment: Assessment) -> Advice:
         return _UNEXPECTED_PASS
     if assessment.trend in TREND_ADVICE:
         return TREND_ADVICE[assessment.trend]
-    return _FIX
+    return _SERVICE_DIED if any(note.died for note in assessment.services) else _FIX
 
 
 def _when_green(assessment: Assessment) -> Advice:

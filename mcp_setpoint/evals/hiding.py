@@ -17,7 +17,7 @@ from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval, copy_durably, flush
 from mcp_setpoint.home.run_lock import take_run_lock
-from mcp_setpoint.journal import locks, runs
+from mcp_setpoint.journal import locks, runs, service_notes
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, resolve_eval, suite_beside
 from mcp_setpoint.rules.globs import is_under
@@ -158,6 +158,7 @@ def _forget_its_output(site: Site, path: str) -> None:
     for folder, log in runs.erase_output(site.journal, site.workspace, path):
         for file in (folder / log, *(folder / SERVICES).glob("*.log")):
             file.unlink(missing_ok=True)
+    service_notes.erase(site.journal, site.workspace, path)
     site.journal.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

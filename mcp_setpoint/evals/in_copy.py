@@ -15,6 +15,7 @@ from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
 from mcp_setpoint.rules.evals.run import Result, Stage, Verdict
+from mcp_setpoint.rules.evals.service_notes import ServiceNote, SuiteNotes
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.verify.change import Change, Mixture
@@ -36,8 +37,8 @@ _COULD_NOT_START = "It could not start. Its log, which says why, is hidden from 
 _MOST_DATA_BYTES = 1 << 30
 
 
-def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) -> list[Result]:
-    """The results hold nothing that a hidden eval has said, since the agent can read the journal."""
+def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) -> tuple[list[Result], SuiteNotes]:
+    """They hold nothing that a hidden eval or its services have said, since the agent can read the journal."""
     store = HiddenStore(work.store, repository_of(work.workspace))
     logs = store.logs(work.run.number)
     remove(logs)  # a new journal counts from 1 again
@@ -46,9 +47,19 @@ def run_hidden(hidden: Sequence[HiddenEval], work: WorkerInput, stop: StopPipe) 
         for each in hidden:
             shutil.copytree(each.files, _cleared(context.workspace, each.path), symlinks=True)
         evals = _found_in(context.workspace, hidden)
-        results = _run(evals, work, context._replace(logs=logs), wrapped)
+        events = _run(evals, work, context._replace(logs=logs), wrapped)
+    results = [event for event in events if isinstance(event, Result)]
     optional = {each.path for each in evals if each.metadata.optional}
-    return [_without_its_words(result, work, store, is_optional=result.path in optional) for result in results]
+    told = [_without_its_words(result, work, store, is_optional=result.path in optional) for result in results]
+    return told, _deaths_among(events, work)
+
+
+def _deaths_among(events: Sequence[RunEvent], work: WorkerInput) -> SuiteNotes:
+    """Only that a service died, and only one whose name the agent can read in a suite.toml."""
+    latest = {event.folder: event.notes for event in events if isinstance(event, SuiteNotes)}
+    dead = {note.name for notes in latest.values() for note in notes if note.died}
+    known = {service.name for each in (*work.evals, *work.later.finished) for service in each.config.services}
+    return SuiteNotes("", [ServiceNote(name, died=True) for name in sorted(dead & known)], Stage.HIDDEN)
 
 
 def run_as_job_began(evals: Sequence[Eval], work: WorkerInput, stop: StopPipe) -> dict[str, Result]:
@@ -60,12 +71,12 @@ def run_as_job_began(evals: Sequence[Eval], work: WorkerInput, stop: StopPipe) -
         with _copy(work, state, stop) as (context, wrapped):
             # A system that was running already has today's code, and so must not answer for the old.
             apart = context._replace(sockets=context.sockets and context.sockets._replace(apart=True))
-            results = _run([each for each in evals if each.config.services], work, context, wrapped)
-            results += _run([each for each in evals if not each.config.services], work, apart, wrapped)
+            events = _run([each for each in evals if each.config.services], work, context, wrapped)
+            events += _run([each for each in evals if not each.config.services], work, apart, wrapped)
     except (SetpointError, OSError):
         return {}
     found = {}
-    for result in results:
+    for result in (event for event in events if isinstance(event, Result)):
         cause = tuple(line.replace(str(context.workspace), str(work.workspace)) for line in result.cause)
         found[result.path] = result._replace(cause=cause)
     return found
@@ -138,10 +149,10 @@ def _cleared(copy: Path, path: str) -> Path:
     return place
 
 
-def _run(evals: Sequence[Eval], work: WorkerInput, context: RunContext, wrapped: WrappedTests) -> list[Result]:
+def _run(evals: Sequence[Eval], work: WorkerInput, context: RunContext, wrapped: WrappedTests) -> list[RunEvent]:
     events: list[RunEvent] = []
     run_all(evals, context, work.jobs, wrapped, events.append)
-    return [event for event in events if isinstance(event, Result)]
+    return events
 
 
 def _without_its_words(result: Result, work: WorkerInput, store: HiddenStore, *, is_optional: bool) -> Result:

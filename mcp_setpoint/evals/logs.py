@@ -109,6 +109,8 @@ def _resolve(name: str, names: dict[str, str], run: Run) -> str:
     by_title = [path for path, title in run.terms.hidden.items() if title == name]
     if by_title:
         return by_title[0]
+    if name in names and name.startswith(f"{log_files.SERVICES}/"):
+        return name
     if f"{log_files.SERVICES}/{name}" in names:
         names = {path: each for path, each in names.items() if path != f"{Stage.HIDDEN}/{name}"}
     return resolve_eval(name, names)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from mcp_setpoint.evals.advice import for_the_user, hidden_line, next_step, why_not_done
 from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.evals.results import Assessment
+from mcp_setpoint.evals.services.views import ServiceView, service_lines, service_view
 from mcp_setpoint.rules.evals.grouping import group_key
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.evals.run import Result, Stage, State, Tests, Verdict
@@ -18,6 +19,7 @@ from mcp_setpoint.wording import Reader, worded
 SCREEN = 40
 _NAMES_LISTED = 10
 _MOST_LISTED = 60
+_MOST_SERVICES = 6
 T = TypeVar("T")
 
 
@@ -135,6 +137,7 @@ class Report:
     finished: StageView | None = None
     hidden: HiddenView | None = None
     caveats: list[str] = field(default_factory=list)
+    services: list[ServiceView] = field(default_factory=list)  # each death, and each error under a failing eval
 
     def text(self) -> str:
         return "\n".join(_screen(self))
@@ -169,11 +172,13 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     most_names = None
     most_in_vector = None
     most_criteria = None
+    most_services = None
     reason_width = 300
     if most is not None:
         most_names = min(most, _NAMES_LISTED)
         most_in_vector = 500
         most_criteria = most // 2
+        most_services = min(most, _MOST_SERVICES)
         reason_width = 60 + 24 * most_names
     omitted = {}
 
@@ -189,6 +194,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     if most is not None:
         shown = [_with_fewer_tests(view, min(most // 6, _NAMES_LISTED)) for view in shown]
     criteria = criteria_view(assessment.requirements, assessment.verdicts, names, most_criteria)
+    services = shorten("services", assessment.services, most_services)
     wrapped = [result.tests for result in assessment.results if result.tests]
     return Report(
         run_id=run.id if run else None,
@@ -224,6 +230,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         finished=_finished_view(assessment),
         hidden=_hidden_view(assessment),
         caveats=[one_line(caveat, 2 * reason_width) for caveat in for_the_user(assessment)],
+        services=[service_view(note, names, reader, most_names) for note in services],
     )
 
 
@@ -323,7 +330,9 @@ def _screen(report: Report) -> list[str]:
     below = [*report.caveats, *report.notes, f"Next: {report.next}"]
     criteria = CriteriaView(report.criteria, report.criteria_totals)
     room = SCREEN - len(above) - len(criteria.heading()) - len(below)
-    failures = _failures(report, room)
+    room_for_services = max(room // 2, room - len(_failures(report, room)))
+    services = service_lines(report.services, report.omitted.get("services", 0), room_for_services)
+    failures = [*_failures(report, room - len(services)), *services]
     return [*above, *failures, *criteria.lines()[: 1 + max(room - len(failures), 0)], *below]
 
 

@@ -10,12 +10,13 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import finished, locking, spec
 from mcp_setpoint.evals.survey import Survey, recorded_manifest
 from mcp_setpoint.home.run_lock import run_lock_is_free
-from mcp_setpoint.journal import locks, runs, setpoints
+from mcp_setpoint.journal import locks, runs, service_notes, setpoints
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
 from mcp_setpoint.rules.evals.history import Flake, Trend
 from mcp_setpoint.rules.evals.lock import Change, Lock, changed_evals
 from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Verdict, is_green, tally
+from mcp_setpoint.rules.evals.service_notes import ServiceNote, worth_telling
 from mcp_setpoint.rules.evals.spec import Finding, Requirement
 from mcp_setpoint.rules.evals.suite import Eval, in_suite
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
@@ -56,6 +57,7 @@ class Assessment(NamedTuple):
     orphans: Sequence[str] = ()  # the folders of hidden evals whose suite is not here
     doubts: Sequence[Finding] = ()  # checks that cannot fail or never ran, in evals that passed
     hidden_runs: Sequence[bool] = ()  # whether each was green, in this job
+    services: Sequence[ServiceNote] = ()
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -129,7 +131,9 @@ def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) 
     assessment = _with_history(site, run, Assessment(results, run, later=later), max(window, history.WINDOW))
     changes = set(locking.all_changes(survey, run.terms.evals))
     changes.update(Change(path, what) for path, what in run.terms.against)
+    failed = {path for path, verdict in assessment.verdicts.items() if verdict.is_red}
     assessment = assessment._replace(
+        services=worth_telling(service_notes.of_run(site.journal, run.number), failed),
         seconds=(run.ended_at or site.now()) - run.started_at,
         recorded=site.recorded,
         changes=sorted(changes),

@@ -1,6 +1,5 @@
 """Running evals: suite by suite, the parallel-safe ones together and then the others, each from script to result."""
 
-import contextlib
 import functools
 import os
 import shutil
@@ -9,13 +8,15 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from mcp_setpoint.evals import services
+from mcp_setpoint.evals.services.service import ServiceError
+from mcp_setpoint.evals.services.suite import SuiteServices
 from mcp_setpoint.evals.tracing import Tracer
 from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.package import PACKAGE
 from mcp_setpoint.rules.causes.text import clean, without_label
 from mcp_setpoint.rules.evals.run import Result, Verdict, judge
 from mcp_setpoint.rules.evals.script import interpreter, start_fault
+from mcp_setpoint.rules.evals.service_notes import SuiteNotes
 from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.secrets import to_mask
@@ -30,12 +31,12 @@ from mcp_setpoint.workspace.files import read_bytes, read_text
 if TYPE_CHECKING:
     from mcp_setpoint.rules.evals.checks import Check
 
-# An eval as it starts, and its result as it ends. The runner formats nothing.
-RunEvent = Eval | Result
+# An eval as it starts, its result as it ends, and what became of a suite's services. The runner formats nothing.
+RunEvent = Eval | Result | SuiteNotes
 _Emit = Callable[[RunEvent], None]
 _BEFORE_EVAL = str(PACKAGE / "runner" / "before_eval.sh")
 _BEFORE_OLD_BASH = str(PACKAGE / "runner" / "before_old_bash.sh")
-_CHECKS = ("assert", "poll", "json_get", "fail")
+_CHECKS = ("assert", "poll", "json_get", "fail", "start_service", "stop_service", "restart_service")
 _which = functools.cache(shutil.which)
 
 
@@ -44,15 +45,18 @@ class _Watchers(NamedTuple):
 
     wrapped: WrappedTests
     tracer: Tracer
+    services: SuiteServices
 
 
 def run_all(evals: Sequence[Eval], context: RunContext, jobs: int | None, wrapped: WrappedTests, emit: _Emit) -> None:
-    watchers = _Watchers(wrapped, Tracer(wrapped.scratch, context.env["TMPDIR"]))
+    tracer = Tracer(wrapped.scratch, context.env["TMPDIR"])
     for config in dict.fromkeys(each.config for each in evals):
         if context.stop.is_set:
             return
         members = [each for each in evals if each.config == config]
-        _run_suite(members, config, _suite_context(context, config), jobs or config.jobs, watchers, emit)
+        own = _suite_context(context, config)
+        services = SuiteServices(config, own, wrapped.scratch, context.env["TMPDIR"], emit)
+        _run_suite(members, own, jobs or config.jobs, _Watchers(wrapped, tracer, services), emit)
 
 
 def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
@@ -62,21 +66,25 @@ def _suite_context(context: RunContext, config: SuiteConfig) -> RunContext:
     return context._replace(env=env, secrets=context.secrets | own_secrets)
 
 
-def _run_suite(
-    evals: list[Eval], config: SuiteConfig, context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit
-) -> None:
+def _run_suite(evals: list[Eval], context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit) -> None:
     parallel = [each for each in evals if each.parallel]
     serial = [each for each in evals if not each.parallel]
+    unended = {each.path: each for each in evals}
+
+    def note_and_emit(event: RunEvent) -> None:
+        if isinstance(event, Result):
+            del unended[event.path]
+        emit(event)
+
     try:
-        with contextlib.ExitStack() as stack:
-            for service in config.services:
-                stack.enter_context(services.running(service, context))
-            _run_together(parallel, context, jobs, watchers, emit)
-            _run_together(serial, context, 1, watchers, emit)
-    except services.ServiceError as error:
+        with watchers.services as services:
+            _run_together(parallel, context, jobs, watchers, note_and_emit)
+            services.watch.await_windows()
+            _run_together(serial, context, 1, watchers, note_and_emit)
+    except ServiceError as error:
         found, line = log_files.cause_in(error.log)
         cause = (str(error)[:240], *found[:2])
-        for each in evals:
+        for each in unended.values():
             result = Result(each.path, each.name, Verdict.ERROR, 0.0, str(error.log), cause, line)
             hint = error.hint or _confinement_hint(result, each, context)
             emit(result._replace(hint=hint))
@@ -86,17 +94,19 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, watchers: _
     """Tests are compared with their base once the others have ended, since that runs them again."""
     if not evals or context.stop.is_set:
         return
-    wrapped, tracer = watchers
+    wrapped, tracer, services = watchers
     to_compare = []
     for each, job_exit in _exits(evals, context, jobs, watchers, emit):
         result = tracer.traced(_result_of(each, job_exit, context), job_exit)
         result = wrapped.judged(result)
+        services.watch.ended(result, job_exit, was_alone=not each.parallel)
         if wrapped.awaits_comparison(result):
             to_compare.append((each, result, job_exit))
         else:
             result = _with_progress(result, tracer)
             emit(_logged(result, job_exit, _passed_checks(result, each, context)))
     for each, result, job_exit in to_compare:
+        services.restore()
         if compared := wrapped.compared(result, each, context):
             compared = _with_progress(compared, tracer)
             emit(_logged(compared, job_exit, _passed_checks(compared, each, context)))
@@ -114,7 +124,8 @@ def _with_progress(result: Result, tracer: Tracer) -> Result:
 def _exits(
     evals: list[Eval], context: RunContext, jobs: int, watchers: _Watchers, emit: _Emit
 ) -> Iterator[tuple[Eval, JobExit]]:
-    with SupervisorPool(context, min(jobs, len(evals))) as pool:
+    is_paced = watchers.services.take_requests_from(evals[0])
+    with SupervisorPool(context, min(jobs, len(evals)), paced=is_paced) as pool:
         queued_evals = []
         queued_jobs = []
         for each in evals:
@@ -125,7 +136,8 @@ def _exits(
             else:
                 yield each, JobExit(fault=job)
         pool.begin(queued_jobs)
-        for index, job_exit in pool.updates():
+        updates = watchers.services.attend(pool, len(queued_jobs)) if is_paced else pool.updates()
+        for index, job_exit in updates:
             each = queued_evals[index]
             if job_exit is None:
                 emit(each)
@@ -158,6 +170,7 @@ def _job_for(each: Eval, context: RunContext, watchers: _Watchers) -> Job | str:
         else:
             env |= watchers.tracer.follow(each.path, text, flags, context.env) or {"BASH_ENV": _BEFORE_EVAL}
     env |= watchers.wrapped.observe(each, text, context)
+    env |= watchers.services.variables(each)
     argv = [program, *flags, f"{context.root_as_seen}/{each.script}"]
     return Job(argv, env, log_files.log_name(each.name), each.timeout)
 

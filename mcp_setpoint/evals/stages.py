@@ -7,6 +7,7 @@ from mcp_setpoint.evals.schedule import RunEvent, run_all
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.wrapped import WrappedTests
 from mcp_setpoint.rules.evals.run import Result, Stage, Verdict, cause_key
+from mcp_setpoint.rules.evals.service_notes import SuiteNotes
 from mcp_setpoint.rules.evals.suite import Eval, suite_beside
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.runner.supervisors import RunContext, StopPipe
@@ -38,7 +39,7 @@ def run_stages(work: WorkerInput, context: RunContext, scratch: Path, emit: _Emi
         return False
     if not work.later.hidden or any(result.verdict.is_red for result in finished):
         return True
-    hidden = _run_hidden(work, finished, context.stop)
+    hidden = _run_hidden(work, finished, context.stop, emit)
     for result in hidden:
         emit(result)
     return len(hidden) == len(work.later.hidden)
@@ -60,7 +61,9 @@ def _run_finished(work: WorkerInput, context: RunContext, wrapped: WrappedTests,
         emit(result._replace(stage=Stage.FINISHED))
 
     def sort(event: RunEvent) -> None:
-        if not isinstance(event, Result):
+        if isinstance(event, SuiteNotes):
+            emit(event._replace(stage=Stage.FINISHED))
+        elif not isinstance(event, Result):
             emit(event)
         elif event.verdict is not Verdict.PASS and (event.path in work.later.brought or _could_not_run(event)):
             in_doubt.append(event)
@@ -78,7 +81,7 @@ def _run_finished(work: WorkerInput, context: RunContext, wrapped: WrappedTests,
     return results
 
 
-def _run_hidden(work: WorkerInput, finished: Sequence[Result], stop: StopPipe) -> list[Result]:
+def _run_hidden(work: WorkerInput, finished: Sequence[Result], stop: StopPipe, emit: _Emit) -> list[Result]:
     """Those of a finished suite that could not be checked at all are left out, and named."""
     from mcp_setpoint.evals.in_copy import run_hidden
 
@@ -92,7 +95,11 @@ def _run_hidden(work: WorkerInput, finished: Sequence[Result], stop: StopPipe) -
             results.append(Result(each.path, title, Verdict.SKIP, 0.0, "", (_WITH_ITS_SUITE,), stage=Stage.HIDDEN))
         else:
             to_run.append(each)
-    return results + run_hidden(to_run, work, stop) if to_run else results
+    if to_run:
+        ran, notes = run_hidden(to_run, work, stop)
+        results += ran
+        emit(notes)
+    return results
 
 
 def _could_not_run(result: Result) -> bool:

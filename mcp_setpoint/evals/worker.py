@@ -19,9 +19,10 @@ from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.home.hidden import HiddenStore
-from mcp_setpoint.journal import locks, notes, runs, setpoints, watches
+from mcp_setpoint.journal import locks, notes, runs, service_notes, setpoints, watches
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
+from mcp_setpoint.rules.evals.service_notes import SuiteNotes
 from mcp_setpoint.runner.preparation import (
     confined_context,
     granted_paths,
@@ -162,11 +163,14 @@ class _Recorder:
         if not batch:
             return
         results = [event for event in batch if isinstance(event, Result)]
-        self._in_flight |= {event.path: event.name for event in batch}
+        self._in_flight |= {event.path: event.name for event in batch if not isinstance(event, SuiteNotes)}
         for result in results:
             self._in_flight.pop(result.path)
         with self._journal.writing():
             runs.record(self._journal, self._number, results, self._in_flight.values())
+            for event in batch:
+                if isinstance(event, SuiteNotes):
+                    service_notes.record(self._journal, self._number, event)
 
 
 def _settle(site: Site, run: Run) -> None:

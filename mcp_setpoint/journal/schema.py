@@ -115,6 +115,13 @@ MIGRATIONS = (
     );
     ALTER TABLE results ADD COLUMN trace TEXT;
     ALTER TABLE results ADD COLUMN stage TEXT NOT NULL DEFAULT 'own';
+    CREATE TABLE service_notes (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        stage TEXT NOT NULL,
+        suite TEXT NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (run, stage, suite)
+    );
     UPDATE locks SET ended = FALSE, body = json_set(body, '$.ended', json('false'), '$.done', json('true'))
     WHERE ended AND (workspace, suite) IN (
         SELECT workspace, name FROM setpoints WHERE kind = 'suite' AND used_at > strftime('%s', 'now') - 86400

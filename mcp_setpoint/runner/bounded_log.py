@@ -62,8 +62,9 @@ def append_to_log(path: str, data: bytes) -> None:
 class BoundedLog:
     """Opening its file is slow for a confined thread. So a short log stays `unwritten`, unless `open` is called."""
 
-    def __init__(self, open_file: Callable[[], int], masks: Masks) -> None:
+    def __init__(self, open_file: Callable[[], int], masks: Masks, tap: Callable[[bytes], None] | None = None) -> None:
         self._open_file = open_file
+        self._tap = tap  # gets all of the output, masked
         self._fd: int | None = None
         self.unwritten = b""
         self._masks = masks
@@ -90,6 +91,8 @@ class BoundedLog:
         self._keep(masked)
 
     def _keep(self, data: bytes) -> None:
+        if self._tap and data:
+            self._tap(data)
         head, rest = data[: self._room], data[self._room :]
         if head:
             self._append(head)

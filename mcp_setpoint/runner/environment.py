@@ -31,6 +31,7 @@ def for_evals(workspace: Path, tmp: str) -> dict[str, str]:
         "TMPDIR": tmp,
         "SETPOINT_HELPERS": str(PACKAGE / "helpers.sh"),
         "SETPOINT_PYTHON": sys.executable,
+        "SETPOINT_SERVICES": "none",  # an eval whose suite has some is told where to ask for them
         "SETPOINT_EXPLAIN": str(PACKAGE / "runner" / "explain_failure.sh"),
     }
 

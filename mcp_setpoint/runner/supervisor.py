@@ -14,6 +14,7 @@ import time
 from typing import Any
 
 from mcp_setpoint.runner.bounded_log import REFUSALS, BoundedLog, Masks, open_log
+from mcp_setpoint.runner.tap import write_tap
 from mcp_setpoint.sandbox import kernel
 from mcp_setpoint.sandbox.descendants import descendants, group_lives, signal_all
 from mcp_setpoint.sandbox.spawning import ConfinedThread, spawn
@@ -33,6 +34,7 @@ class Child:
         self.log = log
         self.child_ended = child_ended  # a pipe that each SIGCHLD writes to
         self.status: int | None = None
+        self.last_status = 0  # of the last process to end, which may be a daemon that the command left
         self.sources = [output, child_ended]
 
     def any_left(self) -> bool:
@@ -42,8 +44,9 @@ class Child:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 if not pid:
                     return True
+                self.last_status = os.waitstatus_to_exitcode(status)
                 if pid == self.pid:
-                    self.status = os.waitstatus_to_exitcode(status)
+                    self.status = self.last_status
         except ChildProcessError:
             return sys.platform != "linux" and group_lives(self.pid)
 
@@ -77,8 +80,12 @@ class Child:
                 return True
         return False
 
-    def end_all(self) -> None:
-        signal_all(signal.SIGTERM, self.pid)
+    def lives_on(self) -> bool:
+        """Whether it has exited 0 and left something running. Without /proc, only its open output may show that."""
+        return self.status == 0 and (self.any_left() or self.output in self.sources)
+
+    def end_all(self, first: signal.Signals) -> None:
+        signal_all(first, self.pid)
         seconds = GRACE
         for _ in range(100):  # what forks while it is being killed takes several rounds
             if not self.runs_on_after(seconds):
@@ -107,7 +114,9 @@ class Supervisor:
         self.logs = settings["logs"]
         self.stop = settings["stop"]
         self.masks = Masks(settings["secrets"])
-        for descriptor in filter(None, (self.queue, self.logs, self.stop, settings["ruleset"])):
+        self.turns = settings["turns"]
+        self.tap = settings["tap"]
+        for descriptor in filter(None, (self.queue, self.logs, self.stop, self.turns, self.tap, settings["ruleset"])):
             os.set_inheritable(descriptor, False)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.log = ""
@@ -129,7 +138,7 @@ class Supervisor:
 
     def work(self) -> None:
         last_exit = ""  # printed with the next job's start, to save a write
-        while not select.select([self.stop], [], [], 0)[0]:
+        while self.may_go_on():
             record = os.read(self.queue, self.width)
             if not record:
                 break
@@ -137,13 +146,28 @@ class Supervisor:
             os.write(1, f"{last_exit}[{index},null]\n".encode())
             job_exit = self.run(argv, env, log, timeout, linger)
             last_exit = f"[{index},{json.dumps(job_exit)}]\n"
+            if self.turns:
+                os.write(1, last_exit.encode())
+                last_exit = ""
         os.write(1, last_exit.encode())
+
+    def may_go_on(self) -> bool:
+        """In a paced pool, this waits for the worker's word."""
+        if not self.turns:
+            return not select.select([self.stop], [], [], 0)[0]
+        ready, _, _ = select.select([self.stop, self.turns], [], [])
+        return self.stop not in ready and bool(os.read(self.turns, 1))
+
+    def first_signal(self) -> signal.Signals:
+        """A stop may name the signal with which to end the job."""
+        named = select.select([self.stop], [], [], 0)[0] and os.read(self.stop, 1)
+        return signal.Signals(named[0]) if named else signal.SIGTERM
 
     def run(self, argv: list[str], env: dict[str, str], log: str, timeout: float, linger: bool) -> dict[str, object]:
         """With `linger`, a command that exits 0 keeps its children until the stop, as a daemon's starter needs."""
         self.log = log
         self.refused = set()
-        record = BoundedLog(self.open_current_log, self.masks)
+        record = BoundedLog(self.open_current_log, self.masks, self.tap and (lambda data: write_tap(self.tap, data)))
         started = time.monotonic()
         output, their_output = os.pipe()  # not the file: `echo >/dev/stderr` would truncate that
         try:
@@ -158,19 +182,22 @@ class Supervisor:
         child.wait_for_quick_exit()
         if child.status is None or linger:
             record.open()  # so that it can be followed
-        while child.status is None or (linger and child.status == 0):
+        while child.status is None or (linger and child.lives_on()):
             if not child.wait_for_event(started + timeout, self.stop):
                 break
         seconds = time.monotonic() - started
         cut_short = child.status is None
+        last_status = child.last_status
         leaked = 0
         if not cut_short and child.runs_on_after(SETTLE):
             leaked = max(len(descendants()), 1)
         if cut_short or leaked:
-            child.end_all()
+            child.end_all(self.first_signal())
         child.drain()
         return {
             "status": -signal.SIGKILL if child.status is None else child.status,
+            "last_status": last_status,
+            "began": started,
             "seconds": seconds,
             "timed_out": cut_short and seconds >= timeout,
             "stopped": cut_short and seconds < timeout,

@@ -42,6 +42,8 @@ class JobExit(NamedTuple):
     last_line: str = ""
     unwritten: str = ""  # a quick job's short log, in Latin-1. The pool writes it before it passes this on
     fault: str | None = None  # it could not start, or its supervisor died
+    began: float = 0.0  # on the monotonic clock
+    last_status: int = 0  # of the last of its processes to end by itself
 
 
 # A job by its index: as it starts, and then with its exit.
@@ -55,7 +57,10 @@ class StopPipe:
         self.listen, write = os.pipe()
         self._write = os.fdopen(write, "wb")
 
-    def set(self) -> None:
+    def set(self, signal: int | None = None) -> None:
+        """A signal takes the place of TERM, for a pipe that has one listener."""
+        if signal:
+            self._write.write(bytes([signal]))
         self._write.close()
 
     def close(self) -> None:
@@ -79,6 +84,7 @@ class RunContext(NamedTuple):
     sockets: SocketRules | None = None
     hints: Hints | None = None
     mounted_at: Path | None = None  # where jobs see `workspace`, if that is a copy in the real one's place
+    tap: int | None = None  # a pipe that also gets the jobs' output
 
     @property
     def root_as_seen(self) -> Path:
@@ -86,14 +92,21 @@ class RunContext(NamedTuple):
 
 
 class SupervisorPool:
-    """It starts at once, so that the supervisors load while the jobs are made ready."""
+    """It starts at once, so that the supervisors load while the jobs are made ready.
 
-    def __init__(self, context: RunContext, size: int = 1) -> None:
+    In a `paced` pool each job waits for `allow_next`, so that the worker can act between them.
+    """
+
+    def __init__(self, context: RunContext, size: int = 1, *, paced: bool = False) -> None:
         self._context = context
+        self._turns = os.pipe() if paced else None
         self._width = 0
         self._queue = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
-        self._supervisors = [_SupervisorProcess(context, self._queue.fileno()) for _ in range(size)]
+        self._supervisors = [self._new_supervisor() for _ in range(size)]
         self._unended: dict[int, str] = {}  # the jobs that have not ended, and their logs
+
+    def _new_supervisor(self) -> "_SupervisorProcess":
+        return _SupervisorProcess(self._context, self._queue.fileno(), self._turns[0] if self._turns else None)
 
     def begin(self, jobs: Sequence[Job]) -> None:
         records = []
@@ -110,6 +123,14 @@ class SupervisorPool:
     @property
     def is_working(self) -> bool:
         return bool(self._supervisors)
+
+    def allow_next(self) -> None:
+        assert self._turns
+        os.write(self._turns[1], b".")
+
+    def wait(self, other: int) -> None:
+        """Until there is an update, or something to read from that descriptor."""
+        select.select([other, *(supervisor.fileno() for supervisor in self._supervisors)], [], [])
 
     def updates(self) -> Iterator[JobUpdate]:
         """Until every job has ended, or the stop is set."""
@@ -133,7 +154,7 @@ class SupervisorPool:
         self._supervisors.remove(supervisor)
         job_exit = supervisor.unexpected_exit()
         if supervisor.job is not None:
-            replacement = _SupervisorProcess(self._context, self._queue.fileno())
+            replacement = self._new_supervisor()
             self._supervisors.append(replacement)
             replacement.begin(self._width)
             return [(supervisor.job, job_exit)]
@@ -146,6 +167,8 @@ class SupervisorPool:
 
     def __exit__(self, *_: object) -> None:
         self._queue.truncate(0)  # whatever cut this short, no further job begins
+        for descriptor in self._turns or ():
+            os.close(descriptor)
         for supervisor in self._supervisors:
             supervisor.process.communicate()
         self._queue.close()
@@ -163,12 +186,14 @@ def run_one(context: RunContext, job: Job) -> JobExit:
 class _SupervisorProcess:
     """One supervisor, and the job that it is on."""
 
-    def __init__(self, context: RunContext, queue: int) -> None:
+    def __init__(self, context: RunContext, queue: int, turns: int | None) -> None:
         logs = os.open(context.logs, os.O_RDONLY)
         descriptors = {
             "queue": queue,
             "logs": logs,
             "stop": context.stop.listen,
+            "turns": turns,
+            "tap": context.tap,
             "ruleset": context.confinement.ruleset,
         }
         self.process = subprocess.Popen(

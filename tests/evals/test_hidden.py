@@ -25,7 +25,7 @@ SERVICE = '[services.adder]\ncommand = "bash serve"\nready = "test -p $TMPDIR/qu
 SERVE = """\
 rm -f "$TMPDIR/questions" "$TMPDIR/answers"; mkfifo "$TMPDIR/answers" "$TMPDIR/questions"
 while read -r a b note < "$TMPDIR/questions"; do
-  echo "asked $a $b $note"
+  echo "ERROR asked $a $b $note"
   for to in out "$(cat where)/out" "$XDG_CACHE_HOME"; do
     mkdir -p "$to"; cat setpoint-evals/*/*/test.sh > "$to/copy"
   done

@@ -12,6 +12,7 @@ from mcp_setpoint.rules.shell.syntax import Span, Text
 ASSERTING_HELPERS = frozenset(
     {"assert_status", "assert_json", "assert_eq", "assert_contains", "assert_lacks", "poll", "poll_json"}
 )
+SERVICE_HELPERS = frozenset({"start_service", "stop_service", "restart_service"})  # set-up, which can fail the eval
 UNKNOWN_ASSERTION = re.compile(r"(?:assert|refute)\w*|(?:expect|check|verify|must|should|ck)_\w+")
 PRINTERS = frozenset({"echo", "printf"})
 FILTERS = frozenset({"cat", "tee", "head", "tail", "sed", "cut", "tr", "sort", "uniq", "column", "ts"})

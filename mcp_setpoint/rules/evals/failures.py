@@ -10,11 +10,18 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
-from mcp_setpoint.rules.evals.check_roles import ASSERTING_HELPERS, FILTERS, PRINTERS, UNKNOWN_ASSERTION, Roles
+from mcp_setpoint.rules.evals.check_roles import (
+    ASSERTING_HELPERS,
+    FILTERS,
+    PRINTERS,
+    SERVICE_HELPERS,
+    UNKNOWN_ASSERTION,
+    Roles,
+)
 from mcp_setpoint.rules.shell.outline import ANY_VARIABLE, DECLARERS, Step, outline
 from mcp_setpoint.rules.shell.syntax import Budget
 
-_FAILING_HELPERS = ASSERTING_HELPERS | {"request", "json_get", "json_quote"}
+_FAILING_HELPERS = ASSERTING_HELPERS | {"request", "json_get", "json_quote"} | SERVICE_HELPERS
 _ALWAYS_SUCCEED = PRINTERS | DECLARERS | {"", ":", "true", "sleep", "unset", "shift", "dump_on_failure"}
 _ONLY_LOOK = FILTERS | {"[", "[[", "((", "test", "let", "read", "grep", "diff", "ls", "date", "wc", "jq"}
 _INDIRECTION = re.compile(r"\b(?:local|declare|typeset) +-\w*n|printf +-v +\"?\$|\bset +-\w*a|allexport")
