@@ -4,7 +4,8 @@ python benchmarks/long_job.py
 
 Ten evals check fifty steps each. The agent adds one step and runs the evals, ten times in each start, so most starts
 get no further eval to pass. Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts
-cost at most a quarter more than the second ten, by which time old runs are being pruned.
+cost at most a quarter more than the second ten. A start's cost on disk is what it adds: old logs are pruned, but a
+workspace keeps the results of 1,000 runs.
 """
 
 import os
@@ -44,7 +45,7 @@ echo "I added the steps up to $step. The next start should go on from there."
 class Round(NamedTuple):
     seconds: float
     memory_mb: float  # resident, of `work`
-    disk_mb: float  # of the home and the cache
+    disk_kb: float  # that it adds to the home and the cache
     briefing_bytes: float
 
 
@@ -64,14 +65,15 @@ def resident_mb(pid: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def disk_mb(folder: Path) -> float:
-    return int(subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout.split()[0]) * 1024 / 1e6
+def disk_kb(folder: Path) -> int:
+    """`du` may miss a file that is being removed, and then fails."""
+    return int(subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout.split()[0])
 
 
 def run_job(workspace: Path, user: Path) -> tuple[list[Round], str]:
     env = {"PATH": os.environ["PATH"], "HOME": str(user), "LANG": "C.UTF-8"}
     command = [PRODUCT, "work", "steps", "--command", AGENT]
-    rounds, began, briefing = [], 0.0, Path()
+    rounds, began, briefing, used = [], 0.0, Path(), 0
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=workspace, env=env, text=True, **pipes) as work:
         for line in work.stderr:
@@ -79,7 +81,8 @@ def run_job(workspace: Path, user: Path) -> tuple[list[Round], str]:
                 began, briefing = time.perf_counter(), Path(started[1]).with_suffix(".briefing")
             elif re.search(r"Start \d+ ", line):
                 seconds = time.perf_counter() - began
-                rounds.append(Round(seconds, resident_mb(work.pid), disk_mb(user), briefing.stat().st_size))
+                before, used = used, disk_kb(user)
+                rounds.append(Round(seconds, resident_mb(work.pid), used - before, briefing.stat().st_size))
         return rounds, work.stdout.read()
 
 
@@ -96,14 +99,14 @@ def main() -> None:
     print(summary.partition("\n")[0])
     if len(rounds) != STARTS or not summary.startswith("DONE"):
         sys.exit(summary)
-    print(f"{'starts':<8}{'seconds':>10}{'memory MB':>12}{'disk MB':>10}{'briefing':>10}")
+    print(f"{'starts':<8}{'seconds':>10}{'memory MB':>12}{'KB added':>10}{'briefing':>10}")
     tens = [median_of(rounds[first : first + 10]) for first in range(0, STARTS, 10)]
     for number, (seconds, memory, disk, briefing) in enumerate(tens):
         print(
-            f"{f'{number * 10 + 1}-{number * 10 + 10}':<8}{seconds:>10.2f}{memory:>12.1f}{disk:>10.1f}{briefing:>10.0f}"
+            f"{f'{number * 10 + 1}-{number * 10 + 10}':<8}{seconds:>10.2f}{memory:>12.1f}{disk:>10.0f}{briefing:>10.0f}"
         )
     longest = max(each.briefing_bytes for each in rounds)
-    print(f"The longest briefing has {longest} bytes.")
+    print(f"The longest briefing has {longest} bytes, and the job leaves {sum(each.disk_kb for each in rounds)} KB.")
     grown = [
         name for name, early, late in zip(Round._fields, tens[1], tens[-1], strict=True) if late > early * MOST_GROWTH
     ]
