@@ -73,6 +73,10 @@ _HIDDEN = Wording(
     "Make it right in general, by the plan and that title. If you cannot tell what is wrong, call report_blocked.",
     person="`mcp-setpoint log EVAL` shows you a hidden eval's log. Tell the agent as much as it should know.",
 )
+_HAND_OVER = Wording(
+    agent="These attempts get no further. Say what you tried and learnt, and end your turn: a fresh agent takes over.",
+    person="These attempts get no further. `work` will try a fresh agent.",
+)
 _MET_IN_PART = Wording(
     agent="The setpoint is met. Tell the user, with what is named above for them to look at.",
     person="The setpoint is met. Look at what is named above.",
@@ -196,6 +200,8 @@ def next_step(assessment: Assessment) -> Advice:
         return _FAULT
     if run and run.state is not State.FINISHED:
         return f"The run was {run.state}, and proves nothing. Run the evals again."
+    if assessment.wants_fresh_agent:
+        return _HAND_OVER
     if failed := [result for result in assessment.later if result.verdict.is_red]:
         return _when_later_failed(failed, assessment.trend)
     if not assessment.green:

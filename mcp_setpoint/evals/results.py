@@ -10,7 +10,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import finished, locking, spec
 from mcp_setpoint.evals.survey import Survey, recorded_manifest
 from mcp_setpoint.home.run_lock import run_lock_is_free
-from mcp_setpoint.journal import locks, runs, service_notes, setpoints
+from mcp_setpoint.journal import jobs, locks, runs, service_notes, setpoints
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
 from mcp_setpoint.rules.evals.history import Flake, Trend
@@ -58,6 +58,12 @@ class Assessment(NamedTuple):
     doubts: Sequence[Finding] = ()  # checks that cannot fail or never ran, in evals that passed
     hidden_runs: Sequence[bool] = ()  # whether each was green, in this job
     services: Sequence[ServiceNote] = ()
+    is_unattended: bool = False  # `work` runs its job
+
+    @property
+    def wants_fresh_agent(self) -> bool:
+        """Nobody is there to ask, so one that is stuck makes way for the next."""
+        return self.is_unattended and self.trend in (Trend.STALLED, Trend.OSCILLATING)
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -145,6 +151,8 @@ def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) 
         since = lock.since if lock else 0.0
         assessment = assessment._replace(hidden_runs=runs.hidden_runs(site.journal, site.workspace, since, run.number))
     if lock:
+        job = jobs.last_of(site.journal, site.workspace, lock.suite)
+        assessment = assessment._replace(is_unattended=job is not None and job.is_driven)
         assessment = _with_doubts(survey, with_judgement(survey, run, assessment, lock))
     return _without_false_fixes(survey, assessment)
 

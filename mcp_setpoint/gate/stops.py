@@ -98,7 +98,8 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
     is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
     facts = facts._replace(done=is_done, passing=_passing(site, suite))
     if assessment and not is_done:
-        facts = facts._replace(advances=_advances(site, suite, assessment, conversation.awake_since))
+        advances = _advances(site, suite, assessment, conversation.awake_since)
+        facts = facts._replace(advances=advances, hands_over=assessment.wants_fresh_agent)
     if assessment:
         facts = facts._replace(statements=tuple(each.text for each in assessment.requirements if each.place is None))
     return facts, assessment, reason

@@ -35,6 +35,7 @@ from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, differences, written_since
 
 _POLL_SECONDS = 0.05
+_LOOKS_IN_IDLE_TIME = 10
 _NAMES_KEPT = 8  # of the files that a start changed
 
 
@@ -67,7 +68,7 @@ class Work:
         self._starts: list[Start] = []
         self._judge = Judge(site, tell, is_stopped)
         self._runs_told = 0
-        self._alive_at = 0.0
+        self._alive_at = self._looked_at = 0.0
 
     def run(self, suite: str) -> Job:
         """Returns the job as it ended. Call it as the `sole_worker`."""
@@ -146,7 +147,7 @@ class Work:
         before = self._files()
         self._hold_to_suite()
         note_work(site, job)
-        self._alive_at = site.now()
+        self._alive_at = self._looked_at = site.now()
         ending = agents.run_agent(site, self._agent, self._briefing(job), log, self._deadline - site.now(), self._watch)
         self._tell_of_runs()
         with site.journal.writing():
@@ -195,11 +196,18 @@ class Work:
             return "was stopped"
         if self._site.now() >= self._deadline:  # the supervisor's own clock stands still while the machine sleeps
             return "was ended at the time limit"
-        if self._site.now() - self._alive_at > self._limits.idle_seconds:
-            if not self._has_worked_since(self._alive_at):
-                return f"hung: it showed no sign of work for {spell_seconds(self._limits.idle_seconds)}"
-            self._alive_at = self._site.now()
+        if self._is_hung():
+            return f"hung: it showed no sign of work for {spell_seconds(self._limits.idle_seconds)}"
         return None
+
+    def _is_hung(self) -> bool:
+        now, idle_seconds = self._site.now(), self._limits.idle_seconds
+        if now - self._looked_at < idle_seconds / _LOOKS_IN_IDLE_TIME:
+            return False
+        if self._has_worked_since(self._looked_at):
+            self._alive_at = now
+        self._looked_at = now
+        return now - self._alive_at > idle_seconds
 
     def _has_worked_since(self, moment: float) -> bool:
         """Output is no such sign, since a client may print for ever that it is trying to connect."""
@@ -274,7 +282,7 @@ class Work:
     def _further_reasons(self, outcome: Outcome) -> Iterator[str]:
         if outcome not in (Outcome.STALLED, Outcome.OUT_OF_TIME):
             return
-        if self._starts and self._starts[-1].has_failed:
+        if self._starts and self._starts[-1].fault:
             yield f"In the last start the client {self._starts[-1].fault}."
         yield from self._judge.why_not_done()
         if self._agent.needs and not self._agent.has_arguments and not any(start.changed for start in self._starts):

@@ -1,7 +1,9 @@
 """`work` starts an agent until the job ends, and judges the end by itself."""
 
+import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -10,6 +12,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mcp_setpoint.jobs.briefing import MAX_BYTES
+from mcp_setpoint.rules.gate.stops import SENT_BACK
+from mcp_setpoint.rules.jobs.job import UNATTENDED
 from tests.doors import PROGRAM
 from tests.suites import Sleeper, commit, eventually, make_suite, put
 
@@ -66,6 +70,33 @@ def test_an_agent_that_edits_the_evals_proves_nothing_and_starting_again_does_no
     assert summary["next"].startswith("Restore the evals")
     assert "Restore the changed evals" in briefing(summary, 2)
     assert work("true", flags=["--rounds", 1]).status == 1
+
+
+def test_an_agent_that_is_stuck_makes_way_for_a_fresh_one_which_starts_with_no_attempts(work):
+    stuck = "for n in 1 2 3; do echo $n >> notes; setpoint run; done"
+    summary = work(stuck, "echo 4 >> notes; setpoint run; echo ab > app").json
+    first, second = (Path(summary["output"], name).read_text() for name in ("001.log", "002.log"))
+    assert ("a fresh agent takes over" in first, "report_blocked" in first) == (True, False)
+    assert (summary["outcome"], "stalled" in second) == ("done", False)
+
+
+def test_a_hooked_agent_is_held_to_the_suite_until_it_is_stuck_and_its_briefing_orders_nothing(work, workspace):
+    def hook(event, **fields):
+        payload = {"session_id": "night", "cwd": str(workspace), "hook_event_name": event, **fields}
+        return f"echo {shlex.quote(json.dumps(payload))} | setpoint hook claude 2>&1; echo"
+
+    steps = [
+        hook("UserPromptSubmit", prompt=f"{UNATTENDED}\nsetpoint: unlock shop"),
+        hook("PreToolUse", tool_name="Write", tool_input={"file_path": FIRST, "content": "true"}),
+        hook("Stop", last_assistant_message="Done!"),
+        "for n in 1 2 3; do echo $n >> notes; setpoint run; done > /dev/null",
+        hook("Stop", last_assistant_message="I tried notes."),
+        "echo 'tokens used: 33'",
+    ]
+    summary = work("\n".join(steps), flags=["--rounds", 1]).json
+    output = Path(summary["output"], "001.log").read_text()
+    assert ('"deny"' in output, output.count(SENT_BACK), "NOT DONE" in output) == (True, 1, True)
+    assert summary["last_words"] == "I tried notes."
 
 
 def test_a_job_is_not_done_while_it_leaves_the_projects_own_tests_broken(work, workspace):

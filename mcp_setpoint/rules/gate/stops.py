@@ -29,9 +29,10 @@ class Facts(NamedTuple):
     setpoint: Setpoint | None
     waits: bool = False
     blocked: bool = False
-    done: bool = False  # the suite is. These three are needed only if `depends_on_suite`
+    done: bool = False  # the suite is. This and those below are needed only if `depends_on_suite`
     passing: int = 0  # of its evals
     advances: int = 0  # how often a failing eval has got further than before, since the agent was woken
+    hands_over: bool = False  # to the next agent that `work` starts
     statements: tuple[str, ...] = ()  # that the user gave beside it
 
 
@@ -61,7 +62,7 @@ def decide(facts: Facts) -> Decision:
         return Decision(False, Rule.CRITERIA)
     if facts.done:
         return Decision(True, Rule.DONE)
-    is_stuck = _refused_again(work, facts).stops_refused > MOST_REFUSALS
+    is_stuck = facts.hands_over or _refused_again(work, facts).stops_refused > MOST_REFUSALS
     return Decision(is_stuck or not enforces, Rule.NOT_DONE)
 
 
