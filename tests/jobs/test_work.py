@@ -95,7 +95,7 @@ def test_a_hooked_agent_is_held_to_the_suite_until_it_is_stuck_and_its_briefing_
     ]
     summary = work("\n".join(steps), flags=["--rounds", 1]).json
     output = Path(summary["output"], "001.log").read_text()
-    assert ('"deny"' in output, output.count(SENT_BACK), "NOT DONE" in output) == (True, 1, True)
+    assert ("is locked" in output, output.count(SENT_BACK), "NOT DONE" in output) == (True, 1, True)
     assert summary["last_words"] == "I tried notes."
 
 
