@@ -216,7 +216,10 @@ def _sort_untracked(root: Path, paths: list[str]) -> tuple[list[str], set[str]]:
     own, apart = [], set(environments)
     for path in paths:
         above, packages, _ = f"/{path}".partition("/node_modules/")
-        status = status_of(root / path)
+        try:
+            status = status_of(root / path)
+        except OSError as error:
+            raise unreadable(path, error) from error
         if path.startswith(tuple(environments)) or status is None:
             continue
         if packages or path.rpartition("/")[2] == "node_modules":

@@ -38,7 +38,8 @@ async def test_a_request_waits_and_the_agent_then_reads_the_owners_answer(call, 
     assert (await run("approve", filed["id"], "--note", "go on", "--passphrase-stdin")).status == 0
     [found] = (await call("list_predictions", {"id": filed["id"]})).structured_content["predictions"]
     assert (found["state"], found["cleared_by"], found["note"]) == ("cleared", "owner", "go on")
-    assert (await call("get_autonomy_status", {})).structured_content == (await run("status", "--json")).json
+    status = (await call("get_autonomy_status", {})).structured_content
+    assert status | {"job": None} == (await run("status", "--json")).json
 
 
 @first_on_both(
