@@ -13,7 +13,7 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks, notes, runs
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Lock, changed_evals
-from mcp_setpoint.rules.evals.run import Result, Run, Stage
+from mcp_setpoint.rules.evals.run import Result, Run, Stage, Verdict
 from mcp_setpoint.rules.evals.spec import CriterionState, Requirement
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.globs import matcher
@@ -126,11 +126,13 @@ def _doubts(assessment: Assessment, tampered: Sequence[str]) -> Iterator[str]:
 
 
 def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequence[str]) -> list[Criterion]:
-    """An eval that covers none stands for itself, by its title. So does a finished or hidden one that fails."""
+    """Without a plan, each eval stands for one by its title. Any other eval that fails is listed too."""
     requirements = list(assessment.requirements)
     covering = {path for each in requirements for path in each.evals}
+    has_plan = any(each.place for each in requirements)
     for each in in_suite(survey.evals, lock.suite):
-        if each.path not in covering:
+        is_spare = has_plan and assessment.verdicts.get(each.path) is Verdict.PASS
+        if each.path not in covering and not is_spare:
             requirements.append(Requirement(each.metadata.title or each.name, [each.path]))
     for result in assessment.later:
         if result.verdict.is_red and result.path not in covering:
@@ -146,9 +148,17 @@ def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequ
         if state == CriterionState.PASSING and (is_shared_file_changed or set(tampered) & set(requirement.evals)):
             state = UNPROVEN
         evals = [names.get(path, path) for path in requirement.evals]
-        seen = [results[path] for path in requirement.evals if path in results]
+        seen = [_labelled(results[path], assessment) for path in requirement.evals if path in results]
         criteria.append(Criterion(requirement.text, state, evals, _what_was_seen(state, seen)))
     return criteria
+
+
+def _labelled(result: Result, assessment: Assessment) -> Result:
+    if result.stage is Stage.HIDDEN:
+        return result._replace(name=f'the hidden eval "{result.name}"', cause=())
+    if result.path in assessment.agents_evals:
+        return result._replace(name=f"the agent's own {result.name}")
+    return result
 
 
 def _what_was_seen(state: str, results: Sequence[Result]) -> str:
@@ -158,7 +168,7 @@ def _what_was_seen(state: str, results: Sequence[Result]) -> str:
     if state == UNPROVEN:
         return f"{names} passed, after locked files were changed"
     if failed := next((result for result in results if result.verdict.is_red), None):
-        return f"{failed.name}: {one_line(' '.join(failed.cause)) or failed.verdict}"
+        return f"{failed.name}: {one_line(' '.join(failed.cause))}" if failed.cause else f"{failed.name} failed"
     if state == CriterionState.PASSING:
         return f"{names} passed"
     return f"{names} did not run to the end" if results else "no eval has run for it"

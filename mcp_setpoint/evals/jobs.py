@@ -134,7 +134,7 @@ def _with_scores(site: Site, job: Job, assessment: Assessment, evals: Sequence[E
     broken = sum(result.verdict.is_red for result in assessment.later)
     jobs.add_run(site.journal, job.number, len(evals) - passed - excused + broken, after)
     advances = job.advances + after.is_ahead_of(before)
-    return job._replace(passed=passed, total=len(evals), runs=job.runs + 1, advances=advances)
+    return job._replace(passed=passed, total=len(evals), failing_later=broken, runs=job.runs + 1, advances=advances)
 
 
 def _score(result: Result) -> int:
@@ -189,6 +189,7 @@ class JobView:
     reason: str
     passed: int
     total: int
+    how_far: str
     runs: int
     rounds: int
     began_at: datetime
@@ -196,8 +197,7 @@ class JobView:
     pid: int | None  # of `work`, while it runs the job
 
     def text(self) -> str:
-        how_far = f"{self.passed}/{self.total} evals pass" if self.runs else "its evals have not run"
-        parts = [how_far, count(self.runs, "run"), *([count(self.rounds, "start")] if self.rounds else [])]
+        parts = [self.how_far, count(self.runs, "run"), *([count(self.rounds, "start")] if self.rounds else [])]
         when = f"since {self.began_at.astimezone():%Y-%m-%d %H:%M}"
         if self.ended_at:
             when = f"at {self.ended_at.astimezone():%Y-%m-%d %H:%M}"
@@ -216,6 +216,7 @@ def job_view(job: Job) -> JobView:
         reason=one_line(job.reason, 400),
         passed=job.passed,
         total=job.total,
+        how_far=job.how_far,
         runs=job.runs,
         rounds=job.rounds,
         began_at=datetime.fromtimestamp(job.began_at, UTC),

@@ -10,6 +10,7 @@ from mcp_setpoint.gate import history
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.jobs.job import Job
+from mcp_setpoint.rules.verify.verdict import Verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.memory import Memory
@@ -56,7 +57,8 @@ def own_tests(site: Site, job: Job, of_whole: Receipt | None) -> OwnTests:
         told = f"The project's own tests were not compared. {one_line(last.reason, 200)}"
         return OwnTests(told, list(_to_look_at(found)))
     scope = "over the whole job" if of_whole else "in the job's last turn"
-    told = f"The project's own tests, {scope}: {last.verdict.upper()}: {last.summary}."
+    outcome = "nothing broke" if last.verdict == Verdict.KEPT else last.summary  # the evals are the proof
+    told = f"The project's own tests, {scope}: {outcome}."
     if last.tests:
         told += f" {last.passed} of {count(last.tests, 'test')} passed."
     if last.reason:

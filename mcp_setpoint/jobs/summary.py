@@ -44,7 +44,8 @@ class CriterionView:
     evidence: str
 
     def line(self) -> str:
-        return f"  {self.state.replace('_', ' '):<9} {one_line(self.text, 160)} ({one_line(self.evidence, 160)})"
+        text = one_line(self.text.removesuffix("(manual)"), 160)
+        return f"  {self.state.replace('_', ' '):<9} {text} ({one_line(self.evidence, 160)})"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.evals.test_finished import finish
 from tests.suites import put
 
 SUITE = "setpoint-evals/shop"
@@ -85,10 +86,20 @@ def test_the_summary_gives_each_criterion_with_its_evidence_and_names_what_needs
     assert chat.calls("run_evals")["not_done_because"] == []
     summary = cli("summary", "--json").json
     assert "Green shop" in summary["asked"]
-    assert [(each["state"], each["evals"]) for each in summary["criteria"][:2]] == [
+    assert [(each["state"], each["evals"]) for each in summary["criteria"]] == [
         ("passing", ["01-green"]),
         ("manual", []),
     ]
     assert summary["changed_evals"] == [f"{SUITE}/03-mine"]
     assert all(words in " ".join(summary["to_look_at"]) for words in ("03-mine", "The logo is 40 px wide"))
     assert "The latest are j1" in cli("summary", "j7").err
+
+
+def test_a_job_whose_own_evals_pass_says_which_others_do_not(chat, cli):
+    finish(chat)
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    chat.writes("app", "gone\n")
+    chat.calls("run_evals")
+    assert "2/2 evals pass, but not 1 finished or hidden eval" in cli("status").out
+    assert "failing   A finished suite's eval must pass (scheduled/01-later" in cli("summary").out

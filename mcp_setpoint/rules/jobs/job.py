@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from mcp_setpoint.text import count
+
 # It opens each briefing that `work` writes. A prompt that holds it is not the user's, and orders nothing.
 UNATTENDED = "This is an unattended job of mcp-setpoint."
 PASSED, SKIPPED = 1 << 30, -1  # as an eval's score. One that fails scores the checks that it got past
@@ -34,6 +36,7 @@ class Job(NamedTuple):
     # How far it is:
     passed: int = 0
     total: int = 0
+    failing_later: int = 0  # finished or hidden evals
     runs: int = 0
     advances: int = 0  # runs that got further than any before them
     last_run: int | None = None  # of the whole suite
@@ -62,7 +65,10 @@ class Job(NamedTuple):
 
     @property
     def how_far(self) -> str:
-        return f"{self.passed}/{self.total} evals pass" if self.runs else "its evals have not run"
+        if not self.runs:
+            return "its evals have not run"
+        others = f", but not {count(self.failing_later, 'finished or hidden eval')}" if self.failing_later else ""
+        return f"{self.passed}/{self.total} evals pass{others}"
 
     def ended(self, outcome: Outcome, now: float, reason: str = "", last_words: str = "") -> "Job":
         """To be done a second time, as after one more edit, is no news."""
