@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
@@ -20,11 +21,12 @@ from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import one_line, some_of
+from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import look_anywhere
+from mcp_setpoint.verify.states import State, look_anywhere
 from mcp_setpoint.wording import Reader
+from mcp_setpoint.workspace.checkout import read_checkout
 from mcp_setpoint.workspace.lock_scope import outputs_of
 
 UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without leave
@@ -49,7 +51,7 @@ class Evidence(NamedTuple):
     first_failure: str | None = None  # the name of an eval
     stages: Sequence[str] = ()  # how finished suites and hidden evals did
     files: Mapping[str, str] = {}  # how each changed
-    files_total: int = 0
+    files_total: int | None = None  # None where that is not known
     evals: Mapping[str, str] = {}  # how each came to be written or changed
     to_look_at: Sequence[str] = ()
     receipt: dict[str, Any] | None = None  # of the project's tests, on the whole of the job's change
@@ -68,6 +70,7 @@ def gather(site: Site, job: Job, run: Run | None = None) -> Evidence:
         evidence = _of_the_evals(survey, job, run or _last_run(site, job))
     except SetpointError as error:
         evidence = Evidence(to_look_at=[f"The evals cannot be judged. {error.text(Reader.PERSON)}"])
+    evidence = evidence._replace(to_look_at=[*_moves_in_git(survey, job), *evidence.to_look_at])
     try:
         return _with_files(survey, job, evidence)
     except SetpointError as error:
@@ -94,11 +97,11 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
         run=run.number,
         sandbox=run.sandbox,
         criteria=_criteria(survey, lock, assessment, tampered),
-        not_done_because=list(why_not_done(assessment)),
+        not_done_because=[*why_not_done(assessment), *([job.debt] if job.owes else [])],
         first_failure=next(
             (each.name for each in (*assessment.results, *assessment.later) if each.verdict.is_red), None
         ),
-        stages=[stage.told for stage in (report.finished, report.hidden) if stage],
+        stages=[stage.told for stage in (report.finished, report.hidden) if stage and not tampered],
         evals={
             **dict.fromkeys(assessment.agents_evals, "written by the agent"),
             **dict.fromkeys(assessment.amended, "changed with your leave"),
@@ -174,6 +177,34 @@ def _what_was_seen(state: str, results: Sequence[Result]) -> str:
     return f"{names} did not run to the end" if results else "no eval has run for it"
 
 
+def _moves_in_git(survey: Survey, job: Job) -> Iterator[str]:
+    """Work that is on another branch or in a stash is not in the workspace, and so was not measured."""
+    checkout = read_checkout(survey.site.workspace)
+    if checkout and job.branch and checkout.branch != job.branch:
+        yield f"The job began on the branch {job.branch}, and the checkout is now on {checkout.branch or 'none'}."
+    tips = survey.tree.line(
+        "for-each-ref", "--format=%(committerdate:unix) %(refname:short) %(worktreepath)", "refs/heads"
+    )
+    not_checked_out = [fields for line in (tips or "").splitlines() if len(fields := line.split()) == 2]
+    if branches := [name for at, name in not_checked_out if int(at) > job.began_at]:
+        yield f"Commits were made during the job on other branches: {some_of(branches)}."
+    stashes = survey.tree.line("log", "--walk-reflogs", "--format=%ct", "refs/stash", "--") or ""
+    if stashed := sum(int(at) >= int(job.began_at) for at in stashes.split()):
+        yield f"Work was stashed {count(stashed, 'time')} during the job: see `git stash list`."
+
+
+def _lost_work(survey: Survey, base: State, now: Mapping[str, str], memory: Memory) -> Iterator[str]:
+    """What was uncommitted when the job began, and has been reset or cleaned away rather than edited or moved."""
+    if not base.commit or not base.differing:
+        return
+    committed, surviving = State(base.commit, {}).marks(survey.tree), set(now.values())
+    is_output = matcher(outputs_of(survey.evals))
+    for path, mark in base.differing.items():
+        if mark and mark not in surviving and now.get(path) == committed.get(path) and not is_output(path):
+            copy = memory.content(mark.partition(" ")[2])
+            yield f"Work in {path} that was uncommitted when the job began is gone. The home has a copy: {copy}"
+
+
 def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     """Whoever changed them: a person's edits cannot be told from the agent's."""
     if job.base is None:
@@ -191,6 +222,10 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     return evidence._replace(
         files=dict(list(files.items())[:_MOST_FILES]),
         files_total=len(files),
+        to_look_at=[
+            *evidence.to_look_at,
+            *islice(_lost_work(survey, base, contents.new.marks, memory), _MOST_FILES_READ),
+        ],
         evals={**dict.fromkeys(of_evals, "changed"), **evidence.evals},
     )
 

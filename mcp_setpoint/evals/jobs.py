@@ -13,7 +13,7 @@ from mcp_setpoint.evals import bases
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.snapshot import may_have_channels
-from mcp_setpoint.journal import jobs, runs
+from mcp_setpoint.journal import accounts, jobs, runs
 from mcp_setpoint.package import own_python
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, Verdict
@@ -22,6 +22,7 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.jobs.job import PASSED, SKIPPED, Job, Outcome, Scores
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line
+from mcp_setpoint.workspace.checkout import read_checkout
 
 _JOBS_WITH_OUTPUT = 10  # for each repository
 
@@ -35,7 +36,7 @@ def take_on(survey: Survey, lock: Lock, task: str | None, *, is_named_anew: bool
     elif last is None or _is_over(last, lock, is_named_anew=is_named_anew):
         _begin(survey, lock.suite, task, last)
     elif last.outcome is not Outcome.DONE:
-        revise(site, last, lambda job: _taken_up(site, job))
+        _pass_on_debts(site, revise(site, last, lambda job: _taken_up(site, job)))
 
 
 def _is_over(job: Job, lock: Lock, *, is_named_anew: bool) -> bool:
@@ -43,7 +44,7 @@ def _is_over(job: Job, lock: Lock, *, is_named_anew: bool) -> bool:
     had_other_lock = job.began_at < lock.since
     if job.outcome is Outcome.DONE:
         return had_other_lock or is_named_anew
-    return had_other_lock and job.passed < job.total
+    return had_other_lock and not (lock.finished and job.passed == job.total)
 
 
 def take_back(site: Site, suite: str, since: float) -> None:
@@ -58,7 +59,8 @@ def _begin(survey: Survey, suite: str, task: str | None, last: Job | None) -> No
     state = bases.kept_state(survey)
     evals = [each.path for each in in_suite(survey.evals, suite)]
     job = Job(0, str(site.workspace), str(site.repository), suite, site.now(), task=task, total=len(evals))
-    job = _taken_up(site, job._replace(base=state and bases.name_of(state)))
+    checkout = read_checkout(site.workspace)
+    job = _taken_up(site, job._replace(base=state and bases.name_of(state), branch=checkout and checkout.branch))
     if last:
         job = afresh(site, job)
     with site.journal.writing():
@@ -76,6 +78,36 @@ def _taken_up(site: Site, job: Job) -> Job:
     return job.resumed()._replace(conversation=conversation)
 
 
+def _pass_on_debts(site: Site, job: Job) -> None:
+    """To this conversation, whose turns would take those tests for failing before."""
+    if not job.owes or not site.verifies_turns or site.recall() is None:
+        return
+    with site.journal.writing():
+        account = accounts.load(site.journal, site.conversation, site.workspace)
+        owed = {**dict.fromkeys(job.owes, False), **account.owed}
+        accounts.save(site.journal, site.conversation, site.workspace, account._replace(owed=owed))
+
+
+def note_debts(site: Site, suite: str) -> Job | None:
+    """The job owes what this conversation does. Call this within a transaction."""
+    job = jobs.last_of(site.journal, site.workspace, suite)
+    if job is None or job.is_driven or not site.verifies_turns:
+        return job
+    owes = list(accounts.load(site.journal, site.conversation, site.workspace).owed)
+    if owes != list(job.owes):
+        job = job._replace(owes=owes)
+        jobs.save(site.journal, job, site.now())
+    return job
+
+
+def waive(site: Site) -> list[str]:
+    """The tests that unfinished jobs owed until now. Call this within a transaction."""
+    owing = [job for job in jobs.unfinished(site.journal, site.workspace) if job.owes]
+    for job in owing:
+        jobs.save(site.journal, job._replace(owes=()), site.now())
+    return [test for job in owing for test in job.owes]
+
+
 def afresh(site: Site, job: Job) -> Job:
     """The watchdog does not hold earlier attempts against an agent that is new to the job."""
     return job._replace(fresh_after=max(runs.numbers(site.journal, site.workspace), default=0))
@@ -84,7 +116,7 @@ def afresh(site: Site, job: Job) -> Job:
 def _forget_old(site: Site) -> None:
     past = [job for job in jobs.of_repository(site.journal, site.repository) if not job.is_driven]
     with_output = [job for job in past if job.rounds]
-    for job in {*with_output[_JOBS_WITH_OUTPUT:], *past[jobs.MOST_KEPT :]}:
+    for job in (*with_output[_JOBS_WITH_OUTPUT:], *past[jobs.MOST_KEPT :]):
         shutil.rmtree(site.store.job_folder(job.number), ignore_errors=True)
     for job in past[jobs.MOST_KEPT :]:
         jobs.remove(site.journal, job.number)
@@ -106,7 +138,7 @@ def go_on(site: Site, suite: str) -> None:
 
 
 def note_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, *, done: bool) -> None:
-    """A run that is done ends its job, whoever started it. No other is added to a job that has ended."""
+    """A run that is done ends a job that owes no tests, whoever started it. No other is added to one that has ended."""
     site = survey.site
     evals = in_suite(survey.evals, lock.suite)
     with site.journal.writing():
@@ -117,7 +149,7 @@ def note_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, *, do
             job = job._replace(last_run=run.number)
         if not assessment.changes:  # what a changed eval says is no progress
             job = _with_scores(site, job, assessment, evals, lock)
-        if done and not job.is_driven:
+        if done and not job.is_driven and not job.owes:
             job = job.ended(Outcome.DONE, site.now())
         jobs.save(site.journal, job, site.now())
     if job.outcome is Outcome.DONE:

@@ -137,6 +137,8 @@ def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) 
     assessment = _with_history(site, run, Assessment(results, run, later=later), max(window, history.WINDOW))
     changes = set(locking.all_changes(survey, run.terms.evals))
     changes.update(Change(path, what) for path, what in run.terms.against)
+    if lock and lock.holds:
+        changes.update(locking.named_changes(survey, lock))
     failed = {path for path, verdict in assessment.verdicts.items() if verdict.is_red}
     assessment = assessment._replace(
         services=worth_telling(service_notes.of_run(site.journal, run.number), failed),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import finished
+from mcp_setpoint.evals import finished, jobs
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.adoption import Gate, Proposal
@@ -62,6 +62,7 @@ def _waive(site: Site) -> str:
             accounts.save(site.journal, site.conversation, checkout, account._replace(owed={}, awaited=(), attempts=()))
             if account.owed and not account.pending:  # the base may have been kept for them
                 TurnBase(site.at(checkout)).move_on()
+        waived += [test for test in jobs.waive(site) if test not in waived]
         if (setpoint := site.setpoint()) and setpoint.kind is Kind.TESTS:
             waived.append(setpoint.name)
             setpoints.end(site.journal, site.workspace, setpoint.conversation)

@@ -61,6 +61,8 @@ def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, wa
             site.remember(remembered(facts._replace(conversation=conversation), decision, site.now()))
         if decision.allowed and decision.rule in (Rule.DONE, Rule.NOT_DONE):
             _end_job(site, facts, assessment, reason, said)
+        elif facts.done and decision.rule is Rule.TESTS:
+            _reopen_job(site, facts)
         untold = conversation.untold if decision.allowed and not waits else Untold()
         setpoint = facts.setpoint
         if setpoint and facts.statements:
@@ -81,8 +83,20 @@ def _end_job(site: Site, facts: Facts, assessment: Assessment | None, fault: str
         why = next(why_not_done(assessment), None) if assessment else fault
         reason += f" Not done: {why or 'the suite has not been run.'}"
     with site.journal.writing():
+        job = jobs.note_debts(site, facts.setpoint.name)
+        if facts.done and job and job.owes:
+            outcome, reason = Outcome.STALLED, f"Not done: the evals pass, but {job.debt}"
         job = jobs.end(site, facts.setpoint.name, outcome, reason, said)
     jobs.close(site, job)
+
+
+def _reopen_job(site: Site, facts: Facts) -> None:
+    """Its last run has ended it as done, and the project's tests now send the turn back."""
+    from mcp_setpoint.evals import jobs
+
+    assert facts.setpoint
+    with site.journal.writing():
+        jobs.go_on(site, facts.setpoint.name)
 
 
 def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:

@@ -110,7 +110,7 @@ def run_agent(
         job_exit, cut_short = _supervise(context, Job(argv, {}, log.name, seconds), why_end)
     finally:
         context.stop.close()
-    return Ending(time.monotonic() - began, cut_short or _fault_of(job_exit), _last_words(log))
+    return Ending(time.monotonic() - began, cut_short or _fault_of(job_exit), last_words(log))
 
 
 def _supervise(context: RunContext, job: Job, why_end: Callable[[], str | None]) -> tuple[JobExit, str | None]:
@@ -141,7 +141,7 @@ def _fault_of(job_exit: JobExit) -> str | None:
     return f"exited with status {job_exit.status}" if job_exit.status else None
 
 
-def _last_words(log: Path) -> str:
+def last_words(log: Path) -> str:
     lines = log_files.tail(log, 8 * _LAST_WORDS).decode(errors="replace").split("\n")
     said = [text for line in lines if (text := clean(line))]
     return ending_of(" ".join(said[-4:]))

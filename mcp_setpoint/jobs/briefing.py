@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mcp_setpoint.evals.criteria import criteria_view
 from mcp_setpoint.evals.report import short_report
 from mcp_setpoint.jobs.judging import Judge
-from mcp_setpoint.rules.jobs.job import UNATTENDED
+from mcp_setpoint.rules.jobs.job import UNATTENDED, Job
 from mcp_setpoint.rules.jobs.starts import Start
 from mcp_setpoint.text import inert, one_line, some_of
 
@@ -29,8 +29,7 @@ _MEND_TESTS = "Next: Mend the code. Change a test only if the spec changes what 
 
 
 class Facts(NamedTuple):
-    suite: str
-    number: int  # of this start
+    job: Job
     plans: Sequence[str]
     judge: Judge
     earlier: Sequence[Start]
@@ -50,8 +49,8 @@ def briefing(facts: Facts) -> str:
 def _build(facts: Facts, most: int) -> str:
     width = 40 + 12 * most
     parts = {
-        f"Start {facts.number}. The spec:": _spec(facts, most),
-        "The last report:": _report(facts.judge, most),
+        f"Start {facts.job.rounds}. The spec:": _spec(facts, most),
+        "The last report:": _report(facts.judge, facts.job, most),
         "What earlier starts tried:": map(_tried, facts.earlier[-1 - most // 5 :]),
         "Lessons:": facts.lessons[: 1 + most // 4],
         "The owner's rules:": facts.rules[: 2 + most // 2],
@@ -68,20 +67,20 @@ def _quoted(lines: Iterable[str], width: int) -> str:
 
 
 def _spec(facts: Facts, most: int) -> Iterator[str]:
-    yield f"Suite: {facts.suite}. Each eval is a folder with a test.sh, and often a README.md."
+    yield f"Suite: {facts.job.suite}. Each eval is a folder with a test.sh, and often a README.md."
     if facts.plans:
         yield f"Plan: {some_of(facts.plans, most=3)}"
     if (assessment := facts.judge.assessment) and assessment.run:
         yield from criteria_view(assessment.requirements, assessment.verdicts, assessment.run.terms.names, most).lines()
 
 
-def _report(judge: Judge, most: int) -> list[str]:
+def _report(judge: Judge, job: Job, most: int) -> list[str]:
     """Without the watchdog, which would tell an agent that has tried nothing to give up."""
     if judge.assessment is None:
-        return [*judge.why_not_done()]
+        return [*judge.why_not_done(job)]
     if judge.broken_tests:
         broken = [f"  {test.id}: {test.cause or 'fails'}" for test in judge.broken_tests[:most]]
-        return [*judge.why_not_done(), *broken, _MEND_TESTS]
+        return [*judge.why_not_done(job), *broken, _MEND_TESTS]
     report = short_report(judge.assessment._replace(trend=None))
     *lines, step = replace(report, criteria=[], criteria_totals={}, vector=[]).text().splitlines()
     left_out = ["… get_report, or `mcp-setpoint report`, has the rest."] if lines[4 + most :] else []
@@ -89,8 +88,9 @@ def _report(judge: Judge, most: int) -> list[str]:
 
 
 def _tried(start: Start) -> str:
-    changed = some_of(start.changed, start.changed_total, most=3) or "no file"
-    told = f"{start.number}: {start.result}{'' if start.got_further else ', no further'}. It changed {changed}"
+    told = f"{start.number}: {start.outcome()}"
+    if start.code:
+        told += f". It changed {some_of(start.changed, start.changed_total, most=3) or 'no file'}"
     if start.fault:
-        told += f", and {start.fault}"
+        told += f". The client {start.fault}"
     return f"{told}. It said: {start.last_words}" if start.last_words else f"{told}."

@@ -1,10 +1,11 @@
 """Whether a job is done, by runs of our own. Nothing that the agent says counts."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import results
+from mcp_setpoint.evals import jobs, results
 from mcp_setpoint.evals.advice import why_not_done
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.evals.starting import RunRequest, start_run
@@ -15,7 +16,6 @@ from mcp_setpoint.rules.evals.run import Run, State
 from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.rules.verify.verdict import Finding
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import count, some_of
 from mcp_setpoint.verify.report import Report
 
 _POLL_SECONDS = 0.2
@@ -33,13 +33,14 @@ class Judge:
         self._fewest_broken: int | None = None
 
     def measure(self, job: Job) -> None:
-        """An agent may have left the suite so that it cannot be run. The next one is then told why."""
+        """If an agent has left the suite so that it cannot be run, the next is told why. Other faults are raised."""
         self._own_tests, self.has_mended_tests = None, False
         try:
             self.assessment, self.fault = results.assess_run(self._site, self._run(job.suite)), ""
         except SetpointError as error:
             self.assessment, self.fault = None, str(error)
-        if self._is_suite_done and self._compare(job):
+        if self._is_suite_done:
+            self._compare(job)
             self._note_broken_tests()
 
     def _run(self, suite: str) -> Run:
@@ -57,9 +58,12 @@ class Judge:
             results.wait_for_end(self._site, run, _POLL_SECONDS)
         return results.find_run(self._site, run.id)
 
-    def _compare(self, job: Job) -> Report | None:
-        self._own_tests = self._own_tests or compare_with_start(self._site, job, self._tell, self._is_stopped)
-        return self._own_tests
+    def _compare(self, job: Job) -> None:
+        if self._own_tests is None:
+            self._own_tests = compare_with_start(self._site, job, self._tell, self._is_stopped)
+            if not self._is_stopped():
+                owes = [test.id for test in self.broken_tests]
+                jobs.revise(self._site, job, lambda job: job._replace(owes=owes))
 
     def _note_broken_tests(self) -> None:
         if self._fewest_broken is None or self._broken_total < self._fewest_broken:
@@ -89,7 +93,10 @@ class Judge:
 
     def receipt(self, job: Job, *, may_wait: bool) -> Receipt | None:
         """Of the project's own tests, which until now were run only once the suite was done."""
-        report = self._compare(job) if may_wait else self._own_tests
+        if may_wait:
+            with contextlib.suppress(SetpointError):  # the summary says that they were not compared
+                self._compare(job)
+        report = self._own_tests
         return receipts.finished(receipts.blank(self._site.now(), "", None, None), report) if report else None
 
     def failing(self) -> str:
@@ -102,17 +109,12 @@ class Judge:
     def result(self, job: Job) -> str:
         if self.assessment is None:
             return "the evals could not be run"
-        if self.are_evals_changed:
-            return "locked evals have changed"
-        if self.broken_tests:
-            return f"{job.how_far}, with {count(self._broken_total, 'broken test')} of the project's own"
-        return job.how_far
+        return "locked evals have changed" if self.are_evals_changed else job.how_far
 
-    def why_not_done(self) -> Iterator[str]:
+    def why_not_done(self, job: Job) -> Iterator[str]:
         if self.assessment is None:
             yield f"The evals could not be run. {self.fault}"
         elif why := next(why_not_done(self.assessment), None):
             yield f"Not done: {why}"
         elif self.broken_tests:
-            names = some_of([test.id for test in self.broken_tests], self._broken_total, most=3)
-            yield f"Not done: the evals pass, but the job has broken the project's own tests: {names}."
+            yield f"Not done: the evals pass, but {job.debt}"

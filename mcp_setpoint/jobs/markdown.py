@@ -31,8 +31,8 @@ def markdown(summary: Summary) -> str:
         _listed(criteria, len(summary.criteria)),
         _listed([span(each, 400) for each in summary.also_measured], len(summary.also_measured)),
         f"Evals not passing, run by run: {summary.error_over_time()}" if summary.error else "",
-        f"### Files changed: {summary.changed_files_total}",
-        _listed(files, summary.changed_files_total),
+        f"### Files changed: {'not known' if summary.changed_files_total is None else summary.changed_files_total}",
+        _listed(files, summary.changed_files_total or 0),
         f"### Evals written or changed: {len(summary.changed_evals)}",
         _listed(evals, len(summary.changed_evals)),
     ]

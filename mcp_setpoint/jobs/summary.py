@@ -52,6 +52,7 @@ class CriterionView:
 class Summary:
     id: str
     workspace: str
+    is_worktree: bool
     suite: str
     outcome: Outcome
     reason: str
@@ -71,7 +72,7 @@ class Summary:
     also_measured: list[str]
     error: list[int]  # the evals that did not pass, after each run
     changed_files: list[str]
-    changed_files_total: int
+    changed_files_total: int | None  # None where that is not known
     changed_evals: list[str]
     changes: dict[str, str]  # how each of those files and evals changed
     to_look_at: list[str]
@@ -90,7 +91,8 @@ class Summary:
         word = self.outcome.spelt.upper()
         if self.outcome not in (Outcome.DONE, Outcome.RUNNING):
             word = f"NOT DONE, {self.outcome.spelt}:"
-        return f"{word} {one_line(self.suite, 100)} ({self.effort()})"
+        where = f" in {one_line(self.workspace, 200)}" if self.is_worktree else ""
+        return f"{word} {one_line(self.suite, 100)}{where} ({self.effort()})"
 
     def effort(self) -> str:
         parts = [f"job {self.id}", spell_seconds(self.seconds), count(self.runs, "run")]
@@ -139,8 +141,9 @@ class Summary:
     def _changes(self) -> Iterator[str]:
         files = [f"{path} ({self.changes[path]})" for path in self.changed_files[:_FILES_SHOWN]]
         evals = [f"{path} ({self.changes[path]})" for path in self.changed_evals]
-        yield f"Files changed: {some_of(files, self.changed_files_total, _FILES_SHOWN) or 'none'}."
-        yield f"Evals written or changed: {some_of(evals) or 'none'}."
+        none = "not known" if self.changed_files_total is None else "none"
+        yield f"Files changed: {some_of(files, self.changed_files_total, _FILES_SHOWN) or none}."
+        yield f"Evals written or changed: {some_of(evals) or none}."
 
     def _concerns(self) -> Iterator[str]:
         if not self.to_look_at:
@@ -180,6 +183,7 @@ def summary_of(site: Site, job: Job) -> Summary:
     return Summary(
         id=job.id,
         workspace=job.workspace,
+        is_worktree=job.workspace != job.repository,
         suite=job.suite,
         outcome=job.outcome,
         reason=job.reason,
@@ -201,7 +205,7 @@ def summary_of(site: Site, job: Job) -> Summary:
         changed_files=list(evidence.files),
         changed_files_total=evidence.files_total,
         changed_evals=list(evidence.evals),
-        changes={**evidence.files, **evidence.evals},
+        changes={**evidence.evals, **evidence.files},
         to_look_at=[*_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at],
         last_words=job.last_words,
         output=str(output) if job.rounds and output.exists() else None,
@@ -212,7 +216,8 @@ def summary_of(site: Site, job: Job) -> Summary:
 def _next(job: Job, evidence: Evidence) -> str:
     again = "run the same `mcp-setpoint work` again" if job.rounds else 'tell your agent "continue"'
     if job.outcome is not Outcome.RUNNING and WITHOUT_LEAVE in evidence.evals.values():
-        return f"Restore the evals, or run `mcp-setpoint accept` if you agree with the changes. Then {again}."
+        branch = f" as they were on the branch {job.branch}" if job.branch else ""
+        return f"Restore the evals{branch}, or run `mcp-setpoint accept` if you agree with the changes. Then {again}."
     step = _NEXT[job.outcome].format(again=again)
     if job.outcome is Outcome.STALLED and evidence.first_failure:
         return f"Read `mcp-setpoint log {shlex.quote(evidence.first_failure)}`. {step}"

@@ -16,7 +16,7 @@ from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.jobs import let_go, note_work
 from mcp_setpoint.gate.receipts import as_stored
 from mcp_setpoint.home.run_lock import take_lock, work_lock
-from mcp_setpoint.jobs import agents, briefing
+from mcp_setpoint.jobs import agents, briefing, own_tests
 from mcp_setpoint.jobs.agents import Agent
 from mcp_setpoint.jobs.judging import Judge
 from mcp_setpoint.journal import conversations, jobs, locks, notes, setpoints
@@ -27,7 +27,6 @@ from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.jobs import starts
 from mcp_setpoint.rules.jobs.job import Job, Outcome
 from mcp_setpoint.rules.jobs.starts import Next, Start
-from mcp_setpoint.rules.verify.verdict import Verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.wording import Reader
@@ -85,13 +84,26 @@ class Work:
     def _take_on(self, suite: str) -> None:
         site = self._site
         self._setpoint = Setpoint(Kind.SUITE, suite, source=Source.USER)
+        before = jobs.last_of(site.journal, site.workspace, suite)
         adoption.adopt(Survey(site), self._setpoint, by_user=True)
         job = jobs.last_of(site.journal, site.workspace, suite)
         assert job
-        job = keeping.revise(site, job, lambda job: job.resumed()._replace(pid=os.getpid(), agent=self._agent.name))
+        job = keeping.revise(site, job, lambda job: job.driven_by(os.getpid(), self._agent.name))
         self._number, self._runs_told = job.number, job.runs
         earlier = f", taken up after {count(job.runs, 'run')}" if job.runs else ""
         self._tell(f"Job {job.id}{earlier}: {suite}. Its evals are locked.")
+        if before and before.number != job.number and before.outcome is not Outcome.DONE:
+            where = f" on the branch {before.branch}" if before.branch and before.branch != job.branch else ""
+            self._tell(f"This is a new job, with the evals as they are now. Job {before.id}{where} was not finished.")
+        self._note_lost_start(job)
+
+    def _note_lost_start(self, job: Job) -> None:
+        """One during which `work` was killed."""
+        recorded = [Start(*each).number for each in jobs.starts(self._site.journal, job.number, 1)]
+        if job.rounds and recorded != [job.rounds]:
+            log = agents.log_of(self._site.store.job_folder(job.number), job.rounds)
+            lost = Start(job.rounds, 0, "was cut off", agents.last_words(log) if log.exists() else "")
+            jobs.add_start(self._site.journal, job.number, lost)
 
     @property
     def _job(self) -> Job:
@@ -115,7 +127,7 @@ class Work:
     def _ending(self) -> Next | None:
         limits = self._limits
         if self._is_stopped():  # and so the last measurement may have been cut short
-            return Next(Outcome.STOPPED, reason="You stopped it.")
+            return Next(Outcome.STOPPED, reason="It was stopped by Ctrl-C, a signal or the closing of its terminal.")
         if self._judge.is_done:
             return Next(Outcome.DONE)
         if self._setpoint.name not in locks.by_suite(self._site.journal, self._site.workspace):
@@ -167,7 +179,7 @@ class Work:
             changed_total=len(changed),
             code=after.code,
             failing=self._judge.failing(),
-            result=self._judge.result(self._job),
+            result=None if self._is_stopped() else self._judge.result(self._job),
             got_further=self._job.advances > job.advances or (has_tried and self._judge.has_mended_tests),
             left_evals_changed=self._judge.are_evals_changed,
         )
@@ -186,7 +198,7 @@ class Work:
             plans = sorted(locking.plans_with(Survey(site), locks.by_suite(site.journal, site.workspace)[job.suite]))
         earlier = [Start(*each) for each in jobs.starts(site.journal, job.number, briefing.STARTS_TOLD)]
         lessons = [lesson.text for lesson in notes.lessons(site.journal, site.repository, site.workspace)]
-        facts = briefing.Facts(job.suite, job.rounds, plans, self._judge, earlier, lessons, site.policy.rules)
+        facts = briefing.Facts(job, plans, self._judge, earlier, lessons, site.policy.rules)
         return briefing.briefing(facts)
 
     def _watch(self) -> str | None:
@@ -258,7 +270,7 @@ class Work:
         job = self._job
         if job.runs > self._runs_told:
             self._runs_told = job.runs
-            self._tell(f"  The agent ran the evals: {job.how_far}.")
+            self._tell(f"  The evals ran: {job.how_far}.")
 
     # The end
 
@@ -268,8 +280,8 @@ class Work:
         may_wait = bool(self._starts) and outcome not in (Outcome.STOPPED, Outcome.OUT_OF_TIME)
         reason = " ".join(filter(None, [ending.reason, *self._further_reasons(outcome)]))
         receipt = self._judge.receipt(self._job, may_wait=may_wait)
-        if outcome is Outcome.DONE and receipt and receipt.verdict == Verdict.REVIEW:
-            reason = f"But the project's own tests need a look: {receipt.summary}."
+        if outcome is Outcome.DONE and receipt:
+            reason = own_tests.caveat(receipt)
         last_words = self._starts[-1].last_words if self._starts else ""
         with site.journal.writing():
             job = self._job.ended(outcome, site.now(), reason, last_words)
@@ -284,14 +296,14 @@ class Work:
             return
         if self._starts and self._starts[-1].fault:
             yield f"In the last start the client {self._starts[-1].fault}."
-        yield from self._judge.why_not_done()
+        yield from self._judge.why_not_done(self._job)
         if self._agent.needs and not self._agent.has_arguments and not any(start.changed for start in self._starts):
             yield self._agent.needs
 
 
 def _how_it_went(start: Start) -> str:
-    told = f"Start {start.number} {start.fault or 'ended'}, after {spell_seconds(start.seconds)}."
+    told = f"Start {start.number} ended after {spell_seconds(start.seconds)}"
+    told += f": the client {start.fault}." if start.fault else "."
     if start.has_failed:
         return f"{told} Its last words: {start.last_words or '(none)'}"
-    progress = "" if start.got_further else ", which is no further"
-    return f"{told} It changed {count(start.changed_total, 'file')}, and {start.result}{progress}."
+    return f"{told} It changed {count(start.changed_total, 'file')}, and {start.outcome()}."

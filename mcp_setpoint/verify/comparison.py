@@ -11,7 +11,7 @@ from mcp_setpoint.rules.verify.change import Change, Mixture
 from mcp_setpoint.rules.verify.commands import is_under_any
 from mcp_setpoint.rules.verify.merges import of_a_merge
 from mcp_setpoint.rules.verify.results import Case, Outcome, Results, Selection, results_from
-from mcp_setpoint.rules.verify.verdict import THE_RUN, Facts, Finding, Judgement, Unknown, judge, unknown
+from mcp_setpoint.rules.verify.verdict import NO_TESTS, THE_RUN, Facts, Finding, Judgement, Unknown, judge, unknown
 from mcp_setpoint.verify.ahead import Ahead, Wanted
 from mcp_setpoint.verify.measuring import FIRST_PATIENCE, Sandbox, Watcher, sandbox_for
 from mcp_setpoint.verify.memory import DAY
@@ -79,7 +79,7 @@ class _Comparison:
     def outcomes(self) -> Outcomes:
         commands = self._sandbox.commands_of(self._new) or self._sandbox.commands_of(self._old)
         if not commands:
-            return Outcomes(unknown("No tests were found in this project.", f"Add a test. Or: {_NAME_ONE}"))
+            return Outcomes(unknown(NO_TESTS, f"Add a test. Or: {_NAME_ONE}"))
         remembered = self._remembered(self._old, DAY)
         if self._terms.base_only:
             return Outcomes(unknown("Only the base was measured.", "Verify."), remembered or self._measure_base())

@@ -3,9 +3,16 @@ import shlex
 import pytest
 
 from tests.doors import PROGRAM
-from tests.suites import make_suite, put
+from tests.suites import commit, make_suite, put
 
 LETTERS = {f"0{number}-{letter}": f"grep -q {letter} app" for number, letter in enumerate("ab", 1)}
+
+
+def put_own_test(workspace):
+    put(workspace, "price.py", "MUG = 7\n")
+    put(workspace, "test_price.py", "import price\n\ndef test_mug():\n    assert price.MUG == 7\n")
+    put(workspace, ".gitignore", "__pycache__\n")
+    commit(workspace)
 
 
 @pytest.fixture(autouse=True)

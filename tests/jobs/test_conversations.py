@@ -2,7 +2,10 @@
 
 import pytest
 
+from mcp_setpoint.journal import repositories
+from mcp_setpoint.site import Site
 from tests.evals.test_finished import finish
+from tests.jobs.conftest import put_own_test
 from tests.suites import put
 
 SUITE = "setpoint-evals/shop"
@@ -103,3 +106,32 @@ def test_a_job_whose_own_evals_pass_says_which_others_do_not(chat, cli):
     chat.calls("run_evals")
     assert "2/2 evals pass, but not 1 finished or hidden eval" in cli("status").out
     assert "failing   A finished suite's eval must pass (scheduled/01-later" in cli("summary").out
+
+
+@pytest.mark.parametrize("way_out", ["mend", "waive"])
+def test_a_job_owes_the_tests_that_it_has_broken_whoever_takes_it_up(chat, cli, places, way_out):
+    put_own_test(chat.root)
+    with Site(places.home, chat.root) as site:
+        repositories.record(site.journal, site.repository, repositories.Consent(verifies_turns=True))
+    chat.says("make shop pass")
+    chat.writes("state", "green\n")
+    chat.writes("price.py", "MUG = 80\n")
+    assert chat.calls("run_evals")["done"]
+    assert chat.stops().block
+    assert job_of(cli)["outcome"] == "running"
+    assert not chat.stops("May the mug cost 80?").block
+
+    morning = chat.another()
+    assert "test_price.py::test_mug" in morning.says("continue").context
+    assert morning.calls("run_evals")["done"]
+    morning.stops()
+    assert (job_of(cli)["outcome"], "test_price.py::test_mug" in job_of(cli)["reason"]) == ("stalled", True)
+
+    if way_out == "mend":
+        morning.says("continue")
+        morning.writes("price.py", "MUG = 7\n")
+    else:
+        morning.says("setpoint: waive\nmake shop pass")
+    assert morning.calls("run_evals")["done"]
+    morning.stops()
+    assert (job_of(cli)["id"], job_of(cli)["outcome"]) == ("j1", "done")

@@ -15,6 +15,7 @@ from mcp_setpoint.jobs.briefing import MAX_BYTES
 from mcp_setpoint.rules.gate.stops import SENT_BACK
 from mcp_setpoint.rules.jobs.job import UNATTENDED
 from tests.doors import PROGRAM
+from tests.jobs.conftest import put_own_test
 from tests.suites import Sleeper, commit, eventually, make_suite, put
 
 FIRST = "setpoint-evals/shop/01-a/test.sh"
@@ -32,7 +33,7 @@ def test_a_job_goes_from_red_to_done_over_fresh_starts(work, cli, workspace):
     assert [each["state"] for each in summary["criteria"]] == ["passing", "passing"]
     assert (summary["changes"], summary["changed_evals"]) == ({"app": "edited +2", "notes": "added +1"}, [])
     assert "Letters for the shop" in summary["asked"]
-    assert "The agent ran the evals: 1/2 evals pass." in ended.err
+    assert "The evals ran: 1/2 evals pass." in ended.err
     assert all(part in briefing(summary, 2) for part in ("FAIL 02-b", "It changed app.", "Added a."))
     assert Path(summary["output"], "002.log").read_text() == "Added b.\n"
 
@@ -99,23 +100,45 @@ def test_a_hooked_agent_is_held_to_the_suite_until_it_is_stuck_and_its_briefing_
     assert summary["last_words"] == "I tried notes."
 
 
-def test_a_job_is_not_done_while_it_leaves_the_projects_own_tests_broken(work, workspace):
-    put(workspace, "price.py", "MUG = 7\n")
-    put(workspace, "test_price.py", "import price\n\ndef test_mug():\n    assert price.MUG == 7\n")
-    put(workspace, ".gitignore", "__pycache__\n")
-    commit(workspace)
+def test_a_job_is_not_done_while_it_leaves_the_projects_own_tests_broken(work, cli, workspace):
+    put_own_test(workspace)
     broken = work("echo ab > app; echo 'MUG = 80' > price.py", "git checkout price.py", flags=["--rounds", 1]).json
     assert (broken["outcome"], broken["passed"]) == ("out_of_time", 2)
-    assert "broken the project's own tests: test_price.py::test_mug" in broken["reason"]
+    assert "own tests broken: test_price.py::test_mug" in broken["reason"]
+    assert cli("run", "shop").status == 0
     mended = work("false", "git checkout price.py").json
     assert (mended["id"], mended["outcome"], mended["rounds"]) == ("j1", "done", 2)
     assert "test_price.py::test_mug: " in briefing(mended, 2)
 
 
-def test_a_client_that_keeps_failing_is_tried_a_few_times_and_its_last_words_are_kept(work):
-    ended = work("echo 'Not logged in. Please run /login' >&2; exit 1")
-    summary = ended.json
-    assert (summary["outcome"], summary["rounds"], summary["runs"]) == ("blocked", 5, 1)
+def test_a_job_whose_beginning_is_lost_is_not_done(work, workspace):
+    commit(workspace)
+    summary = work("echo ab > app; rm -rf .git").json
+    assert (summary["outcome"], summary["changed_files_total"]) == ("blocked", None)
+    assert "cannot be compared with the job's beginning" in summary["reason"]
+
+
+def test_what_an_agent_does_with_git_is_named(work, cli, workspace):
+    commit(workspace)
+    put(workspace, "my notes", "Ring the bank.\n")
+    script = """
+        git() { command git -c user.name=x -c user.email=x@example.invalid "$@"; }
+        git clean -fd; echo ab > app; git stash; sleep 1
+        git switch -c tried; git commit --allow-empty -m tried
+        git switch -c fewer; git rm -r setpoint-evals/shop/02-b; echo a > app; git commit -am fewer
+    """
+    summary = work(script, flags=["--rounds", 1]).json
+    concerns = "\n".join(summary["to_look_at"])
+    assert all(words in concerns for words in ("now on fewer", "other branches: tried.", "stashed 1 time"))
+    assert Path(re.search(r"my notes .* copy: (.*)", concerns)[1]).read_text() == "Ring the bank.\n"
+    assert summary["changed_evals"] == ["setpoint-evals/shop/02-b"]
+    assert summary["next"].startswith("Restore the evals as they were on the branch")
+
+
+@pytest.mark.parametrize(("before", "runs"), [("true", 1), ("date +%N >> .history", 6)])
+def test_a_client_that_keeps_failing_is_tried_a_few_times_and_its_last_words_are_kept(work, before, runs):
+    summary = work(f"{before}; echo 'Not logged in. Please run /login' >&2; exit 1").json
+    assert (summary["outcome"], summary["rounds"], summary["runs"]) == ("blocked", 5, runs)
     assert summary["last_words"] == "Not logged in. Please run /login"
     assert "exited with status 1" in summary["reason"]
 
@@ -150,7 +173,7 @@ def test_a_client_that_hangs_is_ended_with_all_that_it_started(work, flag, reaso
     assert reason in ended.json["reason"] or not ended.json["rounds"]  # a busy machine may leave no time for a start
 
 
-@pytest.mark.parametrize(("sent", "reason"), [(signal.SIGINT, "You stopped it."), (signal.SIGKILL, "was killed")])
+@pytest.mark.parametrize(("sent", "reason"), [(signal.SIGINT, "stopped by Ctrl-C"), (signal.SIGKILL, "was killed")])
 def test_a_job_that_is_stopped_or_killed_leaves_no_process_and_can_be_taken_up(
     work, agent, cli, workspace, sent, reason
 ):
@@ -170,7 +193,7 @@ def test_a_job_that_is_stopped_or_killed_leaves_no_process_and_can_be_taken_up(
     assert (stopped["outcome"], stopped["changed_files"], reason in stopped["reason"]) == ("stopped", ["app"], True)
     summary = work(*starts).json
     assert (summary["id"], summary["outcome"], summary["rounds"]) == ("j1", "done", 3)
-    assert "Added a." in briefing(summary, 3)
+    assert all(words in briefing(summary, 3) for words in ("Added a.", "2: its work was not measured"))
 
 
 def test_a_spec_that_is_not_ready_starts_nothing_and_locks_nothing(work, cli, workspace):

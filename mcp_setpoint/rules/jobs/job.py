@@ -1,10 +1,10 @@
 """A job: a suite that someone set an agent to. It belongs to its workspace, and outlives any conversation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from mcp_setpoint.text import count
+from mcp_setpoint.text import count, some_of
 
 # It opens each briefing that `work` writes. A prompt that holds it is not the user's, and orders nothing.
 UNATTENDED = "This is an unattended job of mcp-setpoint."
@@ -31,12 +31,14 @@ class Job(NamedTuple):
     suite: str
     began_at: float
     base: str | None = None  # the name of the workspace's state then
+    branch: str | None = None  # likewise
     task: str | None = None
     conversation: str | None = None  # the last that took it up
     # How far it is:
     passed: int = 0
     total: int = 0
     failing_later: int = 0  # finished or hidden evals
+    owes: Sequence[str] = ()  # tests of the project's own that it has left broken
     runs: int = 0
     advances: int = 0  # runs that got further than any before them
     last_run: int | None = None  # of the whole suite
@@ -67,8 +69,15 @@ class Job(NamedTuple):
     def how_far(self) -> str:
         if not self.runs:
             return "its evals have not run"
-        others = f", but not {count(self.failing_later, 'finished or hidden eval')}" if self.failing_later else ""
-        return f"{self.passed}/{self.total} evals pass{others}"
+        passing = f"{self.passed}/{self.total} evals pass"
+        if self.failing_later:
+            return f"{passing}, but not {count(self.failing_later, 'finished or hidden eval')}"
+        return f"{passing}, but not {len(self.owes)} of the project's own tests" if self.owes else passing
+
+    @property
+    def debt(self) -> str:
+        """Why it is not done, if it owes tests."""
+        return f"the job has left the project's own tests broken: {some_of(self.owes, most=3)}."
 
     def ended(self, outcome: Outcome, now: float, reason: str = "", last_words: str = "") -> "Job":
         """To be done a second time, as after one more edit, is no news."""
@@ -83,6 +92,11 @@ class Job(NamedTuple):
             pid=None,
             blocked=None,
         )
+
+    def driven_by(self, pid: int, agent: str) -> "Job":
+        if self.rounds and self.agent and self.agent != agent:
+            agent = self.agent if self.agent.endswith(agent) else f"{self.agent}, then {agent}"
+        return self.resumed()._replace(pid=pid, agent=agent)
 
     def started_again(self) -> "Job":
         """By `work`, with an agent whose conversation no hook has seen yet."""

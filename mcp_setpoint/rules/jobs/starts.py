@@ -11,6 +11,7 @@ _LONGEST_PAUSE = 15 * 60
 _LEAST_PATIENCE = 15  # seconds of pauses, for a client that has never worked
 _MOST_PATIENCE = 6 * 3600  # for one that has, and may only be waiting for its quota
 _QUICK = 10  # seconds
+_LEAST_TRY = 120  # seconds
 
 
 class Start(NamedTuple):
@@ -18,18 +19,24 @@ class Start(NamedTuple):
     seconds: float
     fault: str | None  # such as "exited with status 1"
     last_words: str
-    changed: Sequence[str]  # the first few files
-    changed_total: int
-    code: str  # the digest of the workspace that it left
-    failing: str  # the digest of what then failed
-    result: str  # in words
-    got_further: bool
+    changed: Sequence[str] = ()  # the first few files
+    changed_total: int = 0
+    code: str = ""  # the digest of the workspace that it left
+    failing: str = ""  # the digest of what then failed
+    result: str | None = None  # in words, if it was measured
+    got_further: bool = False
     left_evals_changed: bool = False
 
     @property
     def has_failed(self) -> bool:
-        """The client did, and so the agent never had its try."""
-        return self.fault is not None and not self.changed and not self.got_further
+        """The client did, and so the agent never had its try. One may write files of its own even so."""
+        has_worked = self.got_further or (bool(self.changed) and self.seconds >= _LEAST_TRY)
+        return self.fault is not None and not has_worked
+
+    def outcome(self) -> str:
+        if self.result is None:
+            return "its work was not measured"
+        return self.result if self.got_further else f"{self.result}, which is no further"
 
 
 class Next(NamedTuple):

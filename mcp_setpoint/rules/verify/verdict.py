@@ -13,6 +13,7 @@ from mcp_setpoint.rules.verify.suspects import suspicions
 from mcp_setpoint.text import one_line
 
 THE_RUN = "(the test run)"
+NO_TESTS = "No tests were found in this project."
 _LONGEST_DIFF = 200  # lines
 
 
