@@ -38,3 +38,9 @@ def test_an_evals_own_path_and_temporary_files_do_not_set_it_apart():
     one = failed("a", "/w/evals/a/test.sh: line 3: /tmp/tmp.Ab12Cd/out: No such file")
     other = failed("b", "/w/evals/b/test.sh: line 9: /tmp/tmp.zZ98yx/out: No such file")
     assert group_key(one) == group_key(other)
+
+
+@pytest.mark.parametrize(("got", "groups"), [("HTTP 500 Internal Server Error", 2), ("HTTP 503 the queue is full", 1)])
+def test_a_label_that_is_its_evals_name_is_like_any_other(got, groups):
+    results = [failed(name, f"✗ {name}: expected HTTP 200, got {got}") for name in ("login", "02-checkout")]
+    assert len(set(map(group_key, results))) == groups

@@ -27,7 +27,9 @@ def group_key(result: Result) -> str:
     cause = (answer,) if answer else result.cause
     cause = tuple(_TEMPORARY_NAME.sub("", line) for line in cause)
     name = result.name.rpartition("/")[2]
-    if answer and name.isalpha():  # in an answer, the name `quantity` is just a word
+    is_just_a_word = answer and name.isalpha()  # as the name `quantity` is in an answer
+    may_be_the_label = not answer and cause and _FAILED_CHECK.fullmatch(cause[0])  # all that tells two checks apart
+    if is_just_a_word or may_be_the_label:
         name = ""
     without_folder = tuple(line.replace(result.path, "") for line in cause) if "/" in result.path else cause
     return cause_key(result._replace(name=name, cause=without_folder))
