@@ -103,6 +103,7 @@ class _Places:
         self._script, self._roles = script, roles_in([tree])
         self._by_line: dict[int, list[_Place]] = {}
         self._found: dict[tuple[int, str], _Place | None] = {}
+        self._deciding = set(_chains_that_decide(tree))
         any_may_end_it = _ENDS_ON_ERROR.search(script) or any(sourced(script))  # a library's functions may exit
         self._read(tree, _Role.CHECK if any_may_end_it else _Role.OTHER)
 
@@ -127,8 +128,12 @@ class _Places:
             self._read_parts(step, _Role.CHECK if step in self._roles.checks else role)
 
     def _read_parts(self, step: Step, role: _Role) -> None:
+        if step in self._roles.checks or (step.kind == "subshell" and role is _Role.CHECK):
+            self._deciding.update(_chains_that_decide(step))
         if step.kind == "if":
             self._read_conditional(step, role)
+        elif step in self._deciding:
+            self._read_in_turn(step.parts, _Role.CHECK)
         elif step.kind in ("and", "or"):
             self._read_pair(step, role)
         elif step.kind == "pipeline":
@@ -234,6 +239,16 @@ class _Places:
         first = self._script.count("\n", 0, start) + 1
         for line in range(first, first + written.count("\n") + 1):
             self._by_line.setdefault(line, []).append(place)
+
+
+def _chains_that_decide(step: Step) -> Iterator[Step]:
+    """The `&&` whose status is the step's own, so that any link can fail it. Elsewhere `a && b` may only choose."""
+    if step.kind == "and":
+        yield step
+        for link in step.parts:
+            yield from _chains_that_decide(link)
+    elif step.kind in ("list", "subshell", "redirected") and step.parts:
+        yield from _chains_that_decide(step.parts[-1])
 
 
 def _most_like(command: str, places: Sequence[_Place]) -> _Place | None:
