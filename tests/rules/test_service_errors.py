@@ -38,6 +38,7 @@ java.lang.IllegalStateException: no order
 Caused by: java.sql.SQLException: no such table
 \t... 3 more"""
 FLASK = "[2026-01-02 10:00:00,123] ERROR in app: Exception on /orders [POST]"
+CAUGHT = f"Exception occurred during processing of request from ('127.0.0.1', 5021)\n{PYTHON}\n{'-' * 40}\n"
 ERRORS = {
     "python": (PYTHON, OF_PYTHON),
     "flask": (f"{FLASK}\n{PYTHON}", (*OF_PYTHON, FLASK)),
@@ -68,6 +69,9 @@ GET /error 500 2.1 ms - 14
 WARNING: This is a development server. Do not use it in a production deployment.
  * Debug mode: off
 (node:7) [DEP0040] DeprecationWarning: The `punycode` module is deprecated.
+    at load (/w/a.js:1:2)
+    at Array.map (<anonymous>)
+    at main (/w/b.js:3:4)
 2026-01-02 10:00:00,123 INFO worker: job 3 failed: no card
 2026-01-02 10:00:00,123 WARNING worker: ValueError: bad input
 2026-01-02 10:00:00,123 ERROR api: POST /orders 400 sku is missing
@@ -79,7 +83,8 @@ could not reach the queue: refused, retrying
 {{"level":30,"error":null}}
 {{"error": "sku is missing"}}
 NotFoundError: Not Found
-    at /w/app.js:3:1"""
+    at /w/app.js:3:1
+    at /w/app.js:9:1"""
 
 
 @pytest.mark.parametrize(("output", "cause"), ERRORS.values(), ids=ERRORS)
@@ -106,12 +111,19 @@ def test_an_error_is_the_same_whatever_its_values_and_not_in_another_place():
         (f"{PYTHON}\nINFO closing\n", False, OF_PYTHON),
         ("starting\nQUEUE_URL is not set\n", False, ("QUEUE_URL is not set",)),
         ("starting\n", True, None),
+        (CAUGHT, False, None),
+        (f"{GO}\n", True, None),
+        (f"{CAUGHT}lost the queue\n", False, ("lost the queue",)),
         (f"{PYTHON}\n{ACCESS}\n", False, None),
     ],
 )
 def test_the_cause_of_a_death_is_never_an_error_that_was_survived(output, was_killed, cause):
     record = last_cause(output.split("\n"), was_killed=was_killed)
     assert (record and record.cause) == cause
+
+
+def test_an_error_that_a_server_caught_may_be_why_it_never_got_ready():
+    assert last_cause(CAUGHT.split("\n"), was_killed=False, has_died=False).cause[:2] == OF_PYTHON
 
 
 def failed(name, cause):
@@ -146,3 +158,14 @@ def test_a_fatal_error_is_told_as_the_death_and_an_excused_failure_has_none():
     [death] = worth_telling([*notes, *notes], failed=[])
     assert (death.ending, death.evals) == ("exited with status 137 (SIGKILL)", ("evals/a",))
     assert ServiceNote("api", died=True, status=-11).ending == "was killed by SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("died_at", "told"),
+    [(2.1, [(True, "boom", "evals/b")]), (4, [(True, "", "evals/b"), (False, "boom", "evals/a")])],
+)
+def test_an_error_that_a_service_outlived_stays_with_its_own_eval(died_at, told):
+    error = Logged(1.9, ("boom",), "boom", 1)
+    windows = [Window(failed("a", ""), 1, 2), Window(failed("b", ""), 2.05, 5)]
+    notes = notes_on("api", [Death(died_at, 3, error)], [[error]], windows)
+    assert [(note.died, note.key, *note.evals) for note in notes] == told

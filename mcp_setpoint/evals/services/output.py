@@ -67,11 +67,11 @@ class ServiceOutput:
             self._look_for_errors()
             return [list(logged) for logged in self._errors.values()]
 
-    def last_cause(self, *, was_killed: bool) -> Logged | None:
+    def last_cause(self, *, was_killed: bool, has_died: bool = True) -> Logged | None:
         from mcp_setpoint.rules.causes.service_errors import last_cause
 
         lines = self._last.decode(errors="replace").split("\n")
-        record = last_cause(lines, was_killed=was_killed)
+        record = last_cause(lines, was_killed=was_killed, has_died=has_died)
         if record is None:
             return None
         line = self._next_line and self._next_line - (len(lines) - 1 - record.start)

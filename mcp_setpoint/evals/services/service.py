@@ -91,7 +91,7 @@ class RunningService:
         self._processes = _Processes(self._service, self._context, self.output)
         if problem := self._await_ready(self._processes):
             self.stop()
-            last = self.output.last_cause(was_killed=False)
+            last = self.output.last_cause(was_killed=False, has_died=False)
             raise ServiceError(f"The service {name} {problem}", self._log, cause=last.cause if last else ())
         self._ready_at = time.monotonic()
         self._is_dead = self._is_stopped = False

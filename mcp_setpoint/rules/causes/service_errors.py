@@ -12,6 +12,7 @@ from mcp_setpoint.text import one_line
 
 _LONGEST_LINE = 1 << 14
 _LONGEST_RECORD = 400  # lines
+_MOST_FRAMES = 50  # that are passed over in search of what stands above them
 _LAST_WORDS = 5  # lines that a service may print between its fatal error and its end
 _CUE = re.compile(
     r"err|exception|traceback|panic|fatal|crit|severe|fail|cannot|could not|unable|fault|memory|killed|refused|denied"
@@ -41,6 +42,11 @@ _PLAIN_ALARM = re.compile(
     r"|\b[A-Z]\w+(?:Error|Exception): |(?i:\b(?:failed to|could not|cannot|unable to|error) \w.*: \S)"
     r"|(?i:\b(?:failed|error): \S)"
 )
+_NODE_WARNING = re.compile(r"\(node:\d+\) (?:\[\w+\] )?(?!UnhandledPromiseRejection)\w*Warning: ")
+_CAUGHT_BY_SERVER = re.compile(  # it fails one request, and goes on to the next
+    r"Exception (?:occurred|happened) during processing of request|Exception on /|Exception in ASGI application"
+    r"|Error handling request|Internal Server Error: /|panic (?:serving|recovered)|Servlet\.service\(\)"
+)
 _GOES_ON = re.compile(
     r"\s|$|Traceback \(|Caused by|During handling of|The above exception|goroutine \d|\[signal |created by "
     r"|[\w./*()-]+\(.*\)$|\}$|Node\.js v|exit status \d|note: run with|stack backtrace:"
@@ -51,6 +57,7 @@ _LIBRARY = re.compile(
     r"node_modules|node:|-packages|/lib/python|<frozen|/src/(?:runtime|net)/|/pkg/mod/"
     r"|^at (?:javax?|jakarta|jdk|sun|com\.sun|org\.(?:apache|springframework|eclipse))\."
 )
+_WORD = re.compile(r"\w")
 _VARYING = re.compile(r"\b[0-9a-f-]{8,}\b|\b\w*\d\w*")
 
 
@@ -73,13 +80,17 @@ def errors_in(lines: Sequence[str]) -> Iterator[ErrorRecord]:
             yield record
 
 
-def last_cause(lines: Sequence[str], *, was_killed: bool) -> ErrorRecord | None:
-    """Why a service ended: an error at the end of its output. Failing that, the last words of one that chose to."""
+def last_cause(lines: Sequence[str], *, was_killed: bool, has_died: bool = True) -> ErrorRecord | None:
+    """Why a service died or never got ready: an error at the end of its output. Failing that, its last words."""
     said = [index for index, line in enumerate(lines) if line.strip()]
     for record in list(errors_in(lines))[-1:]:
         after = [_text(lines[index]) for index in said if index >= record.stop]
         if len(after) <= _LAST_WORDS and not any(map(_ACCESS.search, after)):
-            return record
+            was_survived = has_died and _CAUGHT_BY_SERVER.search(_text(lines[record.start]))
+            if not was_survived:
+                return record
+            if not any(map(_WORD.search, after)):
+                return None
     if was_killed or not said:
         return None
     last = _text(lines[said[-1]])
@@ -93,17 +104,24 @@ def _record_at(lines: Sequence[str], index: int, done: int) -> ErrorRecord | Non
     if fields := _json_fields(text):
         cause = _cause_in_json(fields)
         return _record(index, index + 1, cause) if cause and not _CLIENTS_FAULT.search(text) else None
-    if text.startswith((" ", "\t")) and _FRAME.match(text.lstrip()):  # whatever stands above a stack is an error
-        if index == done or not text.lstrip().startswith("at "):
+    if text.startswith((" ", "\t")) and _FRAME.match(text.lstrip()):  # what stands above a stack is an error
+        heading = _above_stack(lines, index, done) if text.lstrip().startswith("at ") else None
+        if heading is None:
             return None
-        index -= 1
-        text = _text(lines[index])
+        index, text = heading, _text(lines[heading])
     elif not _is_error(text):
+        return None
+    if _NODE_WARNING.search(text):
         return None
     stop = _end_of_record(lines, index)
     if _CLIENTS_FAULT.search(text):
         return None if stop == index + 1 else _after_clients_fault(lines, index, stop)
     return _record(index, stop, _cause_of([_text(line) for line in lines[index:stop]]))
+
+
+def _above_stack(lines: Sequence[str], frame: int, done: int) -> int | None:
+    above = reversed(range(max(done, frame - _MOST_FRAMES), frame))
+    return next((index for index in above if not _text(lines[index]).lstrip().startswith("at ")), None)
 
 
 def _after_clients_fault(lines: Sequence[str], start: int, stop: int) -> ErrorRecord | None:

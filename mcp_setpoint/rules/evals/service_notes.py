@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mcp_setpoint.rules.evals.run import Result, Stage, Verdict
 
 _MOST_ERRORS = 20  # for one service
+_TIME_TO_DIE = 1.0  # seconds from a fatal error to the exit
 _BLAMES_A_SERVICE = re.compile(
     r'(?i)(?<![\w.:])5[0-2]\d\b(?![.:])|server error|"errors?"|connection (?:refused|reset)|closed connection|\bcurl\b'
     r"|timed out|time limit|\(after \d+ s\)"
@@ -89,9 +90,14 @@ def _about_death(name: str, death: Death, windows: Sequence[Window]) -> ServiceN
     if death.foreseen and any(window.result.verdict is Verdict.PASS for window in running):
         return None
     note = ServiceNote(name, True, death.status, evals=tuple(window.result.path for window in running))
-    if death.last:
+    if death.last and not _has_outlived(death.last, death, windows):
         return note._replace(cause=death.last.cause, key=death.last.key, line=death.last.line)
     return note
+
+
+def _has_outlived(last: Logged, death: Death, windows: Sequence[Window]) -> bool:
+    """The service lived on into another eval, for longer than it takes to exit."""
+    return death.at - last.at > _TIME_TO_DIE and any(last.at < window.began <= death.at for window in windows)
 
 
 def _about_error(name: str, logged: Sequence[Logged], windows: Sequence[Window]) -> ServiceNote | None:
