@@ -171,5 +171,5 @@ def _without_its_words(result: Result, work: WorkerInput, store: HiddenStore, *,
     if is_optional and not result.verdict.is_red:
         return told._replace(verdict=Verdict.SKIP, cause=(_HIDDEN,))
     cause = _COULD_NOT_START if result.verdict is Verdict.ERROR else _HIDDEN
-    rank = store.rank(result.path, f"{work.workspace}/{work.later.began}", result.checks_passed)
+    rank = store.rank(result.path, f"{work.workspace}/{work.later.began}", result.headway)
     return told._replace(verdict=Verdict.FAIL, cause=(cause,), checks=rank)

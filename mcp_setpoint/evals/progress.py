@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from mcp_setpoint.rules.evals.diffs import part_from_diffs
 from mcp_setpoint.rules.evals.logged_checks import count_logged
+from mcp_setpoint.rules.evals.partway import partway
 from mcp_setpoint.rules.evals.run import Result, Started
 from mcp_setpoint.runner import log_files
 
@@ -16,6 +18,9 @@ def with_checks(result: Result, script: str, started: Sequence[Started]) -> Resu
         passed, announced = count_traced(script, started)
     if result.tests:  # they are what its log tells of
         return result._replace(checks=passed)
-    logged = count_logged(line for _, line in log_files.numbered_lines(result.log))
+    lines = [line for _, line in log_files.numbered_lines(result.log)]
+    beside_diffs, differing = part_from_diffs(lines)
+    logged = count_logged(beside_diffs)
     only_logged = max(logged.marked - announced, 0)
-    return result._replace(checks=max(passed + only_logged, logged.marked, logged.total))
+    checks = max(passed + only_logged, logged.marked, logged.total)
+    return result._replace(checks=checks, partway=partway(lines, differing, result.path, script))

@@ -103,21 +103,22 @@ def _run_together(evals: list[Eval], context: RunContext, jobs: int, watchers: _
         if wrapped.awaits_comparison(result):
             to_compare.append((each, result, job_exit))
         else:
-            result = _with_progress(result, tracer)
+            result = _with_progress(result, each, tracer, context)
             emit(_logged(result, job_exit, _passed_checks(result, each, context)))
     for each, result, job_exit in to_compare:
         services.restore()
         if compared := wrapped.compared(result, each, context):
-            compared = _with_progress(compared, tracer)
+            compared = _with_progress(compared, each, tracer, context)
             emit(_logged(compared, job_exit, _passed_checks(compared, each, context)))
 
 
-def _with_progress(result: Result, tracer: Tracer) -> Result:
+def _with_progress(result: Result, each: Eval, tracer: Tracer, context: RunContext) -> Result:
     script, started = tracer.course_of(result.path)
     if result.verdict not in (Verdict.FAIL, Verdict.XFAIL, Verdict.TIMEOUT):
         return result
     from mcp_setpoint.evals.progress import with_checks  # a green run never pays for it
 
+    script = script or (read_bytes(context.workspace, each.script) or b"").decode(errors="replace")
     return with_checks(result, script, started)
 
 

@@ -87,26 +87,26 @@ def begin(
 
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
-    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage, checks in results:
+    for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage, checks, partway in results:
         row = (number, path, name, verdict, seconds, log.removeprefix(logs), json.dumps(cause), line, hint, leaked)
-        further = (_stored_trace(trace, checks), stage)
+        further = (_stored_trace(trace, checks, partway), stage)
         journal.query("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, *further)
         if tests:
             journal.query("INSERT INTO tests VALUES (?, ?, ?)", number, path, json.dumps(tests))
     journal.query("UPDATE runs SET in_flight = ? WHERE id = ?", json.dumps(list(in_flight)), number)
 
 
-def _stored_trace(trace: Trace | None, checks: int) -> str | None:
-    """Its lines, where it stopped, and the checks passed. An eval may have those without a trace."""
-    if trace is None and not checks:
+def _stored_trace(trace: Trace | None, checks: int, partway: int) -> str | None:
+    """Its lines, where it stopped, and how far it got. An eval may have the last without a trace."""
+    if trace is None and not (checks or partway):
         return None
-    return json.dumps([*(trace or (None, None)), checks])
+    return json.dumps([*(trace or (None, None)), checks, partway])
 
 
 def _with_trace(result: Result, stored: str) -> Result:
-    lines, stopped_at, *checks = json.loads(stored)  # checks were not always kept
+    lines, stopped_at, checks, partway, *_ = *json.loads(stored), 0, 0  # the counts were not always kept
     trace = None if lines is None else Trace(tuple(lines), stopped_at)
-    return result._replace(trace=trace, checks=sum(checks))
+    return result._replace(trace=trace, checks=checks, partway=partway)
 
 
 def end(

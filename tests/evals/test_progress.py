@@ -136,3 +136,12 @@ def test_an_eval_that_is_mended_step_by_step_is_converging(cli, workspace, place
         assert [result.checks_passed for result in runs.results(journal, 2)] == [3, 3]
     put(workspace, "app", "a")
     assert "Got less far: traced, untraced\nTrend: regressing" in cli("run").out
+
+
+def test_a_program_that_fails_further_down_and_a_diff_that_shrinks_are_converging(cli, workspace):
+    program = "#!/bin/sh\npython3 - <<END\n" + each("assert '@: ok' in open('app').read()") + "\nEND"
+    make_suite(workspace, {"diff": "diff - app <<END\n" + each("@: ok") + "\nEND", "program": program})
+    for app in ("a: ok\n", "a: ok\nb: ok\n"):
+        put(workspace, "app", app)
+        report = cli("run", "--json").json
+    assert (report["trend"], report["further"]) == ("converging", ["diff", "program"])

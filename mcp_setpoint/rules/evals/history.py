@@ -25,6 +25,7 @@ class Reach(NamedTuple):
 
     checks: int = 0  # that it passed, beside its tests
     cause: str = ""  # without what differs by accident
+    partway: int = 0  # within the check that it failed
 
 
 class PastRun(NamedTuple):
@@ -77,7 +78,7 @@ WARNINGS = {trend: worded(advice, Reader.AGENT) for trend, advice in TREND_ADVIC
 def reach_of(failure: Result) -> Reach:
     key = cause_key(failure._replace(cause=("", *failure.cause)))  # or its first word would join the verdict
     lines = re.findall(_LINE_OF_CHECKS, "\n".join(failure.cause))
-    return Reach(failure.checks, " ".join([re.sub(_PLACE_OR_INCIDENTAL, r"\1", key), *lines]))
+    return Reach(failure.checks, " ".join([re.sub(_PLACE_OR_INCIDENTAL, r"\1", key), *lines]), failure.partway)
 
 
 def of_evals(runs: Sequence[PastRun], evals: Container[str]) -> list[PastRun]:
@@ -209,14 +210,14 @@ def _failures_in(attempt: _Attempt) -> set[tuple[str, str]]:
 
 
 def _checks_in(attempt: _Attempt) -> dict[str, object]:
-    return {path: (failure.failing, failure.reach.checks) for path, failure in attempt.items()}
+    return {path: (failure.failing, failure.reach.checks, failure.reach.partway) for path, failure in attempt.items()}
 
 
 def _signs_of(attempt: _Attempt) -> dict[str, object]:
     """All that tells one attempt's failures from another's. Where tests are named, they stand for the cause."""
     signs: dict[str, object] = {}
     for path, failure in attempt.items():
-        signs[path] = failure.reach.checks, failure.failing or failure.reach.cause
+        signs[path] = failure.reach.checks, failure.reach.partway, failure.failing or failure.reach.cause
     return signs
 
 
@@ -229,13 +230,14 @@ def _gain(before: _Failure, now: _Failure) -> int:
     """Passes are counted, since a file that does not load is only one failure. Adding a test that passes is no gain.
 
     Any number of checks weighs as one test, or one eval, so that a long script does not outweigh a broken eval.
+    To be less far within a check is no loss: it may be the next diff or program, after one whose pass went uncounted.
     """
     checks = now.reach.checks - before.reach.checks
     if checks:
         return 1 if checks > 0 else -1
     if now.tests and now.tests.failed and now.failing != before.failing:
         return now.tests.passed - (before.tests.passed if before.tests else 0)
-    return 0
+    return int(now.reach.partway > before.reach.partway)
 
 
 def _failure_of(path: str, run: PastRun) -> _Failure:

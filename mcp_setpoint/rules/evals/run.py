@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+WHOLE_CHECK = 10_000  # on the scale of how far an eval got within one
+_MOST_CHECKS = 100_000  # so that no failure's headway comes up to a job's score for a pass
 _RESULT_LINE = re.compile(r"(PASS|FAIL|TIMEOUT|SKIP|XFAIL|UPASS|ERROR):(\d{1,9}(?:\.\d+)?)s?")
 # Times of day, hexadecimal ids, a script's line numbers, ports on loopback and durations.
 _INCIDENTAL = (
@@ -109,11 +111,16 @@ class Result(NamedTuple):
     trace: Trace | None = None
     stage: Stage = Stage.OWN
     checks: int = 0  # that a failed eval got past, beside its tests
+    partway: int = 0  # how far it got within the next check; less than WHOLE_CHECK
 
     @property
     def checks_passed(self) -> int:
-        """How far it got. Of two failures of one eval, the one with more is nearer to passing."""
         return self.checks + (self.tests.passed if self.tests else 0)
+
+    @property
+    def headway(self) -> int:
+        """How far it got. Of two failures of one eval, the one with more is nearer to passing."""
+        return min(self.checks_passed, _MOST_CHECKS) * WHOLE_CHECK + self.partway
 
 
 class State(StrEnum):
