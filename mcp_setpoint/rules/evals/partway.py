@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from mcp_setpoint.rules.evals.run import WHOLE_CHECK
 
 _PYTHON_FRAME = re.compile(r' +File "(?P<file>[^"]+)", line (?P<line>\d{1,9}), in (?P<function>\S+)')
-_NODE_FRAME = re.compile(r" +at (?:async )?(?:(?P<function>[^(]+) \()?(?P<file>[^()]+):(?P<line>\d{1,9}):\d+\)?(?: \{)?$")
+_NODE_FRAME = re.compile(
+    r" +at (?:async )?(?:(?P<function>[^(]+) \()?(?P<file>[^()]+):(?P<line>\d{1,9}):\d+\)?(?: \{)?$"
+)
 _INLINE_FILE = re.compile(r"<(?:stdin|string)>|\[(?:stdin|eval)\]|.*/\[(?:stdin|eval\d)\]")
 _INLINE_PROGRAM = re.compile(r"""\b(?i:python[\d.]*|node)\b[^\n|;]*(?:<<| -[ce] +(?:'|"(?!\$)))""")
 
