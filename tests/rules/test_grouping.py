@@ -44,3 +44,7 @@ def test_an_evals_own_path_and_temporary_files_do_not_set_it_apart():
 def test_a_label_that_is_its_evals_name_is_like_any_other(got, groups):
     results = [failed(name, f"✗ {name}: expected HTTP 200, got {got}") for name in ("login", "02-checkout")]
     assert len(set(map(group_key, results))) == groups
+
+
+def test_a_bare_500_in_a_scripts_own_words_groups_nothing():
+    assert group_key(failed("login", "login: HTTP 500")) != group_key(failed("pay", "pay: HTTP 500"))

@@ -5,7 +5,8 @@ import re
 from mcp_setpoint.rules.evals.run import Result, cause_key
 
 _FAILED_CHECK = re.compile(r"✗ .*?: expected .*?, got (.+?)(?:\.\.\. \(\d+ characters\))?(?: \(after \d+ s\))?")
-_REFUSAL = re.compile(r"HTTP ([45]\d\d) (.+)")
+_REFUSAL = re.compile(r"HTTP [45]\d\d (.+)")
+_MAY_BE_STOCK = re.compile(r"\bHTTP (?:40[45]|5\d\d)\b *(.*)")
 _ERROR_DOCUMENT = re.compile(r"""(?:no \S+ in )?'?(\{.*"(?:errors?|detail)": ?(?!null|false|\[\]|"").*)""")
 _NO_ANSWER = "Connection refused"
 _ID_FIELD = r"(?:\b|_)(?i:id|uuid|time|timestamp|instance|path|url)|[a-z](?:Id|ID|At)|_at|\b(?i:request|trace)-?id"
@@ -28,11 +29,17 @@ def group_key(result: Result) -> str:
     cause = tuple(_TEMPORARY_NAME.sub("", line) for line in cause)
     name = result.name.rpartition("/")[2]
     is_just_a_word = answer and name.isalpha()  # as the name `quantity` is in an answer
-    may_be_the_label = not answer and cause and _FAILED_CHECK.fullmatch(cause[0])  # all that tells two checks apart
+    may_be_the_label = not answer and cause and _needs_its_label(cause[0])
     if is_just_a_word or may_be_the_label:
         name = ""
     without_folder = tuple(line.replace(result.path, "") for line in cause) if "/" in result.path else cause
     return cause_key(result._replace(name=name, cause=without_folder))
+
+
+def _needs_its_label(line: str) -> bool:
+    """Nothing else tells it from the failure of another check."""
+    response = _MAY_BE_STOCK.search(line)
+    return bool(_FAILED_CHECK.fullmatch(line) or (response and _is_stock(response[1])))
 
 
 def _answer_in(line: str) -> str | None:
@@ -44,9 +51,7 @@ def _answer_in(line: str) -> str | None:
     if got == _NO_ANSWER:
         return got
     if refusal := _REFUSAL.fullmatch(got):
-        status, body = refusal.groups()
-        may_be_stock = status in ("404", "405") or status.startswith("5")
-        return None if may_be_stock and _is_stock(body) else got
+        return None if _MAY_BE_STOCK.match(got) and _is_stock(refusal[1]) else got
     if document := _ERROR_DOCUMENT.fullmatch(got):
         return None if _is_stock(document[1]) else document[1]
     return None
