@@ -172,7 +172,7 @@ def _with_scores(site: Site, job: Job, assessment: Assessment, evals: Sequence[E
 def _score(result: Result) -> int:
     if result.verdict is Verdict.PASS:
         return PASSED
-    return result.checks_passed if result.verdict.is_red else SKIPPED
+    return result.headway if result.verdict.is_red else SKIPPED
 
 
 def end(site: Site, suite: str, outcome: Outcome, reason: str, last_words: str = "") -> Job | None:
