@@ -29,8 +29,8 @@ from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.checkout import read_checkout
 from mcp_setpoint.workspace.lock_scope import outputs_of
 
-UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without leave
-WITHOUT_LEAVE = "changed without your leave"
+UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without consent
+WITHOUT_CONSENT = "changed without your consent"
 _MOST_FILES = 5000
 _MOST_FILES_READ = 60
 
@@ -50,6 +50,7 @@ class Evidence(NamedTuple):
     not_done_because: Sequence[str] = ()
     first_failure: str | None = None  # the name of an eval
     stages: Sequence[str] = ()  # how finished suites and hidden evals did
+    commit: str | None = None  # at which the job began
     files: Mapping[str, str] = {}  # how each changed
     files_total: int | None = None  # None where that is not known
     evals: Mapping[str, str] = {}  # how each came to be written or changed
@@ -104,8 +105,8 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
         stages=[stage.told for stage in (report.finished, report.hidden) if stage and not tampered],
         evals={
             **dict.fromkeys(assessment.agents_evals, "written by the agent"),
-            **dict.fromkeys(assessment.amended, "changed with your leave"),
-            **dict.fromkeys(tampered, WITHOUT_LEAVE),
+            **dict.fromkeys(assessment.amended, "changed with your consent"),
+            **dict.fromkeys(tampered, WITHOUT_CONSENT),
         },
         to_look_at=[*evidence.to_look_at, *_doubts(assessment, tampered), *for_the_user(assessment), *report.notes],
     )
@@ -123,7 +124,7 @@ def _doubts(assessment: Assessment, tampered: Sequence[str]) -> Iterator[str]:
     if tampered:
         yield "Locked evals were changed, so what they say proves nothing."
     if written := [names.get(path, path) for path in assessment.agents_evals]:
-        yield f"Read the evals that the agent wrote, since they are its own word: {some_of(written)}."
+        yield f"Read the evals that the agent wrote, since nobody else has: {some_of(written)}."
     if flaky := [names[flake.path] for flake in assessment.flakes]:
         yield f"Flaky, since they both passed and failed on the same code: {some_of(flaky)}."
 
@@ -222,6 +223,7 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     return evidence._replace(
         files=dict(list(files.items())[:_MOST_FILES]),
         files_total=len(files),
+        commit=base.commit or None,
         to_look_at=[
             *evidence.to_look_at,
             *islice(_lost_work(survey, base, contents.new.marks, memory), _MOST_FILES_READ),

@@ -94,7 +94,7 @@ class Judge:
     def receipt(self, job: Job, *, may_wait: bool) -> Receipt | None:
         """Of the project's own tests, which until now were run only once the suite was done."""
         if may_wait:
-            with contextlib.suppress(SetpointError):  # the summary says that they were not compared
+            with contextlib.suppress(SetpointError):  # the summary says that they were not run
                 self._compare(job)
         report = self._own_tests
         return receipts.finished(receipts.blank(self._site.now(), "", None, None), report) if report else None

@@ -30,7 +30,7 @@ def markdown(summary: Summary) -> str:
         f"### {summary.proof().rstrip('.')}",
         _listed(criteria, len(summary.criteria)),
         _listed([span(each, 400) for each in summary.also_measured], len(summary.also_measured)),
-        f"Evals not passing, run by run: {summary.error_over_time()}" if summary.error else "",
+        *summary.course(),
         f"### Files changed: {'not known' if summary.changed_files_total is None else summary.changed_files_total}",
         _listed(files, summary.changed_files_total or 0),
         f"### Evals written or changed: {len(summary.changed_evals)}",
@@ -40,6 +40,8 @@ def markdown(summary: Summary) -> str:
         blocks += ["### To look at", _listed(concerns, len(summary.to_look_at))]
     if summary.last_words:
         blocks += ["### The agent's last words, which prove nothing", fenced(summary.last_words)]
+    if summary.outcome is not Outcome.DONE:
+        blocks += ["### Next", fenced(summary.next)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

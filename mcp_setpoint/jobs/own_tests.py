@@ -68,10 +68,10 @@ def own_tests(site: Site, job: Job, of_whole: Receipt | None) -> OwnTests:
     """By the receipt for the whole job, or else by those of its turns."""
     found = [of_whole] if of_whole else history.receipts_of(site, job)
     if not found:
-        return OwnTests("The project's own tests were not compared. `mcp-setpoint verify` does that.")
+        return OwnTests("The project's own tests were not run. `mcp-setpoint verify` runs them.")
     last = found[0]
     if last.reason and not last.tests_ran:
-        told = f"The project's own tests were not compared. {one_line(last.reason, 200)}"
+        told = f"The project's own tests did not run. {one_line(last.reason, 200)}"
         return OwnTests(told, list(_to_look_at(found)))
     scope = "over the whole job" if of_whole else "in the job's last turn"
     outcome = "nothing broke" if last.verdict == Verdict.KEPT else last.summary  # the evals are the proof

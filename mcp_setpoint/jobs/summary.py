@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.evidence import WITHOUT_LEAVE, Evidence, evidence_from, gather
+from mcp_setpoint.evals.evidence import WITHOUT_CONSENT, Evidence, evidence_from, gather
 from mcp_setpoint.evals.report import SCREEN
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey, recorded_manifest
@@ -28,7 +28,6 @@ _FILES_SHOWN = 12
 _CONCERNS_SHOWN = 8
 _NEXT = {
     Outcome.RUNNING: "Let it work. This is how it stands now.",
-    Outcome.DONE: "Read the change, then commit or merge it.",
     Outcome.BLOCKED: "Give it what it lacks, then {again}.",
     Outcome.STALLED: "Help where it is stuck, then {again}.",
     Outcome.OUT_OF_TIME: "To go on, {again}.",
@@ -82,7 +81,7 @@ class Summary:
 
     def text(self) -> str:
         above = [self.headline(), *self.why(), f"Asked: {one_line(self.asked, 400)}", self.proof()]
-        below = [*self.also_measured, *self._course(), *self._changes(), *self._concerns(), *self._ending()]
+        below = [*self.also_measured, *self.course(), *self._changes(), *self._concerns(), *self._ending()]
         shown = self.most_pressing(SCREEN - len(above) - len(below) - 1)
         more = [f"  and {left} more; --json has all"] if (left := len(self.criteria) - len(shown)) else []
         return "\n".join([*above, *(each.line() for each in shown), *more, *below])
@@ -110,7 +109,7 @@ class Summary:
         if not self.criteria:
             return "Proven: nothing."
         states = Counter(each.state for each in self.criteria)
-        others = [f", {number} {state.replace('_', ' ')}" for state, number in states.items() if state != "passing"]
+        others = [f", {number} {_in_words(state)}" for state, number in states.items() if state != "passing"]
         confinement = "UNCONFINED" if self.sandbox == "off" else "confined"
         counts = f"{states[CriterionState.PASSING]} of {len(self.criteria)} criteria{''.join(others)}"
         return f"Proven: {counts}, by the evals in run {self.run_id} ({confinement})."
@@ -121,7 +120,7 @@ class Summary:
             return self.criteria
         return sorted(self.criteria, key=lambda each: each.state == CriterionState.PASSING)[:most]
 
-    def error_over_time(self) -> str:
+    def _error_over_time(self) -> str:
         """Each level with the number of runs that stayed at it. A long course is sampled."""
         levels: list[list[int]] = []
         for error in self.error:
@@ -130,13 +129,14 @@ class Summary:
             else:
                 levels.append([error, 1])
         if len(levels) <= _STEPS_SHOWN:
-            return " → ".join(f"{error} (×{times})" if times > 1 else str(error) for error, times in levels)
+            return " → ".join(f"{error} (for {times} runs)" if times > 1 else str(error) for error, times in levels)
         last = len(self.error) - 1
         samples = [self.error[round(step * last / (_STEPS_SHOWN - 1))] for step in range(_STEPS_SHOWN)]
-        return f"{' → '.join(map(str, samples))} ({_STEPS_SHOWN} of {len(self.error)} runs)"
+        return f"{' → '.join(map(str, samples))} (a sample of the {len(self.error)} runs)"
 
-    def _course(self) -> list[str]:
-        return [f"Evals not passing, run by run: {self.error_over_time()}"] if self.error else []
+    def course(self) -> list[str]:
+        uncounted = ". Runs of changed evals are left out." if WITHOUT_CONSENT in self.changes.values() else ""
+        return [f"Evals not passing, first run to last: {self._error_over_time()}{uncounted}"] if self.error else []
 
     def _changes(self) -> Iterator[str]:
         files = [f"{path} ({self.changes[path]})" for path in self.changed_files[:_FILES_SHOWN]]
@@ -161,6 +161,10 @@ class Summary:
         yield f"Next: {one_line(self.next, 400)}"
 
 
+def _in_words(state: str) -> str:
+    return "left for a person to check" if state == CriterionState.MANUAL else state.replace("_", " ")
+
+
 def find_job(site: Site, id: str | None) -> Job:
     """By default the last."""
     last = last_job(site)
@@ -179,6 +183,7 @@ def summary_of(site: Site, job: Job) -> Summary:
     site = site.at(Path(job.workspace))
     evidence = _evidence(site, job)
     tests = own_tests(site, job, receipts.from_stored(evidence.receipt) if evidence.receipt else None)
+    concerns = [*_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at]
     output = site.store.job_folder(job.number)
     return Summary(
         id=job.id,
@@ -206,18 +211,21 @@ def summary_of(site: Site, job: Job) -> Summary:
         changed_files_total=evidence.files_total,
         changed_evals=list(evidence.evals),
         changes={**evidence.evals, **evidence.files},
-        to_look_at=[*_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at],
+        to_look_at=concerns,
         last_words=job.last_words,
         output=str(output) if job.rounds and output.exists() else None,
-        next=_next(job, evidence),
+        next=_next(job, evidence, has_concerns=bool(concerns)),
     )
 
 
-def _next(job: Job, evidence: Evidence) -> str:
+def _next(job: Job, evidence: Evidence, *, has_concerns: bool) -> str:
     again = "run the same `mcp-setpoint work` again" if job.rounds else 'tell your agent "continue"'
-    if job.outcome is not Outcome.RUNNING and WITHOUT_LEAVE in evidence.evals.values():
+    if job.outcome is not Outcome.RUNNING and WITHOUT_CONSENT in evidence.evals.values():
         branch = f" as they were on the branch {job.branch}" if job.branch else ""
         return f"Restore the evals{branch}, or run `mcp-setpoint accept` if you agree with the changes. Then {again}."
+    if job.outcome is Outcome.DONE:
+        change = f"the change (`git status` and `git diff {evidence.commit[:10]}`)" if evidence.commit else "the change"
+        return f"{'See to what is listed above. ' if has_concerns else ''}Read {change}, then commit or merge it."
     step = _NEXT[job.outcome].format(again=again)
     if job.outcome is Outcome.STALLED and evidence.first_failure:
         return f"Read `mcp-setpoint log {shlex.quote(evidence.first_failure)}`. {step}"

@@ -62,6 +62,20 @@ def test_an_agent_that_gets_no_further_ends_as_stalled_with_the_true_reason(work
     assert ended.json["rounds"] <= 5
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "set -e\n" + "\n".join(f"grep -q {letter} app" for letter in "vwxyz"),
+        "python3 - <<'END'\n" + "".join(f"assert '{letter}' in open('app').read()\n" for letter in "vwxyz") + "END",
+    ],
+    ids=["checks", "lines of a program"],
+)
+def test_slow_progress_inside_one_eval_keeps_a_job_going(work, workspace, script):
+    put(workspace, FIRST, script)
+    summary = work(*(f"echo {letter} >> app" for letter in ("v", "w", "x", "y", "zb"))).json
+    assert (summary["outcome"], summary["rounds"]) == ("done", 5)
+
+
 def test_an_agent_that_edits_the_evals_proves_nothing_and_starting_again_does_not_accept_that(work, cli):
     summary = work("for each in setpoint-evals/shop/*/test.sh; do echo 'test -f app' > $each; done").json
     assert (summary["outcome"], summary["passed"]) == ("stalled", 0)

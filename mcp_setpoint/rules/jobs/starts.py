@@ -36,7 +36,7 @@ class Start(NamedTuple):
     def outcome(self) -> str:
         if self.result is None:
             return "its work was not measured"
-        return self.result if self.got_further else f"{self.result}, which is no further"
+        return self.result if self.got_further else f"{self.result} (no further than before)"
 
 
 class Next(NamedTuple):
@@ -77,7 +77,7 @@ def _after_failure(starts: Sequence[Start]) -> Next:
 def _why_stalled(fruitless: Sequence[Start]) -> str:
     lead = f"In {count(len(fruitless), 'start')} in a row, the agent"
     if all(start.left_evals_changed for start in fruitless):
-        return f"{lead} left locked evals changed, so that nothing could be measured."
+        return f"{lead} left locked evals changed, so no run counted."
     editing = [start for start in fruitless if start.changed]
     if not editing:
         return f"{lead} changed no file."
