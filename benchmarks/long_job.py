@@ -2,10 +2,11 @@
 
 python benchmarks/long_job.py
 
-Ten evals check fifty steps each. The agent adds one step and runs the evals, ten times in each start, so most starts
-get no further eval to pass. Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts
-cost at most a quarter more than the second ten. A start's cost on disk is what it adds: old logs are pruned, but a
-workspace keeps the results of 1,000 runs.
+Ten evals each check every tenth step, and go on after a failure, so every run asks the same work of them. The agent adds
+one step and runs the evals, ten times in each start. No eval passes until the last start.
+
+Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts cost at most a quarter more than the
+second ten. A start's cost on disk is what it adds: old logs are pruned, but a workspace keeps the results of 1,000 runs.
 """
 
 import os
@@ -21,16 +22,17 @@ from typing import NamedTuple
 from timing import PRODUCT
 
 STARTS, RUNS_IN_A_START, EVALS = 50, 10, 10
-STEPS_IN_AN_EVAL = STARTS * RUNS_IN_A_START // EVALS
 MOST_GROWTH = 1.25
 MOST_BRIEFING = 4000
 EVAL = """\
 set -euo pipefail
 source "$SETPOINT_HELPERS"
 mapfile -t steps < steps
-for step in $(seq {first} {last}); do
-  assert_eq "step $step" "$step" "${{steps[step]:-missing}}"
+missing=0
+for step in $(seq {first} {stride} {last}); do
+  [ "${{steps[step]:-}}" = "$step" ] || missing=$((missing + 1))
 done
+assert_eq "missing steps" 0 "$missing"
 """
 AGENT = f"""\
 for run in $(seq {RUNS_IN_A_START}); do
@@ -53,8 +55,7 @@ def make_project(workspace: Path) -> None:
     for number in range(EVALS):
         folder = workspace / f"setpoint-evals/steps/{number:02}-steps"
         folder.mkdir(parents=True)
-        first = number * STEPS_IN_AN_EVAL
-        (folder / "test.sh").write_text(EVAL.format(first=first, last=first + STEPS_IN_AN_EVAL - 1))
+        (folder / "test.sh").write_text(EVAL.format(first=number, stride=EVALS, last=STARTS * RUNS_IN_A_START - 1))
     (workspace / "steps").write_text("")
     git = "git init -q && git add . && git -c user.name=x -c user.email=x@example.invalid commit -qm first"
     subprocess.run(git, shell=True, cwd=workspace, check=True)
