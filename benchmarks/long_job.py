@@ -2,11 +2,11 @@
 
 python benchmarks/long_job.py
 
-Ten evals each check every tenth step, and go on after a failure, so every run asks the same work of them. The agent adds
-one step and runs the evals, ten times in each start. No eval passes until the last start.
+Ten evals each check every tenth step, and go on after a failure, so every run asks the same work of them. The agent
+adds one step and runs the evals, ten times in each start. No eval passes until the last start.
 
-Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts cost at most a quarter more than the
-second ten. A start's cost on disk is what it adds: old logs are pruned, but a workspace keeps the results of 1,000 runs.
+Exits 1 unless the job is done, every briefing is under 4 KB, and the last ten starts cost at most a quarter more than
+the second ten. A start's cost on disk is what it adds: old logs are pruned, but the results of 1,000 runs are kept.
 """
 
 import os

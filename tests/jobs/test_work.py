@@ -84,7 +84,8 @@ def test_an_agent_that_edits_the_evals_proves_nothing_and_starting_again_does_no
     assert summary["changed_evals"] == ["setpoint-evals/shop/01-a", "setpoint-evals/shop/02-b"]
     assert summary["next"].startswith("Restore the evals")
     assert "Restore the changed evals" in briefing(summary, 2)
-    assert work("true", flags=["--rounds", 1]).status == 1
+    again = work("true")
+    assert (again.status, "locked evals have changed" in again.err) == (2, True)
 
 
 def test_an_agent_that_is_stuck_makes_way_for_a_fresh_one_which_starts_with_no_attempts(work):

@@ -12,6 +12,7 @@ from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.clients.catalog import client_named
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.checking import check_of, check_view, standing_of, start_check
+from mcp_setpoint.evals.locking import all_changes
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.gate.jobs import unfinished_job
 from mcp_setpoint.gate.lineage import is_in_agents_shell
@@ -26,6 +27,7 @@ from mcp_setpoint.rules.jobs.job import Outcome
 from mcp_setpoint.sandbox.mechanism import mechanism_for
 from mcp_setpoint.setup.checkouts import borrows_settings, is_connected
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import some_of
 from mcp_setpoint.wording import Reader
 
 
@@ -78,6 +80,10 @@ def _ready_suite(site: Site, name: str, as_json: bool) -> str:
     survey = Survey(site)
     suite = survey.suite(name)
     mechanism_for(site.policy.evals)  # which explains, if evals cannot be confined here
+    if changes := all_changes(survey):  # they may be the user's, and an agent would be told to undo them
+        changed = some_of([f"{change.path} ({change.what})" for change in changes], most=3)
+        remedy = "Restore them, or run `mcp-setpoint accept` if you agree with the changes."
+        raise SetpointError(f"The job was not started, since locked evals have changed: {changed}.", remedy)
     if in_suite(survey.evals, suite) and not standing_of(survey, suite, math.inf).unready:
         return suite
     run = follow(site, start_check(site, suite), quiet=True)
