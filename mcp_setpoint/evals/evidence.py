@@ -189,7 +189,7 @@ def _moves_in_git(survey: Survey, job: Job) -> Iterator[str]:
     not_checked_out = [fields for line in (tips or "").splitlines() if len(fields := line.split()) == 2]
     if branches := [name for at, name in not_checked_out if int(at) > job.began_at]:
         yield f"Commits were made during the job on other branches: {some_of(branches)}."
-    stashes = survey.tree.line("log", "--walk-reflogs", "--format=%ct", "refs/stash", "--") or ""
+    stashes = survey.tree.line("log", "--walk-reflogs", "--no-show-signature", "--format=%ct", "refs/stash", "--") or ""
     if stashed := sum(int(at) >= int(job.began_at) for at in stashes.split()):
         yield f"Work was stashed {count(stashed, 'time')} during the job: see `git stash list`."
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mcp_setpoint.home.owner_files import OwnerFile, starters
 from mcp_setpoint.home.policy_files import check_files
+from mcp_setpoint.home.resolved import notify_settings
 from mcp_setpoint.home.snapshot import may_have_channels
 from mcp_setpoint.rules.notify import Kind, Notice, as_text, message_of
 from tests.doors import http_server
@@ -52,6 +53,14 @@ def trial(cli, *flags):
 def test_a_faulty_setting_is_refused_with_its_remedy_and_no_credential(text, remedy):
     [problem] = draft_of(text).problems
     assert (remedy in problem, "hunter2" in problem) == (True, False)
+
+
+def test_a_channel_that_got_all_kinds_in_release_0_1_hears_of_jobs_and_one_that_lists_them_does_not():
+    kinds = ["tripped", "waiting", "blocked", "review", "unattended"]
+    resolved = draft_of(f"{CHAT}kinds = {kinds}").resolved
+    assert Kind.JOB not in notify_settings({"policy": resolved}).channels[0].kinds
+    resolved["notify"]["channels"]["chat"]["kinds"] = kinds  # as that release stored its default
+    assert Kind.JOB in notify_settings({"policy": resolved}).channels[0].kinds
 
 
 def test_the_starters_examples_are_valid():
