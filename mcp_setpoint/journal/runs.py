@@ -104,8 +104,7 @@ def _stored_trace(trace: Trace | None, checks: int, partway: int) -> str | None:
 
 
 def _with_trace(result: Result, stored: str) -> Result:
-    lines, stopped_at, *counts = json.loads(stored)
-    checks, partway = [*counts, 0, 0][:2]  # they were not always kept
+    lines, stopped_at, checks, partway = json.loads(stored)
     trace = None if lines is None else Trace(tuple(lines), stopped_at)
     return result._replace(trace=trace, checks=checks, partway=partway)
 
