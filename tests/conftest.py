@@ -79,6 +79,14 @@ def scratch_user(tmp_path, monkeypatch, new_home):
     return user
 
 
+@pytest.fixture(autouse=True)
+def no_agent(monkeypatch):
+    """These tests may themselves be run by an agent, or in an eval."""
+    conversations = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID")
+    for name in (*conversations, "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT", "COPILOT_AGENT", "SETPOINT_HELPERS"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture
 def no_home(tmp_path):
     """The path of the named home, with nothing there."""

@@ -65,13 +65,6 @@ def as_user(workspace, command, **variables):
     return subprocess.run(["sh", "-c", command], capture_output=True, **options).stdout.strip()
 
 
-@pytest.fixture(autouse=True)
-def no_agent(monkeypatch):
-    """These tests may themselves be run by an agent, or in an eval."""
-    for name in ("GEMINI_CLI", "OPENCODE", "CURSOR_AGENT", "COPILOT_AGENT", "SETPOINT_HELPERS"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
 def client(places):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

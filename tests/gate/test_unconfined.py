@@ -1,6 +1,6 @@
 """A run with --no-sandbox could have written the journal, so it proves nothing for an agent."""
 
-from tests.gate.test_lineage import SETPOINT, client, no_agent  # noqa: F401 - fixtures
+from tests.gate.test_lineage import SETPOINT, client  # noqa: F401 - fixtures
 from tests.suites import make_suite, put, set_policy
 
 

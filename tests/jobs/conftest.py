@@ -15,13 +15,6 @@ def put_own_test(workspace):
     commit(workspace)
 
 
-@pytest.fixture(autouse=True)
-def own_terminal(monkeypatch):
-    """Also when an agent runs these tests."""
-    for name in ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
 def shop(workspace):
     """Each eval wants its letter in the file `app`."""

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.jobs.conftest import own_terminal  # noqa: F401 - a fixture
 from tests.suites import eventually, make_suite, put, set_policy
 
 

@@ -12,7 +12,7 @@ from argon2 import PasswordHasher
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner import passphrase
 from tests.doors import PROGRAM
-from tests.gate.test_lineage import SETPOINT, client, no_agent  # noqa: F401 - fixtures
+from tests.gate.test_lineage import SETPOINT, client  # noqa: F401 - fixtures
 from tests.suites import PASSPHRASE, put
 
 THEIRS = "the agent's own passphrase\n"
