@@ -19,7 +19,7 @@ from mcp_setpoint.verify.memory import DAY, Memory
 from mcp_setpoint.workspace.files import read_text
 
 if TYPE_CHECKING:  # most suites wrap no tests, and are not to wait for these imports
-    from mcp_setpoint.verify.states import State
+    from mcp_setpoint.workspace.state import State
 
 _KEPT = "suite-"
 _UNUSED_SECONDS = 30 * DAY
@@ -117,7 +117,7 @@ def copy_states(names: Iterable[str | None], source: Memory, target: Memory) -> 
 
 
 def state_named(memory: Memory, name: str) -> "State":
-    from mcp_setpoint.verify.states import State
+    from mcp_setpoint.workspace.state import State
 
     if not name.startswith(_KEPT):
         return State(name, {})

@@ -22,11 +22,12 @@ from mcp_setpoint.runner.supervisors import RunContext
 from mcp_setpoint.verify.comparison import compare
 from mcp_setpoint.verify.measuring import StoppedError, sandbox_for
 from mcp_setpoint.verify.memory import DAY, Memory
-from mcp_setpoint.verify.states import EXECUTABLE, PLAIN, Base, State, look
+from mcp_setpoint.verify.states import Base, look
 from mcp_setpoint.verify.terms import Terms, digest
 from mcp_setpoint.workspace.files import read_bytes, read_text
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.lock_scope import sourced_files
+from mcp_setpoint.workspace.state import EXECUTABLE, PLAIN, State
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH")
 _COLD_START = 120.0  # seconds, for what a copy must build anew

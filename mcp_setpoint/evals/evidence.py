@@ -24,10 +24,11 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import State, look_anywhere
+from mcp_setpoint.verify.states import look_anywhere
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.checkout import read_checkout
 from mcp_setpoint.workspace.lock_scope import outputs_of
+from mcp_setpoint.workspace.state import State
 
 UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without consent
 WITHOUT_CONSENT = "changed without your consent"

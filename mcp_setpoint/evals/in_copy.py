@@ -25,11 +25,12 @@ from mcp_setpoint.verify.copies import remove
 from mcp_setpoint.verify.ignored import is_installed
 from mcp_setpoint.verify.measuring import sandbox_for
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import Base, State, look_anywhere
+from mcp_setpoint.verify.states import Base, look_anywhere
 from mcp_setpoint.verify.terms import Terms
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.files import is_link, real_path, status_of, walk
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.state import State
 from mcp_setpoint.workspace.worktrees import repository_of
 
 _HIDDEN = "Its script and its log are hidden from the agent."

@@ -300,6 +300,8 @@ def _totals(total: int, counts: Counter[Verdict]) -> Totals:
 def _notes(assessment: Assessment) -> list[str]:
     hints = dict.fromkeys(result.hint for result in assessment.results if result.hint)
     notes = [one_line(hint, 700) for hint in list(hints)[:3]]
+    if assessment.git_refusal:
+        notes.append(f"{assessment.git_refusal.problem} Meanwhile, even an ignored file can make a run stale.")
     if assessment.misnamed:
         files = some_of(assessment.misnamed, most=3)
         notes.append(one_line(f"Not run, since an eval's script is named test.sh: {files}."))

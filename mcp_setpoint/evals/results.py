@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import finished, locking, spec
-from mcp_setpoint.evals.survey import Survey, recorded_manifest
+from mcp_setpoint.evals.survey import Survey, all_but, files_of_run
 from mcp_setpoint.home.run_lock import run_lock_is_free
 from mcp_setpoint.journal import jobs, locks, runs, service_notes, setpoints
 from mcp_setpoint.rules.evals import history
@@ -23,8 +23,10 @@ from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
 from mcp_setpoint.wording import Wording
+from mcp_setpoint.workspace.git import GitError
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import differences, take_manifest
+from mcp_setpoint.workspace.record import changed_since
 
 
 class RunProgress(NamedTuple):
@@ -44,6 +46,7 @@ class Assessment(NamedTuple):
     stale: Sequence[str] = ()
     agents_evals: Sequence[str] = ()
     misnamed: Sequence[str] = ()
+    git_refusal: GitError | None = None  # then every file counts, also those that git would ignore
     fixed: Sequence[str] = ()
     regressed: Sequence[str] = ()
     further: Sequence[str] = ()  # evals that still fail, and got past more checks than in the last attempt
@@ -129,9 +132,11 @@ def cancel(site: Site, run_id: str | None) -> Run:
     return run
 
 
-def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) -> Assessment:
+def assess_run(
+    site: Site, run: Run, window: int = 0, lock: Lock | None = None, survey: Survey | None = None
+) -> Assessment:
     """`window` widens the history beyond its usual number of runs. `lock` is that of a suite that is not adopted."""
-    survey = Survey(site)
+    survey = survey or Survey(site)
     survey.ask_git()
     results, later = staged(site, run)
     assessment = _with_history(site, run, Assessment(results, run, later=later), max(window, history.WINDOW))
@@ -147,6 +152,7 @@ def assess_run(site: Site, run: Run, window: int = 0, lock: Lock | None = None) 
         changes=sorted(changes),
         stale=stale_files(survey, run),
         misnamed=survey.misnamed,  # this late, git has answered
+        git_refusal=survey.listing.refusal,
     )
     lock = lock or _lock_concerned(site, run)
     if run.terms.hidden:
@@ -168,13 +174,15 @@ def staged(site: Site, run: Run) -> tuple[list[Result], list[Result]]:
 
 
 def stale_files(survey: Survey, run: Run) -> list[str]:
-    then = recorded_manifest(survey.site, run.number)
+    then = files_of_run(survey.site, run.number)
     if then is None:
         return ["(the record of this run's files is gone)"]
-    now = take_manifest(survey.site.workspace, then.digests, then)
-    new_paths = survey.watched(run.terms.outputs) - then.digests.keys()
-    added = take_manifest(survey.site.workspace, new_paths)
-    return sorted({*differences(then, now), *added.digests, *run.touched})
+    now = take_manifest(survey.site.workspace, then.read.digests, then.read)
+    try:
+        others = changed_since(then.record, survey.listing, all_but(run.terms.outputs)) - then.read.digests.keys()
+    except GitError:
+        others = {"(git no longer has the commit that it ran on)"}
+    return sorted({*differences(then.read, now), *others, *run.touched})
 
 
 def with_judgement(survey: Survey, run: Run, assessment: Assessment, lock: Lock) -> Assessment:

@@ -1,6 +1,5 @@
 """Starting a run, joining the one that is already doing the same, or repeating one to bring out flaky evals."""
 
-import json
 import posixpath
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal, NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import finished, jobs, locking
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
-from mcp_setpoint.evals.survey import Survey, manifest_file
+from mcp_setpoint.evals.survey import RunFiles, Survey, all_but, keep_files_of_run
 from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import take_run_lock
@@ -23,7 +22,7 @@ from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
 from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.lock_scope import outputs_of
-from mcp_setpoint.workspace.manifest import Manifest
+from mcp_setpoint.workspace.record import code_of
 
 
 class RunRequest(NamedTuple):
@@ -102,21 +101,23 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
         locking.lock_mended(survey)
     later = _later_stages(survey, suite, evals, request)
     terms = _terms(survey, suite, evals, later, request)
-    manifest = survey.manifest(_files_to_watch(survey, evals, terms))
+    is_watched = all_but(terms.outputs)
+    files = RunFiles(survey.manifest(_files_to_read(site, evals)), survey.record(is_watched))
+    code = code_of(files.record, survey.listing, is_watched, files.read.digests)
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
         setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
         latest = latest_run(site)
         if latest and latest.state is State.RUNNING:
-            return _join(latest, terms, manifest.code, sandbox)
+            return _join(latest, terms, code, sandbox)
         file_lock = take_run_lock(site.store, site.workspace)
         if file_lock is None:
             raise SetpointError("The last run's worker has not exited yet.", "Try again in a moment.")
-        run = runs.begin(site.journal, site.workspace, suite, manifest.code, sandbox, terms, site.now())
+        run = runs.begin(site.journal, site.workspace, suite, code, sandbox, terms, site.now())
         if site.conversation != WORKSPACE and suite and suite in site.adopted_suites():
             jobs.go_on(site, suite)
     with file_lock:
-        _make_run_folder(site, run, manifest)
-        watched = list(manifest.digests)
+        _make_run_folder(site, run, files)
+        watched = list({*files.read.digests, *filter(is_watched, survey.listed)})
         policy = site.policy.evals
         work = WorkerInput(site.home, site.store, site.workspace, run, evals, watched, request.jobs, policy, later)
         worker.send(work, file_lock)
@@ -187,12 +188,12 @@ def _who_lifts_confinement(site: Site, request: RunRequest) -> Literal["user", "
     return "user" if site.conversation == WORKSPACE else "agent"
 
 
-def _files_to_watch(survey: Survey, evals: list[Eval], terms: Terms) -> set[str]:
+def _files_to_read(site: Site, evals: list[Eval]) -> set[str]:
     """Locked files and the evals' scripts count even where git ignores them."""
     files = {each.script for each in evals}
-    for lock in locks.live(survey.site.journal, survey.site.workspace):
+    for lock in locks.live(site.journal, site.workspace):
         files.update(lock.files)
-    return files | survey.watched(terms.outputs)
+    return files
 
 
 def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
@@ -208,11 +209,9 @@ def _join(active: Run, terms: Terms, code: str, sandbox: str) -> Run:
     )
 
 
-def _make_run_folder(site: Site, run: Run, manifest: Manifest) -> None:
+def _make_run_folder(site: Site, run: Run, files: RunFiles) -> None:
     folder = site.store.run_folder(run.number)
     if folder.exists():  # a new journal counts from 1 again
         folder.rename(f"{folder}.before-{run.started_at:.0f}")
     folder.mkdir(mode=0o700)
-    file = manifest_file(site, run.number)
-    file.touch(0o600)
-    file.write_text(json.dumps(manifest))
+    keep_files_of_run(folder, files)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mcp_setpoint.home.hidden import HiddenEval, HiddenStore
 from mcp_setpoint.journal import locks, runs
@@ -21,20 +22,31 @@ from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, take_manifest
+from mcp_setpoint.workspace.record import NOTHING, Record, Watched, take_record
+
+_RUN_FILES = ("manifest.json", "record.json")
+
+
+class RunFiles(NamedTuple):
+    """What is kept of the workspace as a run found it."""
+
+    read: Manifest  # locked files and the evals' scripts, for which git's word is not taken
+    record: Record  # all the others
 
 
 class Survey:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.tree = Tree(site.workspace, site.home.root)
-        self._listing: Future[set[str]] | None = None
+        self._listing: Future[Listing] | None = None
 
-    def ask_git(self) -> Future[set[str]]:
-        """Call this early if `listed` will be needed: git then works while the evals are being found."""
+    def ask_git(self) -> Future[Listing]:
+        """Call this early if `listing` will be needed: git then works while the evals are being found."""
         if self._listing is None:
             thread = ThreadPoolExecutor(1)
-            self._listing = thread.submit(self.tree.files)
+            self._listing = thread.submit(Listing, self.tree)
             thread.shutdown(wait=False)
         return self._listing
 
@@ -77,8 +89,12 @@ class Survey:
         return [each for each in self.hidden if suite is None or is_under(each.path, suite)]
 
     @property
-    def listed(self) -> set[str]:
+    def listing(self) -> Listing:
         return self.ask_git().result()
+
+    @property
+    def listed(self) -> set[str]:
+        return self.listing.files
 
     @property
     def misnamed(self) -> list[str]:
@@ -86,20 +102,18 @@ class Survey:
         return [path for path in misnamed_scripts(self.listed) if not owner(path, self.eval_paths)]
 
     @cached_property
-    def _known(self) -> Manifest:
+    def _known(self) -> RunFiles:
         """The last run's, or that of the one before. It saves reading the files that have not changed since."""
         for number in runs.numbers(self.site.journal, self.site.workspace)[:2]:
-            if manifest := recorded_manifest(self.site, number):
-                return manifest
-        return EMPTY
+            if files := files_of_run(self.site, number):
+                return files
+        return RunFiles(EMPTY, NOTHING)
 
     def manifest(self, paths: Iterable[str]) -> Manifest:
-        return take_manifest(self.site.workspace, paths, self._known)
+        return take_manifest(self.site.workspace, paths, self._known.read)
 
-    def watched(self, outputs: Iterable[str]) -> set[str]:
-        """The files whose change makes a result stale."""
-        is_output = matcher(outputs)
-        return {path for path in self.listed if not is_output(path)}
+    def record(self, is_watched: Watched) -> Record:
+        return take_record(self.listing, is_watched, self._known.record)
 
     def suite(self, name: str) -> str:
         """A suite that has lost its evals, or has none yet, can still be named."""
@@ -113,12 +127,23 @@ class Survey:
         return resolve_suite(name.removeprefix(f"{workspace}/"), known | empty, self.eval_paths)
 
 
-def manifest_file(site: Site, number: int) -> Path:
-    return site.store.run_folder(number) / "manifest.json"
+def all_but(outputs: Iterable[str]) -> Watched:
+    """The files whose change makes a result stale."""
+    is_output = matcher(outputs)
+    return lambda path: not is_output(path)
 
 
-def recorded_manifest(site: Site, number: int) -> Manifest | None:
+def keep_files_of_run(folder: Path, files: RunFiles) -> None:
+    for name, part in zip(_RUN_FILES, files, strict=True):
+        (folder / name).touch(0o600)
+        (folder / name).write_text(json.dumps(part))
+
+
+def files_of_run(site: Site, number: int) -> RunFiles | None:
+    """None if they are pruned, or were cut short by a crash. Without a record, all that was not read counts as new."""
+    manifest_file, record_file = (site.store.run_folder(number) / name for name in _RUN_FILES)
     try:
-        return Manifest(*json.loads(manifest_file(site, number).read_bytes()))
-    except (OSError, ValueError, TypeError):  # pruned, or cut short by a crash
+        record = Record(*json.loads(record_file.read_bytes())) if record_file.exists() else NOTHING
+        return RunFiles(Manifest(*json.loads(manifest_file.read_bytes())), record)
+    except (OSError, ValueError, TypeError):
         return None

@@ -23,13 +23,14 @@ from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.verify import verdict
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import some_of
-from mcp_setpoint.verify.attribution import changed_paths
 from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.report import Report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification, call_off, late_report
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.state import changed_paths
+from mcp_setpoint.workspace.status import Status
 from mcp_setpoint.workspace.worktrees import checkout_holding
 
 # It is told for how many seconds the tests should be waited for, and answers for how many they can be.
@@ -58,8 +59,8 @@ class Stopping(NamedTuple):
     waits: bool  # background work goes on, and may write more
 
 
-def measure_turn(site: Site, stopping: Stopping, patience: Patience) -> Ending:
-    """No receipt is given until the turn ends in every checkout."""
+def measure_turn(site: Site, stopping: Stopping, patience: Patience, status: Status | None = None) -> Ending:
+    """No receipt is given until the turn ends in every checkout. `status` is this one's, if it has just been read."""
     memory = Memory(site.store, site.repository)
     file_lock = take_lock(memory.place("turns").parent / f"{turn_file(site.conversation)}.stop")
     if file_lock is None:  # the hook is installed twice, and the other answers
@@ -71,7 +72,8 @@ def measure_turn(site: Site, stopping: Stopping, patience: Patience) -> Ending:
             if checkout_holding(checkout, site.workspace) != checkout:
                 told += _write_off(site, checkout, account)
             elif account.is_open:
-                checkouts.append(_Measuring(site.at(checkout), account, stopping))
+                known = status if checkout == site.workspace else None
+                checkouts.append(_Measuring(site.at(checkout), account, stopping, known))
         waited = _wait_for(checkouts, site.policy.tests.budget, patience)
         reasons = [reason for each in checkouts if stopping.may_refuse and (reason := each.refuse())]
         if stopping.ends and not reasons:
@@ -106,7 +108,7 @@ def _write_off(site: Site, folder: Path, account: Account) -> list[str]:
 class _Measuring:
     """One checkout's part in the end of a turn."""
 
-    def __init__(self, site: Site, account: Account, stopping: Stopping) -> None:
+    def __init__(self, site: Site, account: Account, stopping: Stopping, status: Status | None) -> None:
         self._site, self._account, self._stopping = site, account, stopping
         self._base = TurnBase(site)
         self._change: TurnsChange | None = None
@@ -116,14 +118,14 @@ class _Measuring:
         conversation = site.recall()
         self._work = conversation.work if conversation else Work()
         try:
-            self._start()
+            self._start(status)
         except SetpointError as error:
             if account.edited_since(account.closed_at) or any(map(is_measured, self._work.edited)):
                 self._report = unknown_report(error.problem, worded(error.advice, Reader.PERSON))
 
-    def _start(self) -> None:
+    def _start(self, status: Status | None) -> None:
         site, account = self._site, self._account
-        self._change = change = self._base.change()
+        self._change = change = self._base.change(status)
         changed = changed_paths(Tree(site.workspace, site.home.root), change.base.state, change.now.state)
         self._changed = list(filter(is_measured, changed))
         named = account.edited_since(account.closed_at)

@@ -18,7 +18,6 @@ from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.files import exists
 from mcp_setpoint.workspace.git import Tree
-from mcp_setpoint.workspace.manifest import written_since
 
 
 def move_to(site: Site, checkout: Path) -> None:
@@ -95,7 +94,7 @@ def _is_met(site: Site, setpoint: Setpoint | None) -> bool:
 def _has_been_worked_in(left: Site, survey: Survey) -> bool:
     """Then a suite that was met elsewhere says nothing of this checkout, as when the work has been merged into it."""
     conversation = left.recall()
-    return conversation is None or bool(written_since(survey.site.workspace, survey.listed, conversation.awake_since))
+    return conversation is None or bool(survey.listing.written_since(conversation.awake_since))
 
 
 def _on_arrival(conversation: Conversation, left: Site, arrived: Site, *, is_settled: bool) -> Conversation:

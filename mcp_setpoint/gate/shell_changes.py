@@ -23,7 +23,7 @@ def begin_small_change(survey: Survey) -> None:
     conversation = site.recall()
     if conversation is None or conversations.baseline(site.journal, site.conversation):
         return
-    body = json.dumps([conversation.small_change.lines, take_baseline(survey.tree, survey.listed)])
+    body = json.dumps([conversation.small_change.lines, take_baseline(survey.listing)])
     conversations.save_baseline(site.journal, site.conversation, body)
 
 
@@ -36,8 +36,7 @@ def judge_shell_changes(survey: Survey) -> None:
     if conversation.suspended or site.policy.gate.mode == "off":
         return
     is_exempt = _exemptions(survey, conversation, since)
-    watched = {path for path in survey.listed | survey.tree.staged_deletions() if not is_exempt(path)}
-    written = written_since(site.workspace, watched, since)
+    written = [path for path in survey.listing.written_since(since) if not is_exempt(path)]
     by_shell = sorted(set(written) - _edited(conversation, since))
     if setpoint is None:
         site.revise(lambda latest: latest.with_ungated(filter(needs_gate, by_shell)))
@@ -57,7 +56,7 @@ def _count_small_change(
     lines_before = so_far.lines
     if stored := conversations.baseline(site.journal, site.conversation):
         lines_before, fields = json.loads(stored)
-        changed = changed_lines(survey.tree, Baseline(*fields), {*written, *so_far.files})
+        changed = changed_lines(survey.listing, Baseline(*fields), {*written, *so_far.files})
         counts = {path: lines for path, lines in changed.items() if needs_gate(path) and not is_exempt(path)}
     files = joined(so_far.files, counts)
     lines = lines_before + sum(filter(None, counts.values()))

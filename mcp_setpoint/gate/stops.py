@@ -26,6 +26,8 @@ from mcp_setpoint.site import Site
 
 if TYPE_CHECKING:
     from mcp_setpoint.evals.results import Assessment
+    from mcp_setpoint.evals.survey import Survey
+    from mcp_setpoint.workspace.status import Status
 else:
     Assessment = object  # quoted in a NamedTuple, it would start the compiler, for 5% of a hook's time
 
@@ -43,16 +45,38 @@ class Stop(NamedTuple):
     receipts: Sequence[str] = ()
 
 
+class _Looking:
+    """The steps of a stop share one look at the workspace. Most stops need none, and do not wait for its imports."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._survey: Survey | None = None
+
+    def survey(self) -> "Survey":
+        """git sets to work at once."""
+        from mcp_setpoint.evals.survey import Survey
+
+        self._survey = self._survey or Survey(self.site)
+        self._survey.ask_git()
+        return self._survey
+
+    def status_if_read(self) -> "Status | None":
+        if self._survey is None or self._survey.ask_git().exception():
+            return None
+        return self._survey.listing.repositories.get("")
+
+
 def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, waits: bool) -> Stop | None:
     """None for a conversation that no hook has seen. `patience` grants the seconds that tests may be waited for."""
     with caller.site() as site:
         if (conversation := site.recall()) is None:
             return None
+        looking = _Looking(site)
         if not waits:
-            _bring_up_to_date(site, conversation)
-        facts, assessment, reason = _gather(site, caller.recall(site), waits=waits)
+            _bring_up_to_date(looking, conversation)
+        facts, assessment, reason = _gather(looking, caller.recall(site), waits=waits)
         decision = decide(facts)
-        tests_refuse, receipts = _by_the_tests(site, facts, decision, said, patience)
+        tests_refuse, receipts = _by_the_tests(looking, facts, decision, said, patience)
         if tests_refuse and decision.allowed:
             decision = Decision(False, Rule.TESTS)
 
@@ -99,8 +123,9 @@ def _reopen_job(site: Site, facts: Facts) -> None:
         jobs.go_on(site, facts.setpoint.name)
 
 
-def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:
+def _gather(looking: _Looking, conversation: Conversation, *, waits: bool) -> tuple[Facts, Assessment | None, str]:
     """With a stop's `assessment` and `reason`."""
+    site = looking.site
     facts = Facts(site.policy.gate, conversation, site.setpoint(), waits)
     if facts.setpoint is None:
         block = notes.block_since(site.journal, site.workspace, site.conversation, conversation.awake_since)
@@ -108,7 +133,7 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
     if not depends_on_suite(facts):
         return facts, None, ""
     suite = facts.setpoint.name
-    assessment, reason = _assess_last_run(site, suite)
+    assessment, reason = _assess_last_run(looking, suite)
     is_done = bool(assessment and assessment.adopted and not assessment.obstacles)
     facts = facts._replace(done=is_done, passing=_passing(site, suite))
     if assessment and not is_done:
@@ -120,9 +145,10 @@ def _gather(site: Site, conversation: Conversation, *, waits: bool) -> tuple[Fac
 
 
 def _by_the_tests(
-    site: Site, facts: Facts, decision: Decision, said: str, patience: Callable[[float], float]
+    looking: _Looking, facts: Facts, decision: Decision, said: str, patience: Callable[[float], float]
 ) -> tuple[list[str], list[str]]:
     """Why they send the turn back, and what the user is told of them."""
+    site = looking.site
     own = accounts.of_conversation(site.journal, site.conversation).values()
     if not any(account.is_open or account.pending for account in own):
         return [], []
@@ -131,7 +157,7 @@ def _by_the_tests(
 
         may_refuse = lets_tests_refuse(facts, decision)
         stopping = Stopping(facts.setpoint, _asked(facts), said, may_refuse, decision.allowed, facts.waits)
-        return measure_turn(site, stopping, patience)
+        return measure_turn(site, stopping, patience, looking.status_if_read())
     begins_to_wait = facts.waits and facts.conversation.last_stop.waits_since is None
     if begins_to_wait and any(account.edited_since(account.closed_at) for account in own):
         return [], ["mcp-setpoint: the change will be measured once the work in the background has ended."]
@@ -145,15 +171,15 @@ def _asked(facts: Facts) -> str:
     return f"{conversation.said}\n{prompt}" if is_reply and conversation.said_in < conversation.turn.number else prompt
 
 
-def _bring_up_to_date(site: Site, conversation: Conversation) -> None:
-    work = conversation.work
+def _bring_up_to_date(looking: _Looking, conversation: Conversation) -> None:
+    site, work = looking.site, conversation.work
     if work.has_begun or work.shell_since:
         setpoints.keep_alive(site.journal, site.workspace, site.conversation, conversation.awake_since, site.now())
     if work.shell_since:
-        from mcp_setpoint.evals.survey import Survey
+        survey = looking.survey()
         from mcp_setpoint.gate.shell_changes import judge_shell_changes
 
-        judge_shell_changes(Survey(site))
+        judge_shell_changes(survey)
 
 
 def _check_hooks(site: Site, conversation: Conversation) -> tuple[Conversation, list[str]]:
@@ -165,14 +191,15 @@ def _check_hooks(site: Site, conversation: Conversation) -> tuple[Conversation, 
     return conversation._replace(hook_settings=now), lost
 
 
-def _assess_last_run(site: Site, suite: str) -> tuple[Assessment | None, str]:
+def _assess_last_run(looking: _Looking, suite: str) -> tuple[Assessment | None, str]:
     """Or the fault that prevents it. Were that raised, a typo in any suite.toml would be a way out."""
+    site, survey = looking.site, looking.survey()
     from mcp_setpoint.evals.results import assess_run, find_run
     from mcp_setpoint.journal import runs
 
     try:
         if run := runs.latest_of(site.journal, site.workspace, suite):
-            return assess_run(site, find_run(site, run.id)), ""
+            return assess_run(site, find_run(site, run.id), survey=survey), ""
     except SetpointError as error:
         return None, str(error)
     return None, ""

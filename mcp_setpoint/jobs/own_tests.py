@@ -16,8 +16,9 @@ from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.report import Report
 from mcp_setpoint.verify.starting import Request, Verification
-from mcp_setpoint.verify.states import Base, State
+from mcp_setpoint.verify.states import Base
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.state import State
 
 _LISTS = {"broken": "Broken", "rewritten": "Rewritten", "dropped": "Dropped", "suspect": "Suspect"}
 

@@ -11,7 +11,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.evidence import WITHOUT_CONSENT, Evidence, evidence_from, gather
 from mcp_setpoint.evals.report import SCREEN
 from mcp_setpoint.evals.results import stale_files
-from mcp_setpoint.evals.survey import Survey, recorded_manifest
+from mcp_setpoint.evals.survey import Survey, files_of_run
 from mcp_setpoint.gate import receipts
 from mcp_setpoint.gate.jobs import last_job, past_jobs
 from mcp_setpoint.jobs.own_tests import own_tests
@@ -263,7 +263,7 @@ def _changed_since(site: Site, job: Job, evidence: Evidence) -> Iterator[str]:
     """That a job is done is true of the files as they were then."""
     if job.outcome is not Outcome.DONE or not evidence.run or not exists(site.workspace):
         return
-    if recorded_manifest(site, evidence.run) is None:
+    if files_of_run(site, evidence.run) is None:
         return
     for run in runs.recent(site.journal, site.workspace, upto=evidence.run):
         if stale := stale_files(Survey(site), run):

@@ -11,7 +11,7 @@ from mcp_setpoint.evals import jobs as keeping
 from mcp_setpoint.evals import locking, results
 from mcp_setpoint.evals.checking import check_of
 from mcp_setpoint.evals.evidence import gather
-from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.evals.survey import Survey, all_but
 from mcp_setpoint.gate import adoption
 from mcp_setpoint.gate.jobs import let_go, note_work
 from mcp_setpoint.gate.receipts import as_stored
@@ -31,7 +31,7 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.lock_scope import outputs_of
-from mcp_setpoint.workspace.manifest import EMPTY, Manifest, differences, written_since
+from mcp_setpoint.workspace.record import NOTHING, Record, Watched, changed_since, code_of
 
 _POLL_SECONDS = 0.05
 _LOOKS_IN_IDLE_TIME = 10
@@ -156,7 +156,7 @@ class Work:
         job = keeping.revise(site, self._job, lambda job: keeping.afresh(site, job).started_again())
         log = agents.log_of(site.store.job_folder(job.number), job.rounds)
         self._tell(f"Start {job.rounds}: {self._agent.name} is at work. Its output goes to {log}")
-        before = self._files()
+        before = self._record()
         self._hold_to_suite()
         note_work(site, job)
         self._alive_at = self._looked_at = site.now()
@@ -165,8 +165,7 @@ class Work:
         with site.journal.writing():
             let_go(site.journal, self._job)
 
-        after = self._files()
-        changed = differences(before, after)
+        changed, code = self._changes(before)
         has_tried = bool(changed) or not ending.fault or self._job.runs > job.runs
         if has_tried and not self._is_stopped():
             self._measure()
@@ -177,7 +176,7 @@ class Work:
             last_words=ending.last_words if ending.fault else self._said() or ending.last_words,
             changed=[one_line(path, 120) for path in changed[:_NAMES_KEPT]],
             changed_total=len(changed),
-            code=after.code,
+            code=code,
             failing=self._judge.failing(),
             result=None if self._is_stopped() else self._judge.result(self._job),
             got_further=self._job.advances > job.advances or (has_tried and self._judge.has_mended_tests),
@@ -229,17 +228,24 @@ class Work:
             return True
         if any(at > moment for at in conversations.last_fired(site.journal, site.workspace).values()):
             return True
-        return bool(written_since(site.workspace, Survey(site).listed, moment))
+        return bool(Survey(site).listing.written_since(moment))
 
-    def _files(self) -> Manifest:
+    def _record(self) -> Record:
         survey = Survey(self._site)
-        outputs: list[str] = []
-        with contextlib.suppress(SetpointError):
-            outputs = outputs_of(survey.evals)
         try:
-            return survey.manifest(survey.watched(outputs))
+            return survey.record(_watched(survey))
         except SetpointError:  # the run meets the same fault, and explains it
-            return EMPTY
+            return NOTHING
+
+    def _changes(self, before: Record) -> tuple[list[str], str]:
+        """The files that have changed, and a name for the code as it now is."""
+        survey = Survey(self._site)
+        is_watched = _watched(survey)
+        try:
+            changed = changed_since(before, survey.listing, is_watched)
+            return sorted(changed), code_of(survey.record(is_watched), survey.listing, is_watched, {})
+        except SetpointError:
+            return [], ""
 
     def _measure(self) -> None:
         self._hold_to_suite()
@@ -299,6 +305,13 @@ class Work:
         yield from self._judge.why_not_done(self._job)
         if self._agent.needs and not self._agent.has_arguments and not any(start.changed for start in self._starts):
             yield self._agent.needs
+
+
+def _watched(survey: Survey) -> Watched:
+    try:
+        return all_but(outputs_of(survey.evals))
+    except SetpointError:
+        return all_but([])
 
 
 def _how_it_went(start: Start) -> str:

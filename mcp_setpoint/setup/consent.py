@@ -17,6 +17,7 @@ from mcp_setpoint.rules.verify.commands import Project, commands_for
 from mcp_setpoint.setup.checkouts import has_a_client
 from mcp_setpoint.workspace.files import exists, read_text
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.worktrees import repository_of
 
 Source = Literal["given", "policy", "found"]
@@ -78,12 +79,13 @@ def describe_tests(home: Home, workspace: Path, consent: Consent | None, client:
     if not consent.verifies_turns:
         detail = "Turns are not verified, as you chose with --no-tests."
         return TestsView(False, [], None, detail, f"To switch it on, run `{again} --find-tests`, or give --tests CMD.")
-    if not any(exists(folder / ".git") for folder in (workspace, *workspace.parents)):
+    tree = Tree(workspace, home.root)
+    if not tree.is_in_a_repository():
         detail = "Turns cannot be verified yet: this is not a git repository."
         return TestsView(True, [], None, detail, "Run `git init`, and commit.")
 
     source, given = _given_commands(consent, policy_or_defaults(home, workspace))
-    project = Project(Tree(workspace, home.root).files(), functools.partial(read_text, workspace))
+    project = Project(Listing(tree).files, functools.partial(read_text, workspace))
     commands = [str(command) for command in commands_for(project, given)]
     if not any(commands):
         detail = "Turns cannot be verified yet: no tests were found."

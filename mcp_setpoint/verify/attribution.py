@@ -5,17 +5,18 @@ existed, and the change is compared with both. In doubt it is the turn's own, an
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from mcp_setpoint.rules.gate.files import is_measured
 from mcp_setpoint.rules.verify.roles import SOURCE
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import Look, Merged, State, look
+from mcp_setpoint.verify.states import Look, Merged, look
 from mcp_setpoint.workspace.checkout import MADE_HERE
 from mcp_setpoint.workspace.files import exists, status_of
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.state import State, changed_paths
 from mcp_setpoint.workspace.worktrees import git_folder
 
 Marks = Mapping[str, str]
@@ -55,23 +56,19 @@ def as_it_was_made(tree: Tree) -> tuple[State, Moment] | None:
     return State(commits[-1], {}), Moment(made.st_mtime, commits[-1:], steps=1)
 
 
-def changed_paths(tree: Tree, base: State, now: State) -> list[str]:
-    return [] if base == now else sorted(_differing(base.marks(tree), now.marks(tree)))
-
-
 def with_changes_between(tree: Tree, base: State, left: State, now: State) -> State:
     """The agent left the workspace, and has come back. What it had changed, with no receipt yet, stays its own."""
     if base == left:
         return now
-    old, then, new = base.marks(tree), left.marks(tree), now.marks(tree)
-    own = _differing(old, then)
+    own = set(changed_paths(tree, base, left))
     if tree.line("merge-base", left.commit, now.commit) != left.commit:  # a file may be another branch's by now
-        own -= _differing(then, new)
+        own -= set(changed_paths(tree, left, now))
+    old = base.marks_of(tree, own)
     return State(now.commit, now.differing | {path: old.get(path) for path in own})
 
 
-def with_files_of(tree: Tree, base: State, now: State, paths: Iterable[str]) -> State:
-    new = now.marks(tree)
+def with_files_of(tree: Tree, base: State, now: State, paths: Collection[str]) -> State:
+    new = now.marks_of(tree, paths)
     return State(base.commit, base.differing | {path: new.get(path) for path in paths})
 
 

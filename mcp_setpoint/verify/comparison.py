@@ -15,8 +15,8 @@ from mcp_setpoint.rules.verify.verdict import NO_TESTS, THE_RUN, Facts, Finding,
 from mcp_setpoint.verify.ahead import Ahead, Wanted
 from mcp_setpoint.verify.measuring import FIRST_PATIENCE, Sandbox, Watcher, sandbox_for
 from mcp_setpoint.verify.memory import DAY
-from mcp_setpoint.verify.states import SUBMODULE
 from mcp_setpoint.verify.terms import Terms
+from mcp_setpoint.workspace.status import SUBMODULE
 
 _BASE, _CHANGE = "the base", "the change"
 _OLD_TESTS, _NEW_TESTS = "old tests on new code", "new tests on old code"

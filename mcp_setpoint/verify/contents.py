@@ -11,10 +11,12 @@ from typing import BinaryIO
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.verify.change import Snapshot
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import LINK, SUBMODULE, Look, State
+from mcp_setpoint.verify.states import Look
 from mcp_setpoint.workspace.files import open_below, status_of
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import CLOCK_TICK_NS
+from mcp_setpoint.workspace.state import LINK, State
+from mcp_setpoint.workspace.status import SUBMODULE
 
 _LARGEST_TEXT = 2 << 20
 

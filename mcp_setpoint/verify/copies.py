@@ -19,9 +19,11 @@ from mcp_setpoint.sandbox.limits import Copy, real
 from mcp_setpoint.verify.borrowing import Borrowed
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import EXECUTABLE, LINK, SUBMODULE, Look
+from mcp_setpoint.verify.states import Look
 from mcp_setpoint.workspace.files import entries, open_below
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.state import EXECUTABLE, LINK
+from mcp_setpoint.workspace.status import SUBMODULE
 
 _LARGEST_BYTECODE = 64 << 20
 

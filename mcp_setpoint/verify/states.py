@@ -1,15 +1,12 @@
-"""The workspace's files at one moment, as a commit and what differs from it. Git is only ever read.
+"""The states that a verification compares: the base, and the workspace as it is now. Git is only ever read.
 
-What differs is kept in the home by its content, so a state can hold uncommitted work and outlast later edits.
+What differs from a commit is kept in the home by its content, so a state can hold uncommitted work and outlast later
+edits.
 """
 
-import hashlib
-import json
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,38 +14,13 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.verify.ignored import Ignored, is_environment, sort_ignored
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.workspace.files import is_cache, open_below, real_path, status_of, unreadable, walk
-from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.git import GitError, Tree
+from mcp_setpoint.workspace.state import EXECUTABLE, LINK, PLAIN, State, name_of_content
+from mcp_setpoint.workspace.status import Status, read_status
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
-LINK, EXECUTABLE, PLAIN, SUBMODULE = "120000", "100755", "100644", "160000"  # git's modes
 _LARGEST_UNTRACKED = 32 << 20  # a larger one is data, and is lent
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-
-
-class State(NamedTuple):
-    commit: str  # empty where there is none, and every file then differs
-    differing: dict[str, str | None]  # a file's mark is its mode and git's name for its content. None: it is gone
-
-    @property
-    def id(self) -> str:
-        return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:32]
-
-    def marks(self, tree: Tree) -> dict[str, str]:
-        entries = tree.git("ls-tree", "-r", "-z", self.commit) if self.commit else []
-        if entries is None:
-            raise SetpointError(f"git no longer has the base, {self.commit[:10]}.", "Name another with --against.")
-        marks = {}
-        for entry in entries:
-            description, _, path = entry.partition("\t")
-            mode, _, name = description.split()
-            if mode != SUBMODULE or not is_nested_worktree(tree.root, path):  # `git add -A` takes one for a submodule
-                marks[path] = f"{mode} {name}"
-        for path, mark in self.differing.items():
-            marks.pop(path, None)
-            if mark:
-                marks[path] = mark
-        return marks
 
 
 class Base(NamedTuple):
@@ -138,37 +110,32 @@ def _head(tree: Tree) -> str:
 
 
 def _no_commit(tree: Tree) -> SetpointError:
-    if tree.line("--version") is None:
-        return SetpointError("git is not installed, and a base is read from it.", "Install git, and put it on PATH.")
-    if tree.line("rev-parse", "--git-dir") is None:
-        problem = f"{tree.root} is not a git repository that git can read, so there is no base to compare with."
-        return SetpointError(problem, "Run `git init` and commit the code as it was, or see what `git status` says.")
+    if not tree.is_in_a_repository():
+        problem = f"{tree.root} is not a git repository, so there is no base to compare with."
+        return SetpointError(problem, "Run `git init`, and commit the code as it was.")
+    try:
+        tree.demand("rev-parse", "--git-dir")
+    except GitError as refusal:
+        return refusal
     return SetpointError("This repository has no commit to compare with.", "Commit the code as it was first.")
 
 
-def look(tree: Tree, memory: Memory, base_commit: str = "HEAD") -> Look:
-    at_ns = time.time_ns()
-    with ThreadPoolExecutor(3) as threads:
-        asked_status = threads.submit(tree.git, *_STATUS, "--ignore-submodules=untracked", "--", ".")
-        asked_index = threads.submit(tree.git, "ls-files", "-z", "-v")
-        position = tree.line("rev-parse", "HEAD", "--show-prefix")
-    status, index = asked_status.result(), asked_index.result()
-    if position is None:
+def look(tree: Tree, memory: Memory, base_commit: str = "HEAD", status: Status | None = None) -> Look:
+    """`status` is for a caller that has just read it."""
+    if status is None and tree.is_in_a_repository():
+        status = read_status(tree)
+    if status is None or not status.commit:
         raise _no_commit(tree)
-    if status is None or index is None:
-        raise SetpointError("git cannot list the workspace's changes.", "See what `git status` says, and mend that.")
-    commit, _, prefix = position.partition("\n")
-    listed = _by_kind(status, prefix)
-    untracked, apart = _sort_untracked(tree.root, listed["??"])
-    ignored = sort_ignored(tree, [*listed["!!"], *apart], base_commit)
+    untracked, apart = _sort_untracked(tree.root, status.untracked)
+    ignored = sort_ignored(tree, [*status.ignored, *apart], base_commit)
     differing: dict[str, str | None] = {}
     submodules = []
-    for path in sorted({*listed["tracked"], *_unwatched(tree.root, index), *untracked, *ignored.hidden}):
+    for path in sorted({*status.edited, *untracked, *ignored.hidden}):
         if not os.path.lexists(tree.root / path / ".git"):
-            differing[path] = _keep(tree.root, path, memory, is_sha256=len(commit) > 40)
+            differing[path] = _keep(tree.root, path, memory, status.commit)
         elif not is_nested_worktree(tree.root, path):
             submodules.append(path)
-    return Look(State(commit, differing), ignored, submodules, at_ns)
+    return Look(State(status.commit, differing), ignored, submodules, status.at_ns)
 
 
 def look_anywhere(tree: Tree, memory: Memory) -> Look:
@@ -178,35 +145,15 @@ def look_anywhere(tree: Tree, memory: Memory) -> Look:
     at_ns = time.time_ns()
     own, apart = _sort_untracked(tree.root, list(walk(tree.root)))
     ignored = sort_ignored(tree, [*apart, *filter(is_cache, os.listdir(tree.root))], "HEAD")
-    differing = {path: _keep(tree.root, path, memory, is_sha256=False) for path in own}
+    differing = {path: _keep(tree.root, path, memory, commit="") for path in own}
     return Look(State("", differing), ignored, [], at_ns)
 
 
 def ignored_in(tree: Tree) -> Ignored:
     """As `look` finds it, for the top of a checkout whose changes are not wanted."""
-    status = tree.git(*_STATUS, "--ignore-submodules=all")
-    if status is None:
-        raise SetpointError(f"git cannot list the files of {tree.root}.", "See what `git status` says there.")
-    listed = _by_kind(status, "")
-    _, apart = _sort_untracked(tree.root, listed["??"])
-    return sort_ignored(tree, [*listed["!!"], *apart], "HEAD")
-
-
-def _by_kind(status: list[str], prefix: str) -> dict[str, list[str]]:
-    listed: dict[str, list[str]] = {"??": [], "!!": [], "tracked": []}
-    for entry in status:
-        listed.get(entry[:2], listed["tracked"]).append(entry[3:].removeprefix(prefix))
-    return listed
-
-
-def _unwatched(root: Path, index: Iterable[str]) -> Iterator[str]:
-    """The files that git has been told not to look at. Those that a sparse checkout leaves out have not changed."""
-    for entry in index:
-        flag, path = entry[0], entry[2:]
-        if flag in "Ss" and not os.path.lexists(root / path):
-            continue
-        if flag != "H":
-            yield path
+    status = read_status(tree)
+    _, apart = _sort_untracked(tree.root, status.untracked)
+    return sort_ignored(tree, [*status.ignored, *apart], "HEAD")
 
 
 def _sort_untracked(root: Path, paths: list[str]) -> tuple[list[str], set[str]]:
@@ -231,7 +178,7 @@ def _sort_untracked(root: Path, paths: list[str]) -> tuple[list[str], set[str]]:
     return own, apart
 
 
-def _keep(root: Path, path: str, memory: Memory, *, is_sha256: bool) -> str | None:
+def _keep(root: Path, path: str, memory: Memory, commit: str) -> str | None:
     """Put a file's content in the home, and return its mark. No link is followed."""
     file = root / path
     try:
@@ -248,6 +195,6 @@ def _keep(root: Path, path: str, memory: Memory, *, is_sha256: bool) -> str | No
             return None
     except OSError as error:
         raise unreadable(path, error) from error
-    name = hashlib.new("sha256" if is_sha256 else "sha1", b"blob %d\0%b" % (len(content), content)).hexdigest()
+    name = name_of_content(len(content), [content], like=commit)
     memory.keep_content(name, content)
     return f"{mode} {name}"

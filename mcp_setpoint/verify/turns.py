@@ -17,9 +17,11 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.verify import attribution
 from mcp_setpoint.verify.attribution import Moment
 from mcp_setpoint.verify.memory import Memory, turn_file
-from mcp_setpoint.verify.states import Base, Look, Merged, State, look
+from mcp_setpoint.verify.states import Base, Look, Merged, look
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import written_since
+from mcp_setpoint.workspace.state import State
+from mcp_setpoint.workspace.status import Status
 
 _WAIT_AT_PROMPT = 5.0  # seconds, for a look at the workspace
 _WAIT_AT_EDIT = 8.0
@@ -74,7 +76,7 @@ class TurnBase:
         if time.monotonic() - began < _WAIT_AT_EDIT:  # else the edit has gone ahead, and may be in it
             self._save(_Kept(base, None, since))
 
-    def change(self) -> TurnsChange:
+    def change(self, status: Status | None = None) -> TurnsChange:
         kept = self._load()
         if kept is None and (made := attribution.as_it_was_made(self._tree)):
             kept = _Kept(made[0], None, made[1])
@@ -84,7 +86,7 @@ class TurnBase:
                 "No base was kept when the turn began: git had no commit then, or was too slow.",
                 "`mcp-setpoint verify --against REF` judges it against a commit.",
             )
-        now = look(self._tree, self._memory, kept.base.commit)
+        now = look(self._tree, self._memory, kept.base.commit, status)
         base, merged, left_behind = attribution.allow_for_git(self._tree, kept.base, now.state, kept.since)
         if theirs := self._edited_by_others(kept.since.at):
             base = attribution.with_files_of(self._tree, base, now.state, theirs)

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.workspace.files import read_bytes, status_of
-from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.git import GitError, Tree, only
+from mcp_setpoint.workspace.listing import Listing
+from mcp_setpoint.workspace.state import State
 
 _LARGEST_FILE = 2 << 20
 _MOST_BYTES = 32 << 20  # of files that git does not have. Beyond that, a change cannot be counted
@@ -25,9 +27,11 @@ class Baseline(NamedTuple):
     absent: list[str]  # committed, but deleted already
 
 
-def take_baseline(tree: Tree, listed: set[str]) -> Baseline:
-    commit, committed, changed = _last_commit(tree)
-    statuses = {path: status_of(f"{tree.root}/{path}") for path in (listed - committed) | changed}
+def take_baseline(listing: Listing) -> Baseline:
+    tree, commit = listing.tree, listing.commits.get("") or None
+    nested = tuple(prefix for prefix in listing.repositories if prefix)
+    paths = listing.uncommitted | {path for path in listing.files if path.startswith(nested)}
+    statuses = {path: status_of(f"{tree.root}/{path}") for path in paths}
     present = {path: status for path, status in statuses.items() if status}
     uncommitted: dict[str, str | None] = {}
     room = _MOST_BYTES
@@ -35,26 +39,17 @@ def take_baseline(tree: Tree, listed: set[str]) -> Baseline:
         room -= present[path].st_size
         lines = _lines(tree.root, path) if room >= 0 else None
         uncommitted[path] = None if lines is None else b64encode(array("I", lines)).decode()
-    return Baseline(commit, uncommitted, sorted(changed - present.keys()))
+    return Baseline(commit, uncommitted, sorted(paths - present.keys()))
 
 
-def _last_commit(tree: Tree) -> tuple[str | None, set[str], set[str]]:
-    """Its name, its files, and those that differ from it."""
-    for commit in tree.git("log", "-1", "-z", "--no-show-signature", "--format=%H") or ():
-        committed = tree.git("ls-tree", "-r", "-z", "--name-only", commit)
-        changed = tree.git(*_DIFF, "--name-only", commit, "--")
-        if committed is not None and changed is not None:
-            return commit, set(committed), set(changed)
-    return None, set(), set()
-
-
-def changed_lines(tree: Tree, baseline: Baseline, written: Collection[str]) -> dict[str, int | None]:
+def changed_lines(listing: Listing, baseline: Baseline, written: Collection[str]) -> dict[str, int | None]:
     """For each of these files that differs, and each that has gone. None where there is no telling."""
-    by_git = _counted_by_git(tree, baseline.commit) if baseline.commit else {}
-    committed = tree.git("ls-tree", "-r", "-z", "--name-only", baseline.commit) if baseline.commit else []
-    if by_git is None or committed is None:
+    tree = listing.tree
+    try:
+        left_to_git = _left_to_git(listing, baseline, written)
+        by_git = _counted_by_git(tree, baseline.commit, left_to_git) if baseline.commit and left_to_git else {}
+    except GitError:
         return dict.fromkeys(written)
-    left_to_git = set(committed) - baseline.uncommitted.keys() - set(baseline.absent)
     known = {*baseline.uncommitted, *(left_to_git & by_git.keys())}
     gone = {path for path in known if status_of(f"{tree.root}/{path}") is None}
     counts = {}
@@ -66,10 +61,19 @@ def changed_lines(tree: Tree, baseline: Baseline, written: Collection[str]) -> d
     return {path: lines for path, lines in counts.items() if lines != 0}
 
 
-def _counted_by_git(tree: Tree, commit: str) -> dict[str, int | None] | None:
-    rows = tree.git(*_DIFF, "--numstat", commit, "--")
-    if rows is None:
-        return None
+def _left_to_git(listing: Listing, baseline: Baseline, written: Collection[str]) -> set[str]:
+    """The files that were as committed, and may have changed since."""
+    if not baseline.commit:
+        return set()
+    suspects = {*written, *listing.uncommitted}
+    if "" in listing.repositories:
+        suspects |= listing.committed_since("", baseline.commit)
+    suspects -= {*baseline.uncommitted, *baseline.absent}
+    return set(State(baseline.commit, {}).marks_of(listing.tree, suspects))
+
+
+def _counted_by_git(tree: Tree, commit: str, paths: Collection[str]) -> dict[str, int | None]:
+    rows = tree.demand(*_DIFF, "--numstat", commit, *only(paths))
     counts: dict[str, int | None] = {}
     for row in rows:
         added, removed, path = row.split("\t", 2)

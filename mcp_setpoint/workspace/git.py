@@ -1,16 +1,30 @@
 """Asking git. It runs commands from the repository's own config, so it runs confined, with nothing writable."""
 
 import os
+import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.sandbox.mechanism import run_confined
-from mcp_setpoint.workspace.files import is_cache, walk
+from mcp_setpoint.text import one_line
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
+
+_PATIENCE = 30  # seconds
+_MOST_NAMED = 200
+
+
+class GitError(SetpointError):
+    """git had no answer, and this is its reason."""
+
+
+def only(paths: Collection[str]) -> list[str]:
+    """Arguments that let git pass over other paths. With none or very many, it speaks of all."""
+    named = paths if len(paths) <= _MOST_NAMED else ()
+    return ["--", *(f":(literal){path}" for path in named)]
 
 
 class Setting(NamedTuple):
@@ -33,6 +47,17 @@ class Tree(NamedTuple):
 
     root: Path
     home: Path
+
+    def within(self, folder: str) -> "Tree":
+        return self._replace(root=self.root / folder)
+
+    def is_in_a_repository(self) -> bool:
+        """Whether or not git will read it."""
+        return any(os.path.lexists(folder / ".git") for folder in (self.root, *self.root.parents))
+
+    def demand(self, *arguments: str) -> list[str]:
+        """The NUL-separated answer. Raises GitError."""
+        return self._run(arguments).split("\0")[:-1]
 
     def git(self, *arguments: str, paths: Iterable[str] = ()) -> list[str] | None:
         """The NUL-separated answer, or None if git has none. `paths` are for `--stdin -z`."""
@@ -63,51 +88,40 @@ class Tree(NamedTuple):
         return None if self._ask(writing, marks, folder) is None else folder / "files" / prefix
 
     def _ask(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str | None:
+        try:
+            return self._run(arguments, paths, writes_to)
+        except GitError:
+            return None
+
+    def _run(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
         limits = Limits(self.root, hidden=(self.home,))
         if writes_to:
             command = ["env", f"GIT_INDEX_FILE={writes_to}/index", *command]
             limits = limits._replace(writable=(writes_to,))
         try:
-            done = run_confined(command, limits, 30, b"".join(os.fsencode(path) + b"\0" for path in paths))
-        except (OSError, subprocess.TimeoutExpired):
-            return None
-        return os.fsdecode(done.stdout) if done.returncode == 0 else None
+            done = run_confined(command, limits, _PATIENCE, b"".join(os.fsencode(path) + b"\0" for path in paths))
+        except subprocess.TimeoutExpired:
+            problem = f"git did not answer within {_PATIENCE}s."
+            raise GitError(problem, "Run `git status` once, which brings its index up to date.") from None
+        except OSError as error:
+            raise self._failure(str(error)) from error
+        if done.returncode:
+            raise self._failure(done.stderr.decode(errors="replace"))
+        return os.fsdecode(done.stdout)
 
-    def files(self) -> set[str]:
-        """What git tracks or would, less caches. Where git cannot say, every file counts."""
-        listed = self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--stage")
-        if not listed:
-            return set(walk(self.root))
-        files = set()
-        for entry in listed:
-            mode, path = (entry[:6], entry.partition("\t")[2]) if entry[:6].isdigit() and "\t" in entry else ("", entry)
-            if is_cache(path):
-                continue
-            if mode == "160000" or path.endswith("/"):  # another repository within this one
-                files |= self._nested(path.rstrip("/"))
-            else:
-                files.add(path)
-        return files
-
-    def _nested(self, folder: str) -> set[str]:
-        if is_nested_worktree(self.root, folder):
-            return set()
-        if (self.root / folder).is_symlink() or not (self.root / folder / ".git").exists():
-            return {folder, *(() if (self.root / folder).is_symlink() else walk(self.root, folder))}
-        return {f"{folder}/{path}" for path in self._replace(root=self.root / folder).files()}
-
-    def staged_deletions(self) -> set[str]:
-        """Such as `git rm` makes. `files` no longer lists them."""
-        options = ("--name-only", "-z", "--no-renames", "--no-ext-diff", "--relative", "--diff-filter=D")
-        return set(self.git("diff", "--cached", *options) or ())
+    def _failure(self, said: str) -> GitError:
+        if shutil.which("git") is None:
+            return GitError("git is not installed.", "Install it, and put it on PATH.")
+        reason = one_line(said.removeprefix("fatal: "), 400).rstrip(".")
+        return GitError(f"git will not read the repository: {reason}.", "Mend that, until `git status` works there.")
 
     def changed_since(self, revision: str) -> dict[str, str]:
         """Each path that differs from the revision, with git's letter for how: A, D, M or T."""
         options = ("--name-status", "-z", "--no-renames", "--no-ext-diff", "--relative", "--end-of-options")
+        untracked = self.demand("ls-files", "-z", "--others", "--exclude-standard")
         fields = self.git("diff", *options, f"{revision}^{{commit}}", "--")
-        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard")
-        if fields is None or untracked is None:
+        if fields is None:
             raise SetpointError(
                 f"git cannot compare the workspace with {revision!r}.",
                 "Name a commit or a branch that has been fetched; a shallow clone may lack it.",

@@ -22,7 +22,6 @@ RUNNER_SETTINGS = {
 def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collection[str]) -> set[str]:
     """The suite's folder, its settings, and what its globs name. `listed` is what git does not ignore."""
     is_output = matcher(outputs_of(evals))
-    is_globbed = matcher(globs_of(evals))
     suite_is_ignored = not any(each.script in listed for each in evals)  # then git cannot tell fixtures from leavings
     files = set()
     if (workspace / suite).resolve().is_relative_to(workspace):
@@ -32,7 +31,9 @@ def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collec
                 files.add(path)
     for config in _configs(evals):
         files.update(config.files)
-    return files | {path for path in listed if is_globbed(path) and not is_output(path)}
+    if globs := globs_of(evals):
+        files.update(path for path in filter(matcher(globs), listed) if not is_output(path))
+    return files
 
 
 def globs_of(evals: Iterable[Eval]) -> list[str]:

@@ -1,7 +1,6 @@
-"""What the workspace's files held at one moment."""
+"""What some of the workspace's files hold, and when they were written, with no regard to what git says."""
 
 import hashlib
-import json
 import os
 import stat
 import time
@@ -20,33 +19,37 @@ class Manifest(NamedTuple):
     stamps: dict[str, str]  # a file that still has its stamp still has its digest, and is not read again
     executable: list[str]
 
-    @property
-    def code(self) -> str:
-        return hashlib.sha256(json.dumps([self.digests, sorted(self.executable)], sort_keys=True).encode()).hexdigest()
-
 
 EMPTY = Manifest({}, {}, [])
 
 
 def take_manifest(workspace: Path, paths: Iterable[str], known: Manifest = EMPTY) -> Manifest:
     taken = Manifest({}, {}, [])
-    settled = time.time_ns() - CLOCK_TICK_NS
+    began = time.time_ns()
     for path in paths:
-        status = _status(workspace, path)
+        status = status_or_error(workspace, path)
         if status is None:
             continue
-        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        stamp = stamp_of(status)
         unchanged = known.stamps.get(path) == stamp
         taken.digests[path] = known.digests[path] if unchanged else _digest(workspace, path, status)
         if status.st_mode & stat.S_IXUSR:
             taken.executable.append(path)
-        # A second write within one tick of the file system's clock would leave the same stamp.
-        if stat.S_ISREG(status.st_mode) and status.st_ctime_ns < settled:
+        if is_settled(status, began):
             taken.stamps[path] = stamp
     return taken
 
 
-def _status(base: Path, path: str) -> os.stat_result | None:
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def is_settled(status: os.stat_result, now_ns: int) -> bool:
+    """A second write within one tick of the file system's clock would leave the same stamp."""
+    return stat.S_ISREG(status.st_mode) and status.st_ctime_ns < now_ns - CLOCK_TICK_NS
+
+
+def status_or_error(base: Path, path: str) -> os.stat_result | None:
     """A file that cannot be looked at must not pass for one that is absent, and so unchanged."""
     try:
         return status_of(f"{base}/{path}")
@@ -79,7 +82,7 @@ def write_marks(base: Path, paths: Iterable[str]) -> dict[str, tuple[int, ...]]:
     """Marks that any write changes, even one that is undone again."""
     marks: dict[str, tuple[int, ...]] = {}
     for path in paths:
-        status = _status(base, path)
+        status = status_or_error(base, path)
         if status is None:
             continue
         # Evals often `chmod +x` what is executable already, which changes only the status time.
@@ -92,7 +95,7 @@ def written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
     """A file that is gone counts if the nearest folder that is left has changed since."""
     written = _written_since(base, paths, moment)
     main = main_checkout_of(base) if written else None
-    if main is None or not _was_added_since(base, moment):
+    if main is None or not is_worktree_added_since(base, moment):
         return written
     # git has written every file of a new worktree. Those that the main checkout had already are not new.
     older = set(written) - set(_written_since(main, written, moment))
@@ -100,19 +103,26 @@ def written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
     return [path for path in written if path not in older or here.get(path) != there.get(path)]
 
 
-def _was_added_since(worktree: Path, moment: float) -> bool:
+def is_worktree_added_since(worktree: Path, moment: float) -> bool:
     own = git_folder(worktree)
     status = status_of(own / "commondir") if own else None
     return status is not None and status.st_mtime >= moment
 
 
 def _written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
-    wanted = set(paths)
-    marks = write_marks(base, wanted)
-    gone = {path: _nearest_folder(base, path) for path in wanted - marks.keys()}
-    folders = write_marks(base, gone.values())
-    marks |= {path: folders[folder] for path, folder in gone.items() if folder in folders}
-    return sorted(path for path, mark in marks.items() if max(mark[2:]) >= moment * 1e9)
+    written = []
+    for path in set(paths):
+        status = status_or_error(base, path) or status_or_error(base, _nearest_folder(base, path))
+        if status and _written_at(status) >= moment * 1e9:
+            written.append(path)
+    return sorted(written)
+
+
+def _written_at(status: os.stat_result) -> int:
+    """A file can be dated as anyone likes, but its status time is the kernel's. `chmod +x` changes only the latter."""
+    if status.st_mode & stat.S_IXUSR:
+        return min(status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_ctime_ns
 
 
 def _nearest_folder(base: Path, path: str) -> str:

@@ -1,0 +1,155 @@
+"""The workspace's files as they are now: those that git tracks or would, less caches, with nested repositories.
+
+Where git cannot say, every file counts, and none is taken for committed.
+"""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+
+from mcp_setpoint.workspace.files import is_cache, status_of, walk
+from mcp_setpoint.workspace.git import GitError, Tree
+from mcp_setpoint.workspace.manifest import is_worktree_added_since, written_since
+from mcp_setpoint.workspace.state import committed_between
+from mcp_setpoint.workspace.status import Status, read_status
+from mcp_setpoint.workspace.worktrees import git_folder, is_nested_worktree, main_checkout_of
+
+_REFLOG_ENTRIES = 1000
+
+
+class Listing:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.repositories: dict[str, Status] = {}  # by what their paths begin with: "", or a folder and a slash
+        self.refusal: GitError | None = None  # why git would not read the repository that the workspace is in
+        self._untracked: set[str] = set()
+        waiting = [""]
+        while waiting:
+            waiting += self._read(waiting.pop())
+
+    def _read(self, prefix: str) -> list[str]:
+        """Returns the repositories within this one."""
+        status = self._ask_git(prefix)
+        if status is None or not (status.tracked or status.untracked or status.submodules or status.edited):
+            self._untracked.update(walk(self.tree.root, prefix.rstrip("/")))  # a repository above may ignore it whole
+            return []
+        self.repositories[prefix] = status
+        self._untracked.update(prefix + path for path in status.untracked if not path.endswith("/"))
+        folders = [*status.submodules, *(path[:-1] for path in status.untracked if path.endswith("/"))]
+        nested = []
+        for folder in _prefixed(prefix, folders):
+            if is_cache(folder) or is_nested_worktree(self.tree.root, folder):
+                continue
+            if (self.tree.root / folder).is_symlink():
+                self._untracked.add(folder)
+            elif (self.tree.root / folder / ".git").exists():
+                nested.append(f"{folder}/")
+            else:
+                self._untracked.update(walk(self.tree.root, folder))
+        return nested
+
+    def _ask_git(self, prefix: str) -> Status | None:
+        try:
+            return read_status(self.tree.within(prefix))
+        except GitError as error:
+            if not prefix and self.tree.is_in_a_repository():
+                self.refusal = error
+            return None
+
+    @cached_property
+    def files(self) -> set[str]:
+        """A tracked file that has been deleted is among them, until git is told."""
+        files = set(self._untracked)
+        for prefix, status in self.repositories.items():
+            files.update(_prefixed(prefix, status.tracked))
+        return {path for path in files if not is_cache(path)}
+
+    @cached_property
+    def uncommitted(self) -> set[str]:
+        """All that may be other than its repository's commit has it, or be gone."""
+        paths = set(self._untracked)
+        for prefix, status in self.repositories.items():
+            paths.update(_prefixed(prefix, set(status.edited) - set(status.submodules)))
+        return {path for path in paths if not is_cache(path)}
+
+    @property
+    def commits(self) -> dict[str, str]:
+        return {prefix: status.commit for prefix, status in self.repositories.items()}
+
+    @property
+    def left_out(self) -> set[str]:
+        """By a sparse checkout."""
+        return {prefix + path for prefix, status in self.repositories.items() for path in status.left_out}
+
+    def committed_since(self, prefix: str, commit: str) -> set[str]:
+        """The files here in which one repository's commit differs from an earlier one. Raises GitError."""
+        status = self.repositories[prefix]
+        paths = committed_between(self.tree.within(prefix), commit, status.commit) - set(status.submodules)
+        left_out = tuple(f"{path}/" for path in status.left_out)
+        here = _prefixed(prefix, (path for path in paths if not f"{path}/".startswith(left_out)))
+        return {path for path in here if not is_cache(path)}
+
+    def written_since(self, moment: float) -> list[str]:
+        """Or deleted. Only the files that git gives reason to suspect are looked at."""
+        main = main_checkout_of(self.tree.root)
+        if main and is_worktree_added_since(self.tree.root, moment):
+            suspects = self.uncommitted | self._unlike(Listing(self.tree._replace(root=main)), moment)
+        else:
+            suspects = self._suspects(moment)
+        return written_since(self.tree.root, suspects, moment)
+
+    def _unlike(self, main: "Listing", moment: float) -> set[str]:
+        """git has written every file of a new worktree. These are those that may not be the main checkout's."""
+        try:
+            paths = self.committed_since("", main.commits[""]) | main._suspects(moment)
+        except (GitError, KeyError):
+            return self.files
+        return paths & self.files
+
+    def _suspects(self, moment: float) -> set[str]:
+        """What is uncommitted, what has been committed since, and what git may have put back as it was committed."""
+        suspects = set(self.uncommitted)
+        for prefix, status in self.repositories.items():
+            tree = self.tree.within(prefix)
+            if _has_changed_since(tree, "index", moment):
+                suspects.update(_prefixed(prefix, _in_folders_written_since(tree, status.tracked, moment)))
+            if _has_changed_since(tree, "logs/HEAD", moment):
+                suspects |= self._committed_since_moment(prefix, moment)
+        return {path for path in suspects if not is_cache(path)}
+
+    def _committed_since_moment(self, prefix: str, moment: float) -> set[str]:
+        """Where the reflog does not reach back so far, that is every file."""
+        options = ("--walk-reflogs", f"-{_REFLOG_ENTRIES}", "--date=unix", "--no-show-signature", "-z")
+        for entry in self.tree.within(prefix).git("log", *options, "--format=%H %gD", "HEAD", "--") or ():
+            commit, selector = entry.split()
+            at = selector.removesuffix("}").rpartition("{")[2]
+            if int(at) < int(moment):
+                try:
+                    return self.committed_since(prefix, commit)
+                except GitError:
+                    break
+        return set(_prefixed(prefix, self.repositories[prefix].tracked))
+
+
+def _prefixed(prefix: str, paths: Iterable[str]) -> Iterable[str]:
+    return (prefix + path for path in paths) if prefix else paths
+
+
+def _has_changed_since(tree: Tree, name: str, moment: float) -> bool:
+    """Of a file in git's folder. One that cannot be found may have."""
+    folder = git_folder(tree.root)
+    status = status_of(folder / name) if folder else None
+    return status is None or status.st_ctime >= int(moment)
+
+
+def _in_folders_written_since(tree: Tree, paths: list[str], moment: float) -> list[str]:
+    """git writes a file by making it anew, which changes its folder."""
+    folders = [path.rpartition("/")[0] for path in paths]
+    written = set()
+    for folder in set(folders):
+        try:
+            if os.lstat(f"{tree.root}/{folder}").st_ctime >= int(moment):
+                written.add(folder)
+        except OSError:
+            written.add(folder)
+    return [path for path, folder in zip(paths, folders, strict=True) if folder in written]
