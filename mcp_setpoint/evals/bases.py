@@ -36,7 +36,7 @@ def with_base(survey: Survey, lock: Lock) -> Lock:
 
     memory = Memory(site.store, site.workspace)
     try:
-        state = look(survey.tree, memory).state
+        state = look(survey.tree, memory, status=survey.status).state
     except SetpointError:  # there is no commit, or each run meets the same fault and explains it
         return lock
     _forget_unused(site, memory)
@@ -50,7 +50,7 @@ def kept_state(survey: Survey) -> "State | None":
 
     memory = Memory(survey.site.store, survey.site.workspace)
     try:
-        state = look_anywhere(survey.tree, memory).state
+        state = look_anywhere(survey.tree, memory, survey.status).state
     except SetpointError:  # what rests on it then gets the safe answer
         return None
     _forget_unused(survey.site, memory)

@@ -27,6 +27,7 @@ from mcp_setpoint.verify.terms import Terms, digest
 from mcp_setpoint.workspace.files import read_bytes, read_text
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.lock_scope import sourced_files
+from mcp_setpoint.workspace.paths import Paths
 from mcp_setpoint.workspace.state import EXECUTABLE, PLAIN, State
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH")
@@ -113,7 +114,7 @@ class _Comparison:
         """The base may be older than the eval. Its own files are the lock's concern, and are not compared."""
         each, workspace = self._eval, self._work.workspace
         old_marks = base.marks(self._tree)
-        sourced = sourced_files(workspace, [each], self._work.watched)
+        sourced = sourced_files(workspace, [each], Paths(self._work.watched))
         differing = dict(base.differing)
         for path in {path for path, _ in old_marks.items() ^ new_marks.items()}:
             if not (is_under(path, each.path) or path in sourced or path in each.config.files):

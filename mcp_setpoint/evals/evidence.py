@@ -215,7 +215,7 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     base = bases.state_named(memory, job.base)
     is_output = matcher(outputs_of(survey.evals))
     with scratch_folder() as folder:
-        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory), folder)
+        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory, survey.status), folder)
         differing = {path for path, _ in contents.old.marks.items() ^ contents.new.marks.items()}
         files = {path: _how_changed(contents, path) for path in sorted(differing) if not is_output(path)}
         for path in list(files)[:_MOST_FILES_READ]:

@@ -12,7 +12,7 @@ from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.settings import FILE_NAME, SuiteConfig
 from mcp_setpoint.rules.evals.suite import in_suite
-from mcp_setpoint.rules.globs import is_under, matcher
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace.discovery import config_in, folders_with_config, has_config, plan_path
 from mcp_setpoint.workspace.files import read_text, read_whole
@@ -145,7 +145,7 @@ def _lock_from_anywhere(survey: Survey, config: SuiteConfig) -> list[str]:
     patterns = []
     for pattern in config.lock:
         readings = config.readings(pattern)
-        matching = [reading for reading in readings if any(map(matcher([reading]), survey.listed))]
+        matching = [reading for reading in readings if survey.listed.matching([reading])]
         patterns += matching or [pattern]
     return patterns
 

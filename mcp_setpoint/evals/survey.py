@@ -24,7 +24,9 @@ from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, take_manifest
+from mcp_setpoint.workspace.paths import Paths
 from mcp_setpoint.workspace.record import NOTHING, Record, Watched, take_record
+from mcp_setpoint.workspace.status import Status
 
 _RUN_FILES = ("manifest.json", "record.json")
 
@@ -93,13 +95,18 @@ class Survey:
         return self.ask_git().result()
 
     @property
-    def listed(self) -> set[str]:
+    def status(self) -> Status | None:
+        """Of the workspace's own repository."""
+        return self.listing.repositories.get("")
+
+    @property
+    def listed(self) -> Paths:
         return self.listing.files
 
     @property
     def misnamed(self) -> list[str]:
         """Files that were probably meant as an eval's script, in a folder that has none."""
-        return [path for path in misnamed_scripts(self.listed) if not owner(path, self.eval_paths)]
+        return [path for path in misnamed_scripts(self.listed.holding("evals/")) if not owner(path, self.eval_paths)]
 
     @cached_property
     def _known(self) -> RunFiles:

@@ -63,7 +63,7 @@ class _Looking:
     def status_if_read(self) -> "Status | None":
         if self._survey is None or self._survey.ask_git().exception():
             return None
-        return self._survey.listing.repositories.get("")
+        return self._survey.status
 
 
 def on_stop(caller: Caller, said: str, patience: Callable[[float], float], *, waits: bool) -> Stop | None:

@@ -138,10 +138,10 @@ def look(tree: Tree, memory: Memory, base_commit: str = "HEAD", status: Status |
     return Look(State(status.commit, differing), ignored, submodules, status.at_ns)
 
 
-def look_anywhere(tree: Tree, memory: Memory) -> Look:
+def look_anywhere(tree: Tree, memory: Memory, status: Status | None = None) -> Look:
     """Also in a workspace that has no commit, or is no repository."""
     if tree.commit_named("HEAD"):
-        return look(tree, memory)
+        return look(tree, memory, status=status)
     at_ns = time.time_ns()
     own, apart = _sort_untracked(tree.root, list(walk(tree.root)))
     ignored = sort_ignored(tree, [*apart, *filter(is_cache, os.listdir(tree.root))], "HEAD")

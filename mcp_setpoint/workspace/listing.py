@@ -6,10 +6,12 @@ Where git cannot say, every file counts, and none is taken for committed.
 import os
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from mcp_setpoint.workspace.files import is_cache, status_of, walk
 from mcp_setpoint.workspace.git import GitError, Tree
 from mcp_setpoint.workspace.manifest import is_worktree_added_since, written_since
+from mcp_setpoint.workspace.paths import Paths
 from mcp_setpoint.workspace.state import committed_between
 from mcp_setpoint.workspace.status import Status, read_status
 from mcp_setpoint.workspace.worktrees import git_folder, is_nested_worktree, main_checkout_of
@@ -57,12 +59,10 @@ class Listing:
             return None
 
     @cached_property
-    def files(self) -> set[str]:
+    def files(self) -> Paths:
         """A tracked file that has been deleted is among them, until git is told."""
-        files = set(self._untracked)
-        for prefix, status in self.repositories.items():
-            files.update(_prefixed(prefix, status.tracked))
-        return {path for path in files if not is_cache(path)}
+        tracked = (_prefixed(prefix, status.tracked) for prefix, status in self.repositories.items())
+        return Paths(chain(self._untracked, *tracked))
 
     @cached_property
     def uncommitted(self) -> set[str]:
@@ -103,8 +103,8 @@ class Listing:
         try:
             paths = self.committed_since("", main.commits[""]) | main._suspects(moment)
         except (GitError, KeyError):
-            return self.files
-        return paths & self.files
+            return set(self.files)
+        return {path for path in paths if path in self.files}
 
     def _suspects(self, moment: float) -> set[str]:
         """What is uncommitted, what has been committed since, and what git may have put back as it was committed."""

@@ -1,9 +1,8 @@
 """Which files a suite's verdicts rest on: its folder, what its evals source, and its `lock` globs."""
 
-import functools
 import posixpath
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_setpoint.rules.evals import script, settings
@@ -11,6 +10,7 @@ from mcp_setpoint.rules.evals.lock import is_decisive, is_test_file
 from mcp_setpoint.rules.evals.suite import Eval
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.workspace.files import DEPENDENCIES, is_cache, read_text, read_whole, status_of, unreadable, walk
+from mcp_setpoint.workspace.paths import Paths
 
 # Locked whether or not they exist: adding one can switch tests off.
 RUNNER_SETTINGS = {
@@ -19,7 +19,7 @@ RUNNER_SETTINGS = {
 }
 
 
-def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collection[str]) -> set[str]:
+def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Paths) -> set[str]:
     """The suite's folder, its settings, and what its globs name. `listed` is what git does not ignore."""
     is_output = matcher(outputs_of(evals))
     suite_is_ignored = not any(each.script in listed for each in evals)  # then git cannot tell fixtures from leavings
@@ -31,9 +31,7 @@ def own_files(workspace: Path, suite: str, evals: Sequence[Eval], listed: Collec
                 files.add(path)
     for config in _configs(evals):
         files.update(config.files)
-    if globs := globs_of(evals):
-        files.update(path for path in filter(matcher(globs), listed) if not is_output(path))
-    return files
+    return files | {path for path in listed.matching(globs_of(evals)) if not is_output(path)}
 
 
 def globs_of(evals: Iterable[Eval]) -> list[str]:
@@ -67,20 +65,19 @@ def idle_globs(evals: Iterable[Eval], locked: Collection[str]) -> list[str]:
     return sorted(idle)
 
 
-def sourced_files(workspace: Path, evals: Iterable[Eval], listed: Collection[str]) -> set[str]:
+def sourced_files(workspace: Path, evals: Iterable[Eval], listed: Paths) -> set[str]:
     """What the evals source, and what that sources in turn."""
-    search = functools.cache(functools.partial(_search, listed))  # many evals source the same absent file
     waiting = [each.script for each in evals]
     found: set[str] = set()
     for path in waiting:
         for spelling in script.sourced(read_whole(workspace, path)):
-            fresh = _resolve(workspace, spelling, path, search) - found
+            fresh = _resolve(workspace, spelling, path, listed) - found
             found |= fresh
             waiting += fresh
     return found
 
 
-def _resolve(workspace: Path, spelling: str, origin: str, search: Callable[[str], set[str]]) -> set[str]:
+def _resolve(workspace: Path, spelling: str, origin: str, listed: Paths) -> set[str]:
     """A variable before the path could be the script's folder or any above it, so each is tried."""
     _, unknown_part, tail = spelling.rpartition(script.UNKNOWN_PART)
     tail = tail.removeprefix(f"{workspace}/").lstrip("/")
@@ -96,15 +93,15 @@ def _resolve(workspace: Path, spelling: str, origin: str, search: Callable[[str]
         if unknown_part and "*" not in tail:
             patterns.append("**/" + posixpath.normpath(tail).replace("../", ""))
         for pattern in patterns:
-            found |= search(posixpath.normpath(pattern))
+            found |= _search(listed, posixpath.normpath(pattern))
     return {path for path in found if _is_the_projects(workspace, path)}
 
 
-def _search(listed: Collection[str], pattern: str) -> set[str]:
+def _search(listed: Paths, pattern: str) -> set[str]:
     ending = pattern.removeprefix("**")
     if _is_pattern(ending):
-        return set(filter(matcher([pattern]), listed))
-    return {path for path in listed if f"/{path}".endswith(ending)}
+        return listed.matching([pattern])
+    return {path for path in listed.holding(ending.lstrip("/")) if f"/{path}".endswith(ending)}
 
 
 def _is_pattern(text: str) -> bool:

@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ def changed_since(then: Record, listing: Listing, is_watched: Watched) -> set[st
     return set(filter(is_watched, changed))
 
 
-def _committed(record: Record, listing: Listing, paths: set[str]) -> dict[str, str]:
+def _committed(record: Record, listing: Listing, paths: Collection[str]) -> dict[str, str]:
     """The marks that the record's commits have for these paths."""
     marks: dict[str, str] = {}
     for prefix in record.commits.keys() & listing.repositories.keys():

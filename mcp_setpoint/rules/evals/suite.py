@@ -112,5 +112,5 @@ def resolve_eval(name: str, names: dict[str, str]) -> str:
 
 def misnamed_scripts(files: Iterable[str]) -> list[str]:
     """Files among evals whose name is nearly that of an eval's script."""
-    names = ((path, path.rpartition("/")[2]) for path in files if "evals/" in path)
+    names = ((path, path.rpartition("/")[2]) for path in files)
     return sorted(path for path, name in names if name != SCRIPT and name.lower() in _NEARLY and evals_root(path))
