@@ -17,8 +17,9 @@ from timing import command
 
 PROGRAM = [sys.executable, "-E", "-P", "-m", "mcp_setpoint"]
 GIT = ["git", "-c", "user.name=x", "-c", "user.email=x@example.invalid", "-c", "gc.auto=0"]
-FILES, FILES_IN_A_FOLDER, EVALS = 100_000, 20, 200
-ROUNDS = 7
+FILES, FILES_IN_A_FOLDER = 100_000, 20
+SUITES = {"shop": 10, "many": 200}
+ROUNDS = 5
 MOST_TIMES = 3
 EVAL = 'source "$(dirname "$0")/.env" 2>/dev/null || true\ngrep -q green state.py\n'
 
@@ -29,9 +30,10 @@ def make_repository(workspace: Path) -> None:
         path = workspace / f"src/package_{folder // 100}/module_{folder % 100}/file_{file}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"x = {number}\n" * 20)
-    for number in range(EVALS):
-        (folder := workspace / f"setpoint-evals/shop/{number:03}").mkdir(parents=True)
-        (folder / "test.sh").write_text(EVAL)
+    for suite, evals in SUITES.items():
+        for number in range(evals):
+            (folder := workspace / f"setpoint-evals/{suite}/{number:03}").mkdir(parents=True)
+            (folder / "test.sh").write_text(EVAL)
     (workspace / "state.py").write_text("red = 0\n")
     time.sleep(1)  # git reads again each file that is no older than its index
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"], ["tag", "first"]):
@@ -107,7 +109,6 @@ def main(workspace: Path, scratch: Path) -> bool:
     git_status()
 
     first = Conversation(workspace, home, "first")
-    print(f"adopting {EVALS} evals: {seconds(lambda: first.hook('UserPromptSubmit', prompt='make shop pass')):.1f} s")
     print(f"the first run: {seconds(first.run_evals):.1f} s")
     print(f"it stores of the files: {sum(file.stat().st_size for file in home.glob('runs/r1/*.json')) // 1000} KB")
 
@@ -126,6 +127,8 @@ def main(workspace: Path, scratch: Path) -> bool:
         stop, status = statistics.median(stops), statistics.median(statuses)
         ratios.append(stop / status)
         print(f"{name:<34}{stop * 1000:>7.0f} ms; git status {status * 1000:.0f} ms{ratios[-1]:>8.2f}x")
+    adopting = seconds(lambda: first.hook("UserPromptSubmit", prompt="make the suite many pass"))
+    print(f"adopting {SUITES['many']} evals that each source an absent file: {adopting:.1f} s")
     return max(ratios) <= MOST_TIMES
 
 

@@ -21,7 +21,6 @@ from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.verify.change import Change, Mixture
 from mcp_setpoint.rules.verify.dependencies import drops_a_dependency
 from mcp_setpoint.runner.supervisors import RunContext, StopPipe
-from mcp_setpoint.verify.copies import remove
 from mcp_setpoint.verify.ignored import is_installed
 from mcp_setpoint.verify.measuring import sandbox_for
 from mcp_setpoint.verify.memory import Memory
@@ -29,6 +28,7 @@ from mcp_setpoint.verify.states import Base, look_anywhere
 from mcp_setpoint.verify.terms import Terms
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.files import is_link, real_path, status_of, walk
+from mcp_setpoint.workspace.folders import remove
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.state import State
 from mcp_setpoint.workspace.worktrees import repository_of

@@ -3,7 +3,6 @@
 import gc
 import os
 import queue
-import shutil
 import signal
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,7 +17,6 @@ from mcp_setpoint.evals.stages import run_stages
 from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.crashes import keep_traceback
-from mcp_setpoint.home.hidden import HiddenStore
 from mcp_setpoint.journal import locks, notes, runs, service_notes, setpoints, watches
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
@@ -37,6 +35,7 @@ from mcp_setpoint.sandbox.descendants import end_descendants
 from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.sandbox.mechanism import OFF
 from mcp_setpoint.site import Site
+from mcp_setpoint.verify.pruning import prune
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import write_marks
 from mcp_setpoint.workspace.protection import protected_paths
@@ -44,9 +43,6 @@ from mcp_setpoint.workspace.worktrees import main_checkout_of
 
 if TYPE_CHECKING:
     from mcp_setpoint.evals.borrowed import BorrowedPackages
-
-RUNS_WITH_LOGS = 20
-RUNS_REMEMBERED = 1000
 
 
 def main() -> None:
@@ -134,7 +130,7 @@ def _run_and_record(
     with ThreadPoolExecutor(2) as threads:
         running = threads.submit(run_stages, work, context, scratch, recorder.events.put)
         try:
-            _prune(site, threads)
+            threads.submit(prune, site.store, site.workspace)
             while not wait([running], timeout=0.15).done:
                 recorder.write()
                 cancelled = runs.cancel_asked(site.journal, work.run.number)
@@ -210,14 +206,3 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
             notes.remove_patches_for(site.journal, site.workspace, lock.suite)
             carrying.finish_elsewhere(site, settled)
         jobs.note_run(survey, run, assessment, settled, done=done)
-
-
-def _prune(site: Site, threads: ThreadPoolExecutor) -> None:
-    """While the evals run, so that nobody waits for it."""
-    numbers = runs.numbers(site.journal, site.workspace)
-    hidden = HiddenStore(site.store, site.repository)
-    for number in numbers[RUNS_WITH_LOGS:]:
-        for folder in (site.store.run_folder(number), hidden.logs(number)):
-            threads.submit(shutil.rmtree, folder, ignore_errors=True)
-    if len(numbers) > RUNS_REMEMBERED:
-        runs.forget(site.journal, site.workspace, upto=numbers[RUNS_REMEMBERED])

@@ -28,8 +28,6 @@ from mcp_setpoint.verify.report import Report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification, call_off, late_report
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
-from mcp_setpoint.workspace.git import Tree
-from mcp_setpoint.workspace.state import changed_paths
 from mcp_setpoint.workspace.status import Status
 from mcp_setpoint.workspace.worktrees import checkout_holding
 
@@ -126,8 +124,7 @@ class _Measuring:
     def _start(self, status: Status | None) -> None:
         site, account = self._site, self._account
         self._change = change = self._base.change(status)
-        changed = changed_paths(Tree(site.workspace, site.home.root), change.base.state, change.now.state)
-        self._changed = list(filter(is_measured, changed))
+        self._changed = list(filter(is_measured, change.paths))
         named = account.edited_since(account.closed_at)
         names_submodule = any(is_under(path, folder) for path in named for folder in change.now.changed_submodules)
         setpoint = self._stopping.setpoint

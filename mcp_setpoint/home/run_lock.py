@@ -46,16 +46,16 @@ def lock_is_free(lock: Path) -> bool:
 
 def take_run_lock(home: Home, workspace: Path) -> BinaryIO | None:
     """The wait is for a worker that is just leaving."""
-    return take_lock(_run_lock(home, workspace), patience=5)
+    return take_lock(run_lock(home, workspace), patience=5)
 
 
 def run_lock_is_free(home: Home, workspace: Path) -> bool:
-    return lock_is_free(_run_lock(home, workspace))
+    return lock_is_free(run_lock(home, workspace))
 
 
 def work_lock(home: Home, workspace: Path) -> Path:
     return home.jobs / f"{workspace_key(workspace)}.lock"
 
 
-def _run_lock(home: Home, workspace: Path) -> Path:
+def run_lock(home: Home, workspace: Path) -> Path:
     return home.runs / f"{workspace_key(workspace)}.lock"

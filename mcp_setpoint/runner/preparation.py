@@ -20,13 +20,18 @@ from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within, real
 from mcp_setpoint.sandbox.mechanism import build_confinement, socket_control
 from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import SocketRules
+from mcp_setpoint.workspace.folders import remove
 from mcp_setpoint.workspace.git import Tree
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="setpoint-", ignore_cleanup_errors=True) as folder:
-        yield real(folder)
+    folder = real(tempfile.mkdtemp(prefix="setpoint-"))
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            remove(folder)
 
 
 def unconfined_context(workspace: Path, logs: Path, scratch: Path) -> RunContext:
@@ -110,9 +115,14 @@ def _name_servers() -> list[Path]:
     return [real(path) for path in ("/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon") if os.path.exists(path)]
 
 
+def cache_folder(workspace: Path) -> Path:
+    """No other workspace shares it."""
+    return real(platformdirs.user_cache_path("mcp-setpoint") / workspace_key(workspace))
+
+
 def _cache_for(workspace: Path, hidden: tuple[Path, ...], scratch: Path) -> Path:
-    """It lasts from run to run where it can, so that builds stay warm. No other workspace shares it."""
-    cache = real(platformdirs.user_cache_path("mcp-setpoint") / workspace_key(workspace))
+    """It lasts from run to run where it can, so that builds stay warm."""
+    cache = cache_folder(workspace)
     if not is_within(cache, hidden):
         with contextlib.suppress(OSError):
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)

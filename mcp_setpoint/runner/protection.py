@@ -22,6 +22,7 @@ from mcp_setpoint.sandbox.limits import Confinement, Limits, hook_settings, is_w
 from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.text import some_of
 from mcp_setpoint.workspace.files import is_cache, read_text, walk
+from mcp_setpoint.workspace.folders import make_folders, remove
 from mcp_setpoint.workspace.git import Tree, read_settings
 from mcp_setpoint.workspace.manifest import write_marks
 
@@ -145,8 +146,8 @@ class ChangeDetector:
         # Last, since a folder that the run has shut makes the search fail.
         self._protected.add_new(self._exposed(self._guarded.protected()))
         put_back += self._protected.put_back(self._aside / "changed")
-        shutil.rmtree(self._aside / "originals", ignore_errors=True)
         with contextlib.suppress(OSError):
+            remove(self._aside / "originals")
             self._aside.rmdir()  # if it is empty
         if not put_back and not left:
             return None
@@ -226,7 +227,7 @@ class _Originals:
         self._originals: dict[Path, _Original] = {}
         for path, status in self._files().items():
             copy = store / str(path).lstrip("/")
-            copy.parent.mkdir(parents=True, exist_ok=True)
+            make_folders(copy.parent)
             with contextlib.suppress(PermissionError):  # it is compared by its status alone
                 _copy(path, status, copy)
             self._originals[path] = _Original(status, copy)
@@ -287,7 +288,7 @@ class _Originals:
         for path in changed:
             if path in present:
                 kept = aside / _name_from(self._workspace, path).lstrip("/")
-                kept.parent.mkdir(parents=True, exist_ok=True)
+                make_folders(kept.parent)
                 self._move_aside(path, present[path], kept)
         for path in changed:
             original = self._originals.get(path)
@@ -305,7 +306,7 @@ class _Originals:
     def _restore(self, path: Path, original: _Original) -> None:
         self._make_room(path)
         if path.is_dir():  # what it held has been moved aside
-            shutil.rmtree(path)
+            remove(path)
         _copy(original.copy, original.status, path)
         if stat.S_ISREG(original.status.st_mode):
             path.chmod(stat.S_IMODE(original.status.st_mode))
@@ -425,21 +426,19 @@ def _hold_open(folder: Path, names: Iterable[str], opened: contextlib.ExitStack)
     return held
 
 
-def _files_under(path: Path, *, with_caches: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
+def _files_under(top: Path, *, with_caches: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
     """All but folders, at or under the path. No link is followed. A folder that was shut is opened."""
-    try:
-        status = os.lstat(path)
-        if not stat.S_ISDIR(status.st_mode):
-            yield path, status
-            return
-        if not os.access(path, os.R_OK | os.X_OK):
-            _open_up(path)
-        names = os.listdir(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return
-    for name in names:
-        if with_caches or not is_cache(name):
-            yield from _files_under(path / name, with_caches=with_caches)
+    waiting = [top]
+    while waiting:
+        path = waiting.pop()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            status = os.lstat(path)
+            if not stat.S_ISDIR(status.st_mode):
+                yield path, status
+                continue
+            if not os.access(path, os.R_OK | os.X_OK):
+                _open_up(path)
+            waiting += [path / name for name in os.listdir(path) if with_caches or not is_cache(name)]
 
 
 def _open_up(folder: Path) -> None:

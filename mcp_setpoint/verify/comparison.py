@@ -11,7 +11,18 @@ from mcp_setpoint.rules.verify.change import Change, Mixture
 from mcp_setpoint.rules.verify.commands import is_under_any
 from mcp_setpoint.rules.verify.merges import of_a_merge
 from mcp_setpoint.rules.verify.results import Case, Outcome, Results, Selection, results_from
-from mcp_setpoint.rules.verify.verdict import NO_TESTS, THE_RUN, Facts, Finding, Judgement, Unknown, judge, unknown
+from mcp_setpoint.rules.verify.verdict import (
+    ADD_A_TEST,
+    NAME_A_COMMAND,
+    NO_TESTS,
+    THE_RUN,
+    Facts,
+    Finding,
+    Judgement,
+    Unknown,
+    judge,
+    unknown,
+)
 from mcp_setpoint.verify.ahead import Ahead, Wanted
 from mcp_setpoint.verify.measuring import FIRST_PATIENCE, Sandbox, Watcher, sandbox_for
 from mcp_setpoint.verify.memory import DAY
@@ -23,11 +34,6 @@ _OLD_TESTS, _NEW_TESTS = "old tests on new code", "new tests on old code"
 _RERUNS = 2  # of a test that the change seems to have broken
 _RERUNS_ON_BASE = 4  # of one that wavers, to see whether it always did
 _STILL_GOOD = 600.0  # how long a passing run of the very same files is not made again
-_KNOWN_RUNNERS = "pytest, vitest, jest, node --test, bun test and go test"
-_NAME_ONE = (
-    f"Name a command with --command, or under [tests] in policies/code.toml. It can start any of {_KNOWN_RUNNERS}, "
-    "or any runner that writes JUnit XML within the project."
-)
 
 
 class Outcomes(NamedTuple):
@@ -79,7 +85,7 @@ class _Comparison:
     def outcomes(self) -> Outcomes:
         commands = self._sandbox.commands_of(self._new) or self._sandbox.commands_of(self._old)
         if not commands:
-            return Outcomes(unknown(NO_TESTS, f"Add a test. Or: {_NAME_ONE}"))
+            return Outcomes(unknown(NO_TESTS, ADD_A_TEST))
         remembered = self._remembered(self._old, DAY)
         if self._terms.base_only:
             return Outcomes(unknown("Only the base was measured.", "Verify."), remembered or self._measure_base())
@@ -333,7 +339,7 @@ class _Comparison:
         for command in self._silent:
             is_concerned = not self._after.cases or any(is_under_any(path, [command.folder]) for path in change.paths)
             if is_concerned and not self._after.cut_short:
-                return Unknown(f"`{command}` gave no result for each test.", _NAME_ONE)
+                return Unknown(f"`{command}` gave no result for each test.", NAME_A_COMMAND)
         extension = None if self._terms.commands else self._sandbox.toolchain.stale_extension(change.code)
         if extension:
             remedy = "Name a command that builds it and then runs the tests, with --command."

@@ -1,4 +1,4 @@
-"""The copy in which tests run. It is filled anew for each run, so that none leaves anything to the next."""
+"""The copy in which tests run. Before each run it is put right, so that none leaves anything to the next."""
 
 import contextlib
 import glob
@@ -8,6 +8,7 @@ import posixpath
 import shutil
 import stat
 import tempfile
+import time
 from pathlib import Path
 
 import platformdirs
@@ -21,7 +22,9 @@ from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import Look
 from mcp_setpoint.workspace.files import entries, open_below
+from mcp_setpoint.workspace.folders import remove
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.manifest import is_settled, stamp_of
 from mcp_setpoint.workspace.state import EXECUTABLE, LINK
 from mcp_setpoint.workspace.status import SUBMODULE
 
@@ -39,20 +42,6 @@ def folder_for_copies(memory: Memory, purpose: str) -> Path:
     return real(tempfile.gettempdir()) / f"setpoint-{name}"
 
 
-def remove(path: Path) -> None:
-    """Whatever the tests have done to its permissions. No link is followed."""
-    if not os.path.isdir(path) or os.path.islink(path):
-        path.unlink(missing_ok=True)
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        path.chmod(0o700)
-        for child in list(path.iterdir()):
-            remove(child)
-        path.rmdir()
-
-
 class WorkingCopy:
     def __init__(
         self, tree: Tree, memory: Memory, contents: Contents, now: Look, borrowed: Borrowed | None, folder: Path
@@ -63,6 +52,9 @@ class WorkingCopy:
         self._aside = folder / "workspace"
         self.root.mkdir(parents=True)
         self._aside.mkdir()
+        self._folder_mode = self.root.stat().st_mode
+        self._written: dict[str, tuple[str, os.stat_result]] = {}  # by path: the mark, and how the file was left
+        self._filled_at_ns = 0
         self.place = self._lender or tree.root  # the checkout that the installed packages lead to
         # Where the tests see the copy, and that checkout. A sandbox may mount the one in the other's place.
         self.seen_at, self.lends_from = self.root, self.place
@@ -83,18 +75,19 @@ class WorkingCopy:
 
     def fill(self, mixture: Mixture) -> None:
         """Links come last, and every folder before them, so that nothing is ever written through one."""
-        for entry in entries(self.root):
-            remove(Path(entry.path))
         files = {path: mark for path, mark in mixture.marks.items() if not mark.startswith(SUBMODULE)}
         copied = [path for path in self._copied if path not in files]
-        for folder in sorted({posixpath.dirname(path) for path in (*files, *copied, *mixture.merged, *self._lent)}):
-            os.makedirs(self.root / folder, exist_ok=True)
+        folders = _folders_holding([*files, *copied, *mixture.merged, *self._lent])
+        still_right = self._remove_all_but(files, folders)
+        for folder in sorted(folders - still_right):
+            os.mkdir(f"{self.root}/{folder}")
         links = {}
         for path, mark in files.items():
             if mark.startswith(LINK):
                 links[path] = self._contents.target(path, mark)
-            elif not os.path.isdir(self.root / path):  # which it can be on the other side
+            elif path not in still_right and path not in folders:  # which it can be on the other side
                 self._write(path, mark)
+        self._lay_out_bytecode(files)
         for path, text in mixture.merged.items():
             (self.root / path).write_text(text, "utf-8", errors="replace")
         for path in copied:
@@ -105,19 +98,51 @@ class WorkingCopy:
         for path, target in links.items():
             with contextlib.suppress(FileExistsError):
                 os.symlink(target, self.root / path)
+        self._filled_at_ns = time.time_ns()
+
+    def _remove_all_but(self, files: dict[str, str], folders: set[str]) -> set[str]:
+        """Returns what is left: these folders, and the files that have their marks and that no run has touched."""
+        left, waiting = set(), [""]
+        while waiting:
+            above = waiting.pop()
+            for entry in entries(f"{self.root}/{above}"):
+                path, status = above + entry.name, entry.stat(follow_symlinks=False)
+                if path in folders and status.st_mode == self._folder_mode:
+                    left.add(path)
+                    waiting.append(f"{path}/")
+                elif path not in folders and self._is_as_written(path, files.get(path), status):
+                    left.add(path)
+                else:
+                    remove(Path(entry.path))
+        return left
+
+    def _is_as_written(self, path: str, mark: str | None, status: os.stat_result) -> bool:
+        if path not in self._written:
+            return False
+        marked, then = self._written[path]
+        return marked == mark and stamp_of(then) == stamp_of(status) and is_settled(then, self._filled_at_ns)
 
     def _write(self, path: str, mark: str) -> None:
-        file = self.root / path
+        file = f"{self.root}/{path}"
         with self._contents.open(path, mark) as source, open(file, "wb") as copy:
             shutil.copyfileobj(source, copy)
         if mark.startswith(EXECUTABLE):
-            file.chmod(0o755)
+            os.chmod(file, 0o755)
         if path.endswith(".py"):  # byte code is trusted by its source's time, so that is made to stand for the content
             moment = 1_000_000_000 + int(mark[-7:], 16)
             os.utime(file, (moment, moment))
-            for kept in entries(self._bytecode_of(path, mark)):
-                (file.parent / "__pycache__").mkdir(exist_ok=True)
-                shutil.copyfile(kept.path, file.parent / "__pycache__" / kept.name)
+        self._written[path] = mark, os.stat(file)
+
+    def _lay_out_bytecode(self, files: dict[str, str]) -> None:
+        kept = {entry.name: entry.path for entry in entries(self._memory.folder / "bytecode")}
+        if not kept:
+            return
+        for path, mark in files.items():
+            if path.endswith(".py") and (folder := kept.get(self._bytecode_name(path, mark))):
+                cache = (self.root / path).parent / "__pycache__"
+                for file in entries(folder):
+                    cache.mkdir(exist_ok=True)
+                    shutil.copyfile(file.path, cache / file.name)
 
     def _copy_ignored(self, checkout: Path, path: str) -> dict[str, str]:
         """With its time, so that a build takes it for older than the code. For a link, returns the one to make."""
@@ -181,19 +206,29 @@ class WorkingCopy:
 
     def keep_bytecode(self, mixture: Mixture) -> None:
         """Compiling and rewriting the tests can take as long as running them. Call this only for a run of the base."""
-        for path, mark in mixture.marks.items():
-            if not path.endswith(".py"):
-                continue
-            cache = posixpath.join(posixpath.dirname(path), "__pycache__")
-            kept = self._bytecode_of(path, mark)
-            for name in glob.glob(f"{glob.escape(Path(path).stem)}.*.pyc", root_dir=self.root / cache):
-                if not (kept / name).exists():
-                    with contextlib.suppress(OSError), open(open_below(self.root, f"{cache}/{name}"), "rb") as file:
-                        self._memory.write(f"bytecode/{kept.name}/{name}", file.read(_LARGEST_BYTECODE))
+        for folder in {posixpath.dirname(path) for path in mixture.marks if path.endswith(".py")}:
+            cache = posixpath.join(folder, "__pycache__")
+            for name in glob.glob("*.*.pyc", root_dir=self.root / cache):
+                source = posixpath.join(folder, f"{name.partition('.')[0]}.py")
+                if source in mixture.marks:
+                    self._keep_compiled(f"{cache}/{name}", self._bytecode_name(source, mixture.marks[source]))
 
-    def _bytecode_of(self, path: str, mark: str) -> Path:
-        name = hashlib.sha256(os.fsencode(f"{self.seen_at} {path} {mark}")).hexdigest()[:32]
-        return self._memory.folder / "bytecode" / name
+    def _keep_compiled(self, path: str, folder: str) -> None:
+        kept = f"bytecode/{folder}/{posixpath.basename(path)}"
+        if not (self._memory.folder / kept).exists():
+            with contextlib.suppress(OSError), open(open_below(self.root, path), "rb") as file:
+                self._memory.write(kept, file.read(_LARGEST_BYTECODE))
+
+    def _bytecode_name(self, path: str, mark: str) -> str:
+        return hashlib.sha256(os.fsencode(f"{self.seen_at} {path} {mark}")).hexdigest()[:32]
+
+
+def _folders_holding(paths: list[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
 
 
 def _git_files(tree: Tree, folders: list[Path], commit: str) -> dict[str, bytes]:

@@ -32,10 +32,11 @@ from mcp_setpoint.sandbox.seccomp import SocketControl
 from mcp_setpoint.sandbox.sockets import LOOPBACK
 from mcp_setpoint.verify.borrowing import borrowed_by
 from mcp_setpoint.verify.contents import Contents
-from mcp_setpoint.verify.copies import WorkingCopy, folder_for_copies, remove
+from mcp_setpoint.verify.copies import WorkingCopy, folder_for_copies
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.terms import Terms, digest
 from mcp_setpoint.verify.toolchain import Toolchain
+from mcp_setpoint.workspace.folders import remove
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.protection import protected_paths
 

@@ -32,6 +32,15 @@ class Memory:
         self.folder = home.verified / workspace_key(workspace)
         self.lock = home.verified / f"{self.folder.name}.lock"
 
+    @staticmethod
+    def of_all(home: Home, name: str) -> list[Any]:
+        """What each workspace has saved under this name."""
+        found = []
+        for file in home.verified.glob(f"*/{name}"):
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                found.append(json.loads(file.read_bytes()))
+        return found
+
     def place(self, name: str) -> Path:
         """A folder in it, which is made if need be."""
         self._home.verified.mkdir(mode=0o700, exist_ok=True)
@@ -92,6 +101,13 @@ class Memory:
             with contextlib.suppress(FileNotFoundError):
                 needed.update(map(bytes.decode, re.findall(_CONTENT_IN_A_MARK, file.read_bytes())))
         self._remove_older("contents", DAY, but=needed)
+
+    def forget_savings(self) -> None:
+        """All but the kept states, and the answers that a conversation may yet ask for."""
+        import shutil  # no hook needs it
+
+        for folder in (self.folder / "results", self.folder / "bytecode", *self.folder.glob("*-logs")):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _remove_older(self, folder: str, seconds: float, but: set[str] | None = None) -> None:
         import shutil  # no hook needs it

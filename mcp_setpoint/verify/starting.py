@@ -1,15 +1,18 @@
 """Asking for a verification, from any process: start it, or join the one that is doing the same."""
 
 import contextlib
+import functools
 import pickle
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.run_lock import lock_is_free, take_lock
 from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.durations import parse_duration
-from mcp_setpoint.rules.verify.verdict import Verdict
+from mcp_setpoint.rules.verify.commands import CLUES, Project, commands_for, holds_a_clue
+from mcp_setpoint.rules.verify.verdict import ADD_A_TEST, NO_TESTS, Verdict
 from mcp_setpoint.runner.worker_process import WorkerProcess, next_worker
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
 from mcp_setpoint.site import Site
@@ -19,7 +22,9 @@ from mcp_setpoint.verify.states import Base, base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
+from mcp_setpoint.workspace.files import read_text
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.paths import Paths
 
 _NO_ANSWER = (FileNotFoundError, EOFError, pickle.UnpicklingError)  # a crash of the machine may cut one short
 _UNREAD_SECONDS = 3600.0  # for how long an answer waits for the caller who gave up on it
@@ -102,7 +107,8 @@ class Verification:
             self._memory.forget(f"{turn_file(self._conversation)}.passed")
 
     def _clear_up(self, terms: Terms) -> None:
-        from mcp_setpoint.verify.copies import folder_for_copies, remove  # the worker's, and slow to import
+        from mcp_setpoint.verify.copies import folder_for_copies  # the worker's, and slow to import
+        from mcp_setpoint.workspace.folders import remove
 
         if file_lock := take_lock(self._memory.lock):
             with file_lock, contextlib.suppress(OSError):  # the next verification tries again
@@ -153,6 +159,9 @@ def _terms(site: Site, request: Request) -> Terms:
     policy = site.policy
     consent = repositories.consent(site.journal, site.repository)
     change = _change(site, request)
+    commands = request.commands or (consent.commands if consent else ()) or policy.tests.command
+    if not commands and _plainly_has_no_tests(site.workspace, change):
+        raise SetpointError(NO_TESTS, ADD_A_TEST)
     return Terms(
         home=site.home,
         store=site.store,
@@ -160,12 +169,21 @@ def _terms(site: Site, request: Request) -> Terms:
         base=change.base,
         now=change.now,
         merged=change.merged,
-        commands=request.commands or (consent.commands if consent else ()) or policy.tests.command,
+        commands=commands,
         sandbox=OFF if request.unconfined else mechanism_for(policy.evals),
         policy=policy.evals,
         timeout=request.timeout or _seconds(policy.tests.timeout),
         outlives_starter=request.for_hook is not None,
     )
+
+
+def _plainly_has_no_tests(workspace: Path, change: TurnsChange) -> bool:
+    """On either side. A worker would find the same, but only after it has listed every file of both."""
+    if change.tracked is None or change.merged or any(map(holds_a_clue, change.paths)):
+        return False
+    files = Paths([*change.tracked, *change.now.state.differing])
+    telling = {path for clue in CLUES for path in files.holding(clue)}
+    return not commands_for(Project(telling, functools.partial(read_text, workspace)), ())
 
 
 def _change(site: Site, request: Request) -> TurnsChange:

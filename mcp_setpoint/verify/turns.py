@@ -20,8 +20,8 @@ from mcp_setpoint.verify.memory import Memory, turn_file
 from mcp_setpoint.verify.states import Base, Look, Merged, look
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import written_since
-from mcp_setpoint.workspace.state import State
-from mcp_setpoint.workspace.status import Status
+from mcp_setpoint.workspace.state import State, changed_paths
+from mcp_setpoint.workspace.status import Status, read_status
 
 _WAIT_AT_PROMPT = 5.0  # seconds, for a look at the workspace
 _WAIT_AT_EDIT = 8.0
@@ -40,6 +40,8 @@ class TurnsChange(NamedTuple):
     merged: Merged | None = None
     left_behind: Sequence[str] = ()  # branches with changes of this turn, which are no part of `now`
     changed_submodules: Sequence[str] = ()  # those that were as committed when it began
+    paths: Sequence[str] = ()  # in which the two differ
+    tracked: Sequence[str] | None = None  # all that git has in the checkout, where that is known
 
 
 class TurnBase:
@@ -86,12 +88,14 @@ class TurnBase:
                 "No base was kept when the turn began: git had no commit then, or was too slow.",
                 "`mcp-setpoint verify --against REF` judges it against a commit.",
             )
+        status = status or read_status(self._tree)
         now = look(self._tree, self._memory, kept.base.commit, status)
         base, merged, left_behind = attribution.allow_for_git(self._tree, kept.base, now.state, kept.since)
         if theirs := self._edited_by_others(kept.since.at):
             base = attribution.with_files_of(self._tree, base, now.state, theirs)
         submodules = [path for path in now.changed_submodules if path not in kept.since.changed_submodules]
-        return TurnsChange(Base(base, _NAME), now, merged, left_behind, submodules)
+        paths = changed_paths(self._tree, base, now.state)
+        return TurnsChange(Base(base, _NAME), now, merged, left_behind, submodules, paths, status.tracked)
 
     @property
     def is_kept(self) -> bool:

@@ -21,6 +21,7 @@ from mcp_setpoint.sandbox.kernel import adopt_orphans
 from mcp_setpoint.verify.comparison import Outcomes, compare
 from mcp_setpoint.verify.measuring import StoppedError
 from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.pruning import prune
 from mcp_setpoint.verify.report import full_report
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 
@@ -57,6 +58,7 @@ class _Work:
             self._memory.write(f"{self._answer}.unread", b"")
             self._memory.write(self._answer, pickle.dumps(report))
             self._memory.prune()
+            prune(self._terms.store, self._terms.workspace)
 
     def _wait_in_line(self) -> BinaryIO:
         while (file_lock := take_lock(self._memory.lock, patience=0.2)) is None:

@@ -35,7 +35,9 @@ _Found = dict[str, tuple[Metadata, SuiteConfig]]
 
 def find_evals(workspace: Path) -> list[Eval]:
     found: _Found = {}
-    _search(workspace, "", SuiteConfig(), found)
+    waiting = [("", SuiteConfig())]
+    while waiting:
+        waiting += _search(workspace, *waiting.pop(), found)
     paths = sorted(found, key=natural)
     names = shortest_names(paths)
     return [Eval(path, names[path], *found[path]) for path in paths]
@@ -118,17 +120,17 @@ def folders_with_config(workspace: Path, parent: str) -> list[str]:
     return sorted(found)
 
 
-def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> None:
-    """An eval takes its settings from the nearest suite.toml above it."""
+def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) -> list[tuple[str, SuiteConfig]]:
+    """Returns the folders to search next. An eval takes its settings from the nearest suite.toml above it."""
     root = evals_root(folder)
     try:
         listed = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries(f"{workspace}/{folder}")}
     except OSError as error:
         if isinstance(error, PermissionError) and not root:  # a lock names any eval that is hidden this way
-            return
+            return []
         raise unreadable(folder, error) from error
     if ".git" in listed and is_nested_worktree(workspace, folder):
-        return
+        return []
     if root:
         if settings.FILE_NAME in listed:
             config = config_in(workspace, folder)
@@ -137,10 +139,9 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
             readme = read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""
             found[folder] = read_metadata(readme), config
     elif folder and not BUILT_MARKERS.isdisjoint(listed):
-        return
-    for name, is_folder in listed.items():
-        if is_folder and not is_passed_over(name):
-            _search(workspace, f"{folder}/{name}" if folder else name, config, found)
+        return []
+    within = [name for name, is_folder in listed.items() if is_folder and not is_passed_over(name)]
+    return [(f"{folder}/{name}" if folder else name, config) for name in within]
 
 
 def _extended_folder(workspace: Path, config: SuiteConfig) -> str:

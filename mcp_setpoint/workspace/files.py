@@ -153,15 +153,18 @@ def unreadable(path: str, error: OSError) -> SetpointError:
 
 def walk(base: Path, folder: str = "") -> Iterator[str]:
     """Every file and link under the folder, but for caches, as paths from `base`."""
-    try:
-        listed = entries(f"{base}/{folder}")
-    except OSError as error:
-        raise unreadable(folder, error) from error
-    for entry in listed:
-        path = f"{folder}/{entry.name}" if folder else entry.name
-        if is_cache(entry.name):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            yield from walk(base, path)
-        else:
-            yield path
+    waiting = [folder]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            listed = entries(f"{base}/{folder}")
+        except OSError as error:
+            raise unreadable(folder, error) from error
+        for entry in listed:
+            path = f"{folder}/{entry.name}" if folder else entry.name
+            if is_cache(entry.name):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(path)
+            else:
+                yield path

@@ -30,11 +30,20 @@ def repository_of(checkout: Path) -> Path:
 
 def worktrees_of(repository: Path) -> list[Path]:
     """Those that are still there, without the main checkout."""
-    shared = repository / ".git" if is_folder(repository / ".git") else repository
+    shared = _shared_folder(repository)
     if not exists(shared / "HEAD"):
         return []
     listed = [_worktree_at(Path(entry.path)) for entry in entries(shared / "worktrees")]
     return sorted(each for each in listed if each and exists(each / ".git"))
+
+
+def is_removed_worktree(path: Path, repository: Path) -> bool:
+    """Its folder is gone, and its repository is not. `git worktree lock` marks one that is only out of reach."""
+    shared = _shared_folder(repository)
+    if exists(path) or not exists(shared / "HEAD"):
+        return False
+    locked = [Path(entry.path) for entry in entries(shared / "worktrees") if exists(f"{entry.path}/locked")]
+    return path not in map(_worktree_at, locked)
 
 
 def checkout_holding(path: Path, workspace: Path) -> Path | None:
@@ -75,3 +84,7 @@ def _worktree_at(own: Path) -> Path | None:
     if not pointer or "\0" in pointer:
         return None
     return Path(real_path(str(own / pointer))).parent
+
+
+def _shared_folder(repository: Path) -> Path:
+    return repository / ".git" if is_folder(repository / ".git") else repository

@@ -2,12 +2,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mcp_setpoint.evals.worker import RUNS_WITH_LOGS
 from mcp_setpoint.journal import runs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import PastRun, Reach, advances, reach_of, trend
 from mcp_setpoint.rules.evals.run import Result, State, Verdict
 from mcp_setpoint.rules.evals.run import Tests as Wrapped
+from mcp_setpoint.verify.pruning import RUNS_WITH_LOGS
 from tests.suites import make_suite, put, verdicts
 
 EVERY_THIRD_FAILS = "mkdir -p .cache; echo >>.cache/n; [ $(($(wc -l <.cache/n) % 3)) != 0 ]"

@@ -136,11 +136,11 @@ def test_nested_worktrees_are_no_part_of_their_checkout(chat, main, places):
     assert chat.calls("run_evals")["done"]
     with Site(places.home, main) as site:
         before = Survey(site)
-        files, evals = before.listed, before.evals
+        files, evals = set(before.listed), before.evals
         for path in (NESTED, "trees/w", "plans/z"):
             add_worktree(main, path)
         git(main, "add", "trees")
-        assert (Survey(site).listed, Survey(site).evals, find_plans(main)) == (files, evals, ["plans/a.md"])
+        assert (set(Survey(site).listed), Survey(site).evals, find_plans(main)) == (files, evals, ["plans/a.md"])
     assert chat.calls("get_report")["done"]
 
 

@@ -1,6 +1,7 @@
 """Finding a project's test commands from its files, and reducing a package's script to what tests need."""
 
 import fnmatch
+import functools
 import json
 import posixpath
 import re
@@ -42,6 +43,8 @@ _ALSO_CHECKS_TYPES = r"(\bvitest\b.*?) --typecheck(?= |$)"
 _NAME_OF_A_CHECK = r"lint|format|prettier|type-?check|check[:-]types|(?:^|:)types$"
 _STEP = r"""((?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|(?!&&)[^;"'\\])+)(?:&&|;|$)"""
 _MOST_NESTED = 8
+# Every path that has a say in which commands are found holds one of these.
+CLUES = ("test", "spec", ".toml", "setup.", ".ini", "package.json", "pnpm-", "go.mod", "pom.xml", "gradlew", "Makefile")
 
 
 class Command(NamedTuple):
@@ -93,8 +96,18 @@ def commands_for(project: Project, given: Iterable[str]) -> list[Command]:
             commands += _given_commands(project, "", line.strip())
     if commands:
         return commands
+    project = project._replace(files=set(filter(holds_a_clue, project.files)))
     found = [*_python_commands(project), *_javascript_commands(project), *_go_commands(project)]
     return found or _other_commands(project)
+
+
+def holds_a_clue(path: str) -> bool:
+    return _clues().search(path) is not None
+
+
+@functools.cache
+def _clues() -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, CLUES)))
 
 
 def _given_commands(project: Project, folder: str, line: str) -> list[Command]:

@@ -14,6 +14,12 @@ from mcp_setpoint.text import one_line
 
 THE_RUN = "(the test run)"
 NO_TESTS = "No tests were found in this project."
+_KNOWN_RUNNERS = "pytest, vitest, jest, node --test, bun test and go test"
+NAME_A_COMMAND = (
+    f"Name a command with --command, or under [tests] in policies/code.toml. It can start any of {_KNOWN_RUNNERS}, "
+    "or any runner that writes JUnit XML within the project."
+)
+ADD_A_TEST = f"Add a test. Or: {NAME_A_COMMAND}"
 _LONGEST_DIFF = 200  # lines
 
 
