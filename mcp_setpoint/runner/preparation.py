@@ -14,7 +14,7 @@ from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.runner import environment
 from mcp_setpoint.runner.protection import Guarded, git_folders, is_worktree
 from mcp_setpoint.runner.supervisors import RunContext, StopPipe
-from mcp_setpoint.sandbox import credentials
+from mcp_setpoint.sandbox import credentials, kernel
 from mcp_setpoint.sandbox.hints import Hints
 from mcp_setpoint.sandbox.limits import Confinement, Limits, is_within, real
 from mcp_setpoint.sandbox.mechanism import build_confinement, socket_control
@@ -85,10 +85,11 @@ def limits_for(
         sockets += _name_servers()
     else:
         closed_ports = credentials.forwarding_ports(env, docker=policy.docker)
+    reads_any_file = bool(kernel.capabilities_for(workspace))
     return Limits(
         workspace,
         hidden,
-        credentials=tuple(credentials.credential_files(env, never_hidden, hidden)),
+        credentials=tuple(credentials.credential_files(env, never_hidden, hidden, of_everyone=reads_any_file)),
         scratch=scratch,
         cache=cache,
         writable=writable,

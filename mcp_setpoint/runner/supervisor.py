@@ -121,7 +121,9 @@ class Supervisor:
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.log = ""
         self.refused: set[str] = set()
-        self.thread = ConfinedThread(settings["ruleset"], settings["sockets"], self.note_refusal)
+        self.thread = ConfinedThread(
+            settings["ruleset"], settings["sockets"], settings["capabilities"], self.note_refusal
+        )
         self.child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)

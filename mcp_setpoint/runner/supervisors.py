@@ -212,6 +212,7 @@ class _SupervisorProcess:
         self._settings = {
             "env": context.env,
             "sockets": context.sockets,
+            "capabilities": context.confinement.capabilities,
             "secrets": list(context.secrets),
             **descriptors,
         }

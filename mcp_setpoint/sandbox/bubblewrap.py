@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_setpoint.package import PACKAGE
+from mcp_setpoint.sandbox import kernel
 from mcp_setpoint.sandbox.limits import Confinement, Copy, Limits, is_within
 
 _TMP = Path("/tmp")
@@ -36,12 +37,15 @@ def confinement_for(limits: Limits) -> Confinement:
     private_tmp = {str(_TMP): True} | {str(path): False for path in needed}
     copy = {str(limits.place_of_copy): True} if _mounted_copy(limits) else {}
     start = limits.copy.root if limits.copy and not _mounted_copy(limits) else limits.place_of_copy
+    capabilities = kernel.capabilities_for(limits.workspace)
+    kept = [word for name, bit in kernel.OVER_FILES.items() if capabilities & bit for word in ("--cap-add", name)]
     return Confinement(
-        around_supervisor=(_program() or "bwrap", *_BASE, *map(str, mounts), "--chdir", str(start)),
+        around_supervisor=(_program() or "bwrap", *_BASE, *kept, *map(str, mounts), "--chdir", str(start)),
         socket_folders=private_tmp | copy | limits.socket_folders(),
         tmp=str(_TMP) if limits.scratch else None,
         read_only=tuple(read_only),
         mounts_copy=_mounted_copy(limits) is not None,
+        capabilities=capabilities,
     )
 
 

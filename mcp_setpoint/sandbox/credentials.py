@@ -48,17 +48,20 @@ _TELLING_NAME = (
 )
 _PROGRAM_OR_PROSE = (".py", ".js", ".cjs", ".mjs", ".rb", ".lua", ".el", ".vim", ".md", ".so", ".log")
 _SAME_EVERYWHERE = "debug.keystore"  # Android's builds sign with it, and its password is published
+_PEOPLE = range(1000, 65534)  # their user ids. A service's account may have / or /bin for its folder
 _SEARCHED_SIZE = 1 << 16
 _MOST_ENTRIES = 1000  # a folder with more is a store of data, and no place for settings
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "npm_config_proxy", "npm_config_https_proxy")
 
 
-def credential_files(env: Mapping[str, str], shown: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:
+def credential_files(
+    env: Mapping[str, str], shown: Sequence[Path], hidden: Sequence[Path], *, of_everyone: bool = False
+) -> list[Path]:
     """Real paths. No list is complete, so each tool's own folder is also searched. `shown` is left out.
 
     What is `hidden` already is not searched. Closing a file of the journal would release this process's locks on it.
     """
-    homes = _user_folders()
+    homes = _user_folders(of_everyone=of_everyone)
     named = [*(home / name for home in homes for name in _KNOWN), *map(Path, _OF_THE_MACHINE), *_named_by(env)]
     if moved := env.get("XDG_CONFIG_HOME"):
         named += [Path(moved, name.removeprefix(".config/")) for name in _KNOWN if name.startswith(".config/")]
@@ -80,11 +83,13 @@ def _credentials_in(folder: Path, *, at_top: bool) -> set[Path]:
     return {real(entry) for entry in entries if _is_credential(entry, at_top=at_top)}
 
 
-def _user_folders() -> list[Path]:
+def _user_folders(*, of_everyone: bool) -> list[Path]:
     """HOME may have been changed. Under WSL, the user has a folder in Windows too."""
     folders = [Path.home()]
     with contextlib.suppress(KeyError):
         folders.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    if of_everyone:
+        folders += [Path(user.pw_dir) for user in pwd.getpwall() if user.pw_uid in _PEOPLE]
     if os.path.isdir("/run/WSL"):
         folders += [Path(entry) for entry in _entries(Path("/mnt/c/Users"))]
     return list(dict.fromkeys(folders))

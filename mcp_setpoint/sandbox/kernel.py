@@ -6,6 +6,7 @@ import sys
 
 SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
+OVER_FILES = {"CAP_DAC_OVERRIDE": 1 << 1, "CAP_FOWNER": 1 << 3}  # neither gets past a mount or a Landlock rule
 # These have one number on every architecture.
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
@@ -45,10 +46,26 @@ def refuse_inspection() -> None:
     _prctl(SET_DUMPABLE, 0)
 
 
-def drop_privileges() -> None:
-    """For this thread and all that it starts, for good. Root loses its capabilities too."""
+def capabilities() -> int:
+    """The first 32 of those that this thread has in effect, as bits."""
+    if sys.platform != "linux":
+        return 0
+    sets = (ctypes.c_uint32 * 6)()
+    checked(libc.capget((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), sets))
+    return int(sets[0])
+
+
+def drop_privileges(kept: int = 0) -> None:
+    """For this thread and all that it starts, for good. Root loses its capabilities too, but for those `kept`."""
     _prctl(_SET_NO_NEW_PRIVS, 1)
-    checked(libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
+    checked(libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)(kept, kept)))
+
+
+def capabilities_for(workspace: os.PathLike[str]) -> int:
+    """What root needs to work in a folder of another user's, as in a CI container. Anywhere else, none."""
+    if os.geteuid() != 0 or os.stat(workspace).st_uid == 0:
+        return 0
+    return capabilities() & sum(OVER_FILES.values())
 
 
 def copy_descriptor(pid: int, descriptor: int) -> int:

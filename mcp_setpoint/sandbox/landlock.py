@@ -46,7 +46,8 @@ def confinement_for(limits: Limits) -> Confinement:
             for piece in around(folder, gaps):
                 with contextlib.suppress(OSError):  # gone, or not ours: it stays denied
                     _allow(ruleset, piece, rights & known)
-    return Confinement(ruleset=ruleset, socket_folders=sockets, read_only=read_only)
+    capabilities = kernel.capabilities_for(limits.workspace)
+    return Confinement(ruleset=ruleset, socket_folders=sockets, read_only=read_only, capabilities=capabilities)
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> None:

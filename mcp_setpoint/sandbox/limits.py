@@ -87,6 +87,7 @@ class Confinement(NamedTuple):
     tmp: str | None = None  # where confined code sees the private tmp, if not at its real path
     read_only: tuple[Path, ...] = ()  # of the guarded paths; the caller must watch the others
     mounts_copy: bool = False  # at `Limits.place_of_copy`
+    capabilities: int = 0  # those of root's that confined code keeps
 
 
 def real(path: str | os.PathLike[str]) -> Path:

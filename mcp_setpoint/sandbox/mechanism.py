@@ -76,7 +76,7 @@ def run_confined(
         argv, passed = [*confinement.around_supervisor], []
         if confinement.ruleset is not None:
             opened.callback(os.close, confinement.ruleset)
-            kernel.drop_privileges()
+            kernel.drop_privileges(confinement.capabilities)
             kernel.enter_landlock(confinement.ruleset)
             if no_sockets:
                 seccomp.install(no_sockets)

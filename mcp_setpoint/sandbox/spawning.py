@@ -29,8 +29,10 @@ class ConfinedThread:
     command, which spares each of them a fork of Python. What that thread may not do, it asks of the main one.
     """
 
-    def __init__(self, ruleset: int | None, sockets: list[Any] | None, refused: Callable[[str], None]) -> None:
-        self._ruleset, self._refused = ruleset, refused
+    def __init__(
+        self, ruleset: int | None, sockets: list[Any] | None, capabilities: int, refused: Callable[[str], None]
+    ) -> None:
+        self._ruleset, self._capabilities, self._refused = ruleset, capabilities, refused
         self._rules = SocketRules(SocketControl(sockets[0]), *sockets[1:]) if sockets else None
         self._requests: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -53,7 +55,8 @@ class ConfinedThread:
 
     def _confine_and_do(self, work: Callable[[], None]) -> None:
         try:
-            listener = _confine(self._ruleset, self._rules) if self._ruleset or self._rules else None
+            is_confined = self._ruleset or self._rules
+            listener = _confine(self._ruleset, self._rules, self._capabilities) if is_confined else None
             if self._rules and listener is not None:
                 broker = Broker(self._rules, self._refused)
                 self.outside(threading.Thread(target=broker.serve, args=(listener,), daemon=True).start)
@@ -63,9 +66,9 @@ class ConfinedThread:
         self._requests.put(None)
 
 
-def _confine(ruleset: int | None, sockets: SocketRules | None) -> int | None:
+def _confine(ruleset: int | None, sockets: SocketRules | None, capabilities: int) -> int | None:
     """Returns the descriptor for a broker, if there is to be one."""
-    kernel.drop_privileges()
+    kernel.drop_privileges(capabilities)
     if ruleset:
         kernel.enter_landlock(ruleset)
     if sockets is None:
