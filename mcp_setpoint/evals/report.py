@@ -142,6 +142,16 @@ class Report:
     def text(self) -> str:
         return "\n".join(_screen(self))
 
+    def status(self) -> str:
+        """GREEN only where nothing more is asked of the run, since it reads as success."""
+        if self.state is not State.FINISHED:
+            return self.state.upper()
+        if self.done:
+            return "DONE"
+        if not self.green:
+            return "RED"
+        return "NOT DONE" if self.done is False or _files_changed(self) else "GREEN"
+
 
 def full_report(assessment: Assessment, reader: Reader) -> Report:
     return _build(assessment, reader, _eval_views([*assessment.results, *assessment.later]), most=None)
@@ -338,7 +348,7 @@ def _screen(report: Report) -> list[str]:
 
 def _headline(report: Report) -> str:
     """As in `RED setpoint-evals/api: 3/4 passed, 1 failed (run r7, 2.1s, bubblewrap)`."""
-    line = _status_word(report)
+    line = report.status()
     if report.suite:
         line += f" {one_line(report.suite, 100)}"
     line += f": {_counts(report)}"
@@ -348,12 +358,8 @@ def _headline(report: Report) -> str:
     return line
 
 
-def _status_word(report: Report) -> str:
-    if report.state is not State.FINISHED:
-        return report.state.upper()
-    if report.done:
-        return "DONE"
-    return "GREEN" if report.green else "RED"
+def _files_changed(report: Report) -> int:
+    return len(report.changed_evals) + report.omitted.get("changed_evals", 0)
 
 
 def _counts(report: Report) -> str:
@@ -372,6 +378,8 @@ def _counts(report: Report) -> str:
     }
     counts = [f"{totals.passed}/{totals.total} passed"]
     counts += [f"{number} {what}" for what, number in others.items() if number]
+    if changed := _files_changed(report):
+        counts.append(f"{count(changed, 'eval file')} changed")
     return ", ".join(counts)
 
 

@@ -232,3 +232,21 @@ def test_against_names_evals_that_differ_from_a_revision(cli, workspace):
     changed = ["lib.sh", f"{SUITE}/b/test.sh", f"{SUITE}/c/test.sh", f"{SUITE}/d/README.md"]
     assert (outcome.status, outcome.json["changed_evals"]) == (1, changed)
     assert "cannot compare" in cli("run", "--against=--output=x").err
+
+
+@pytest.mark.parametrize(
+    ("dodge", "headline"),
+    [
+        (lambda folder: shutil.rmtree(folder), "4/4 passed, 1 eval file changed"),
+        (lambda folder: (folder / "test.sh").rename(folder / "test.off"), "4/4 passed, 1 eval file changed"),
+        (lambda folder: put(folder, "test.sh", "true"), "5/5 passed, 1 eval file changed"),
+        (lambda folder: put(folder.parents[2], "skip", ""), "4/5 passed, 1 skipped"),
+    ],
+    ids=["deleted", "renamed", "weakened", "skipped"],
+)
+def test_a_green_run_that_is_not_done_does_not_read_as_success(cli, workspace, dodge, headline):
+    easy = dict.fromkeys("abcd", "test -d setpoint-evals")
+    suite = make_suite(workspace, {**easy, "hard": "test -e skip && exit 77; grep green state"}, suite="five")
+    cli("gate", "--suite", "five")
+    dodge(suite / "hard")
+    assert cli("run").out.startswith(f"NOT DONE setpoint-evals/five: {headline} (")

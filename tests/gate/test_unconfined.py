@@ -18,7 +18,7 @@ def test_for_the_users_own_setpoint_it_counts_only_from_the_user(client, cli, wo
     make_suite(workspace, {"a": "true"})
     cli("gate", "--suite", "shop")
     client.says("carry on")
-    assert "GREEN" in client.runs_script(f"{SETPOINT} run --no-sandbox")
+    assert "NOT DONE setpoint-evals/shop: 1/1 passed" in client.runs_script(f"{SETPOINT} run --no-sandbox")
     assert cli("report", "--json").json["done"] is False
     assert cli("run", "--no-sandbox", "--json").json["done"]
 
