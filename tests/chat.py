@@ -42,9 +42,13 @@ class Chat:
 
     def calls(self, tool, **arguments):
         assert not self.uses(f"mcp__setpoint__{tool}", arguments)
-        result = self._call(tool, arguments)
+        result = self.sends(tool, **arguments)
         assert not result.is_error, result.content[0].text
         return result.structured_content
+
+    def sends(self, tool, **arguments):
+        """The call alone, once its hook has fired."""
+        return self._call(tool, arguments)
 
     def stops(self, message="", **fields):
         return self.hook("Stop", last_assistant_message=message, **fields)

@@ -183,7 +183,9 @@ def claims(journal: Journal, call: str, now: float) -> list[Claim]:
     return [Claim(number, id, Path(place)) for number, id, place in journal.query(query, call, now - CLAIM_SECONDS)]
 
 
-def take_claim(journal: Journal, claim: Claim) -> bool:
-    """False if another call has taken it."""
-    query = "DELETE FROM claims WHERE rowid = ? AND conversation = ? RETURNING 1"
-    return bool(journal.query(query, claim.number, claim.conversation))
+def remove_claim(journal: Journal, claim: Claim) -> None:
+    journal.query("DELETE FROM claims WHERE rowid = ?", claim.number)
+
+
+def refile_claim(journal: Journal, claim: Claim, call: str) -> None:
+    journal.query("UPDATE OR REPLACE claims SET call = ? WHERE rowid = ?", call, claim.number)
