@@ -72,6 +72,13 @@ class Caller(NamedTuple):
 
         return site.recall() or Conversation(self.client, turn=Turn(began_at=site.now()))
 
+    def keep_setpoint(self, site: "Site") -> None:
+        """A call that comes after a long wait, as for the user's permission, finds the setpoint that its turn had."""
+        from mcp_setpoint.journal import setpoints
+
+        if conversation := site.recall():
+            setpoints.keep_alive(site.journal, site.workspace, site.conversation, conversation.awake_since, site.now())
+
     def note_client(self, site: "Site", *, runs_command: bool = False) -> None:
         from mcp_setpoint.gate import lineage
 

@@ -14,6 +14,7 @@ def why_gate_denies(caller: Caller, site: Site, edits: list[Edit], call: ToolCal
     """Each edit's path is from the workspace."""
     policy = site.policy.gate
     with site.journal.writing():
+        caller.keep_setpoint(site)
         facts = Facts(policy, caller.recall(site), site.setpoint(), tuple(edit.path for edit in edits))
         if depends_on_size(facts):
             code = [edit for edit in edits if edit.path in facts.code]

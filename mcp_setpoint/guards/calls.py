@@ -22,6 +22,7 @@ def why_not_call(caller: Caller, call: ToolCall) -> str | None:
     """A clearance is spent last, so that no other refusal wastes it."""
     if call.claimed_tool:
         with caller.site() as site:
+            caller.keep_setpoint(site)
             caller.leave_claim(site, call.claimed_tool, call.input)
             if not site.recall():  # the hooks were installed in mid-conversation
                 site.remember(caller.recall(site))

@@ -231,6 +231,17 @@ def test_a_setpoint_does_not_lapse_in_the_turn_that_works_on_it(chat):
         assert "FAIL 01-green" in chat.stops().block
 
 
+@pytest.mark.parametrize(
+    "goes_on",
+    [lambda chat: not chat.writes("app.py"), lambda chat: chat.calls("run_evals")["done"] is False],
+    ids=["edits", "runs"],
+)
+def test_a_turn_that_has_waited_a_day_goes_on_with_its_setpoint(chat, goes_on, monkeypatch):
+    chat.says("make shop pass")
+    monkeypatch.setitem(Site.__init__.__kwdefaults__, "clock", lambda: time.time() + 25 * 3600)
+    assert goes_on(chat)
+
+
 def test_a_suites_run_is_found_behind_any_number_of_others(chat):
     make_suite(chat.root, {"01": "true"}, suite="other")
     chat.says("make shop pass")
