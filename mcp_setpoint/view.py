@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from mcp_setpoint.text import inert
+from mcp_setpoint.text import inert, unicode_json
 
 MAX_BYTES = 7_600  # under 8 KB: VS Code moves larger results to disk
 
@@ -22,8 +22,9 @@ class View(Protocol):
 V = TypeVar("V", bound=View)
 
 
-def to_json(view: View, indent: int | None = None) -> str:
-    return json.dumps(view, default=_plain, allow_nan=False, indent=indent)
+def to_json(view: View) -> str:
+    """What is not Unicode is spelt out, since most readers of JSON refuse it."""
+    return unicode_json(json.dumps(view, default=_plain, allow_nan=False))
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import typer
 from mcp_setpoint.cli.output import say
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.places import Places
+from mcp_setpoint.text import why_unwritable
 from mcp_setpoint.wording import Reader
 
 # Each name is a module in cli/commands. It holds `command`, or `SUBCOMMANDS` and a docstring for the group.
@@ -50,6 +52,8 @@ _SHARED = {
 
 def run(arguments: list[str]) -> None:
     arguments = _command_first(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that is not UTF-8 lacks some characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(only=arguments[0] if arguments else None)(arguments, prog_name="mcp-setpoint")
     except Exception as error:
@@ -64,6 +68,8 @@ def _explain(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, SetpointError):
         return error.text(Reader.PERSON)
+    if isinstance(error, UnicodeEncodeError):
+        return why_unwritable(error)
     if isinstance(error, OSError):
         return f"{error}. Check the path, its permissions and the free space."
     return f"{type(error).__name__}: {error}. This is a bug; MCP_SETPOINT_DEBUG=1 shows where."

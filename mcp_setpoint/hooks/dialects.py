@@ -8,6 +8,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.event import Answer, Event
 from mcp_setpoint.hooks.fields import Payload as Payload
 from mcp_setpoint.hooks.fields import as_object, object_at, objects_at, text_at
+from mcp_setpoint.text import without_halves
 
 CLIENTS = ("claude", "codex", "gemini", "cursor", "vscode", "opencode")
 
@@ -25,7 +26,7 @@ _NOTHING_SAID = "[no response text]"  # in Gemini CLI's words
 
 def parse_payload(received: bytes | bytearray) -> Payload:
     try:
-        payload = json.loads(received.decode(errors="replace").removeprefix("\ufeff"))
+        payload = json.loads(without_halves(_text_of(received)))
     except RecursionError:
         raise SetpointError("The payload is nested too deeply to be read.", "Give simpler arguments.") from None
     except ValueError as error:
@@ -33,6 +34,11 @@ def parse_payload(received: bytes | bytearray) -> Payload:
     if not isinstance(payload, dict):
         raise _unreadable("is not a JSON object")
     return payload
+
+
+def _text_of(received: bytes | bytearray) -> str:
+    """A path that is not UTF-8 keeps its bytes, and so still names its file."""
+    return received.decode(errors="surrogateescape").removeprefix("\ufeff")
 
 
 def _unreadable(how: str) -> SetpointError:
@@ -60,7 +66,7 @@ def _opencode_kind(payload: Payload) -> str | None:
 
 def outline_of(client: str, received: bytes | bytearray) -> Payload:
     """Stands in for a payload that cannot be read: it is a tool call, unless its first fields say what else it is."""
-    fields = _first_fields(received[:_OUTLINE_BYTES].decode(errors="replace").removeprefix("\ufeff"))
+    fields = _first_fields(_text_of(received[:_OUTLINE_BYTES]))
     kind = kind_of(client, fields)
     names_a_tool = "tool_name" in fields or "tool_input" in fields
     if kind == "tool" or (names_a_tool and kind != "approval"):

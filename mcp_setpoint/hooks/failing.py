@@ -8,6 +8,7 @@ import contextlib
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.event import Answer, Event, Hook
+from mcp_setpoint.text import why_unwritable
 
 _LONGEST_MESSAGE = 300
 _SEE_DOCTOR = "If it happens again, the user runs `mcp-setpoint doctor`."
@@ -57,6 +58,8 @@ def _explain(error: BaseException) -> str:
     match error:
         case SetpointError():
             return str(error)
+        case UnicodeEncodeError():
+            return why_unwritable(error)
         case OverdueError():
             return f"{message} Try again, with a simpler call if this one is long. {_SEE_DOCTOR}"
         case OSError():

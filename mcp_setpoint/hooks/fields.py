@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from mcp_setpoint.text import without_halves
+
 Payload = dict[str, Any]
 
 
@@ -28,7 +30,7 @@ def objects_at(fields: Payload, key: str) -> list[Payload]:
 def as_object(value: Any) -> Payload | None:
     """Some clients send an object as a string of JSON."""
     try:
-        fields = json.loads(value) if isinstance(value, str) else value
+        fields = json.loads(without_halves(value)) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return None
     return fields if isinstance(fields, dict) else None

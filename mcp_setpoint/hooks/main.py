@@ -14,6 +14,7 @@ from mcp_setpoint.hooks.dialects import CLIENTS, Payload, kind_of, outline_of, p
 from mcp_setpoint.hooks.event import Answer, Event, Hook
 from mcp_setpoint.hooks.failing import answer_to_failure, last_answer
 from mcp_setpoint.hooks.process import in_a_child, postpone_deadline, read_input, seconds_used, write_all
+from mcp_setpoint.text import as_unicode, unicode_json
 
 if TYPE_CHECKING:
     from mcp_setpoint.gate.caller import Caller
@@ -68,7 +69,7 @@ def _exit_without_reply(hook: Hook, received: bytearray, error: BaseException) -
         kind = kind_of(hook.client, outline_of(hook.client, received))
         status = 2 if kind == "tool" else 1
         answer = answer_to_failure(hook, kind, None, error)
-        write_all(2, f"{answer.block or answer.notice}\n".encode(errors="replace"))
+        write_all(2, as_unicode(f"{answer.block or answer.notice}\n").encode())
     os._exit(status)
 
 
@@ -92,8 +93,9 @@ def _reply_after(failure: BaseException, hook: Hook, received: bytes | bytearray
 
 
 def _encode(hook: Hook, payload: Payload, answer: Answer) -> bytes:
+    """Only as Unicode: a client that cannot parse a denial lets the tool run."""
     reply = write_answer(hook.client, payload, answer)
-    return f"{json.dumps(reply)}\n".encode() if reply else b""
+    return f"{unicode_json(json.dumps(reply))}\n".encode() if reply else b""
 
 
 def respond(
