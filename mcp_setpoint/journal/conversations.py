@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.gate.conversation import Conversation, Unconfirmed, WritingTurn
+from mcp_setpoint.text import as_unicode
 
 KEPT_SECONDS = 7 * 24 * 3600
 CLAIM_SECONDS = 24 * 3600  # the client may first ask the user whether to allow the call, and they may be away
@@ -170,7 +171,8 @@ def sightings(journal: Journal) -> list[Sighting]:
 
 def call_key(tool: str, arguments: Mapping[str, object]) -> str:
     """Only the strings: clients differ in whether they pass on nulls and defaults."""
-    return json.dumps([tool, sorted((key, value) for key, value in arguments.items() if value and type(value) is str)])
+    strings = [(key, as_unicode(value)) for key, value in arguments.items() if value and type(value) is str]
+    return json.dumps([tool, sorted(strings)])
 
 
 def leave_claim(journal: Journal, workspace: Path, call: str, id: str, now: float) -> None:

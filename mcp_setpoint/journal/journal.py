@@ -1,6 +1,7 @@
 """The code loop's local state. Plain sqlite3, because hooks read it on every tool call and must start fast."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal.schema import MIGRATIONS
 from mcp_setpoint.wording import Wording
+
+# SQLite takes only Unicode, and a name or a prompt may hold lone surrogates. Each is stored as this and its number.
+_ESCAPE = "\ufdd0"
 
 
 class Journal:
@@ -27,6 +31,7 @@ class Journal:
             self._db = sqlite3.connect(self._path, timeout=patience, isolation_level=None)
         except sqlite3.Error as error:
             raise self._unusable(error) from error
+        self._db.text_factory = _as_given
         self.query("PRAGMA foreign_keys = ON")
         self.query("PRAGMA synchronous = NORMAL")
         version = self._version()
@@ -41,7 +46,7 @@ class Journal:
 
     def query(self, sql: str, *values: object) -> list[Any]:
         try:
-            return self._db.execute(sql, values).fetchall()
+            return self._db.execute(sql, [_as_stored(value) for value in values]).fetchall()
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
@@ -106,3 +111,16 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self._db.close()
+
+
+def _as_stored(value: object) -> object:
+    if not isinstance(value, str) or value.isascii():
+        return value
+    return re.sub(f"[{_ESCAPE}\ud800-\udfff]", lambda found: f"{_ESCAPE}{ord(found[0]):x}", value)
+
+
+def _as_given(stored: bytes) -> str:
+    text = stored.decode(errors="surrogatepass")  # which SQLite's JSON functions may give
+    if _ESCAPE not in text:
+        return text
+    return re.sub(f"{_ESCAPE}([0-9a-f]{{4}})", lambda found: chr(int(found[1], 16)), text)

@@ -29,6 +29,6 @@ def erase(journal: Journal, workspace: Path, path: str) -> None:
     journal.query(
         "DELETE FROM service_notes WHERE stage != 'hidden' AND run IN ("
         "SELECT runs.id FROM runs JOIN run_terms ON run = runs.id, json_tree(terms)"
-        " WHERE workspace = ? AND key = ? AND json_tree.path IN ('$.evals', '$.finished'))",
-        *(str(workspace), path),
+        " WHERE workspace = ? AND key = json_extract(?, '$') AND json_tree.path IN ('$.evals', '$.finished'))",
+        *(str(workspace), json.dumps(path)),  # as the terms spell a name that is not UTF-8
     )
