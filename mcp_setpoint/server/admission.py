@@ -33,7 +33,7 @@ from mcp_setpoint.server.limits import (
     MAX_WORKSPACE,
     Allowance,
 )
-from mcp_setpoint.text import inert
+from mcp_setpoint.text import inert, unicode_json
 
 _SERVER_ERROR = -32000
 _SUBSCRIBE = "subscriptions/listen"
@@ -186,7 +186,7 @@ async def _body(request: Request) -> bytes:
         body += chunk
         if len(body) > MAX_BODY:
             raise too_large
-    return bytes(body)
+    return unicode_json(body.decode("latin-1")).encode("latin-1")  # the SDK cannot parse half an emoji
 
 
 def _check_kept_size(body: bytes) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import ListenHandler
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.types import CallToolResult, SubscriptionsListenRequestParams, TextContent, ToolAnnotations
@@ -20,7 +21,8 @@ from mcp_setpoint.places import Places
 from mcp_setpoint.server.backend import HTTP_CALLER
 from mcp_setpoint.server.claims import Result, as_placed
 from mcp_setpoint.server.limits import check_arguments
-from mcp_setpoint.text import inert, one_line
+from mcp_setpoint.server.stdin import take_stdin
+from mcp_setpoint.text import inert, one_line, why_unwritable
 from mcp_setpoint.view import View, to_json
 
 # Codex cancels a tool that has no annotations, and runs these two kinds without asking.
@@ -50,6 +52,10 @@ class StrictServer(MCPServer[Any]):
         """The SDK has no setting for this."""
         handler = ListenHandler(self._subscriptions, max_subscriptions=most)
         self._lowlevel_server.add_request_handler("subscriptions/listen", SubscriptionsListenRequestParams, handler)
+
+    async def run_stdio_async(self) -> None:
+        async with stdio_server(take_stdin()) as (received, sent):
+            await self._lowlevel_server.run(received, sent, self._lowlevel_server.create_initialization_options())
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
         answer = partial(self._answer, name, arguments, context)
@@ -91,6 +97,8 @@ def _explain(error: BaseException) -> str:
     error = _root_cause(error)
     if isinstance(error, SetpointError | ToolError):
         return str(error)
+    if isinstance(error, UnicodeEncodeError):
+        return why_unwritable(error)
     if isinstance(error, ValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
         return f"Invalid arguments. {' '.join(faults)} Correct them and call again."

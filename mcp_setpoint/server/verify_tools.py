@@ -10,6 +10,7 @@ from mcp.types import CallToolResult
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.call import CodeToolCall, WaitSeconds
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
+from mcp_setpoint.text import inert
 from mcp_setpoint.verify.report import Report, short_report
 
 VERIFY_CHANGE = (
@@ -39,5 +40,5 @@ async def verified(call: CodeToolCall, context: Context, wait_seconds: float) ->
             return report
         if elapsed > notices * _NOTICE_SECONDS:
             notices += 1
-            await context.report_progress(notices, None, report.summary)
+            await context.report_progress(notices, None, inert(report.summary))
         await anyio.sleep(0.05)
