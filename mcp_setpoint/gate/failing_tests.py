@@ -6,7 +6,7 @@ from mcp_setpoint.gate.adoption import SeenTests
 from mcp_setpoint.rules.gate.measured import selected
 from mcp_setpoint.rules.verify.verdict import Verdict
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import some_of
+from mcp_setpoint.text import as_named, some_of
 from mcp_setpoint.verify.report import Report
 
 
@@ -21,6 +21,7 @@ def among(report: Report, names: Sequence[str]) -> SeenTests:
 
     failing = {finding.id: finding for finding in (*report.failing_before, *report.broken)}
     names = [name.removeprefix("./").rstrip("/") for name in names]
+    names = [name if selected(failing, {name}) else _with_its_file_as_named(name) for name in names]
     if not failing:
         return SeenTests(fault="No test fails, so none can say what done is.")
     if passing := [name for name in names if not selected(failing, {name})]:
@@ -28,6 +29,12 @@ def among(report: Report, names: Sequence[str]) -> SeenTests:
     ids = selected(failing, set(names)) if names else list(failing)
     files = {failing[id].file for id in ids} - {""}
     return SeenTests(ids, sorted(files), broken_now=any(failing[id] in report.broken for id in ids))
+
+
+def _with_its_file_as_named(id: str) -> str:
+    """After the file, pytest spells characters in the same way, and that is their name."""
+    file, separator, test = id.partition("::")
+    return as_named(file) + separator + test
 
 
 def hold_as_they_are(site: Site, adopted: SeenTests) -> None:

@@ -10,6 +10,7 @@ from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig
 from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.text import as_named
 
 SCRIPT = "test.sh"
 _NEARLY = frozenset({"test.sh", "tests.sh", "test.bash", "test.sh.txt"})
@@ -77,7 +78,7 @@ def suite_beside(path: str, eval_paths: Collection[str]) -> str | None:
 def resolve_suite(name: str, suites: Iterable[str], eval_paths: Iterable[str] = ()) -> str:
     """A suite by its path, or by a last part that only it has."""
     known = sorted(suites)
-    wanted = posixpath.normpath(name.strip())
+    wanted = posixpath.normpath(as_named(name.strip()))
     if wanted in known:
         return wanted
     matches = [suite for suite in known if suite.endswith("/" + wanted)]
@@ -100,7 +101,7 @@ def in_suite(evals: Iterable[Eval], suite: str | None) -> list[Eval]:
 
 def resolve_eval(name: str, names: dict[str, str]) -> str:
     """The path of an eval, given its name or the end of its path. `names` maps paths to names."""
-    wanted = "/" + posixpath.normpath(name.strip())
+    wanted = "/" + posixpath.normpath(as_named(name.strip()))
     matches = [path for path in names if f"/{path}".endswith(wanted)]
     if len(matches) > 1:
         choices = ", ".join(names[path] for path in matches[:8])

@@ -27,14 +27,16 @@ _STATEMENT = (
 )
 _NO_ASSERTION = r"(?i)\b(?:not|if|const|let|var|bool|boolean|mut)\s*$"  # just before "done ="
 _VALUE = r"(?i:true|false|none|null|nil)\b|[!-_a-~]+$|[\w. ]+\(.*\)$|.*[;{]$|.*[=!]=="  # just after it
+_NAME = r"(?:[\w./\udc80-\udcff-]|\\x(?=[89a-f]))+"  # with bytes that are not UTF-8, raw or as we show them
 _SUITE = (
     r"(?:(?:all|every|each)(?:\s+one)?\s+(?:of\s+)?)?(?:the\s+)?(?:\d+\s+)?"
     r"(?P<before>suite\s+|(?:evals?|tests?|everything|(?<=all\s))\s*(?:in|under|inside|within|of|for)\s+"
     r"(?:the\s+)?(?:suite\s+)?)?"
-    r"[`'\"“‘@*]{0,4}(?P<name>[\w./-]+)[`'\"”’*]{0,4}(?P<after>\s+(?:eval\s+)?(?:suite|evals?|tests|folder))?(?:\s+all)?"
+    rf"[`'\"“‘@*]{{0,4}}(?P<name>{_NAME})[`'\"”’*]{{0,4}}"
+    r"(?P<after>\s+(?:eval\s+)?(?:suite|evals?|tests|folder))?(?:\s+all)?"
 )
 _PASS = r"(?:pass|passes|passing|(?:(?:go|turn|be|is|are)\s+)?green|(?:be|is|are)\s+passing)\b"
-_ANOTHER = r"(?:\s+and\s+(?:the\s+)?[`'\"]?(?P<another>[\w./-]+)[`'\"]?(?:\s+(?:suites?|evals))?(?:\s+both)?)?"
+_ANOTHER = rf"(?:\s+and\s+(?:the\s+)?[`'\"]?(?P<another>{_NAME})[`'\"]?(?:\s+(?:suites?|evals))?(?:\s+both)?)?"
 _MAKE = rf"(?i)\b(?:(?:make\s+sure|ensure)(?:\s+that)?|make|get)\s+(?:both\s+)?{_SUITE}{_ANOTHER}\s+(?:to\s+)?{_PASS}"
 _KEEP = rf"(?i)\bkeep(?:ing)?\s+{_SUITE}{_ANOTHER}\s+(?:passing|green)\b"
 # A demand has no verb of ours to open it, so it must fill its clause: "checkout must pass the id on" is none.
