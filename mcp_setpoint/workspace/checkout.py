@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.rules.evals.lock import Origin
-from mcp_setpoint.workspace.files import blocks, read_text, status_of
+from mcp_setpoint.workspace.files import blocks, read_names, status_of
 from mcp_setpoint.workspace.worktrees import git_folder
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def read_checkout(workspace: Path) -> Checkout | None:
     folder = git_folder(workspace)
     if folder is None:
         return None
-    head = read_text(folder, "HEAD").strip()
+    head = read_names(folder, "HEAD").strip()
     if not head:
         return None
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else ""

@@ -135,6 +135,11 @@ def read_bytes(workspace: Path, path: str) -> bytes | None:
         raise unreadable(path, error) from error
 
 
+def read_names(workspace: Path, path: str) -> str:
+    """A file of git's that names a path or a branch. Bytes that are not UTF-8 are kept."""
+    return os.fsdecode(read_bytes(workspace, path) or b"")
+
+
 def read_text(workspace: Path, path: str) -> str:
     return (read_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
 

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from mcp_setpoint.workspace.files import entries, exists, is_folder, read_text, real_path
+from mcp_setpoint.workspace.files import entries, exists, is_folder, read_names, real_path
 
 
 def git_folder(checkout: Path) -> Path | None:
     """The checkout's own: `.git`, or the folder that a file of that name points to."""
     if is_folder(checkout / ".git"):
         return checkout / ".git"
-    pointer = read_text(checkout, ".git")
+    pointer = read_names(checkout, ".git")
     if not pointer.startswith("gitdir: ") or "\0" in pointer:
         return None
     return Path(real_path(str(checkout / pointer.removeprefix("gitdir: ").strip())))
@@ -71,7 +71,7 @@ def is_nested_worktree(workspace: Path, path: str) -> bool:
 
 
 def _worktree_at(own: Path) -> Path | None:
-    pointer = read_text(own, "gitdir").strip()
+    pointer = read_names(own, "gitdir").strip()
     if not pointer or "\0" in pointer:
         return None
     return Path(real_path(str(own / pointer))).parent
