@@ -25,6 +25,7 @@ from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.policy import FORECAST, Action, Check, canonical, type_name
 from mcp_setpoint.rules.autonomy.prediction import Filer, Prediction, filed
 from mcp_setpoint.rules.autonomy.request import Filing, admit
+from mcp_setpoint.text import as_named
 
 
 async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Filing) -> Prediction:
@@ -38,7 +39,7 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
             "The sensor evals reads runs in your workspace, which this server cannot see.",
             "Check with another sensor, or with none; if the policy fixes this check, tell the owner.",
         )
-    watch = await to_thread.run_sync(watch_suite, home, Path(filer.workspace), suite) if suite else None
+    watch = await to_thread.run_sync(watch_suite, home, Path(as_named(filer.workspace)), suite) if suite else None
     await read_before_deciding(ledger, home, [type_name(filing.action_type or FORECAST)])
 
     async with writing_after_lapses(ledger) as writing:

@@ -12,6 +12,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import read_snapshot
 from mcp_setpoint.home.team import Team
 from mcp_setpoint.rules.calls import ToolCall
+from mcp_setpoint.text import as_unicode, unicode_json
 from mcp_setpoint.workspace.root import find_root
 
 Needs = dict[str, dict[str, Any]]
@@ -25,6 +26,8 @@ def why_not_cleared(caller: Caller, call: ToolCall, needs: Needs, *, by_reposito
         id = call.id and f"{caller.conversation}/{turn}/{call.id}"  # ids may recur
         if folder := _other_folder(caller.cwd, workspace, by_repository=by_repository):
             needs = {name: {**need, "folder": folder} if "command" in need else need for name, need in needs.items()}
+        needs = json.loads(unicode_json(json.dumps(needs)))  # as the agent can file them
+        id = id and as_unicode(id)
         if team:
             lacking = anyio.run(_spend_at_team, team, workspace, needs, id)
         else:
@@ -50,7 +53,7 @@ async def _spend_here(home: Home, workspace: Path, needs: Needs, id: str | None)
     from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 
     async with open_ledger(home) as ledger:
-        return await spend_clearances(ledger, home, Filer(LOCAL, str(workspace)), needs, id)
+        return await spend_clearances(ledger, home, Filer(LOCAL, as_unicode(str(workspace))), needs, id)
 
 
 async def _spend_at_team(team: Team, workspace: Path, needs: Needs, id: str | None) -> list[str]:

@@ -11,6 +11,7 @@ from mcp_setpoint.home.snapshot import declares_fleet
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.server.claims import checkout_of_call
+from mcp_setpoint.text import as_unicode
 
 if TYPE_CHECKING:
     from mcp_setpoint.autonomy.waiting import Waiting
@@ -91,5 +92,5 @@ class Backend:
     def filer(self) -> Filer:
         """In the call's checkout. Where this server has no workspace, in whichever the caller says."""
         if self.places.has_workspace:
-            return Filer(self.agent(), str(checkout_of_call(self.places)))
+            return Filer(self.agent(), as_unicode(str(checkout_of_call(self.places))))
         return HTTP_CALLER.get(_NOBODY).filer
