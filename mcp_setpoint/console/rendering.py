@@ -1,7 +1,10 @@
 """Turning a template into a page. Every value is escaped, and made inert, unless a template wrote it."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -9,7 +12,7 @@ from starlette.responses import HTMLResponse
 
 from mcp_setpoint.autonomy.views.prediction import visible_json
 from mcp_setpoint.fleet.views import figure
-from mcp_setpoint.text import count, inert
+from mcp_setpoint.text import as_unicode, count, inert
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
@@ -17,8 +20,8 @@ _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 def _as_text(value: Any) -> Any:
     if value is None:
         return ""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return inert(value)
+    if isinstance(value, str | PurePath) and not isinstance(value, Markup):
+        return inert(str(value))
     return value
 
 
@@ -29,6 +32,12 @@ def _relative(moment: datetime, now: datetime) -> str:
             span = count(round(abs(seconds_ago) / size), unit)
             return f"{span} ago" if seconds_ago > 0 else f"in {span}"
     return "just now" if seconds_ago >= 0 else "in seconds"
+
+
+def _in_url(value: str | Mapping[str, object]) -> str:
+    if isinstance(value, str):
+        return quote(as_unicode(value))
+    return urlencode({key: as_unicode(str(each)) for key, each in value.items()})
 
 
 _templates = Environment(
@@ -47,9 +56,11 @@ _templates.filters |= {
     "json": visible_json,
     "percent": lambda rate: "–" if rate is None else f"{rate:.0%}",
     "figure": figure,
+    "urlencode": _in_url,
 }
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
     unset = dict.fromkeys(("session", "message", "pulse", "fault", "resume", "here"))
-    return HTMLResponse(_templates.get_template(f"{template}.html").render(unset | values), status)
+    page = _templates.get_template(f"{template}.html").render(unset | values)
+    return HTMLResponse(as_unicode(page), status)

@@ -15,6 +15,7 @@ from mcp_setpoint.rules.evals.history import PastRun
 from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import natural, shortest_names
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import as_named
 from mcp_setpoint.wording import Reader
 
 
@@ -48,9 +49,10 @@ def known_workspace(home: Home, workspace: Path) -> Path:
     """A request can pick among the journal's workspaces, and name no other folder."""
     with Journal(home) as journal:
         known = {*runs.workspaces(journal), *locks.workspaces(journal)}
-    if workspace not in known:
-        raise unknown("workspace", str(workspace), map(str, known))
-    return workspace
+    for meant in (workspace, Path(as_named(str(workspace)))):
+        if meant in known:
+            return meant
+    raise unknown("workspace", str(workspace), map(str, known))
 
 
 def workspace_of_run(home: Home, number: int) -> Path:

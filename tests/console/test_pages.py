@@ -11,6 +11,7 @@ from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.app import build_console
 from mcp_setpoint.console.guard import OwnSite
 from mcp_setpoint.server.backend import Backend
+from tests.doors import Cli
 from tests.suites import PASSPHRASE, make_suite, put
 
 PAGES = ("/", "/autonomy", "/predictions", "/evals", "/fleet", "/policy")
@@ -226,3 +227,18 @@ def test_the_fleets_signals_are_drawn_with_their_nudges(browser, office):
         office.cli("fleet", "step", "--at", f"2020-01-01T0{hour}:00")
     page = browser.read("/fleet")
     assert ("Output is below its target" in page, 'class="line" d="M120,120.0 360,120.0h0"' in page) == (True, True)
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_links_to_names_that_are_not_utf_8_lead_there(browser, tmp_path):
+    workspace = tmp_path / "caf\udce9"
+    make_suite(workspace, {"th\udce9": "echo brewing; false"})
+    Cli(workspace)("run")
+
+    def follow(page, part):
+        return browser.read(html.unescape(re.search(f'href="{browser.base}([^"#]*{part}[^"#]*)', page)[1]))
+
+    run = browser.read("/evals/r1")
+    grid = follow(run, "workspace=")
+    assert (r"caf\xe9" in grid, r"th\xe9" in grid) == (True, True)
+    assert all("brewing" in follow(page, "eval=") for page in (run, grid))

@@ -13,6 +13,7 @@ from mcp_setpoint.evals.results import assess_run, find_run
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.site import Site, at_site
+from mcp_setpoint.text import as_unicode
 from mcp_setpoint.wording import Reader
 
 RUNS, ROWS = 20, 40
@@ -40,7 +41,7 @@ async def grid(visit: Visit) -> Page:
 
 def _cells(base: str, columns: list[Column], row: overview.Row) -> Markup:
     """Newest first. A template would take five times as long. All here is ours but the path, which is quoted."""
-    log = f"log?eval={quote(row.path, errors='replace')}#cause"
+    log = f"log?eval={quote(as_unicode(row.path))}#cause"
     cells = (
         f'<td><a class="{verdict}" href="{base}/evals/r{run.number}/{log}" title="{verdict}">{_SIGNS[verdict]}</a></td>'
         if verdict in _SIGNS
