@@ -45,7 +45,7 @@ def this_launch(home: Path, url: str = "") -> Launch:
         if not path.isprintable() or re.search(r"\$|\{(env|file):", path):
             raise SetpointError(
                 f"Clients would misread the path {path!r}.",
-                "Choose a folder with no $, {env:, {file: or control character in its path.",
+                "Choose a folder whose path is UTF-8, with no $, {env:, {file: or control character.",
             )
     return launch
 

@@ -66,8 +66,9 @@ def write_settings(workspace: Path, settings: NewSettings) -> list[str]:
     after = tomlkit.dumps(document)
     if after == before:
         return []
+    content = after.encode()  # first, since TOML cannot name a file that is not UTF-8
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(after, "utf-8", newline="")
+    file.write_bytes(content)
     return [path] if is_new else []
 
 

@@ -24,7 +24,7 @@ from mcp_setpoint.rules.plans.coverage import Coverage, coverage
 from mcp_setpoint.rules.plans.plan import Plan
 from mcp_setpoint.rules.plans.stubs import stubs_for
 from mcp_setpoint.rules.verify.commands import Project
-from mcp_setpoint.text import count, some_of
+from mcp_setpoint.text import as_unicode, count, some_of
 from mcp_setpoint.workspace.discovery import is_passed_over, plan_of, plans_of
 from mcp_setpoint.workspace.files import entries, read_text
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
@@ -217,9 +217,9 @@ def _write_evals(workspace: Path, suite: str, evals: Sequence[_NewEval]) -> list
     for each in evals:
         folder = inside(workspace, f"{suite}/{each.name}")
         folder.mkdir(parents=True)
-        (folder / "test.sh").write_text(_OPENING + each.script, "utf-8")
+        (folder / "test.sh").write_text(_OPENING + each.script, "utf-8", "surrogateescape")
         (folder / "test.sh").chmod(0o755)
-        (folder / "README.md").write_text(each.readme, "utf-8")
+        (folder / "README.md").write_text(as_unicode(each.readme), "utf-8")
         made += [f"{suite}/{each.name}/test.sh", f"{suite}/{each.name}/README.md"]
     return made
 

@@ -25,7 +25,7 @@ from mcp_setpoint.runner.bounded_log import Masks, append_to_log
 from mcp_setpoint.runner.environment import suite_environment
 from mcp_setpoint.runner.supervisors import Job, JobExit, RunContext, SupervisorPool
 from mcp_setpoint.sandbox.hints import Failure
-from mcp_setpoint.text import one_line
+from mcp_setpoint.text import as_unicode, one_line
 from mcp_setpoint.workspace.files import read_bytes, read_text
 
 if TYPE_CHECKING:
@@ -277,7 +277,7 @@ def _silent_checks(script: str) -> "list[Check]":
 def _logged(result: Result, job_exit: JobExit, passed_checks: list[str]) -> Result:
     """End the log with its verdict, so that `compact` can read it anywhere."""
     lines = [*passed_checks, *_lines_before_verdict(result, job_exit), f"{result.verdict}:{job_exit.seconds:.2f}\n"]
-    append_to_log(result.log, "\n".join(lines).encode(errors="replace"))
+    append_to_log(result.log, as_unicode("\n".join(lines)).encode())
     return result
 
 

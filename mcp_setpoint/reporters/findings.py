@@ -31,12 +31,16 @@ def whole_file(file: str, outcome: Outcome, message: str, failed_at: int | None 
     return Case(file, file, "", file, outcome, cause=(message,), failed_at=failed_at)
 
 
+def _in_url(path: str) -> str:
+    return quote(path, errors="surrogateescape")
+
+
 def line_in(trace: str, file: str) -> int | None:
     """The first line of this file that a stack trace names."""
     name = posixpath.basename(file)
     if not name:
         return None
-    found = re.search(rf"(?<![\w.-])(?:{re.escape(name)}|{re.escape(quote(name))}):(\d{{1,9}})", trace)
+    found = re.search(rf"(?<![\w.-])(?:{re.escape(name)}|{re.escape(_in_url(name))}):(\d{{1,9}})", trace)
     return int(found[1]) if found else None
 
 
@@ -115,7 +119,7 @@ def _portable(text: str, places: _Places) -> str:
 def _roots(reporting: Reporting) -> _Places:
     places = []
     for root in sorted({reporting.root_as_seen, str(reporting.root)}, key=len, reverse=True):
-        either = f"(?:file://)?(?:{re.escape(root)}|{re.escape(quote(root))})"
+        either = f"(?:file://)?(?:{re.escape(root)}|{re.escape(_in_url(root))})"
         places.append((re.compile(f"{either}/"), ""))
         places.append((re.compile(rf"{either}(?![\w.-])"), "."))
     return places

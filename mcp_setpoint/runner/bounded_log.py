@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable
 
+from mcp_setpoint.text import as_unicode
+
 HEAD = TAIL = 2 * 1024 * 1024
 MASK = b"***"
 REFUSALS = "refusals.jsonl"  # beside the logs: for each connection that was refused, its log and its destination
@@ -39,7 +41,7 @@ class Masks:
         return b"".join([*pieces, data[done:settled]]), data[settled:]
 
     def in_text(self, text: str) -> str:
-        return self.apply(text.encode(errors="replace"), is_all=True)[0].decode(errors="replace")
+        return self.apply(as_unicode(text).encode(), is_all=True)[0].decode(errors="replace")
 
     def _length(self, data: bytes, at: int) -> int:
         beginning_here = (secret for secret in self._secrets if data.startswith(secret[:_TELLING_START], at))

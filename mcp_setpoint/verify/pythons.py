@@ -104,7 +104,7 @@ def _mapped(workspace: Path, packages: Path) -> Iterator[tuple[str, str]]:
 def _copied(workspace: Path, packages: Path, project: Project) -> Iterator[tuple[str, str]]:
     """The packages that a plain install took from the workspace, each with the folder that has most of its files."""
     for origin in packages.glob("*.dist-info/direct_url.json"):
-        if f"file://{workspace}" not in unquote(read_text(origin.parent, origin.name)):
+        if f"file://{workspace}" not in unquote(read_text(origin.parent, origin.name), errors="surrogateescape"):
             continue
         homes: dict[str, Counter[str]] = {}
         for name, file in re.findall(r"(?m)^(\w+)(/[^,]+\.py),", read_text(origin.parent, "RECORD")):
