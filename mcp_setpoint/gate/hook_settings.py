@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcp_setpoint.sandbox.limits import hook_settings
 from mcp_setpoint.workspace.files import entries, is_folder, read_bytes, real_path
+from mcp_setpoint.workspace.worktrees import main_checkout_of
 
 _OUR_COMMAND = rb"mcp[-_]setpoint\W+(?:args\W+)?(?:hook|serve)\b"  # as a line or as a list, in JSON, TOML or JavaScript
 
@@ -21,6 +22,18 @@ def hook_entries(workspace: Path, at_least: Iterable[tuple[str, int]] = ()) -> t
         if found > counts.get(name, 0):
             counts[name] = found
     return tuple(counts.items())
+
+
+def has_hooks_only(client: str, workspace: Path) -> bool:
+    """Claude Code, started in a worktree beside the main checkout, runs that checkout's hooks but not its server."""
+    main = main_checkout_of(workspace) if client == "claude" else None
+    if main is None or workspace.is_relative_to(main):
+        return False
+    return _names_server(main) and not _names_server(workspace)
+
+
+def _names_server(checkout: Path) -> bool:
+    return re.search(_OUR_COMMAND, read_bytes(checkout, ".mcp.json") or b"") is not None
 
 
 def _settings_files(workspace: Path) -> Iterator[str]:

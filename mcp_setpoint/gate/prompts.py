@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.caller import Caller
-from mcp_setpoint.gate.hook_settings import hook_entries
+from mcp_setpoint.gate.hook_settings import has_hooks_only, hook_entries
 from mcp_setpoint.gate.jobs import join_unattended, unfinished_job
 from mcp_setpoint.gate.requests import carry_over, read_prompt
 from mcp_setpoint.journal import accounts, conversations, notes, runs
@@ -22,6 +22,10 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import Memory, turn_file
 
 _PATCH_WAITS = "The agent's patch to a locked eval is not applied yet. `mcp-setpoint accept` shows and applies it."
+_NO_TOOLS = (
+    "This worktree lacks mcp-setpoint's tools until the user runs `mcp-setpoint connect claude` and restarts. "
+    "In the shell, `mcp-setpoint gate` does for check_gate, and `mcp-setpoint run` for run_evals."
+)
 
 
 class LastRun(NamedTuple):
@@ -65,6 +69,8 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         answers += _set_setpoint(site, before, prompt)
         if any(each.conversation == site.conversation for each in notes.patches(site.journal, site.workspace)):
             answers.append(_PATCH_WAITS)
+        if before.turn.number == 0 and has_hooks_only(caller.client, site.workspace):
+            answers.append(_NO_TOOLS)
         briefing = _briefing(caller, site)._replace(answers=answers, receipts=receipts)
         return briefing._replace(job=_job_to_tell_of(site)) if before.turn.number == 0 else briefing
 

@@ -157,3 +157,12 @@ def test_a_worktree_has_its_main_checkouts_policy_and_lessons(chat, main, cli, p
     with Site(places.home, chat.root) as site:
         assert site.policy.gate.mode == "off"
         assert not locks.live(site.journal, site.workspace)
+
+
+@pytest.mark.parametrize(("path", "is_told"), [(SIBLING, True), (NESTED, False)])
+def test_a_session_that_starts_where_there_is_no_server_is_told_once_what_to_use(chat, main, path, is_told):
+    put(main, ".mcp.json", '{"command": "mcp-setpoint serve"}')
+    chat.root = add_worktree(main, path)
+    first, second = chat.says("make shop pass"), chat.says("hello")
+    assert ("`mcp-setpoint run`" in first.context, "connect claude" in first.notice) == (is_told, is_told)
+    assert "connect claude" not in second.context
