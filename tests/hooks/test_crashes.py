@@ -1,10 +1,12 @@
 import os
+import sys
 import time
 
 import pytest
 
 from mcp_setpoint.home.crashes import MOST_FILES, keep_traceback, kept_crashes
 from mcp_setpoint.home.home import Home
+from tests.suites import commit, make_suite, needs_confinement, put
 
 SECRET = "hunter2-made-up"
 
@@ -83,3 +85,18 @@ def test_a_failure_that_recurs_pushes_out_no_other(home):
 def test_no_home_is_made_for_it(tmp_path):
     keep_traceback(Home(tmp_path / "gone"), "a hook", RuntimeError())
     assert not (tmp_path / "gone").exists()
+
+
+@needs_confinement
+@pytest.mark.parametrize(("command", "step"), [("run", "_run_to_end"), ("verify", "compare")])
+def test_a_workers_traceback_is_kept(cli, workspace, home, monkeypatch, command, step):
+    def failing(module):
+        return [sys.executable, "-c", f"import {module} as worker; worker.{step} = lambda *_: 1 / 0; worker.main()"]
+
+    monkeypatch.setattr("mcp_setpoint.runner.worker_process.own_python", failing)
+    make_suite(workspace, {"a": "true"})
+    commit(workspace)
+    put(workspace, "app.py", "")
+    assert "broke off" in cli(command, *(["--command", "true"] if command == "verify" else [])).out
+    (crash,) = kept_crashes(home)
+    assert ("the worker" in crash.where, "ZeroDivisionError" in crash.file.read_text()) == (True, True)
