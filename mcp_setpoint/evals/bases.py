@@ -19,7 +19,7 @@ from mcp_setpoint.verify.memory import DAY, Memory
 from mcp_setpoint.workspace.files import read_text
 
 if TYPE_CHECKING:  # most suites wrap no tests, and are not to wait for these imports
-    from mcp_setpoint.verify.states import State
+    from mcp_setpoint.workspace.state import State
 
 _KEPT = "suite-"
 _UNUSED_SECONDS = 30 * DAY
@@ -36,7 +36,7 @@ def with_base(survey: Survey, lock: Lock) -> Lock:
 
     memory = Memory(site.store, site.workspace)
     try:
-        state = look(survey.tree, memory).state
+        state = look(survey.tree, memory, status=survey.status).state
     except SetpointError:  # there is no commit, or each run meets the same fault and explains it
         return lock
     _forget_unused(site, memory)
@@ -50,7 +50,7 @@ def kept_state(survey: Survey) -> "State | None":
 
     memory = Memory(survey.site.store, survey.site.workspace)
     try:
-        state = look_anywhere(survey.tree, memory).state
+        state = look_anywhere(survey.tree, memory, survey.status).state
     except SetpointError:  # what rests on it then gets the safe answer
         return None
     _forget_unused(survey.site, memory)
@@ -117,7 +117,7 @@ def copy_states(names: Iterable[str | None], source: Memory, target: Memory) -> 
 
 
 def state_named(memory: Memory, name: str) -> "State":
-    from mcp_setpoint.verify.states import State
+    from mcp_setpoint.workspace.state import State
 
     if not name.startswith(_KEPT):
         return State(name, {})

@@ -22,11 +22,13 @@ from mcp_setpoint.runner.supervisors import RunContext
 from mcp_setpoint.verify.comparison import compare
 from mcp_setpoint.verify.measuring import StoppedError, sandbox_for
 from mcp_setpoint.verify.memory import DAY, Memory
-from mcp_setpoint.verify.states import EXECUTABLE, PLAIN, Base, State, look
+from mcp_setpoint.verify.states import Base, look
 from mcp_setpoint.verify.terms import Terms, digest
 from mcp_setpoint.workspace.files import read_bytes, read_text
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.lock_scope import sourced_files
+from mcp_setpoint.workspace.paths import Paths
+from mcp_setpoint.workspace.state import EXECUTABLE, PLAIN, State
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH")
 _COLD_START = 120.0  # seconds, for what a copy must build anew
@@ -112,7 +114,7 @@ class _Comparison:
         """The base may be older than the eval. Its own files are the lock's concern, and are not compared."""
         each, workspace = self._eval, self._work.workspace
         old_marks = base.marks(self._tree)
-        sourced = sourced_files(workspace, [each], self._work.watched)
+        sourced = sourced_files(workspace, [each], Paths(self._work.watched))
         differing = dict(base.differing)
         for path in {path for path, _ in old_marks.items() ^ new_marks.items()}:
             if not (is_under(path, each.path) or path in sourced or path in each.config.files):

@@ -24,10 +24,11 @@ from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.contents import Contents
 from mcp_setpoint.verify.memory import Memory
-from mcp_setpoint.verify.states import State, look_anywhere
+from mcp_setpoint.verify.states import look_anywhere
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.checkout import read_checkout
 from mcp_setpoint.workspace.lock_scope import outputs_of
+from mcp_setpoint.workspace.state import State
 
 UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without consent
 WITHOUT_CONSENT = "changed without your consent"
@@ -214,7 +215,7 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     base = bases.state_named(memory, job.base)
     is_output = matcher(outputs_of(survey.evals))
     with scratch_folder() as folder:
-        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory), folder)
+        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory, survey.status), folder)
         differing = {path for path, _ in contents.old.marks.items() ^ contents.new.marks.items()}
         files = {path: _how_changed(contents, path) for path in sorted(differing) if not is_output(path)}
         for path in list(files)[:_MOST_FILES_READ]:
