@@ -18,6 +18,7 @@ ADA = 54321
 
 
 def give_to_ada(*folders):
+    put(Path.home(), ".gitconfig", "[safe]\ndirectory = *\n")  # as CI systems set it
     subprocess.run(["chown", "-R", f"{ADA}:{ADA}", *folders], check=True)
     for folder in folders:
         os.chmod(folder, 0o700)
