@@ -11,16 +11,20 @@ from anyio import to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.fleet.sources import sense_activity, sense_convergence, write_hotlist
+from mcp_setpoint.fleet.hotlist import write_hotlist
+from mcp_setpoint.fleet.sources import sense_activity, sense_goals
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.nudges import cache_nudges
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger import fleet as store
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet, Item
-from mcp_setpoint.rules.fleet.frame import Frame, next_frame, slot_start
+from mcp_setpoint.rules.fleet.fleet import SMALLEST_SAMPLE, Fleet, Goal, Item
+from mcp_setpoint.rules.fleet.frame import NO_FRAME, Frame, next_frame, slot_start
+from mcp_setpoint.rules.fleet.goals import open_goals
 from mcp_setpoint.rules.fleet.nudge import as_named
+from mcp_setpoint.rules.fleet.plain import plain
+from mcp_setpoint.rules.fleet.times import Span
 from mcp_setpoint.wording import Wording
 
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
@@ -37,11 +41,12 @@ class Step:
 
 
 async def step(ledger: Ledger, home: Home, at: datetime | None = None, *, dry_run: bool = False) -> Step:
-    if at and at > ledger.clock() and not dry_run:
+    now = ledger.clock()
+    if at and at > now and not dry_run:
         problem = f"{at:%Y-%m-%dT%H:%M:%SZ} is in the future, and its frame would stand in for the real one."
         raise SetpointError(problem, "Give an earlier time, or add --dry-run.")
-    moment = at or ledger.clock()
-    taken = await _compute(ledger, home, moment, dry_run=dry_run)
+    moment = at or now
+    taken = await _compute(ledger, home, moment, max(moment, now), dry_run=dry_run)
     if dry_run:
         return taken
     if at and await _is_superseded(ledger, taken.frame):  # the present is always live, even if the clock was set back
@@ -99,28 +104,38 @@ async def require_fleet(connection: AsyncConnection) -> Fleet:
     raise SetpointError("The applied policy declares no fleet.", remedy)
 
 
-async def _compute(ledger: Ledger, home: Home, at: datetime, *, dry_run: bool) -> Step:
+async def _compute(ledger: Ledger, home: Home, at: datetime, now: datetime, *, dry_run: bool) -> Step:
     async with ledger.reading() as connection:
         fleet = await require_fleet(connection)
         existing, before = await _stored(connection, fleet, at)
         if existing and not dry_run:
             return Step(fleet, existing)
+        if existing:  # what it decided of the goals stands
+            before = replace(before, queue=existing.queue)
         sample = fleet.window or SMALLEST_SAMPLE
         reported = await store.reported(connection, at - 2 * fleet.frame, at, sample)
 
-    seen = await to_thread.run_sync(sense_activity, fleet, reported, at)  # slow, so outside the write lock
-    convergence = await to_thread.run_sync(sense_convergence, fleet, home, at)
+    span = Span(at, fleet.frame, now)
+    seen = await to_thread.run_sync(sense_activity, fleet, reported, span)  # slow, so outside the write lock
+    readings = await to_thread.run_sync(sense_goals, _goals_to_read(fleet, before), home, at, fleet.stale_after)
     if dry_run:
-        return Step(fleet, next_frame(fleet, before, at, seen, convergence), dry_run=True)
+        return Step(fleet, next_frame(fleet, before, at, seen, readings), dry_run=True)
 
     async with ledger.writing() as writing:
         existing, before = await _stored(writing.connection, fleet, at)
         if existing:  # another process was quicker
             return Step(fleet, existing)
-        frame = next_frame(fleet, before, at, seen, convergence)
+        is_latest = not await store.has_frame_after(writing, at)
+        frame = next_frame(fleet, before, at, seen, readings, decides=is_latest)
         await store.add_frame(writing, frame)
         await store.prune(writing, min(at, writing.now) - 2 * fleet.frame, sample)
     return Step(fleet, frame, stored=True)
+
+
+def _goals_to_read(fleet: Fleet, before: Frame) -> list[Goal]:
+    if fleet.queue:
+        return open_goals(fleet.queue, before.queue)
+    return [fleet.convergence] if fleet.convergence else []
 
 
 async def _is_superseded(ledger: Ledger, frame: Frame) -> bool:
@@ -128,12 +143,12 @@ async def _is_superseded(ledger: Ledger, frame: Frame) -> bool:
     return any(each.at > frame.at for each in newest)
 
 
-async def _stored(connection: AsyncConnection, fleet: Fleet, at: datetime) -> tuple[Frame | None, Frame | None]:
+async def _stored(connection: AsyncConnection, fleet: Fleet, at: datetime) -> tuple[Frame | None, Frame]:
     """This slot's frame, and the last one before it."""
     start = slot_start(at, fleet.frame)
     latest = await store.latest_frames(connection, start + fleet.frame, limit=2)
     in_slot = next((frame for frame in latest if frame.at >= start), None)
-    before = next((frame for frame in latest if frame.at < start), None)
+    before = next((frame for frame in latest if frame.at < start), NO_FRAME)
     return in_slot, before
 
 
@@ -150,5 +165,5 @@ def _publish(home: Home, fleet: Fleet, frame: Frame, now: datetime) -> str | Non
 
 
 def _require_name(what: str, name: str) -> None:
-    if not name.strip() or not name.isprintable() or len(name) > 200:
+    if not plain(name).strip() or not plain(name).isprintable() or len(name) > 200:
         raise SetpointError(f"{name[:40]!r} cannot name the {what}.", "Give one line of up to 200 characters.")

@@ -61,6 +61,7 @@ def declared_fleet(resolved: dict[str, Any]) -> Fleet | None:
         imbalance=_aim(table["imbalance"]),
         throughput=_aim(table["throughput"]),
         convergence=Goal(**table["convergence"]) if table["convergence"] else None,
+        goals=tuple(Goal(**goal) for goal in table.get("goals", ())),
         hotlist=table["outputs"]["hotlist"],
         prompts=tuple(only_named(table["outputs"]["prompts"])),
         towards=tuple(table["drift"]["towards"]),

@@ -4,15 +4,17 @@ from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import Row, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import activity, frames
 from mcp_setpoint.rules.fleet.controller import Control
 from mcp_setpoint.rules.fleet.fleet import Item
-from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
+from mcp_setpoint.rules.fleet.frame import Frame
+from mcp_setpoint.rules.fleet.goals import GoalState, Progress, Queue
 from mcp_setpoint.rules.fleet.nudge import Nudge
+from mcp_setpoint.rules.fleet.signals import Signal, Status
 
 FRAMES_KEPT = 2_000
 column = activity.c
@@ -45,7 +47,13 @@ async def latest_frames(connection: AsyncConnection, before: datetime, limit: in
     rows = await connection.execute(
         select(frames).where(frames.c.at < before).order_by(frames.c.at.desc()).limit(limit)
     )
-    return [Frame(row.at, row.expires_at, tuple(map(_signal, row.signals))) for row in rows]
+    return [_frame(row) for row in rows]
+
+
+async def has_frame_after(writing: Writing, at: datetime) -> bool:
+    """Not one in the future, which was left by a clock that has since been set back."""
+    later = select(frames.c.at).where(frames.c.at > at, frames.c.at <= writing.now)
+    return await writing.connection.scalar(later.limit(1)) is not None
 
 
 async def add_frame(writing: Writing, frame: Frame) -> None:
@@ -60,6 +68,16 @@ async def prune(writing: Writing, before: datetime, items_kept: int) -> None:
     surplus = select(frames.c.at).order_by(frames.c.at.desc()).offset(FRAMES_KEPT)
     if oldest := await writing.connection.scalar(surplus.limit(1)):
         await writing.connection.execute(delete(frames).where(frames.c.at <= oldest))
+
+
+def _frame(row: Row[Any]) -> Frame:
+    """Those of release 0.1.0 have no queue and no notes."""
+    queue = Queue(**{name: tuple(map(_progress, goals)) for name, goals in (row.queue or {}).items()})
+    return Frame(row.at, row.expires_at, tuple(map(_signal, row.signals)), queue, tuple(row.notes or ()))
+
+
+def _progress(stored: dict[str, Any]) -> Progress:
+    return replace(Progress(**stored), state=GoalState(stored["state"]))
 
 
 def _signal(stored: dict[str, Any]) -> Signal:

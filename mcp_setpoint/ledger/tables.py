@@ -208,13 +208,15 @@ activity = Table(
     Index("activity_by_time", "at"),
 )
 
-# Each with its controllers' state, from which the next carries on.
+# Each with its controllers' state and its queue of goals, from which the next carries on.
 frames = Table(
     "frames",
     metadata,
     Column("at", Moment, primary_key=True),
     Column("expires_at", Moment, nullable=False),
     Column("signals", JSON, nullable=False),
+    Column("queue", JSON),
+    Column("notes", JSON),
 )
 
 # Moments to remember, such as the owner's last visit to the console.

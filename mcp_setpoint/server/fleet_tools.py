@@ -6,7 +6,7 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from mcp_setpoint.errors import nearest
-from mcp_setpoint.fleet.views import ReportedView, SteeringView, steering_view
+from mcp_setpoint.fleet.views import ReportedView, SteeringView, agents_view
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.tools import READS, RECORDS, StrictServer, reply
 
@@ -42,4 +42,4 @@ def add_fleet_tools(server: StrictServer, backend: Backend) -> None:
         from mcp_setpoint.fleet.frames import step
 
         taken = await step(await backend.ledger(), backend.places.home)
-        return reply(steering_view(taken.frame, agent))
+        return reply(agents_view(taken.frame, agent))

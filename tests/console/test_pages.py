@@ -226,3 +226,13 @@ def test_the_fleets_signals_are_drawn_with_their_nudges(browser, office):
         office.cli("fleet", "step", "--at", f"2020-01-01T0{hour}:00")
     page = browser.read("/fleet")
     assert ("Output is below its target" in page, 'class="line" d="M120,120.0 360,120.0h0"' in page) == (True, True)
+
+
+def test_the_fleets_goals_are_listed_with_what_became_of_them(browser, office, tmp_path):
+    put(tmp_path, "goals.json", '{"x": 1, "y": 0.5}')
+    goals = [f'[[goals]]\ngoal = "{name}"\nfile = "{tmp_path}/goals.json"\npath = "{name}"' for name in "xyz"]
+    put(office.home.policies, "fleet.toml", "\n".join(['channels = ["a"]', *goals]))
+    office.owner("policy", "apply")
+    office.cli("fleet", "step")
+    listed = re.findall(r">(met|current|queued)</span>\s*<div>(\w)", browser.read("/fleet"))
+    assert listed == [("met", "x"), ("current", "y"), ("queued", "z")]

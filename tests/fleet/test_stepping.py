@@ -1,10 +1,11 @@
 import json
+import os
 import subprocess
 
 import pytest
 
 from tests.doors import PROGRAM
-from tests.stores import first_on_both
+from tests.stores import first_on_both, only_on
 from tests.suites import make_suite, set_policy
 
 STEERED = ("drift", "imbalance", "throughput")
@@ -63,12 +64,14 @@ def test_an_earlier_time_leaves_the_live_outputs_and_a_future_one_needs_a_dry_ru
 
 
 def test_racing_processes_compute_one_frame(forum):
-    forum.declare()
+    forum.declare(tables="\n".join(f'[[goals]]\nfile = "{forum.goal}"\npath = "{name}"' for name in "xyz"))
+    forum.goal.write_text('{"x": 1, "y": 0, "z": 0}')
     forum.post(5)
     command = [*PROGRAM, "fleet", "step", "--json", "--at"]
     racers = [subprocess.Popen([*command, f"2020-03-01T01:0{n}"], stdout=subprocess.PIPE) for n in range(4)]
     frames = [json.loads(racer.communicate()[0]) for racer in racers]
     assert (len({frame["at"] for frame in frames}), sum(not frame["notes"] for frame in frames)) == (1, 1)
+    assert {tuple(goal["state"] for goal in frame["goals"]) for frame in frames} == {("met", "current", "queued")}
 
 
 def test_an_empty_frame_is_no_throughput_and_no_reading(forum):
@@ -93,6 +96,8 @@ FAULTS = {
     "no list at `posts`": lambda forum: forum.log.write_text("{}"),
     "Item 1 has no ISO": lambda forum: forum.log.write_text('{"posts": [{"timestamp": "1/2/20"}]}'),
     "No item has text": lambda forum: forum.log.write_text('{"posts": [{"timestamp": 1, "channel": "a"}]}'),
+    "limit of 256 MB": lambda forum: os.truncate(forum.log, 256_000_001),
+    "levels deep": lambda forum: forum.log.write_text('{"posts": ' + "[" * 20_000 + "]" * 20_000 + "}"),
     "stale": lambda forum: forum.age(forum.log, hours=12),
 }
 
@@ -146,13 +151,33 @@ def test_the_hotlist_keeps_what_people_added_and_never_repeats_a_nudge(forum):
     assert forum.hotlist.stat().st_mode & 0o777 == 0o664
 
 
-@first_on_both("text", ["", '{"targets": [', "[]", '{"targets": {}}'])
+@first_on_both("text", ["", '{"targets": [', "[]", '{"targets": {}}', '{"targets": [1], "targets": []}'])
 def test_a_hotlist_that_cannot_be_parsed_is_never_overwritten(forum, text):
     forum.declare()
     forum.post(5)
     forum.hotlist.write_text(text)
     forum.step()
     assert (forum.last.status, forum.hotlist.read_text(), "left as it is" in forum.last.out) == (1, text, True)
+
+
+@only_on("sqlite")
+def test_a_hotlist_that_is_too_large_or_too_deep_to_write_back_is_left(forum):
+    forum.declare()
+    wide_and_deep = "[" * 200 + "0," * 11_000 + "0" + "]" * 200
+    for history, cause in (("[" * 20_000 + "]" * 20_000, "levels deep"), (wide_and_deep, "limit of 4 MB")):
+        forum.post(5)
+        forum.hotlist.write_text(text := f'{{"history": {history}}}')
+        forum.step()
+        assert (forum.hotlist.read_text(), cause in forum.last.json["notes"][0]) == (text, True)
+
+
+def test_a_note_on_a_source_stays_with_its_frame(forum):
+    forum.declare()
+    forum.post(5)
+    forum.post(1, timestamp="2999-01-01T00:00Z")
+    for hours in (1, 0):
+        assert (forum.step(hours=hours)["throughput"]["value"], forum.last.status) == (5, 0)
+        assert "in the future: 1." in forum.last.json["notes"][-1]
 
 
 def test_no_agents_text_reaches_a_directive(forum):

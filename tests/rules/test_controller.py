@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from simple_pid import PID
 
 from mcp_setpoint.rules.fleet.controller import Control, Gains, update
-from mcp_setpoint.rules.fleet.frame import gini
 from mcp_setpoint.rules.fleet.nudge import Nudge
+from mcp_setpoint.rules.fleet.observation import gini
 from mcp_setpoint.rules.fleet.simulation import ROOM_TARGET, Plant, compare, heat_room, score
 
 SHARE, GAIN = st.floats(0, 1), st.floats(0, 5)

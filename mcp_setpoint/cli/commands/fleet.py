@@ -18,7 +18,8 @@ from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.owner.policy import compare_with_snapshot, require_valid
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.fleet.fleet import Fleet
-from mcp_setpoint.rules.fleet.frame import Status, slot_start
+from mcp_setpoint.rules.fleet.frame import slot_start
+from mcp_setpoint.rules.fleet.signals import Status
 from mcp_setpoint.rules.fleet.simulation import Plant, compare, heat_room
 from mcp_setpoint.wording import Reader
 

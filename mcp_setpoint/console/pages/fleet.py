@@ -1,4 +1,4 @@
-"""Each signal against its target over time, with the nudges."""
+"""Each signal against its target over time, with the goals and the nudges."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from typing import NamedTuple
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.fleet.frames import frame_history
 from mcp_setpoint.fleet.views import steering_view
-from mcp_setpoint.rules.fleet.frame import Frame, Signal, Status
+from mcp_setpoint.rules.fleet.frame import Frame
 from mcp_setpoint.rules.fleet.nudge import Nudge
+from mcp_setpoint.rules.fleet.signals import Signal, Status
 
 FRAMES = 48
 WIDTH, HEIGHT, STRIP = 480, 120, 28  # of the plot, and of the intensities below it

@@ -21,6 +21,7 @@ def _zone(name: str) -> str:
 
 
 Rate = Annotated[float, Field(ge=0, le=1)]
+Zone = Annotated[str, AfterValidator(_zone)]
 
 
 class EligibilityTable(Table):
@@ -65,7 +66,7 @@ class PromotionTable(Table):
 
 
 class AutonomyFile(Table):
-    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timezone: Zone = "UTC"
     """Where the daily cap's day begins."""
     max_due: Duration = spell_duration(Policy.max_due)
     """The furthest off that a prediction may be due."""

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mcp_setpoint.home.tables.autonomy import Rate
+from mcp_setpoint.home.tables.autonomy import Rate, Zone
 from mcp_setpoint.home.tables.table import Duration, JmesPath, Table, Word, full_path
 from mcp_setpoint.rules.durations import parse_duration, spell_duration
 from mcp_setpoint.rules.fleet.controller import Gains
-from mcp_setpoint.rules.fleet.fleet import INSIDE, OUTSIDE, Fleet, Goal, channel_key
+from mcp_setpoint.rules.fleet.fleet import INSIDE, MOST_GOALS, OUTSIDE, Fleet, Goal, channel_key
 from mcp_setpoint.rules.fleet.nudge import as_named
 
 
@@ -29,6 +29,8 @@ def _distinct(channels: list[str]) -> list[str]:
     for name, key in zip(channels, keys, strict=True):
         if not key or keys.count(key) > 1:
             raise ValueError(f"{name!r} is empty or is listed twice. Remove it.")
+        if any(character < " " for character in name):  # "src\tests" holds a tab
+            raise ValueError(f"{name!r} holds a control character. Write backslashes in 'single quotes'.")
     return channels
 
 
@@ -75,7 +77,7 @@ class ThroughputTable(GainsTable):
 
 class ConvergenceTable(Table):
     goal: Phrase = Goal.goal
-    """What nudges call it."""
+    """What nudges call it. A queue knows it by this name."""
     file: FullPath | None = None
     """A JSON file that holds the convergence."""
     path: JmesPath = Goal.path
@@ -111,6 +113,8 @@ class SourceTable(Table):
     """To its own word on that, if it has one."""
     error: JmesPath = "error"
     """To its mark of having failed, if it has one."""
+    timezone: Zone | None = None
+    """Of times that have no offset, such as Europe/Paris. Unset: UTC."""
 
 
 class OutputsTable(Table):
@@ -136,6 +140,7 @@ class FleetFile(Table):
     imbalance: ImbalanceTable = ImbalanceTable()
     throughput: ThroughputTable = ThroughputTable()
     convergence: ConvergenceTable | None = None
+    goals: Annotated[list[ConvergenceTable], Field(max_length=MOST_GOALS)] = Field(default=[])
     outputs: OutputsTable = OutputsTable()
 
     @model_validator(mode="after")
@@ -144,4 +149,12 @@ class FleetFile(Table):
             raise ValueError('A fleet needs its channels. Add a line like channels = ["code", "research"] at the top.')
         if not timedelta(seconds=1) <= (parse_duration(self.frame) or timedelta()) <= timedelta(days=31):
             raise ValueError("frame: Give from 1s to 31d.")
+        return self
+
+    @model_validator(mode="after")
+    def _distinct_goals(self) -> Self:
+        names = [Goal(**table.resolved()).name for table in (self.convergence, *self.goals) if table]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"goals: Two are called {name!r}. Give each its own `goal`.")
         return self

@@ -1,7 +1,10 @@
 """A PID controller, as a function from its state and a measurement to its next state. It knows nothing of fleets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+_FAR_UNDER = 1 / 3  # of the target
+_FAR_UNDER_FOR = 4  # readings in a row, which noise seldom gives
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Control:
     slope: float = 0.0
     measured: float | None = None
     saturated: int = 0  # frames for which the integral has been at full effort
+    far_under: int = 0  # readings in a row that were far under the target
 
 
 def update(
@@ -42,6 +46,32 @@ def update(
     if integral in (low, high) and integral != 0:
         saturated = control.saturated + 1
     return Control(output, integral, slope, measured, saturated)
+
+
+def hold_under(control: Control, gains: Gains, target: float, measured: float, *, dt: float = 1) -> Control:
+    """For a measure that rises by itself. On target the integral stays, since it is the push that keeps it there.
+
+    Under the target the error can only be small, so unwinding is slow. Once the push is plainly not needed, it halves.
+    """
+    far_under = control.far_under + 1 if measured < _FAR_UNDER * target else 0
+    if far_under >= _FAR_UNDER_FOR:
+        control = replace(control, integral=control.integral / 2)
+    control = update(control, gains, target, measured, dt=dt)
+    saturated = control.saturated if is_above(measured, target, gains) else 0
+    return replace(control, saturated=saturated, far_under=far_under)
+
+
+def hold_at(control: Control, gains: Gains, target: float, measured: float) -> Control:
+    """For a measure that errs both ways. It pushes only against this error, and forgets any that has been made good."""
+    error = _outside_dead_band(measured - target, gains.dead_band)
+    if control.integral * error <= 0:
+        control = replace(control, integral=0.0, saturated=0)
+    limits = (-1 if error < 0 else 0, 1 if error > 0 else 0)
+    return update(control, gains, target, measured, limits=limits)
+
+
+def is_above(measured: float, target: float, gains: Gains) -> bool:
+    return _outside_dead_band(measured - target, gains.dead_band) > 0
 
 
 def clamp(value: float, low: float, high: float) -> float:

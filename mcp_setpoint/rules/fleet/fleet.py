@@ -1,14 +1,18 @@
 """A fleet as its owner declares it, and the items that its agents produce."""
 
 import re
+import zlib
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from mcp_setpoint.rules.fleet.controller import Gains
+from mcp_setpoint.rules.fleet.plain import plain
 
 LONGEST_TEXT = 4_000  # what is read of an item
+LONGEST_NAME = 500  # what is read of its agent and its channel
+MOST_GOALS = 100
 SMALLEST_SAMPLE = 100  # with no window set, a frame of fewer items is topped up with earlier ones
 
 INSIDE = (
@@ -36,7 +40,7 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class ActivitySource:
-    """A JSON or JSON Lines file. All but `file` are JMESPath: `items` into the file, the others into an item."""
+    """A JSON or JSON Lines file. `items` is JMESPath into the file, and those after it into an item."""
 
     file: str
     items: str
@@ -46,6 +50,7 @@ class ActivitySource:
     text: str
     self_referential: str
     error: str
+    timezone: str | None = None  # of times that have no offset
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,19 @@ class Goal:
     suite: str | None = None
     workspace: str | None = None
     goal: str = "the active goal"
+
+    @property
+    def name(self) -> str:
+        """What a queue knows it by."""
+        if self.goal != Goal.goal:
+            return self.goal
+        if self.suite:
+            return f"the {self.suite} suite"
+        return f"the goal in {self.file}" if self.path == "@" else f"the goal at {self.path} in {self.file}"
+
+    @property
+    def place(self) -> int:
+        return checksum(self.file, self.path, float(self.scale), self.suite, self.workspace)
 
 
 @dataclass(frozen=True)
@@ -78,11 +96,19 @@ class Fleet:
     imbalance: Aim = Aim(0.4)
     throughput: Aim = Aim(None)
     convergence: Goal | None = None
+    goals: tuple[Goal, ...] = ()
     towards: tuple[str, ...] = ()
     inside: tuple[str, ...] = INSIDE
     outside: tuple[str, ...] = OUTSIDE
     hotlist: str | None = None
     prompts: tuple[str, ...] = ()  # the folders whose workspaces get nudges on every prompt
+
+    @property
+    def queue(self) -> tuple[Goal, ...]:
+        """`convergence` comes first. Alone it is no queue: it never ends."""
+        if self.goals and self.convergence:
+            return (self.convergence, *self.goals)
+        return self.goals
 
     @cached_property
     def _declared(self) -> dict[str, str]:
@@ -90,22 +116,42 @@ class Fleet:
 
     def channel_of(self, name: str) -> str | None:
         """A path counts for the nearest declared folder above it, so that channels can be areas of the code."""
-        key = channel_key(name[:500])
+        key = channel_key(name[:LONGEST_NAME])
         while key and key not in self._declared:
             key = key.rpartition("/")[0]
         return self._declared.get(key)
 
     def is_self_referential(self, item: Item) -> bool:
-        """It cites other items and nothing outside. A citation is not also an outside thing, though it be a link."""
+        """It cites other items and nothing outside. A pattern may be for the text as typed, or for its plain form."""
         if item.self_referential is not None:
             return item.self_referential
         text = item.text[:LONGEST_TEXT]
         citations = 0
-        for pattern in self.inside:
-            text, found = re.subn(pattern, " ", text)
-            citations += found
-        return citations > 0 and not any(re.search(pattern, text) for pattern in self.outside)
+        rests = []
+        for rest in {text, plain(text)}:
+            for pattern in self._inside:  # a citation is not also an outside thing, though it be a link
+                rest, found = pattern.subn(" ", rest)
+                citations += found
+            rests.append(rest)
+        return citations > 0 and not any(pattern.search(rest) for pattern in self._outside for rest in rests)
+
+    @cached_property
+    def _inside(self) -> list[re.Pattern[str]]:
+        return [re.compile(pattern) for pattern in self.inside]
+
+    @cached_property
+    def _outside(self) -> list[re.Pattern[str]]:
+        return [re.compile(pattern) for pattern in self.outside]
 
 
 def channel_key(name: str) -> str:
-    return name.strip().removeprefix("#").removeprefix("./").rstrip("/").casefold()
+    """The same whatever the case, the form of Unicode or the kind of slash."""
+    folded = plain(plain(name).casefold())  # folding can take a letter from its accent
+    path = folded.strip().removeprefix("#").replace("\\", "/")
+    root = "/" if path.startswith("/") else ""
+    folders = [folder for folder in path.split("/") if folder not in ("", ".")]
+    return root + "/".join(folders) if folders else path.rstrip("/")
+
+
+def checksum(*settings: object) -> int:
+    return zlib.crc32(ascii(settings).encode())

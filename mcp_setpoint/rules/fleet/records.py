@@ -1,45 +1,120 @@
 """From a source's text to items, by the owner's field mapping. Faults name the place, and quote nothing."""
 
-import json
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import jmespath
-
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.fleet.fleet import ActivitySource, Goal, Item
+from mcp_setpoint.rules.fleet.fleet import LONGEST_NAME, LONGEST_TEXT, ActivitySource, Goal, Item
+from mcp_setpoint.rules.fleet.json_stream import JsonStream, too_deep
+from mcp_setpoint.rules.fleet.plain import plain
+from mcp_setpoint.rules.fleet.selection import elements_of, held, keys_read_by, parsed, select
+from mcp_setpoint.rules.fleet.times import Span, Times
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_YES = ("true", "t", "yes", "y", "on", "1", "1.0")
+_NO = ("false", "f", "no", "n", "off", "0", "0.0")
+_TRUTHS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _MAPPING = "Check the field mapping in fleet.toml."
-_MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
+_CANNOT_APPLY = (ValueError, TypeError, ArithmeticError)  # what JMESPath raises on a value of the wrong kind
 
 
-def read_items(source: ActivitySource, text: str) -> list[Item]:
-    time_of = _getter(source.time)
-    agent_of = _getter(source.agent)
-    channel_of = _getter(source.channel)
-    text_of = _getter(source.text)
-    self_referential_of = _getter(source.self_referential)
-    error_of = _getter(source.error)
-    items = []
-    for place, record in _records(source, text):
-        at = _moment(time_of(record)) if isinstance(record, dict) else None
+class SourceReader:
+    """One reading of one source: take all its `items`, and then `judge` them."""
+
+    def __init__(self, source: ActivitySource, pieces: Iterable[str], span: Span) -> None:
+        self._source = source
+        self._stream = JsonStream(pieces)
+        self._times = Times(source, span)
+        paths = (source.time, source.agent, source.channel, source.text, source.self_referential, source.error)
+        self._nodes = {path: parsed(path) for path in paths}
+        self._is_lines = source.file.casefold().endswith((".jsonl", ".ndjson"))
+        self._count = 0
+        self._has_channel = self._has_text = False
+        self._failures: Counter[str] = Counter()  # by path
+
+    def items(self) -> Iterator[Item]:
+        keys = keys_read_by(self._nodes.values())
+        with _applying(self._source.items):
+            for record in self._records():
+                self._count += 1
+                yield self._item(held(record, keys))
+
+    def judge(self, written: float) -> list[str]:
+        """Notes on what was odd. A misspelt field is a fault: it must not pass for a fleet that never drifts."""
+        if self._count and not self._has_channel:
+            raise SetpointError(f"No item has a channel at `{self._source.channel}`.", _MAPPING)
+        if self._count and not self._has_text:
+            problem = f"No item has text at `{self._source.text}`, or says whether it is self-referential."
+            raise SetpointError(problem, _MAPPING)
+        notes = self._times.judge(written)
+        for path, count in self._failures.items():
+            notes.append(f"Items to which `{path}` cannot be applied: {count:,}. It was taken for null.")
+        return notes
+
+    def _records(self) -> Iterator[Any]:
+        if self._is_lines:
+            yield from self._stream.lines()
+            return
+        for document in self._stream.document():
+            records = elements_of(select(parsed(self._source.items), document))
+            yield from records or ()
+        if records is None:  # only now, since a file that is broken has that for its cause
+            raise SetpointError(f"There is no list at `{self._source.items}`.", "Set `items` in fleet.toml.")
+
+    def _item(self, record: Any) -> Item:
+        source = self._source
+        at = self._times.read(self._field(record, source.time)) if isinstance(record, dict) else None
         if at is None:
-            raise SetpointError(f"{place} has no ISO 8601 or Unix time at `{source.time}`.", _MAPPING)
-        agent = _text(agent_of(record))
-        channel = _text(channel_of(record))
-        words = _text(text_of(record))
-        self_referential = _truth(self_referential_of(record))
-        error = error_of(record)
-        failed = bool(error) and _truth(error) is not False  # an error's message counts, and "false" does not
-        items.append(Item(at, agent, channel, words, self_referential, failed))
-    _require_mapped(source, items)
-    return items
+            raise self._fault(f"has no ISO 8601 time, or Unix seconds or milliseconds, at `{source.time}`")
+        agent = _name(self._field(record, source.agent))
+        channel = self._channel(record)
+        self_referential = self._self_referential(record)
+        text = self._text(record) if self_referential is None else ""
+        error = self._field(record, source.error)
+        failed = bool(error) and _TRUTHS.get(_word(error), True)  # an error's message counts, and "false" does not
+        self._has_channel |= bool(channel)
+        self._has_text |= bool(text) or self_referential is not None
+        return Item(at, agent, channel, text, self_referential, failed)
+
+    def _channel(self, record: dict[str, Any]) -> str:
+        names = _scalars(self._field(record, self._source.channel))
+        if names is None or len(names) > 1:
+            raise self._fault(f"has an object or several names at `{self._source.channel}`, and not one channel")
+        return _name(names[0]) if names else ""
+
+    def _text(self, record: dict[str, Any]) -> str:
+        parts = _scalars(self._field(record, self._source.text))
+        if parts is None:
+            raise self._fault(f"has an object at `{self._source.text}`, and not text")
+        return "\n".join(map(str, parts))[:LONGEST_TEXT]
+
+    def _self_referential(self, record: dict[str, Any]) -> bool | None:
+        value = self._field(record, self._source.self_referential)
+        if value is None or not (word := _word(value)):
+            return None
+        if word not in _TRUTHS:
+            raise self._fault(f"has neither true nor false at `{self._source.self_referential}`")
+        return _TRUTHS[word]
+
+    def _field(self, record: dict[str, Any], path: str) -> Any:
+        node = self._nodes[path]
+        if node["type"] == "field":  # many times as fast
+            return record.get(node["value"])
+        try:
+            return select(node, record)
+        except _CANNOT_APPLY:
+            self._failures[path] += 1
+            return None
+
+    def _fault(self, what: str) -> SetpointError:
+        place = f"Line {self._stream.line}" if self._is_lines else f"Item {self._count}"
+        return SetpointError(f"{place} {what}.", _MAPPING)
 
 
-def read_convergence(goal: Goal, text: str) -> float:
-    value = _getter(goal.path)(parse(text))
+def read_convergence(goal: Goal, pieces: Iterable[str]) -> float:
+    with _applying(goal.path):
+        (value,) = (select(parsed(goal.path), document) for document in JsonStream(pieces).document())
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise SetpointError(f"There is no number at `{goal.path}`.", "Is a goal active? " + _MAPPING)
     if not 0 <= value <= goal.scale:
@@ -49,78 +124,36 @@ def read_convergence(goal: Goal, text: str) -> float:
     return value / goal.scale
 
 
-def parse(text: str, first_line: int = 1) -> Any:
+@contextmanager
+def _applying(path: str) -> Iterator[None]:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = first_line + getattr(error, "lineno", 1) - 1
-        raise SetpointError(
-            f"Line {line} is not valid JSON.", "If it is not being written just now, mend it."
-        ) from None
+        yield
+    except RecursionError:
+        raise too_deep() from None
+    except _CANNOT_APPLY:
+        raise SetpointError(f"`{path}` cannot be applied to the kinds of value that it finds.", _MAPPING) from None
 
 
-def _require_mapped(source: ActivitySource, items: list[Item]) -> None:
-    """A misspelt field must not pass for a fleet that never drifts."""
-    if items and not any(item.channel for item in items):
-        raise SetpointError(f"No item has a channel at `{source.channel}`.", _MAPPING)
-    if items and not any(item.text or item.self_referential is not None for item in items):
-        raise SetpointError(f"No item has text at `{source.text}`, or says whether it is self-referential.", _MAPPING)
-
-
-def _records(source: ActivitySource, text: str) -> Iterator[tuple[str, Any]]:
-    """Each after its place, for messages."""
-    if source.file.casefold().endswith((".jsonl", ".ndjson")):
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                yield f"Line {number}", parse(line, number)
-        return
-    records = _getter(source.items)(parse(text))
-    if not isinstance(records, list):
-        raise SetpointError(f"There is no list at `{source.items}`.", "Set `items` in fleet.toml.")
-    for number, record in enumerate(records, 1):
-        yield f"Item {number}", record
-
-
-def _getter(path: str) -> Callable[[Any], Any]:
-    if path.isidentifier():  # twenty times as fast
-        return lambda record: record.get(path) if isinstance(record, dict) else None
-    compiled = jmespath.compile(path)
-
-    def search(record: Any) -> Any:
-        try:
-            return compiled.search(record)
-        except (ValueError, TypeError):
+def _scalars(value: Any) -> list[Any] | None:
+    """A value, or all in a list however nested, less the nulls. None if there is an object among them."""
+    if isinstance(value, dict):
+        return None
+    if not isinstance(value, list):
+        return [] if value is None else [value]
+    scalars = []
+    for element in value:
+        inner = _scalars(element)
+        if inner is None:
             return None
-
-    return search
-
-
-def _moment(value: Any) -> datetime | None:
-    """A time with no offset is in UTC."""
-    if isinstance(value, bool):
-        return None
-    try:
-        if isinstance(value, str) and not _is_unix_time(value):
-            moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        seconds = float(value)
-        if seconds > _MILLISECONDS_FROM:
-            seconds /= 1000
-        return datetime.fromtimestamp(seconds, UTC)
-    except (ValueError, TypeError, OverflowError, OSError):
-        return None
+        scalars += inner
+    return scalars
 
 
-def _is_unix_time(text: str) -> bool:
-    """A shorter number may be a date, such as 20300131."""
-    return len(text) >= 10 and text.replace(".", "", 1).isdigit()
+def _name(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():  # as a spreadsheet or a data frame writes an id
+        value = int(value)
+    return "" if value is None else str(value)[:LONGEST_NAME]
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n".join(part for part in value if isinstance(part, str))
-    return str(value) if isinstance(value, str | int) else ""
-
-
-def _truth(value: Any) -> bool | None:
-    return None if value is None else _TRUTHS.get(str(value).strip().casefold())
+def _word(value: Any) -> str:
+    return plain(_name(value)).strip().casefold()

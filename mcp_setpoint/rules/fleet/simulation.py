@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from mcp_setpoint.rules.fleet.controller import Control, Gains, clamp, update
+from mcp_setpoint.rules.fleet.controller import Control, Gains, clamp, hold_under
 
 FRAMES = 400
 STEP_AT = 200
@@ -110,7 +110,7 @@ def _pid(gains: Gains, target: float) -> Steerer:
 
     def steer(measured: float) -> float:
         nonlocal control
-        control = update(control, gains, target, measured)
+        control = hold_under(control, gains, target, measured)
         return control.output
 
     return steer

@@ -1,4 +1,4 @@
-"""Subjects, baselines, readings throughout a wait, and who confirmed a grade.
+"""Subjects, baselines, readings throughout a wait, who confirmed a grade, and a fleet's queue of goals.
 
 Every new column of a prediction is null in the old rows, as replaying their events gives, so the chain is untouched.
 """
@@ -27,6 +27,9 @@ def upgrade() -> None:
     op.execute("UPDATE readings SET owed_at = (SELECT due_at FROM predictions WHERE predictions.id = readings.id)")
     op.create_index("readings_by_debt", "readings", ["owed_at"])
     op.create_index("readings_by_failures", "readings", ["failures"])
+
+    for name in ("queue", "notes"):
+        op.add_column("frames", Column(name, JSON))
 
     op.create_table(
         "subjects",
