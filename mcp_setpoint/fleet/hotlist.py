@@ -10,7 +10,7 @@ from mcp_setpoint.fleet.files import opened, too_large
 from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.rules.fleet.frame import Frame
 from mcp_setpoint.rules.fleet.hotlist import is_hotlist, with_nudges
-from mcp_setpoint.rules.fleet.json_stream import too_deep
+from mcp_setpoint.rules.fleet.json_stream import JsonStream, too_deep
 
 MAX_BYTES = 4_000_000
 _MEND = "Mend it, or move it aside."
@@ -44,10 +44,8 @@ def _text_if_present(path: Path) -> str | None:
 
 
 def _parse(text: str) -> Any:
-    try:
-        document = json.loads(text, object_pairs_hook=_with_every_key)
-    except ValueError as error:
-        raise SetpointError(f"Line {getattr(error, 'lineno', 1)} is not valid JSON.", _MEND) from None
+    list(JsonStream([text]).document())  # it refuses what `json` does, and names the cause
+    document = json.loads(text, object_pairs_hook=_with_every_key)
     if not is_hotlist(document):
         raise SetpointError("It is not an object with the lists `targets` and `history`.", _MEND)
     return document

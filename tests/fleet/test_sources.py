@@ -129,7 +129,7 @@ def test_what_follows_a_replayed_frame_is_not_the_future_unless_that_is_all_ther
     [
         *[(said, True) for said in (True, 1, 1.0, "1.0", "true", " Yes\u00a0", "Y")],
         *[(said, False) for said in (False, 0, 0.0, -0.0, "0.0", "FALSE", "no")],
-        *[(said, None) for said in (None, "")],
+        *[(said, None) for said in (None, "", float("nan"))],
     ],
 )
 def test_an_items_own_word_is_read_however_it_is_spelt(said, inward):

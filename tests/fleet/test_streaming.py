@@ -68,12 +68,14 @@ def test_a_spoilt_document_is_refused_exactly_when_json_refuses_it(document, pos
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"a": [1],\n"b": [\n' + "1,\n" * 50 + "]}", "Line 53 is not valid JSON"),
+        ('{"a": [1],\n"b": [\n' + "1,\n" * 50 + "]}", "Line 53 is not valid JSON: .* follows a comma"),
+        ('{"a": [1]}\n// done', "Line 2 .* comment"),
+        ('{"a": [1], "b": "x', "ends too early"),
         ('{"a": [1]}\n{"a": [2]}', "Line 2 .* .jsonl"),
         ('{"a": [1], "a": [2]}', "`a` twice"),
         ('{"b": ' + "[" * 2000 + "]" * 2000 + "}", "100 levels deep"),
     ],
-    ids=["a late comma", "two values", "a key twice", "deep"],
+    ids=["a late comma", "a comment", "cut short", "two values", "a key twice", "deep"],
 )
 def test_what_follows_the_items_is_checked_too(text, cause):
     with pytest.raises(SetpointError, match=cause):

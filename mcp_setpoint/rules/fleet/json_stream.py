@@ -17,6 +17,14 @@ DEEPEST = 100  # levels. `json` reads some hundreds more, within one small value
 LOOKAHEAD = 250_000  # characters. A value of up to this size is always parsed whole
 
 _MEND = "If it is not being written just now, mend it."
+_CAUSES = {  # by the character that is out of place
+    "": "the file ends too early",
+    "\0": "it has a zero byte, as UTF-16 does",
+    "`": "it has a Markdown fence",
+    **dict.fromkeys("/#", "it has a comment"),
+    **dict.fromkeys("]}", "a closing bracket follows a comma, or is out of place"),
+    **dict.fromkeys("'“”", "text needs plain double quotes"),
+}
 _SPACE = re.compile(r"[ \t\r\n]*")
 _INSIDE_STRING = re.compile(r'[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]*)*')
 _decode = json.JSONDecoder().raw_decode
@@ -67,9 +75,11 @@ class JsonStream:
         value = self._large(depth=1) if self._text.startswith(("[", "{"), self._at) else self._value(depth=1)
         yield value
         _finish(value)
-        if self._peek():
+        if self._peek() == "{":
             remedy = f"If it is JSON Lines, end its name in .jsonl. {_MEND}"
             raise SetpointError(f"Line {self.line} is not valid JSON: more follows the file's one value.", remedy)
+        if self._peek():
+            raise self._invalid()
 
     def lines(self) -> Iterator[Any]:
         """Each value of a JSON Lines file."""
@@ -166,7 +176,9 @@ class JsonStream:
             self._at = 0
 
     def _invalid(self) -> SetpointError:
-        return SetpointError(f"Line {self._record_line or self.line} is not valid JSON.", _MEND)
+        cause = _CAUSES.get(self._text[self._at : self._at + 1])
+        because = f": {cause}" if cause else ""
+        return SetpointError(f"Line {self._record_line or self.line} is not valid JSON{because}.", _MEND)
 
 
 def _finish(value: Any) -> None:

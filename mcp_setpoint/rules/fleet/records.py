@@ -1,5 +1,6 @@
 """From a source's text to items, by the owner's field mapping. Faults name the place, and quote nothing."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,7 +65,10 @@ class SourceReader:
 
     def _item(self, record: Any) -> Item:
         source = self._source
-        at = self._times.read(self._field(record, source.time)) if isinstance(record, dict) else None
+        if not isinstance(record, dict):
+            remedy = "If the file is one JSON list, end its name in .json." if self._is_lines else _MAPPING
+            raise self._fault("is not an object", remedy)
+        at = self._times.read(self._field(record, source.time))
         if at is None:
             raise self._fault(f"has no ISO 8601 time, or Unix seconds or milliseconds, at `{source.time}`")
         agent = _name(self._field(record, source.agent))
@@ -99,23 +103,24 @@ class SourceReader:
 
     def _field(self, record: dict[str, Any], path: str) -> Any:
         node = self._nodes[path]
-        if node["type"] == "field":  # many times as fast
-            return record.get(node["value"])
         try:
-            return select(node, record)
+            value = record.get(node["value"]) if node["type"] == "field" else select(node, record)  # get is far faster
         except _CANNOT_APPLY:
             self._failures[path] += 1
             return None
+        return None if _is_nan(value) else value
 
-    def _fault(self, what: str) -> SetpointError:
+    def _fault(self, what: str, remedy: str = _MAPPING) -> SetpointError:
         place = f"Line {self._stream.line}" if self._is_lines else f"Item {self._count}"
-        return SetpointError(f"{place} {what}.", _MAPPING)
+        return SetpointError(f"{place} {what}.", remedy)
 
 
 def read_convergence(goal: Goal, pieces: Iterable[str]) -> float:
     with _applying(goal.path):
         (value,) = (select(parsed(goal.path), document) for document in JsonStream(pieces).document())
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, str):
+        raise SetpointError(f"There is text at `{goal.path}`, and no number.", "For digits, wrap it in `to_number()`.")
+    if isinstance(value, bool) or not isinstance(value, int | float) or _is_nan(value):
         raise SetpointError(f"There is no number at `{goal.path}`.", "Is a goal active? " + _MAPPING)
     if not 0 <= value <= goal.scale:
         raise SetpointError(
@@ -147,6 +152,11 @@ def _scalars(value: Any) -> list[Any] | None:
             return None
         scalars += inner
     return scalars
+
+
+def _is_nan(value: Any) -> bool:
+    """Which is how a data frame writes that a value is missing."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _name(value: Any) -> str:
