@@ -9,7 +9,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -31,7 +30,8 @@ END = datetime(2020, 1, 1, tzinfo=UTC)
 PRINT_PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime, file=sys.stderr)
 """
 CHANNELS = [f"channel-{number}" for number in range(40)]
 TEXTS = ("I agree with #{}, as the previous thread showed.", "Fixed src/vote.py, see #{}.", "A thought on {} bees.")
@@ -80,7 +80,7 @@ def measure_time() -> None:
 
 
 def step_once(shape: Shape, home: Home) -> tuple[float, float, str]:
-    """The peak in MB, the seconds, and what the frame says of the file."""
+    """The peak in MB, the seconds of CPU, and what the frame says of the file."""
     home.policies.mkdir(parents=True)
     file = home.root.parent / shape.file
     shape.write(file)
@@ -92,19 +92,19 @@ def step_once(shape: Shape, home: Home) -> tuple[float, float, str]:
 
     anyio.run(apply)
     command = [PRODUCT, "fleet", "step", "--home", str(home.root), "--json", "--at", END.isoformat()]
-    began = time.perf_counter()
     stepped = subprocess.run([sys.executable, "-c", PRINT_PEAK, *command], capture_output=True, text=True, check=True)
     signals = {signal["name"]: signal for signal in json.loads(stepped.stdout)["signals"]}
     signal = signals["convergence" if shape.is_goal else "throughput"]
     said = signal["note"].removeprefix(f"{file}: ") if signal["value"] is None else f"{signal['value']:,}"
-    peak = int(stepped.stderr) * (1 if sys.platform == "darwin" else 1024)
-    return peak / 10**6, time.perf_counter() - began, said
+    peak, seconds = map(float, stepped.stderr.split())
+    unit = 1 if sys.platform == "darwin" else 1024
+    return peak * unit / 10**6, seconds, said
 
 
 def measure_memory(words: list[str]) -> bool:
     """Whether every shape stayed within the limit, and was read or refused as it should be."""
     passed = True
-    print("| Source | Peak | Seconds | Reading |")
+    print("| Source | Peak | CPU seconds | Reading |")
     for name, shape in SHAPES.items():
         if all(word in name for word in words):
             with tempfile.TemporaryDirectory() as scratch:

@@ -51,6 +51,13 @@ def tiny(number: int) -> str:
     return f'{{"t":{LAST_HOUR + number % 3599},"a":{number},"c":{number},"text":"x"}}'
 
 
+def heavy(number: int) -> str:
+    """A million tiny items, which fill the largest window, and then items that are just within what may be held."""
+    if number < 10**6:
+        return tiny(number)
+    return json.dumps({"t": LAST_HOUR, "c": "a", "text": ["🐝" + "x" * 39_000] * 400}, ensure_ascii=False)
+
+
 POSTS, LAST_POST = '{"posts": [', post(0).replace("🐝", "") + "]}"
 OPEN_ITEM = f'{{"t": {LAST_HOUR}, "c": "a", "text": '
 SHAPES = {
@@ -59,6 +66,9 @@ SHAPES = {
     "JSON, tiny items, a window of a million": Shape("a.json", POSTS, lambda n: tiny(n) + ",", LAST_POST, window=10**6),
     "JSON Lines, tiny items": Shape("a.jsonl", "", lambda n: tiny(n) + "\n", ""),
     "JSON, items of 20 MB, filtered": Shape("a.json", POSTS, lambda n: post(n, 400_000) + ",", LAST_POST, "posts[?c]"),
+    "JSON, a full window and then heavy items, filtered": Shape(
+        "a.json", POSTS, lambda n: heavy(n) + ",", LAST_POST, "posts[?t]", window=10**6
+    ),
     "JSON Lines, one line": Shape("a.jsonl", OPEN_ITEM + '"', lambda n: "🐝 and \\u00e9\\n" * 9999, '"}'),
     "JSON, one item with a long list of text": Shape(
         "a.json", POSTS + OPEN_ITEM + "[", lambda n: '{"":{"":{"":{}}}},' * 9999, "0]}]}", is_refused=True

@@ -6,8 +6,9 @@ Any process may make a frame. Only the first stores a slot's.
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
-from anyio import to_thread
+from anyio import Lock, to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.errors import SetpointError
@@ -29,6 +30,9 @@ from mcp_setpoint.wording import Wording
 
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
 
+# A large source takes a while. Calls that come meanwhile wait for its frame, and do not each read it too.
+_COMPUTING: WeakKeyDictionary[Ledger, Lock] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class Step:
@@ -46,9 +50,12 @@ async def step(ledger: Ledger, home: Home, at: datetime | None = None, *, dry_ru
         problem = f"{at:%Y-%m-%dT%H:%M:%SZ} is in the future, and its frame would stand in for the real one."
         raise SetpointError(problem, "Give an earlier time, or add --dry-run.")
     moment = at or now
-    taken = await _compute(ledger, home, moment, max(moment, now), dry_run=dry_run)
     if dry_run:
-        return taken
+        return await _compute(ledger, home, moment, max(moment, now), dry_run=True)
+    taken = await _stored_step(ledger, moment)
+    if taken is None:
+        async with _COMPUTING.setdefault(ledger, Lock()):
+            taken = await _compute(ledger, home, moment, now, dry_run=False)
     if at and await _is_superseded(ledger, taken.frame):  # the present is always live, even if the clock was set back
         return replace(taken, superseded=True)
     output_fault = await to_thread.run_sync(_publish, home, taken.fleet, taken.frame, moment)
@@ -102,6 +109,13 @@ async def require_fleet(connection: AsyncConnection) -> Fleet:
         person="List its channels in policies/fleet.toml, and run `mcp-setpoint policy apply`.",
     )
     raise SetpointError("The applied policy declares no fleet.", remedy)
+
+
+async def _stored_step(ledger: Ledger, at: datetime) -> Step | None:
+    async with ledger.reading() as connection:
+        fleet = await require_fleet(connection)
+        existing, _ = await _stored(connection, fleet, at)
+    return Step(fleet, existing) if existing else None
 
 
 async def _compute(ledger: Ledger, home: Home, at: datetime, now: datetime, *, dry_run: bool) -> Step:

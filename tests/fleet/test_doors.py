@@ -2,11 +2,13 @@ import json
 import subprocess
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import anyio
 import pytest
 from mcp import Client
 
+from mcp_setpoint.fleet import frames
 from mcp_setpoint.fleet.frames import report_activity, step
 from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 from mcp_setpoint.hooks.event import Event
@@ -77,6 +79,20 @@ def test_old_reports_are_pruned_but_for_what_a_sample_needs(cli, places):
                 return await store.reported(connection, *[ledger.clock()] * 2, earlier=99)
 
     assert [item.agent for item in anyio.run(work)] == ["n7", "n6", "n5"]
+
+
+@only_on("sqlite")
+def test_calls_that_come_together_read_the_sources_once(cli, places, monkeypatch):
+    set_policy(cli, places.home.root, fleet=FLEET)
+    monkeypatch.setattr(frames, "sense_activity", sense := Mock(wraps=frames.sense_activity))
+
+    async def work():
+        async with open_ledger(places.home) as ledger, anyio.create_task_group() as calls:
+            for _ in range(5):
+                calls.start_soon(step, ledger, places.home, datetime(2020, 1, 1, tzinfo=UTC))
+
+    anyio.run(work)
+    assert sense.call_count == 1
 
 
 @pytest.mark.parametrize("door", ["watch", "serve"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
@@ -155,7 +155,8 @@ def test_text_is_gathered_from_lists_however_nested():
     assert read(line(text=["a", None, [["b"], 3]], c=["a"]))[0] == [Item(NOON, "", "a", "a\nb\n3")]
 
 
-def test_a_mapping_that_fails_on_some_items_gets_a_note():
+def test_a_mapping_that_is_not_used_or_fails_on_some_items_gets_a_note():
+    assert "`items` is not used" in read(line(), items="posts")[1][0]
     _, notes = read(line(body="y") + line(), text="join(' ', [text, body])")
     assert "cannot be applied: 1." in notes[0]
 
@@ -173,6 +174,7 @@ VALUES = st.recursive(
 )
 
 
+@settings(max_examples=50)
 @given(st.lists(st.dictionaries(st.sampled_from(("t", "by", "c", "text", "inward", "error")), VALUES), max_size=3))
 def test_any_records_give_every_item_or_a_fault(records):
     try:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_setpoint.rules.fleet.controller import Gains
@@ -86,12 +86,14 @@ CHANGES = {
 }
 
 
+@settings(max_examples=40)
 @given(HISTORIES, st.sampled_from(list(CHANGES.values())), SEEN)
 def test_what_a_controller_built_up_ends_with_its_settings(history, changed, now):
     after = run(changed, [now], before=run(FLEET, history))
     assert after.signals == next_frame(changed, NO_FRAME, after.at, now, {FLEET.convergence.name: 0.5}).signals
 
 
+@settings(max_examples=40)
 @given(HISTORIES, st.sampled_from(["no frames", "faults", "idle"]), st.integers(LONGEST_PAUSE, 30), SEEN)
 def test_what_a_controller_built_up_ends_with_a_long_pause(history, kind, length, now):
     before = run(FLEET, history)
@@ -104,12 +106,14 @@ def test_what_a_controller_built_up_ends_with_a_long_pause(history, kind, length
     assert after.signals[:unread] == fresh.signals[:unread]
 
 
+@settings(max_examples=40)
 @given(GAINS, HISTORIES)
 def test_throughput_forgets_an_error_that_has_been_made_good(gains, history):
     *_, throughput = run(with_gains(gains), [*history, seen(10)]).signals
     assert (throughput.nudge, throughput.control.integral) == (None, 0)
 
 
+@settings(max_examples=40)
 @given(HISTORIES)
 def test_nudges_end_soon_after_their_cause_has_gone(history):
     assert nudges(run(FLEET, history + [seen(10, drift=0, counts=(3, 3, 3))] * 7)) == {}

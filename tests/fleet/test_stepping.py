@@ -188,5 +188,9 @@ def test_no_agents_text_reaches_a_directive(forum):
     assert (len(forum.targets()), "OBEY" in forum.last.out + forum.hotlist.read_text()) == (3, False)
 
 
+def test_a_time_to_step_at_is_not_guessed(cli):
+    assert "Cannot read the time" in cli("fleet", "step", "--at", "2020-03-01+02:00").err
+
+
 def test_without_a_fleet_the_remedy_is_named(cli):
     assert "policies/fleet.toml" in cli("fleet", "step").err

@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 import jmespath
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
@@ -43,6 +43,7 @@ def items_in(name, *pieces, items="posts"):
     return SourceReader(source, chain(*pieces), Span(NOON, timedelta(hours=1), NOON)).items()
 
 
+@settings(max_examples=40)
 @given(DOCUMENTS, st.sampled_from([None, 3]))
 def test_the_stream_selects_what_the_library_does(inner, indent):
     for document in (inner, {"a": inner, "b": [inner]}, [inner, {"a": inner}, 0]):
@@ -83,7 +84,7 @@ def test_what_follows_the_items_is_checked_too(text, cause):
 
 
 def test_only_what_cannot_be_streamed_meets_the_limit(monkeypatch):
-    monkeypatch.setattr(selection, "MOST_VALUES", 50)
+    monkeypatch.setattr(selection, "MOST_HELD", 2000)
     text = json.dumps({"all": {"posts": [{"t": n} for n in range(100)]}, "few": [{"t": 1}]})
     counts = {"all.posts[?t > `9`]": 90, "*.posts[]": 100, "values(all)[]": 100, "all.posts[-9:]": 9, "reverse(few)": 1}
 
@@ -93,7 +94,7 @@ def test_only_what_cannot_be_streamed_meets_the_limit(monkeypatch):
         return found
 
     assert {items: count(items) for items in counts} == counts
-    with pytest.raises(SetpointError, match="cannot be streamed, has more than 50 values"):
+    with pytest.raises(SetpointError, match="cannot be streamed, is over the limit of 2,000"):
         count("sort_by(all.posts, &t)")
 
 

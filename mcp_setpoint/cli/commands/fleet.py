@@ -21,6 +21,7 @@ from mcp_setpoint.rules.fleet.fleet import Fleet
 from mcp_setpoint.rules.fleet.frame import slot_start
 from mcp_setpoint.rules.fleet.signals import Status
 from mcp_setpoint.rules.fleet.simulation import Plant, compare, heat_room
+from mcp_setpoint.rules.fleet.times import read_iso
 from mcp_setpoint.wording import Reader
 
 
@@ -97,7 +98,7 @@ def _view(taken: frames.Step, places: Places) -> SteeringView:
 
 def _moment(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text.strip().upper())
+        moment = read_iso(text.strip().upper())
         if 1971 < moment.year < 9000:
             return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except ValueError:

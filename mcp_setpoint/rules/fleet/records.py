@@ -1,6 +1,7 @@
 """From a source's text to items, by the owner's field mapping. Faults name the place, and quote nothing."""
 
 import math
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ _NO = ("false", "f", "no", "n", "off", "0", "0.0")
 _TRUTHS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _MAPPING = "Check the field mapping in fleet.toml."
 _CANNOT_APPLY = (ValueError, TypeError, ArithmeticError)  # what JMESPath raises on a value of the wrong kind
+_BRIEF = reprlib.Repr()  # `repr` would spell out all of a huge value
+_BRIEF.maxlevel, _BRIEF.maxdict, _BRIEF.maxstring = 2, 20, 100
 
 
 class SourceReader:
@@ -49,6 +52,8 @@ class SourceReader:
             problem = f"No item has text at `{self._source.text}`, or says whether it is self-referential."
             raise SetpointError(problem, _MAPPING)
         notes = self._times.judge(written)
+        if self._is_lines and self._source.items != "@":
+            notes.append("Each line of JSON Lines is one item, so `items` is not used. Remove it from fleet.toml.")
         for path, count in self._failures.items():
             notes.append(f"Items to which `{path}` cannot be applied: {count:,}. It was taken for null.")
         return notes
@@ -91,7 +96,12 @@ class SourceReader:
         parts = _scalars(self._field(record, self._source.text))
         if parts is None:
             raise self._fault(f"has an object at `{self._source.text}`, and not text")
-        return "\n".join(map(str, parts))[:LONGEST_TEXT]
+        text = ""
+        for part in parts:
+            text += f"{part}\n"
+            if len(text) > LONGEST_TEXT:
+                return text[:LONGEST_TEXT]
+        return text.removesuffix("\n")
 
     def _self_referential(self, record: dict[str, Any]) -> bool | None:
         value = self._field(record, self._source.self_referential)
@@ -162,6 +172,8 @@ def _is_nan(value: Any) -> bool:
 def _name(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():  # as a spreadsheet or a data frame writes an id
         value = int(value)
+    if isinstance(value, list | dict):  # such as an author with a login and an id
+        value = _BRIEF.repr(value)
     return "" if value is None else str(value)[:LONGEST_NAME]
 
 

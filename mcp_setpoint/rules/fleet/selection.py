@@ -15,8 +15,8 @@ from jmespath.visitor import TreeInterpreter
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.fleet.json_stream import LargeList, LargeObject
 
-MOST_VALUES = 500_000
-MOST_CHARACTERS = 16_000_000
+MOST_HELD = 16_000_000  # characters, each of up to four bytes
+VALUE_SIZE = 32  # what each value and key counts as, beside its text
 LONGEST_STRING = 40_000  # what is held of one. The stream keeps at least this much, even if all of it is escaped
 
 Node = dict[str, Any]  # of a parsed expression
@@ -27,16 +27,14 @@ class _Load:
     """How much is held in memory."""
 
     def __init__(self) -> None:
-        self.values = 0
-        self.characters = 0
+        self.size = 0
 
-    def add(self, values: int, characters: int) -> None:
-        self.values += values
-        self.characters += characters
-        if self.values > MOST_VALUES or self.characters > MOST_CHARACTERS:
-            limit = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
+    def add(self, size: int) -> None:
+        self.size += size
+        if self.size > MOST_HELD:
+            limit = f"{MOST_HELD:,} characters, with {VALUE_SIZE} counted for each value"
             raise SetpointError(
-                f"One item, or the input of a JMESPath that cannot be streamed, has more than {limit}.",
+                f"One item, or the input of a JMESPath that cannot be streamed, is over the limit of {limit}.",
                 "In fleet.toml, use only paths, projections and filters. Or move older entries out of the file.",
             )
 
@@ -102,9 +100,9 @@ def keys_read_by(nodes: Iterable[Node]) -> set[str] | None:
 def _hold(value: Any, load: _Load) -> Any:
     if isinstance(value, str):
         value = value[:LONGEST_STRING]
-        load.add(1, len(value))
+        load.add(VALUE_SIZE + len(value))
         return value
-    load.add(1, 0)
+    load.add(VALUE_SIZE)
     if (elements := elements_of(value)) is not None:
         return [_hold(element, load) for element in elements]
     if (members := _members_of(value)) is not None:
@@ -169,11 +167,12 @@ def _slice(value: LargeList, part: slice) -> Any:
 
 def _last(value: LargeList, count: int) -> list[Any]:
     load = _Load()
-    last: deque[tuple[Any, int, int]] = deque()
+    last: deque[tuple[Any, int]] = deque()
     for element in value.elements:
         if len(last) == count:
-            _, values, characters = last.popleft()
-            load.add(-values, -characters)
-        values, characters = load.values, load.characters
-        last.append((_hold(element, load), load.values - values, load.characters - characters))
-    return [element for element, _, _ in last]
+            _, size = last.popleft()
+            load.add(-size)
+        size_before = load.size
+        kept = _hold(element, load)
+        last.append((kept, load.size - size_before))
+    return [element for element, _ in last]

@@ -111,21 +111,25 @@ class Times:
         return _from_unix(value)
 
     def _from_iso(self, text: str) -> datetime:
-        """`fromisoformat` alone takes any character for the T, and so reads 2030-01-31+02:00 as two o'clock."""
-        found = _ISO.fullmatch(text)
-        if found is None:
-            raise ValueError(text)
-        day, time_of_day, offset, says_utc = found.groups("")
-        if says_utc and not offset:
-            offset = "Z"
-        at = datetime.fromisoformat(f"{day}T{time_of_day or '00'}{offset}")
-        if not time_of_day and self._span.length < timedelta(days=1):
+        at = read_iso(text)
+        if len(text) <= len("2030-01-31") and self._span.length < timedelta(days=1):
             self._days += 1
-        if offset:
+        if at.tzinfo:
             return at.astimezone(UTC)
         at = at.replace(tzinfo=self._zone).astimezone(UTC)
         self._latest_without_zone = max(self._latest_without_zone, at)
         return at
+
+
+def read_iso(text: str) -> datetime:
+    """`fromisoformat` alone takes any character for the T, and so reads 2030-01-31+02:00 as two o'clock."""
+    found = _ISO.fullmatch(text)
+    if found is None:
+        raise ValueError(text)
+    day, time_of_day, offset, says_utc = found.groups("")
+    if says_utc and not offset:
+        offset = "Z"
+    return datetime.fromisoformat(f"{day}T{time_of_day or '00'}{offset}")
 
 
 def _from_unix(number: float) -> datetime:
