@@ -121,6 +121,13 @@ def test_its_locks_globs_hold_on_any_branch(old):
     assert all("is locked" in old.writes(path) for path in ("checks/1.sh", "setpoint-evals/shop/01-green/test.sh"))
 
 
+def test_its_fleets_frame_opens_and_the_next_follows(said, office):
+    stored = office.cli("fleet", "step", "--json").json
+    assert ("already" in stored["notes"][0], stored["goals"]) == (True, [])
+    with time_machine.travel(stored["expires_at"]):
+        assert office.cli("fleet", "step", "--json").json["at"] == stored["expires_at"]
+
+
 def test_the_default_that_it_filled_in_for_a_fleets_prompts_names_no_folder(old):
     policy = json.loads(old.places.home.snapshot.read_text())["policy"]
     assert policy["fleet"]["outputs"]["prompts"] == ["/"]

@@ -38,7 +38,7 @@ class Times:
     def __init__(self, source: ActivitySource, span: Span) -> None:
         self._source = source
         self._span = span
-        self._zone = UTC if source.timezone in (None, "UTC") else ZoneInfo(source.timezone or "")
+        self._zone = ZoneInfo(source.timezone) if source.timezone and source.timezone != "UTC" else UTC
         self._start = span.end - span.length
         self._counts_as_now = span.now + min(SKEW, span.length / 10)
         self._all = self._in_frame = self._later = self._future = self._hours_ahead = self._ancient = self._days = 0
