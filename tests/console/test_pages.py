@@ -242,3 +242,13 @@ def test_links_to_names_that_are_not_utf_8_lead_there(browser, tmp_path):
     grid = follow(run, "workspace=")
     assert (r"caf\xe9" in grid, r"th\xe9" in grid) == (True, True)
     assert all("brewing" in follow(page, "eval=") for page in (run, grid))
+
+
+def test_the_fleets_goals_are_listed_with_what_became_of_them(browser, office, tmp_path):
+    put(tmp_path, "goals.json", '{"x": 1, "y": 0.5}')
+    goals = [f'[[goals]]\ngoal = "{name}"\nfile = "{tmp_path}/goals.json"\npath = "{name}"' for name in "xyz"]
+    put(office.home.policies, "fleet.toml", "\n".join(['channels = ["a"]', *goals]))
+    office.owner("policy", "apply")
+    office.cli("fleet", "step")
+    listed = re.findall(r">(met|current|queued)</span>\s*<div>(\w)", browser.read("/fleet"))
+    assert listed == [("met", "x"), ("current", "y"), ("queued", "z")]
