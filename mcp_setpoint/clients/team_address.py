@@ -1,10 +1,10 @@
 """Which addresses a token may be sent to."""
 
-import ipaddress
 import re
 from urllib.parse import urlsplit
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.network.route import is_loopback
 
 _URL = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w.~%-]+)*/*", re.ASCII | re.IGNORECASE)
 
@@ -24,11 +24,3 @@ def team_url(typed: str) -> str:
         problem = f"The token would cross the network to {parts.hostname} unencrypted."
         raise SetpointError(problem, "Use https, through a reverse proxy. Plain http is for loopback only.")
     return url
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -17,13 +17,20 @@ from mcp_setpoint.clients import team_terms as terms
 from mcp_setpoint.clients.team_address import team_url
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
+from mcp_setpoint.network.answers import ACCEPT_ENCODING, streamed_body
+from mcp_setpoint.network.attempt import Attempt
+from mcp_setpoint.network.route import certificates_for, proxy_for
 
 DEADLINE_SECONDS = 10.0  # well within the hook's own
 _TRY_LATER = "Try again later. If it lasts, `mcp-setpoint doctor` checks the server."
 T = TypeVar("T", bound=BaseModel)
 
 
-class RefusedTokenError(SetpointError):
+class NothingDoneError(SetpointError):
+    """The request never reached a tool."""
+
+
+class RefusedTokenError(NothingDoneError):
     """The server did nothing, and will do nothing until it is given another token."""
 
 
@@ -33,7 +40,7 @@ class TeamClient:
             raise SetpointError("That is not a token.", "Give the one word that `mcp-setpoint token add` printed.")
         self.team = team
         self._url = team_url(team.url)
-        self._headers = {terms.WORKSPACE_HEADER: quote(os.fsencode(workspace))}
+        self._headers = {terms.WORKSPACE_HEADER: quote(os.fsencode(workspace)), **ACCEPT_ENCODING}
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
 
@@ -57,17 +64,30 @@ class TeamClient:
 
     @asynccontextmanager
     async def opened(self, seconds: float | None) -> AsyncIterator[httpx2.AsyncClient]:
+        attempt = Attempt()
         try:
             with anyio.fail_after(seconds):
-                async with httpx2.AsyncClient(
-                    headers=self._headers,
-                    timeout=httpx2.Timeout(None, connect=DEADLINE_SECONDS),
-                    trust_env=self._url.startswith("https:"),  # a proxy would see a token that is sent in the clear
-                    event_hooks={"response": [self._check]},
-                ) as http:
+                async with self._client(attempt) as http:
                     yield http
         except Exception as error:  # the SDK's come in groups
-            raise self._explained(error) from error
+            raise self._explained(error, attempt) from error
+
+    def _client(self, attempt: Attempt) -> httpx2.AsyncClient:
+        async def follow(request: httpx2.Request) -> None:
+            request.extensions["trace"] = attempt.trace
+
+        async def bound(response: httpx2.Response) -> None:
+            response.stream = _BoundedBody(response, attempt)
+
+        attempt.proxy = proxy_for(self._url)  # never for plain HTTP, which is on loopback: it would see the token
+        return httpx2.AsyncClient(
+            proxy=attempt.proxy.url if attempt.proxy else None,
+            verify=certificates_for(self._url, httpx2.create_ssl_context),
+            trust_env=False,
+            headers=self._headers,
+            timeout=httpx2.Timeout(None, connect=DEADLINE_SECONDS),
+            event_hooks={"request": [follow], "response": [bound, self._check]},
+        )
 
     async def _ask(self, method: str, path: str, body: object, shape: type[T]) -> T:
         async with self.opened(DEADLINE_SECONDS) as http:
@@ -94,16 +114,23 @@ class TeamClient:
                 raise SetpointError(f"{server} answered {status}: {words[:400].strip().rstrip('.')}.", _TRY_LATER)
         raise SetpointError(f"{server} answered {status} {response.reason_phrase}.", _TRY_LATER)
 
-    def _explained(self, error: Exception) -> SetpointError:
+    def _explained(self, error: Exception, attempt: Attempt) -> SetpointError:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
+        if attempt.unreadable:  # the SDK would say only that its stream has ended
+            problem = f"The team server at {self._url} was not understood. {attempt.unreadable.problem}"
+            return SetpointError(problem, "Check the address, and any proxy in front of the server.")
+        if not attempt.may_have_sent:
+            unsent = f"Nothing was sent to the team server at {self._url}"
+            if isinstance(error, SetpointError):
+                return NothingDoneError(f"{unsent}. {error.problem}", error.advice)
+            return NothingDoneError(f"{unsent}: {attempt.cause_of(error)}.", _TRY_LATER)
         if isinstance(error, SetpointError):
             return error
         if isinstance(error, ValidationError):
             problem = f"The answer from {self._url} is not one that this version of mcp-setpoint understands."
             return SetpointError(problem, "Check the address, and run the same version at both ends.")
-        why = "it took too long" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        return SetpointError(f"The team server at {self._url} did not answer: {why.rstrip('.')}.", _TRY_LATER)
+        return SetpointError(f"The team server at {self._url} did not answer: {attempt.cause_of(error)}.", _TRY_LATER)
 
 
 def client_for(team: Team, workspace: Path) -> TeamClient:
@@ -114,11 +141,32 @@ def client_for(team: Team, workspace: Path) -> TeamClient:
     return TeamClient(team, workspace, token)
 
 
+class _BoundedBody(httpx2.AsyncByteStream):
+    """It takes the place of a response's stream, because the SDK reads that too."""
+
+    def __init__(self, response: httpx2.Response, attempt: Attempt) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._raw = response.stream
+        self._content_encoding = response.headers.pop("Content-Encoding", "")
+        self._attempt = attempt
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in streamed_body(self._raw, self._content_encoding):
+                yield chunk
+        except SetpointError as error:
+            self._attempt.unreadable = error
+            raise
+
+    async def aclose(self) -> None:
+        await self._raw.aclose()
+
+
 def _body_of(response: httpx2.Response) -> object:
     """None for a proxy's error page."""
     try:
         if response.headers.get("content-type", "").startswith("text/plain"):
             return response.text
         return response.json()
-    except ValueError:
+    except (ValueError, RecursionError):
         return None

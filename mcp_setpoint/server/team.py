@@ -61,7 +61,7 @@ class Member(Backend):
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import LATEST_MODERN_VERSION
 
-        from mcp_setpoint.clients.team_client import RefusedTokenError, client_for
+        from mcp_setpoint.clients.team_client import NothingDoneError, client_for
 
         team_client = client_for(self._team, checkout_of_call(self.places))
         acts = tool == "take_action"
@@ -71,7 +71,7 @@ class Member(Backend):
                 async with Client(transport, mode=LATEST_MODERN_VERSION, validate_tool_results=False) as client:
                     got = await client.call_tool(tool, arguments, progress_callback=progress)
         except SetpointError as error:
-            if not acts or isinstance(error, RefusedTokenError):
+            if not acts or isinstance(error, NothingDoneError):
                 raise
             remedy = "The action may have run all the same. Do not file it again: list_predictions shows its state."
             raise SetpointError(error.problem, remedy) from error

@@ -6,11 +6,11 @@ import stat
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mcp_setpoint.clients.team_address import is_loopback
 from mcp_setpoint.clients.team_client import RefusedTokenError, TeamClient, client_for
 from mcp_setpoint.clients.team_terms import ServerLocation
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
+from mcp_setpoint.network.route import is_loopback
 from mcp_setpoint.setup.finding import Finding
 
 _COVERS = (

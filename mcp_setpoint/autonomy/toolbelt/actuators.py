@@ -23,7 +23,12 @@ async def act(toolbelt: Toolbelt, action: Action, arguments: dict[str, Any], pre
         reply = await run_program(toolbelt, action, arguments, SETPOINT_PREDICTION=prediction_id)
     else:
         reply = await call_address(toolbelt, action, action.method, arguments, key=prediction_id)
-    parts = (reply.ending, toolbelt.secrets.text_of(reply.body), toolbelt.secrets.text_of(reply.stderr))
+    parts = (
+        reply.ending,
+        reply.body.fault,
+        toolbelt.secrets.text_of(reply.body),
+        toolbelt.secrets.text_of(reply.stderr),
+    )
     output = toolbelt.secrets.redact(
         "\n".join(filter(None, parts))
     ).strip()  # first, or the cut could leave half a secret

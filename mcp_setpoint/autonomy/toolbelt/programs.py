@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +89,8 @@ async def _watch(process: Process, timeout: float) -> tuple[int | None, Capture,
     stderr = Capture()
     pause = 0.001
     async with anyio.create_task_group() as readers:
-        readers.start_soon(partial(body.fill, process.stdout, drain=True))
-        readers.start_soon(partial(stderr.fill, process.stderr, drain=True))
+        readers.start_soon(body.fill, process.stdout)
+        readers.start_soon(stderr.fill, process.stderr)
         try:
             with anyio.move_on_after(timeout):
                 while process.returncode is None:  # `wait` would also wait for a child that keeps the pipes

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
@@ -10,11 +11,14 @@ import jmespath
 
 from mcp_setpoint.autonomy.toolbelt.addresses import call_address
 from mcp_setpoint.autonomy.toolbelt.programs import run_program
-from mcp_setpoint.autonomy.toolbelt.toolbelt import MAX_BYTES, Reply, Toolbelt
+from mcp_setpoint.autonomy.toolbelt.toolbelt import Reply, Toolbelt
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.network.answers import MAX_BYTES
 from mcp_setpoint.rules.autonomy.contact import Sensor
+from mcp_setpoint.text import inert
 
 MAX_SHOWN = 400
+_MOST_DIGITS = 300  # nearly all that a float holds
 ONE_SERIES = "Narrow the query, or aggregate it with sum() or max()."
 
 
@@ -34,23 +38,34 @@ async def read(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) ->
         reply = await call_address(toolbelt, sensor, "GET", arguments)
         value, said = _pick(toolbelt, reply, sensor.path or "@")
     masked = toolbelt.secrets.redact(said)  # first, or the cut could leave half a secret
-    return Reading(value, " ".join(masked.split())[:MAX_SHOWN])
+    return Reading(value, inert(" ".join(masked.split()))[:MAX_SHOWN])
 
 
 def _pick(toolbelt: Toolbelt, reply: Reply, path: str) -> tuple[Any, str]:
     if not reply.succeeded:
         return None, _failure(toolbelt, reply)
+    if reply.body.fault:
+        return None, reply.body.fault
     if reply.body.too_long:
         return None, f"The sensor's answer is over {MAX_BYTES} bytes."
     try:
-        value = jmespath.search(path, json.loads(reply.body.text))
+        value = jmespath.search(path, json.loads(reply.body.text, parse_int=_whole_number))
     except json.JSONDecodeError:
         return None, f"The sensor's answer is not JSON: {reply.body.text}"
-    except (ValueError, TypeError, RecursionError):
+    except RecursionError:
+        return None, "The sensor's answer is nested too deeply to be read."
+    except (ValueError, TypeError, ArithmeticError):
         return None, f"The path {path} does not suit the sensor's answer."
+    if isinstance(value, int | float) and abs(value) > sys.float_info.max:
+        return None, f"The sensor's answer has a number at {path} that is too large to compare."
     if isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
         return value, json.dumps(value)
     return None, f"The sensor's answer has no number, text or truth value at {path}."
+
+
+def _whole_number(digits: str) -> int | float:
+    """Python refuses a very long one, which would spoil an answer whose reading is elsewhere."""
+    return int(digits) if len(digits) <= _MOST_DIGITS else float(digits)
 
 
 def _failure(toolbelt: Toolbelt, reply: Reply) -> str:
@@ -64,6 +79,8 @@ async def _read_prometheus(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[s
             return None, error
         if not reply.succeeded:
             return None, _failure(toolbelt, reply)
+        if reply.body.fault:
+            return None, reply.body.fault
         if reply.body.too_long:
             return None, f"The query's result is over {MAX_BYTES} bytes. {ONE_SERIES}"
         number = _prometheus_number(reply.body.text)

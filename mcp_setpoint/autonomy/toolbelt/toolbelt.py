@@ -10,17 +10,18 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import copies, require_copies
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files, read_files
+from mcp_setpoint.network.answers import MAX_BYTES
 from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.rules.secrets import masked_by_name
 from mcp_setpoint.wording import Wording
 
-MAX_BYTES = 1_000_000
 _LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
 
 
 @dataclass
 class Capture:
     content: bytearray = field(default_factory=bytearray)
+    fault: str = ""  # why there is no content: it could not be unpacked
 
     @property
     def too_long(self) -> bool:
@@ -30,13 +31,11 @@ class Capture:
     def text(self) -> str:
         return self.content.decode("utf-8-sig", "replace").replace("\0", "\ufffd")
 
-    async def fill(self, chunks: AsyncIterable[bytes], *, drain: bool) -> None:
-        """Draining drops the excess, so that a talkative program is not stopped in mid-action."""
+    async def fill(self, chunks: AsyncIterable[bytes]) -> None:
+        """The excess is read and dropped, so that a talkative program is not stopped in mid-action."""
         async for chunk in chunks:
             if not self.too_long:
                 self.content += chunk
-            elif not drain:
-                return
 
 
 @dataclass(frozen=True)

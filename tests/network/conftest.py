@@ -1,0 +1,1 @@
+from tests.network.peers import peer  # noqa: F401 - a fixture
