@@ -10,7 +10,7 @@ from mcp_setpoint.home.resolved import notify_settings
 from mcp_setpoint.ledger import notifications
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.notify.delivery import NO_APPRISE, fault_in_sending, has_apprise
+from mcp_setpoint.notify.sending import NO_APPRISE, has_apprise, send_message
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.rules.notify import Channel, DeliveryFault, delivery_fault, trial_message
 
@@ -38,7 +38,7 @@ async def try_channels(ledger: Ledger, home: Home, owner: Owner) -> dict[str, st
 
     async def try_one(channel: Channel) -> None:
         message = trial_message(channel.name, settings.console)
-        fault = await fault_in_sending(home, channel, message)
+        _, fault = await send_message(home, channel, message)
         faults[channel.name] = fault
         async with ledger.writing() as writing:
             progress = await notifications.progress_of(writing.connection, channel.name)

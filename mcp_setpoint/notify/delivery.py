@@ -1,17 +1,13 @@
 """Telling each channel its news: gathering what it has yet to be told, and sending that.
 
-No transaction is open while a message is on its way. Apprise blocks and logs, so it gets a process of its own.
+No transaction is open while a message is on its way.
 """
 
 import json
 import posixpath
-import re
-import subprocess
-import sys
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import anyio
@@ -19,7 +15,7 @@ from anyio import to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.oversight import read_review
-from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, read_secrets
+from mcp_setpoint.autonomy.toolbelt.toolbelt import read_secrets
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.gate.notes import recent_blocks
@@ -31,21 +27,16 @@ from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.notifications import EventRange
 from mcp_setpoint.ledger.policies import applied_snapshot
-from mcp_setpoint.notify import apprise_process
+from mcp_setpoint.notify.sending import PATIENCE, send_message
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.status import PERIOD
 from mcp_setpoint.rules.jobs.job import Job, Outcome
-from mcp_setpoint.rules.notify import Channel, Kind, Message, Notice, Progress, message_of
+from mcp_setpoint.rules.notify import Channel, Kind, Notice, Progress, message_of
 
-PATIENCE = 30.0
 CLAIM = timedelta(seconds=2 * PATIENCE)  # after this, its holder is taken for dead
 _READ_AGAIN = 200  # so many events with no news are cheaper to read again than to take the ledger's lock for
 _ENDINGS = {State.FAILED: "It failed. ", State.UNKNOWN: "Whether it happened is unknown: settle it. "}
-NO_APPRISE = (
-    "Apprise is not installed.",
-    "In the clone of mcp-setpoint, add the extra: `pipx install --force '.[notify]'`.",
-)
 
 
 class _Start(NamedTuple):
@@ -93,20 +84,6 @@ async def yet_to_hear(ledger: Ledger, home: Home) -> list[Progress]:
     return waiting
 
 
-async def fault_in_sending(home: Home, channel: Channel, message: Message) -> str | None:
-    """secrets.env is read each time, so mending a URL needs no restart."""
-    try:
-        secrets = await to_thread.run_sync(read_secrets, home)
-        await _send(secrets, channel.secret, message)
-    except SetpointError as error:
-        return str(error)
-    return None
-
-
-def has_apprise() -> bool:
-    return find_spec("apprise") is not None
-
-
 async def _deliver(
     ledger: Ledger, home: Home, snapshot: dict[str, Any], channel: Channel, of_journal: list[_Dated], hurry: bool
 ) -> None:
@@ -127,9 +104,12 @@ async def _deliver(
         claimed = told.claimed(writing.now + CLAIM)
         if not await notifications.advance(writing, told, claimed):
             return  # another process is sending it
-    fault = await fault_in_sending(home, channel, message_of(notices, settings.console))
+    sent = await send_message(home, channel, message_of(notices, settings.console))
     async with ledger.writing() as writing:
-        ended = told.failed(fault, writing.now) if fault else reached.delivered(writing.now + settings.at_most_every)
+        if sent.fault and not sent.is_taken:
+            ended = told.failed(sent.fault, writing.now)
+        else:
+            ended = reached.delivered(writing.now + settings.at_most_every, sent.fault)
         await notifications.advance(writing, claimed, ended)
 
 
@@ -238,31 +218,3 @@ def _why_tripped(prediction: Prediction) -> str:
     if prediction.state is State.GRADED:
         return f"Graded {prediction.grade}. "
     return f"Now {prediction.state}. "
-
-
-async def _send(secrets: Secrets, secret: str, message: Message) -> None:
-    """The URL goes by standard input, where no list of processes shows it."""
-    payload = json.dumps({"url": secrets.value(secret).strip(), "title": message.title, "body": message.body}).encode()
-    command = [sys.executable, "-P", apprise_process.__file__]  # -P: nothing is imported from beside it
-    check = f"Check {secret} in secrets.env and the service, then run `mcp-setpoint notify test`."
-    try:
-        with anyio.fail_after(PATIENCE):
-            ended = await anyio.run_process(command, input=payload, stderr=subprocess.DEVNULL, check=False, cwd="/")
-    except TimeoutError:
-        raise SetpointError(f"The service did not answer in {PATIENCE:g} s.", check) from None
-    except (OSError, anyio.BrokenResourceError) as error:
-        raise SetpointError("Apprise could not be started.", "Check the free memory and the installation.") from error
-    if ended.returncode:
-        raise _fault(ended.returncode, ended.stdout.decode(errors="replace"), secret, check)
-
-
-def _fault(status: int, output: str, secret: str, check: str) -> SetpointError:
-    if status == apprise_process.NO_APPRISE:
-        return SetpointError(*NO_APPRISE)
-    if status == apprise_process.BAD_URL:
-        return SetpointError(f"{secret} is not a URL that Apprise can use here.", "Mend it in secrets.env.")
-    if status != apprise_process.REFUSED:
-        return SetpointError(f"Apprise ended with status {status}.", check)
-    if answer := re.search(r"^\d{3}$", output, re.MULTILINE):
-        return SetpointError(f"The service answered with HTTP status {answer[0]}.", check)
-    return SetpointError("The service could not be reached, or did not take the message.", check)

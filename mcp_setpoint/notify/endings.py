@@ -14,7 +14,8 @@ from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.home.snapshot import may_have_channels, read_snapshot
 from mcp_setpoint.ledger.ledger import open_ledger
 from mcp_setpoint.notify.channels import delivery_faults
-from mcp_setpoint.notify.delivery import NO_APPRISE, deliver_news, has_apprise, yet_to_hear
+from mcp_setpoint.notify.delivery import deliver_news, yet_to_hear
+from mcp_setpoint.notify.sending import NO_APPRISE, has_apprise
 from mcp_setpoint.rules.notify import Kind
 from mcp_setpoint.text import some_of
 

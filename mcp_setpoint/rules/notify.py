@@ -82,8 +82,9 @@ class Progress:
     def claimed(self, until: datetime) -> "Progress":
         return replace(self, turn=self.turn + 1, claimed_until=until)
 
-    def delivered(self, next_at: datetime) -> "Progress":
-        return replace(self, turn=self.turn + 1, next_at=next_at, failures=0, fault=None)
+    def delivered(self, next_at: datetime, fault: str | None = None) -> "Progress":
+        """With a fault, some of the channel's targets have the message. They must not get it again."""
+        return replace(self, turn=self.turn + 1, next_at=next_at, failures=0, fault=fault)
 
     def failed(self, fault: str, now: datetime) -> "Progress":
         wait = min(FIRST_RETRY * 2 ** min(self.failures, 20), LONGEST_WAIT)
@@ -141,6 +142,17 @@ def trial_message(channel: str, console: str | None) -> Message:
 
 def delivery_fault(channel: str, why: str) -> DeliveryFault:
     return DeliveryFault(channel, f"Notifications do not reach the channel {channel}. {why}")
+
+
+def cut_to_fit(body: str, room: int) -> str:
+    """The last line says where to see the rest, so it stays whole, or goes whole."""
+    if len(body) <= room:
+        return body
+    news, _, where = body.rpartition("\n")
+    ending = f"…\n{where}"
+    if len(ending) > room:
+        ending = "…"
+    return news[: max(room - len(ending), 0)].rstrip() + ending
 
 
 def as_text(words: str, limit: int) -> str:

@@ -217,7 +217,7 @@ def test_with_the_server_down_only_guarded_calls_are_denied(cli, places, desk):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         down = Desk(cli, places, f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        assert "did not answer" in down.connect("a-token", "codex").err
+        assert "Nothing was sent" in down.connect("a-token", "codex").err
         assert not (places.workspace / ".codex").exists()
         down.team.join("a-token", "a test")
         down.team.keep_policy(desk.team.policy())

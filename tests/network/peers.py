@@ -28,7 +28,7 @@ class Peer(BaseHTTPRequestHandler):
         super().handle()
 
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append(f"{self.command} {self.path}")
         status, headers, body = self.server.answer
         self.send_response(status)

@@ -9,7 +9,7 @@ from tests.autonomy.desk import Desk
 
 
 class Receiver(ThreadingHTTPServer):
-    """A service on loopback. Each path is a channel, and answers with its status; None hangs."""
+    """A service on loopback. Each path or ntfy topic is a channel, and answers with its status; None hangs."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -25,8 +25,9 @@ class Receiver(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        channel = self.path.strip("/")
-        self.server.messages.append((channel, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        channel = message.get("topic") or self.path.strip("/")
+        self.server.messages.append((channel, message))
         self.server.reached.set()
         if (status := self.server.statuses.get(channel, 200)) is None:
             self.server.released.wait()
@@ -39,8 +40,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def receiver(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+def receiver():
     with Receiver() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

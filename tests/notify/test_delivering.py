@@ -154,7 +154,7 @@ async def test_a_hanging_service_holds_up_no_decision_and_a_dead_senders_claim_l
 
 
 async def test_a_service_that_never_answers_is_given_up_on(desk, receiver, monkeypatch):
-    monkeypatch.setattr("mcp_setpoint.notify.delivery.PATIENCE", 0.3)
+    monkeypatch.setattr("mcp_setpoint.notify.sending.PATIENCE", 0.3)
     await desk.apply(notify=CHAT)
     await desk.file()
     receiver.statuses["chat"] = None
@@ -170,3 +170,17 @@ async def test_a_home_without_the_policy_in_force_sends_what_it_has_a_secret_for
     desk.home.secrets.write_text(f"CHAT={receiver.url('chat')}")
     await deliver(desk)
     assert ([name for name, _ in receiver.messages], await delivery_faults(desk.ledger)) == (["chat"], [])
+
+
+@only_on("sqlite")
+@pytest.mark.parametrize("url", ["ntfy://{0}/gone/here?mode=private", "json://{0}/here, json://{0}/gone"])
+async def test_a_target_gets_a_message_once_though_another_in_its_address_fails(desk, receiver, url):
+    desk.home.secrets.write_text(f"CHAT='{url.format(f'127.0.0.1:{receiver.server_port}')}'")
+    await desk.apply(notify=CHAT)
+    await desk.file()
+    receiver.statuses["gone"] = 404
+    for _ in range(2):
+        await deliver_news(desk.ledger, desk.home)
+        desk.wait(minutes=20)
+    [fault] = await delivery_faults(desk.ledger)
+    assert (len(receiver.got("here")), "Only some" in fault.text, "HTTP status 404" in fault.text) == (1, True, True)
