@@ -1,6 +1,7 @@
 """What the ledger needs of PostgreSQL: durable commits, a bound on every wait, and connections that mend themselves."""
 
 import contextlib
+import ssl
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,6 +11,7 @@ from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.ledger.connecting import Connector
 from mcp_setpoint.ledger.database import Database
 from mcp_setpoint.ledger.store import UnavailableError
 
@@ -20,12 +22,18 @@ LOCK_SECONDS = 7.0  # longer, so that the next writer outlasts it
 ANSWER_SECONDS = 10.0
 
 _LOCK_TIMED_OUT, _DISK_FULL = "55P03", "53100"
+_BAD_PARAMETER = "Correct that parameter in the URL, or remove it."
+_READ_ONLY = "Name the primary among the URL's hosts, and check that it takes writes."
 _REMEDIES = {  # by how the SQLSTATE begins
     _DISK_FULL: "Free some space on the database's disk, then try again.",
     _LOCK_TIMED_OUT: "Another session held the ledger for too long. Try again.",
+    "22023": _BAD_PARAMETER,
+    "25006": _READ_ONLY,
     "28": "Check the user and the password in the URL.",
     "3D": "Create that database, or check its name in the URL.",
     "42501": "Make the URL's user the owner of that database.",
+    "42704": _BAD_PARAMETER,
+    "55P02": _BAD_PARAMETER,
 }
 # Every query has an index, and a plan made while a table was small would go on scanning it as it grew.
 _SET_UP = """
@@ -49,7 +57,8 @@ class PostgreSQL:
                 "A ledger on PostgreSQL needs asyncpg, which is not installed.",
                 "In the clone of mcp-setpoint, add the extra: `pipx install --force '.[postgres]'`.",
             )
-        self.name, self._database = f"PostgreSQL at {database.name}", database
+        self.name = f"PostgreSQL at {database.name}"
+        self._connector = Connector(database)
         self.writer = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=self._connect,
@@ -68,11 +77,8 @@ class PostgreSQL:
 
     async def _connect(self) -> Any:
         """asyncpg reads the URL itself, since it knows sslmode and its kin, and SQLAlchemy does not."""
-        import asyncpg
-
         try:
-            connection = await asyncpg.connect(
-                self._database.url,
+            connection = await self._connector.connect(
                 timeout=CONNECT_SECONDS,
                 command_timeout=ANSWER_SECONDS,
                 server_settings={"application_name": "mcp-setpoint"},
@@ -97,13 +103,7 @@ class PostgreSQL:
         return self.unavailable(context.original_exception)
 
     def unavailable(self, cause: BaseException) -> UnavailableError:
-        said = "it did not answer in time" if isinstance(cause, TimeoutError) else str(cause).partition("\n")[0]
-        state = getattr(cause, "sqlstate", None) or ""
-        remedies = (remedy for start, remedy in _REMEDIES.items() if state.startswith(start))
-        return UnavailableError(
-            f"The ledger, on {self.name}, cannot be used: {said.rstrip('.')}.",
-            next(remedies, "Check that PostgreSQL is running and can be reached, then try again."),
-        )
+        return UnavailableError(f"The ledger, on {self.name}, cannot be used: {_words_for(cause)}.", _remedy_for(cause))
 
     def vacant(self) -> SetpointError:
         return SetpointError(f"{self.name} holds no ledger.", "Restore it, or begin afresh with `mcp-setpoint init`.")
@@ -113,6 +113,30 @@ class PostgreSQL:
             with contextlib.suppress(SQLAlchemyError, UnavailableError):
                 async with self.glancer.connect() as connection:
                     await connection.execute(_END_SILENT_WRITERS, {"silence": SILENCE_SECONDS})
+
+
+def _remedy_for(cause: BaseException) -> str:
+    import asyncpg
+
+    match cause:
+        case SetpointError():
+            return cause.remedy
+        case ssl.SSLError():
+            return "Check the URL's host name, sslmode and certificates against the server's."
+        case asyncpg.ClientConfigurationError():
+            return _BAD_PARAMETER
+        case asyncpg.TargetServerAttributeNotMatched():
+            return _READ_ONLY
+    state = getattr(cause, "sqlstate", None) or ""
+    remedies = (remedy for start, remedy in _REMEDIES.items() if state.startswith(start))
+    return next(remedies, "Check that PostgreSQL is running and can be reached, then try again.")
+
+
+def _words_for(cause: BaseException) -> str:
+    if isinstance(cause, TimeoutError):
+        return "it did not answer in time"
+    said = cause.problem if isinstance(cause, SetpointError) else str(cause)
+    return said.partition("\n")[0].rstrip(".")
 
 
 def _refuse_closed(connection: Any, _record: Any, _proxy: Any) -> None:

@@ -1,6 +1,7 @@
 """`init --database`: the first home, further ones, and URLs as hosts hand them out."""
 
 import shutil
+import socket
 import subprocess
 import sys
 from urllib.parse import quote
@@ -48,6 +49,12 @@ def test_the_home_remembers_its_database_and_nothing_shows_the_password(cli, ini
         ("/postgres", "/absent", "Create that database"),
         ("/postgres", "/postgres?sslmode=require", "rejected SSL"),
         ("/postgres", "/postgres?sslmode=always", "sslmode"),
+        ("/postgres", "/postgres?sslmod=require", "Correct that parameter"),
+        ("/postgres", "/postgres?require_auth=md5", "require_auth, which the driver"),
+        ("/postgres", "/postgres?sslmode=verify-ca&sslrootcert=/absent", "sslrootcert, /absent, does not exist"),
+        ("/postgres", "/postgres?sslmode=require&sslrootcert=system", "needs sslmode=verify-full"),
+        ("/postgres", "/postgres?port=80811", "1 to 65535"),
+        ("/postgres", "/postgres?target_session_attrs=standby", "None of the hosts match"),
         ("postgres://", "mysql://", "Write it like"),
     ],
 )
@@ -57,8 +64,8 @@ def test_a_url_that_does_not_work_is_explained_and_not_remembered(init, places, 
     assert not places.home.has_ledger()
 
 
-def test_a_server_s_certificate_is_checked_as_sslmode_says(init, tmp_path):
-    request = [installed("openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=db.invalid"]
+def test_a_server_s_certificate_is_checked_as_sslmode_says(init, tmp_path, monkeypatch):
+    request = [installed("openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=localhost"]
     with running_cluster(installed(*INITDB), fsync="off") as cluster:
         data = cluster.folder / "data"
         subprocess.run([*request, "-keyout", "server.key", "-out", "server.crt"], cwd=data, check=True)
@@ -69,6 +76,34 @@ def test_a_server_s_certificate_is_checked_as_sslmode_says(init, tmp_path):
         url = f"{cluster.url_with_password('postgres')}?sslrootcert={data}/server.crt&sslmode="
         assert "certificate is not valid for" in init("--database", f"{url}verify-full").err
         assert init("--database", f"{url}verify-ca").status == 0
+        by_name = f"{cluster.url_with_password('postgres').replace('127.0.0.1', 'localhost')}?sslrootcert=system"
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+        assert "certificate verify failed" in init("--database", by_name, "--home", tmp_path / "second").err
+        monkeypatch.setenv("SSL_CERT_FILE", str(data / "server.crt"))
+        assert init("--database", by_name, "--home", tmp_path / "second").status == 0
+
+
+def test_a_silent_host_is_passed_over_and_libpqs_own_parameters_do_no_harm(init, cluster, new_database, monkeypatch):
+    monkeypatch.setattr("mcp_setpoint.ledger.postgresql.CONNECT_SECONDS", 1.5)
+    tuning = "sslsni=1&sslcompression=0&tcp_user_timeout=9&gssencmode=disable&options=-c%20work_mem%3D8MB"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = cluster.url_with_password(new_database()).replace("@", f"@127.0.0.1:{silent.getsockname()[1]},")
+        assert init("--database", f"{url}?{tuning}").status == 0
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("a:1,[::1]:2,b/db", "a:1,[::1]:2,b/db"),
+        ("a/db?port=2", "a:2/db"),
+        ("a:1/db?host=b,::1", "b:1,[::1]:1/db"),
+        ("/db?host=/run/pg,b&port=1,2", "/run/pg:1,b:2/db"),
+        ("/db", "localhost/db"),
+    ],
+)
+def test_hosts_and_ports_are_read_as_libpq_reads_them(written, name):
+    database = read_url(f"postgres://ada@{written}")
+    assert (database.name, read_url(database.url)) == (name, database)
 
 
 @given(st.text("@/?#:[]%&=, 1x"), st.text("@/?#:[]%&=, 1x"))
