@@ -11,7 +11,7 @@ import anyio
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.grading import read_before_deciding
-from mcp_setpoint.autonomy.in_force import policy_in_force
+from mcp_setpoint.autonomy.in_force import hash_ahead, policy_in_force
 from mcp_setpoint.autonomy.lapses import reading_after_lapses, this_process, writing_after_lapses
 from mcp_setpoint.autonomy.overtaking import (
     ReadingsBefore,
@@ -60,6 +60,7 @@ async def take_action(ledger: Ledger, home: Home, filer: Filer, id: str) -> Pred
         await read_before_deciding(ledger, home, [asked.request.action_type])
     found = await read_before_acting(ledger, home, [asked])
 
+    await hash_ahead(home)
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         cleared = _own_clearance(await predictions.find(writing.connection, id), filer)
@@ -161,6 +162,7 @@ async def spend_clearances(ledger: Ledger, home: Home, filer: Filer, needs: Need
         expected, lacking = await _unspent(connection, filer, needs, receipt, ledger.clock())
     found = await read_before_acting(ledger, home, [] if lacking else expected, _READING_SECONDS)
 
+    await hash_ahead(home)
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         for name in filter(policy.forbids, needs):

@@ -8,7 +8,7 @@ from anyio import to_thread
 from pydantic import ValidationError
 
 from mcp_setpoint.autonomy.grading import read_before_deciding
-from mcp_setpoint.autonomy.in_force import policy_in_force
+from mcp_setpoint.autonomy.in_force import hash_ahead, policy_in_force
 from mcp_setpoint.autonomy.lapses import writing_after_lapses
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.sensor import watch_suite
@@ -41,6 +41,7 @@ async def file_prediction(ledger: Ledger, home: Home, filer: Filer, filing: Fili
     watch = await to_thread.run_sync(watch_suite, home, Path(filer.workspace), suite) if suite else None
     await read_before_deciding(ledger, home, [type_name(filing.action_type or FORECAST)])
 
+    await hash_ahead(home)
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         request = replace(admit(filing, policy, writing.now), watch=watch)

@@ -1,11 +1,14 @@
 """The policy in force. The ledger says which that is, so a damaged or edited home loses no interlock."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from anyio import to_thread
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.home.applying import departure, sound_copies
+from mcp_setpoint.home.applying import copies, departure, own_snapshot, sound_copies
+from mcp_setpoint.home.hashing import hashes_in, is_costly
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import Files
 from mcp_setpoint.home.resolved import autonomy_policy
@@ -23,6 +26,16 @@ async def policy_in_force(connection: AsyncConnection, home: Home) -> Policy:
     if snapshot["format"] > FORMAT:
         raise SetpointError("The policy in force was applied by a newer mcp-setpoint.", "Upgrade mcp-setpoint.")
     return replace(autonomy_policy(snapshot["policy"]), unapplied=departure(home, snapshot))
+
+
+async def hash_ahead(home: Home) -> None:
+    """Before the ledger's lock is taken, so that nobody waits while `policy_in_force` reads a large tool."""
+    folders = [home.root]
+    if snapshot := own_snapshot(home):
+        folders.append(copies(home, snapshot["digest"]))
+    with suppress(OSError):  # `policy_in_force` says so
+        for folder in filter(is_costly, folders):
+            await to_thread.run_sync(hashes_in, folder)
 
 
 async def known_type(connection: AsyncConnection, policy: Policy, spelling: str) -> str:

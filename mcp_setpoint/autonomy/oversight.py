@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.autonomy.grading import record_judgement
-from mcp_setpoint.autonomy.in_force import known_type, policy_in_force
+from mcp_setpoint.autonomy.in_force import hash_ahead, known_type, policy_in_force
 from mcp_setpoint.autonomy.lapses import writing_after_lapses
 from mcp_setpoint.autonomy.overtaking import record_ending
 from mcp_setpoint.errors import SetpointError
@@ -34,6 +34,7 @@ async def approve(
 ) -> list[Prediction]:
     """All of them, or none."""
     note = owners_note(note) if note else None
+    await hash_ahead(home)
     async with writing_after_lapses(ledger) as writing:
         policy = await policy_in_force(writing.connection, home)
         approved = []
@@ -82,6 +83,7 @@ async def review(
     ledger: Ledger, home: Home, owner: Owner, confirm: Iterable[str], dispute: Iterable[str], note: str | None
 ) -> list[Prediction]:
     """All of it, or none. The ids are those that the owner was shown: a grade that came since waits its turn."""
+    await hash_ahead(home)
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
         disputed = await predictions.find_all(writing.connection, dispute)
@@ -143,6 +145,7 @@ async def settle(ledger: Ledger, owner: Owner, id: str, *, taken: bool, note: st
 
 
 async def reset(ledger: Ledger, home: Home, owner: Owner, action_type: str, note: str) -> str:
+    await hash_ahead(home)
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
         name = await known_type(writing.connection, policy, action_type)

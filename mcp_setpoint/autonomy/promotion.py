@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mcp_setpoint.autonomy.in_force import known_type, policy_in_force
+from mcp_setpoint.autonomy.in_force import hash_ahead, known_type, policy_in_force
 from mcp_setpoint.autonomy.oversight import REVIEWED_AT_ONCE
 from mcp_setpoint.autonomy.status import known_agent
 from mcp_setpoint.errors import SetpointError
@@ -101,6 +101,7 @@ async def _unreviewed(connection: AsyncConnection, policy: Policy, name: str, ag
 
 
 async def demote(ledger: Ledger, home: Home, owner: Owner, action_type: str) -> str:
+    await hash_ahead(home)
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
         name = await known_type(writing.connection, policy, action_type)

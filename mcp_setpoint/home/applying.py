@@ -3,13 +3,15 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file
+from mcp_setpoint.home.hashing import hashes_in
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.owner_files import Files, differing, hashes, read_files, write_files
+from mcp_setpoint.home.owner_files import Files, differing, hashes, read_files, read_policy_files, write_files
 from mcp_setpoint.home.snapshot import FORMAT, read_snapshot
 from mcp_setpoint.text import some_of
 
@@ -36,10 +38,10 @@ def own_snapshot(home: Home) -> dict[str, Any]:
     return snapshot if is_sound else {}
 
 
-def sound_copies(home: Home, snapshot: dict[str, Any]) -> Files:
+def sound_copies(home: Home, snapshot: dict[str, Any], read: Callable[[Path], Files] = read_files) -> Files:
     """Those of the snapshot's files that this home still has as they were applied."""
     try:
-        kept = read_files(copies(home, snapshot["digest"])) if snapshot else {}
+        kept = read(copies(home, snapshot["digest"])) if snapshot else {}
     except OSError:
         return {}
     return {name: kept[name] for name, hashed in hashes(kept).items() if snapshot["files"].get(name) == hashed}
@@ -88,7 +90,8 @@ def departure(home: Home, applied: dict[str, Any]) -> str | None:
     if lacks_policy(home, applied):
         return f"This replica lacks the policy in force, so nothing acts unattended here. {CATCH_UP}"
     try:
-        if changed := changes_of_meaning(home, applied, read_files(home.root)):
+        edited = differing(hashes_in(home.root), applied["files"])
+        if edited and (changed := changes_of_meaning(home, applied, edited, read_policy_files(home.root))):
             return f"The policy has unapplied changes in {some_of(changed, most=3)}. {remedy}"
         if spoiled := _spoiled(home, applied):
             return f"{spoiled} {remedy}"
@@ -101,14 +104,13 @@ def departure(home: Home, applied: dict[str, Any]) -> str | None:
     return None
 
 
-def changes_of_meaning(home: Home, applied: dict[str, Any], files: Files) -> list[str]:
-    """The files that say something else than was applied. One with no sound copy to compare it with may."""
-    edited = differing(hashes(files), applied.get("files", {}))
+def changes_of_meaning(home: Home, applied: dict[str, Any], edited: list[str], files: Files) -> list[str]:
+    """The edited files that say something else than was applied. One with no sound copy to compare it with may."""
     if not edited or not applied:
         return edited
     from mcp_setpoint.home.meaning import means_the_same
 
-    kept = sound_copies(home, applied)
+    kept = sound_copies(home, applied, read_policy_files)
     lost = applied["files"].keys() - kept.keys()
     return [name for name in edited if name in lost or not means_the_same(name, kept, files)]
 
@@ -116,7 +118,7 @@ def changes_of_meaning(home: Home, applied: dict[str, Any], files: Files) -> lis
 def _spoiled(home: Home, snapshot: dict[str, Any]) -> str | None:
     folder = copies(home, snapshot["digest"])
     try:
-        different = differing(hashes(read_files(folder)), snapshot["files"])
+        different = differing(hashes_in(folder), snapshot["files"])
     except OSError as error:
         different = [f"{error.filename} ({error.strerror})"]
     if not different:

@@ -23,11 +23,19 @@ Entry = os.DirEntry[str]  # every decision reads these files, and with Path that
 
 
 def read_files(root: Path) -> Files:
-    """From a home, a snapshot's copies or the starters. What editors leave behind is no part of them."""
-    policies = {f"policies/{entry.name}": entry for entry in _entries(root / "policies") if _is_policy(entry)}
+    """From a home, a snapshot's copies or the starters."""
+    return {name: _read(entry) for name, entry in listed(root).items()}
+
+
+def read_policy_files(root: Path) -> Files:
+    """Without the toolbelt, which may be large."""
+    return {name: _read(entry) for name, entry in _policies(root).items()}
+
+
+def listed(root: Path) -> dict[str, Entry]:
+    """What editors leave behind is no part of them."""
     misplaced = {entry.name: entry for entry in _entries(root) if entry.name.casefold().endswith(".toml")}
-    tools = _tree(root / "tools", "tools")
-    return {name: _read(entry) for name, entry in (policies | misplaced | tools).items()}
+    return _policies(root) | misplaced | _tree(root / "tools", "tools")
 
 
 def starters() -> Files:
@@ -46,7 +54,15 @@ def write_files(root: Path, files: Files) -> list[str]:
 
 
 def hashes(files: Files) -> dict[str, str]:
-    return {name: _hash(file) for name, file in files.items()}
+    return {name: hash_of(hashlib.sha256(file.content).hexdigest(), file.executable) for name, file in files.items()}
+
+
+def hash_of(digest: str, executable: bool) -> str:
+    return f"{digest}+x" if executable else digest
+
+
+def is_executable(entry: Entry) -> bool:
+    return bool(entry.stat().st_mode & 0o100)
 
 
 def differing(these: Mapping[str, object], those: Mapping[str, object]) -> list[str]:
@@ -55,7 +71,11 @@ def differing(these: Mapping[str, object], those: Mapping[str, object]) -> list[
 
 def _read(entry: Entry) -> OwnerFile:
     with open(entry, "rb", buffering=0) as file:
-        return OwnerFile(file.read(), bool(entry.stat().st_mode & 0o100))
+        return OwnerFile(file.read(), is_executable(entry))
+
+
+def _policies(root: Path) -> dict[str, Entry]:
+    return {f"policies/{entry.name}": entry for entry in _entries(root / "policies") if _is_policy(entry)}
 
 
 def _is_policy(entry: Entry) -> bool:
@@ -88,8 +108,3 @@ def _tree(folder: Path | Entry, name: str) -> dict[str, Entry]:
         else:
             found[path] = entry
     return found
-
-
-def _hash(file: OwnerFile) -> str:
-    digest = hashlib.sha256(file.content).hexdigest()
-    return f"{digest}+x" if file.executable else digest

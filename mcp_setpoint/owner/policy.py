@@ -118,7 +118,7 @@ def _compare(home: Home, applied: dict[str, Any]) -> Comparison:
     difference = []
     for name in changed:
         difference += difference_in(name, applied, kept, checked)
-    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, files)))
+    same_meaning = sorted(set(changed).difference(changes_of_meaning(home, applied, changed, files)))
     stale = may_be_stale(home, applied, files)
     return Comparison(checked, changed, difference, against, stale, same_meaning)
 

@@ -41,7 +41,7 @@ done
 
 async def run_program(toolbelt: Toolbelt, contact: Contact, arguments: dict[str, Any], **variables: str) -> Reply:
     try:
-        toolbelt.require_ready(contact)
+        await anyio.to_thread.run_sync(toolbelt.require_ready, contact)
     except SetpointError as error:
         return Reply(False, str(error))
     words = contact.run

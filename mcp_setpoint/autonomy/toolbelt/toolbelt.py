@@ -8,11 +8,13 @@ from typing import Any
 from mcp_setpoint.autonomy.toolbelt.secrets import read_values, require_declared
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.applying import copies, require_copies
+from mcp_setpoint.home.hashing import forget_hashes
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.home.owner_files import Files, read_files
+from mcp_setpoint.home.owner_files import Files, differing, hashes, read_files
 from mcp_setpoint.network.answers import MAX_BYTES
 from mcp_setpoint.rules.autonomy.contact import Contact
 from mcp_setpoint.rules.secrets import masked_by_name
+from mcp_setpoint.text import some_of
 from mcp_setpoint.wording import Wording
 
 _LONGEST_SPELLING = 12  # characters for one of a secret's, as in a JSON escape beyond U+FFFF
@@ -76,20 +78,31 @@ class Secrets:
 @dataclass(frozen=True)
 class Toolbelt:
     folder: Path  # the snapshot's copies
-    files: Files = field(repr=False)  # what they hold
+    hashes: dict[str, str] = field(repr=False)  # of what was applied
     secrets: Secrets
 
     def require_ready(self, contact: Contact) -> None:
-        """Refuses an actuator or a sensor that would go without a secret."""
-        require_declared(contact, self.secrets.by_name, self.files)
+        """Refuses a program that would go without a secret, or is not to the byte what was applied."""
+        require_declared(contact, self.secrets.by_name, self._applied_files())
         for name in contact.needed_secrets:
             self.secrets.value(name)
+
+    def _applied_files(self) -> Files:
+        """Read afresh, since a write through a memory map can leave a file's times as they were."""
+        remedy = "The owner runs `mcp-setpoint policy apply`."
+        try:
+            files = read_files(self.folder)
+        except OSError as error:
+            raise SetpointError(f"{error.filename} cannot be read: {error.strerror}.", remedy) from error
+        if different := differing(hashes(files), self.hashes):
+            forget_hashes()
+            raise SetpointError(f"{self.folder} differs from what was applied, in {some_of(different)}.", remedy)
+        return files
 
 
 def open_toolbelt(home: Home, snapshot: dict[str, Any]) -> Toolbelt:
     require_copies(home, snapshot)
-    folder = copies(home, snapshot["digest"])
-    return Toolbelt(folder, read_files(folder), read_secrets(home))
+    return Toolbelt(copies(home, snapshot["digest"]), snapshot["files"], read_secrets(home))
 
 
 def read_secrets(home: Home) -> Secrets:
