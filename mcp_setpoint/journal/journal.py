@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.sqlite_version import require_sqlite
 from mcp_setpoint.journal.schema import MIGRATIONS
 from mcp_setpoint.wording import Wording
 
@@ -17,6 +18,7 @@ class Journal:
     """One connection. `with journal.writing():` makes what it holds a single transaction."""
 
     def __init__(self, home: Home, patience: float = 15.0, *, anew_if_lost: bool = False) -> None:
+        require_sqlite()
         self.home, self._path = home, home.journal
         home.create()
         was_there = home.had_journal()

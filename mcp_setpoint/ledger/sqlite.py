@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.sqlite_version import require_sqlite
 from mcp_setpoint.ledger.store import UnavailableError
 
 _WAIT_SECONDS = 30
@@ -20,6 +21,7 @@ _RETIRED = "it was moved to PostgreSQL"
 
 class SQLite:
     def __init__(self, home: Home, *, create: bool) -> None:
+        require_sqlite()
         self.name, self._home = str(home.ledger), home
         try:
             if not home.ledger.exists():

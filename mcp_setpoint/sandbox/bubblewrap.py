@@ -21,11 +21,11 @@ def _program() -> str | None:
 
 
 def works() -> bool:
-    """Being installed is not enough: Ubuntu 24.04 and Docker forbid the namespaces that it needs."""
+    """Being installed is not enough: Ubuntu 24.04 and Docker forbid its namespaces, and before 0.5 it cannot hide."""
     program = _program()
     if not program:
         return False
-    probe = [program, *_BASE, "/bin/sh", "-c", ":"]
+    probe = [program, *_BASE, *_hiding(_TMP), "/bin/sh", "-c", ":"]
     return subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
@@ -87,9 +87,13 @@ def _mounts_that_hide(hidden: list[Path]) -> Iterator[tuple[str | Path, ...]]:
             continue
         if os.path.isdir(path):
             covered.append(path)
-            yield "--perms", "0000", "--tmpfs", path, "--remount-ro", path
+            yield _hiding(path)
         elif os.path.exists(path):
             yield "--ro-bind", os.devnull, path
+
+
+def _hiding(folder: Path) -> tuple[str, ...]:
+    return "--perms", "0000", "--tmpfs", str(folder), "--remount-ro", str(folder)
 
 
 def _needed_from_tmp(limits: Limits) -> list[Path]:

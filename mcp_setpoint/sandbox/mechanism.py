@@ -43,9 +43,10 @@ def mechanism_for(policy: EvalPolicy) -> str:
         raise SetpointError(
             f"Evals cannot be confined here (sandbox = {policy.sandbox!r}), so none is run.",
             Wording(
-                agent='The owner installs bubblewrap, or sets sandbox = "off" under [evals] in policies/code.toml. '
+                agent="The owner installs bubblewrap 0.5 or later, "
+                'or sets sandbox = "off" under [evals] in policies/code.toml. '
                 "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
-                person='Install bubblewrap, or set sandbox = "off" under [evals] in policies/code.toml. '
+                person='Install bubblewrap 0.5 or later, or set sandbox = "off" under [evals] in policies/code.toml. '
                 "On a machine that is thrown away, as in CI, use `mcp-setpoint run --no-sandbox`.",
             ),
         )

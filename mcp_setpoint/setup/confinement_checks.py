@@ -21,7 +21,7 @@ from mcp_setpoint.workspace.worktrees import repository_of
 _SUBJECT = "confinement"
 _WATCHED = (
     "A run that changes .git, hook settings or a protected path fails, and what would run later is put back. "
-    "To prevent the change itself, make bubblewrap work here."
+    "To prevent the change itself, make bubblewrap 0.5 or later work here."
 )
 _ATTEMPTS = {  # by their keys in the trial's answer
     "write_home": "write the home",

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mcp_setpoint.errors import SetpointError, unknown
+from mcp_setpoint.home.tables.paths import checked_jmespath
 from mcp_setpoint.rules.autonomy.policy import FORECAST, type_name
 from mcp_setpoint.rules.durations import parse_duration
 
@@ -32,21 +32,13 @@ Word = Annotated[str, Field(min_length=1, max_length=500)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
-def _jmespath(path: str) -> str:
-    try:
-        jmespath.compile(path)
-    except ValueError:
-        raise ValueError(f"The path {path!r} is not JMESPath. Write it like stats.rate.") from None
-    return path
-
-
 def _duration(text: str) -> str:
     if not parse_duration(text):
         raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 12h or 7d.")
     return text
 
 
-JmesPath = Annotated[Word, AfterValidator(_jmespath)]
+JmesPath = Annotated[Word, AfterValidator(checked_jmespath)]
 Duration = Annotated[str, AfterValidator(_duration)]
 
 
