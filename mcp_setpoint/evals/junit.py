@@ -6,7 +6,7 @@ from itertools import groupby
 from xml.etree import ElementTree
 
 from mcp_setpoint.evals.results import Assessment
-from mcp_setpoint.rules.evals.run import Result, Run, Verdict
+from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
 from mcp_setpoint.text import inert
 
 _OUTCOMES = {
@@ -25,12 +25,15 @@ def junit_xml(assessment: Assessment) -> bytes:
         outcomes[Verdict.SKIP] = "failure"
     root = ElementTree.Element("testsuites", name="mcp-setpoint", time=f"{assessment.seconds:.3f}")
     for suite, members in groupby(_all_results(assessment.run, assessment), _suite_of):
-        element = ElementTree.SubElement(root, "testsuite", name=suite)
-        for result in members:
+        results = list(members)
+        seconds = sum(result.seconds or 0.0 for result in results)
+        element = ElementTree.SubElement(root, "testsuite", name=suite, time=f"{seconds:.3f}")
+        for result in results:
             element.append(_case(result, suite, outcomes.get(result.verdict)))
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(list(element.iter(tag)))))
+    del root.attrib["skipped"]  # the schema, junit-10.xsd, has it only for a suite
     ElementTree.indent(root)
     xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return xml
@@ -45,6 +48,19 @@ def _all_results(run: Run, assessment: Assessment) -> Iterator[Result]:
         yield Result("lock/", path, Verdict.FAIL, 0, "", (f"This locked file was {what}.",))
     if run.fault:
         yield Result("run/", run.id, Verdict.FAIL, 0, "", (run.fault,))
+    elif reason := _other_failure(run, assessment):
+        yield Result("run/", run.id, Verdict.FAIL, 0, "", (reason,))
+
+
+def _other_failure(run: Run, assessment: Assessment) -> str | None:
+    """Why a run in which no eval failed is not green."""
+    if assessment.green or any(verdict.is_red for verdict in (*assessment.counts, *assessment.verdicts.values())):
+        return None
+    if not run.terms.evals:
+        return "There were no evals to run."
+    if run.state is not State.FINISHED:
+        return f"The run is {run.state}."
+    return None if assessment.counts[Verdict.PASS] else "No eval passed."
 
 
 def _suite_of(result: Result) -> str:

@@ -159,8 +159,18 @@ def test_junit_counts_what_the_run_counts_and_keeps_text_as_text(cli, workspace,
     )
     cli("run", "--junit", tmp_path / "out/junit.xml")
     root = ElementTree.parse(tmp_path / "out/junit.xml").getroot()
-    assert [root.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["4", "1", "1", "1"]
+    [suite] = root
+    assert [suite.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["4", "1", "1", "1"]
+    assert (sorted(root.attrib), "time" in suite.attrib) == (["errors", "failures", "name", "tests", "time"], True)
     assert root.find(".//testcase[@name='b']/failure").get("message").startswith("error: <x> &")
+
+
+@pytest.mark.parametrize(("evals", "why"), [({}, "There were no evals to run."), ({"a": "exit 77"}, "No eval passed.")])
+def test_a_run_in_which_nothing_passed_is_a_failure_in_junit_too(cli, workspace, tmp_path, evals, why):
+    make_suite(workspace, evals)
+    assert cli("run", "--junit", tmp_path / "junit.xml").status == 1
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert (root.get("failures"), root.find(".//failure").get("message")) == ("1", why)
 
 
 def test_strict_fails_a_skip(cli, workspace):
