@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -26,6 +26,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import is_still_owner, sign_in
 from mcp_setpoint.owner.visits import last_visit, pulse
+from mcp_setpoint.upgrades import restart_needed_for
 from mcp_setpoint.wording import Reader
 
 MAX_FORM_BYTES = 64_000
@@ -165,6 +166,8 @@ async def _show_fault(request: Request, error: Exception) -> Response:
         return render("fault", error.status_code, session=session, fault=error.detail)
     if isinstance(error, SetpointError):
         return render("fault", 400, session=session, fault=error.text(Reader.PERSON))
+    if restart := restart_needed_for(error):
+        return PlainTextResponse(restart.text(Reader.PERSON), 503)  # the templates may have changed too
     if isinstance(error, OSError):
         return render("fault", 400, session=session, fault=str(error))
     logging.getLogger(__name__).error("A page failed: %r", error)

@@ -29,12 +29,18 @@ class OwnSite:
         self._proxy_origins = proxy_origins
 
     def check(self, headers: Headers, method: str) -> None:
+        self.check_host(headers)
+        self.check_origin(headers, method)
+
+    def check_host(self, headers: Headers) -> None:
+        if _name(headers.get("host", "")) not in self._hosts:
+            remedy = "Use the address that it printed, or have the owner add the name with `serve --allow-host`."
+            raise HTTPException(421, f"The server does not answer to this host name. {remedy}")
+
+    def check_origin(self, headers: Headers, method: str) -> None:
         """An Origin must match to the port: an agent's own server may be next door."""
         host = headers.get("host", "").lower()
         origin = headers.get("origin")
-        if _name(host) not in self._hosts:
-            remedy = "Use the address that it printed, or have the owner add the name with `serve --allow-host`."
-            raise HTTPException(421, f"The server does not answer to this host name. {remedy}")
         is_foreign = origin not in (None, f"http://{host}", f"https://{host}", *self._proxy_origins)
         is_cross_site_post = method == "POST" and headers.get("sec-fetch-site") not in (None, "same-origin")
         if is_foreign or is_cross_site_post:

@@ -9,6 +9,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
 import anyio
@@ -16,7 +17,6 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_setpoint.console.guard import OwnSite
@@ -33,9 +33,10 @@ from mcp_setpoint.server.limits import (
     MAX_WORKSPACE,
     Allowance,
 )
+from mcp_setpoint.server.refusals import refusal_response, without_null_ids
 from mcp_setpoint.text import inert
 
-_SERVER_ERROR = -32000
+_REFUSAL_SECONDS = 1.0
 _SUBSCRIBE = "subscriptions/listen"
 _ASK = "The owner makes one with `mcp-setpoint token add NAME`; send it as `Authorization: Bearer TOKEN`."
 _LEDGER_DOWN = (
@@ -124,8 +125,9 @@ class Admission:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
+        body = _Body(request)
         try:
-            self._site.check(request.headers, request.method)
+            self._check_site(request)
             token = None
             if self._authenticator:
                 token = await self._authenticator.token(request.headers.get("authorization", ""))
@@ -135,23 +137,31 @@ class Admission:
             is_subscription = request.headers.get("mcp-method") == _SUBSCRIBE
             with self._capacity.holding(agent, subscription=is_subscription):
                 filer = Filer(agent, _workspace(request), remote=True)
-                await self._serve(request, filer, token, send)
+                await self._serve(request, await body.whole(), filer, token, send)
         except HTTPException as refusal:
             self._refused(refusal.status_code)
-            response = _refusal_response(refusal, scope["path"])
+            is_for_browser = refusal.status_code == 403 and "origin" in request.headers  # which is to get no id
+            response = refusal_response(refusal, scope["path"], b"" if is_for_browser else await body.beginning())
             await response(scope, receive, send)
         except ClientDisconnect:
             pass
 
-    async def _serve(self, request: Request, filer: Filer, token: Token | None, send: Send) -> None:
-        body = await _body(request)
+    def _check_site(self, request: Request) -> None:
+        """A scraper asks each replica by its own name. A web page that does so has no token."""
+        is_scrape = self._authenticator and request.scope["path"] == "/metrics"
+        if not is_scrape:
+            self._site.check_host(request.headers)
+        self._site.check_origin(request.headers, request.method)
+
+    async def _serve(self, request: Request, body: bytes, filer: Filer, token: Token | None, send: Send) -> None:
         _check_kept_size(body)
         # By this the SDK keeps an older client's session to the agent that began it.
         request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=filer.agent, scopes=[]))
         connected = anyio.CancelScope()
         before = HTTP_CALLER.set(HttpCaller(filer, token, connected))
         try:
-            await self._sessions.serve(filer.agent, request.scope, _replaying(body, request.receive), send)
+            receive = _replaying(body, request.receive)
+            await self._sessions.serve(filer.agent, request.scope, receive, without_null_ids(send, body))
         finally:
             connected.cancel()
             HTTP_CALLER.reset(before)
@@ -164,7 +174,7 @@ class Admission:
 
 
 def _check_access(token: Token | None, path: str) -> None:
-    if token and token.access is Access.METRICS and path.rstrip("/") != "/metrics":
+    if token and token.access is Access.METRICS and path != "/metrics":
         remedy = "The owner makes one for an agent with `mcp-setpoint token add NAME`."
         raise HTTPException(403, f"The token of {token.agent} opens only /metrics; nothing was done. {remedy}")
 
@@ -177,16 +187,30 @@ def _workspace(request: Request) -> str:
     return inert(name).replace("\n", r"\n")
 
 
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"The request is over {MAX_BODY} bytes; nothing was done. Refer to large content.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise too_large
-    return bytes(body)
+class _Body:
+    """What has come of a request's body."""
+
+    def __init__(self, request: Request) -> None:
+        self._declared = int(request.headers.get("content-length", 0))
+        self._chunks = request.stream()
+        self._content = bytearray()
+
+    async def whole(self) -> bytes:
+        if self._declared <= MAX_BODY:
+            await self._read_past(MAX_BODY)
+        if max(self._declared, len(self._content)) > MAX_BODY:
+            raise HTTPException(413, f"The request is over {MAX_BODY} bytes; nothing was done. Refer to large content.")
+        return bytes(self._content)
+
+    async def beginning(self) -> bytes:
+        """For a refusal to find the request's id in. The caller may be anyone, so it is not waited for long."""
+        with anyio.move_on_after(_REFUSAL_SECONDS), suppress(ClientDisconnect):
+            await self._read_past(MAX_KEPT_BODY)
+        return bytes(self._content)
+
+    async def _read_past(self, size: int) -> None:
+        while len(self._content) <= size and (chunk := await anext(self._chunks, None)) is not None:
+            self._content += chunk
 
 
 def _check_kept_size(body: bytes) -> None:
@@ -211,11 +235,3 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
         return await receive()
 
     return replay
-
-
-def _refusal_response(refusal: HTTPException, path: str) -> Response:
-    """An MCP client shows the message of a JSON-RPC error, and may drop any other body."""
-    if not path.startswith("/mcp"):
-        return PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
-    error = {"jsonrpc": "2.0", "id": None, "error": {"code": _SERVER_ERROR, "message": refusal.detail}}
-    return JSONResponse(error, refusal.status_code, refusal.headers)

@@ -11,6 +11,7 @@ from mcp_setpoint.home.snapshot import declares_fleet
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.server.claims import checkout_of_call
+from mcp_setpoint.upgrades import installation
 
 if TYPE_CHECKING:
     from mcp_setpoint.autonomy.waiting import Waiting
@@ -30,6 +31,7 @@ _NOBODY = HttpCaller(Filer(LOCAL, "", remote=True))
 
 class Backend:
     def __init__(self, places: Places) -> None:
+        installation()  # which notes what is installed now
         self.places = places
         self._ledger: Ledger | None = None
         self._waiting: Waiting | None = None

@@ -8,6 +8,8 @@ import anyio
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.snapshot import may_have_channels
 from mcp_setpoint.server.backend import Backend
+from mcp_setpoint.upgrades import restart_needed_for
+from mcp_setpoint.wording import Reader
 
 _POLL_SECONDS = 1.0
 
@@ -61,7 +63,12 @@ async def repeat(task: Callable[[], Awaitable[float]], warning: str) -> None:
             pause = _POLL_SECONDS
             if repr(error) != last_fault:
                 last_fault = repr(error)
-                logging.getLogger(__name__).warning("%s: %s", warning, last_fault)
+                logging.getLogger(__name__).warning("%s: %s", warning, _explain(error))
+
+
+def _explain(error: Exception) -> str:
+    restart = restart_needed_for(error)
+    return restart.text(Reader.PERSON) if restart else repr(error)
 
 
 def _may_notify(backend: Backend) -> bool:

@@ -82,4 +82,4 @@ class _Server(uvicorn.Server):
 
 def _is_stream(scope: Scope) -> bool:
     listens = scope["method"] == "GET" or Headers(scope=scope).get("mcp-method") == "subscriptions/listen"
-    return listens and scope["path"] == "/mcp"
+    return listens and scope["path"].rstrip("/") == "/mcp"

@@ -44,7 +44,8 @@ async def build_service(
         if first_part == "health":
             await health(scope, receive, send)
         elif first_part in _FOR_AGENTS:
-            await admitted(scope, receive, send)
+            # Starlette would redirect, and behind a proxy it does not know the scheme.
+            await admitted({**scope, "path": scope["path"].rstrip("/")}, receive, send)
         else:
             await console(scope, receive, send)
 

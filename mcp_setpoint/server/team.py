@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 import anyio
+from mcp import Client, MCPError
 from mcp.shared.dispatcher import ProgressFnT
-from mcp.types import CallToolResult
+from mcp.types import INVALID_PARAMS, CallToolResult, TextContent
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.team import Team
@@ -16,6 +17,7 @@ from mcp_setpoint.server.app import build_server
 from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.background import keep_notifying, repeat
 from mcp_setpoint.server.claims import checkout_of_call
+from mcp_setpoint.text import inert, one_line
 
 FORWARDED = (
     "file_prediction",
@@ -57,7 +59,6 @@ class Member(Backend):
 
         Cancelling this closes the connection, which ends the call at the team server too.
         """
-        from mcp import Client
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import LATEST_MODERN_VERSION
 
@@ -69,7 +70,7 @@ class Member(Backend):
             async with team_client.opened(None if acts else _CALL_SECONDS) as http:
                 transport = streamable_http_client(team_client.team.url, http_client=http)
                 async with Client(transport, mode=LATEST_MODERN_VERSION, validate_tool_results=False) as client:
-                    got = await client.call_tool(tool, arguments, progress_callback=progress)
+                    got = await _call(client, tool, arguments, progress)
         except SetpointError as error:
             if not acts or isinstance(error, NothingDoneError):
                 raise
@@ -88,6 +89,17 @@ class Member(Backend):
             return REFRESH_SECONDS
 
         await repeat(refresh, "The team's policy cannot be kept")
+
+
+async def _call(client: Client, tool: str, arguments: dict[str, Any], progress: ProgressFnT | None) -> CallToolResult:
+    """A tool that the team server lacks is one that this server lists, so to the agent that is the tool's error."""
+    try:
+        return await client.call_tool(tool, arguments, progress_callback=progress)
+    except MCPError as error:
+        if error.code != INVALID_PARAMS:
+            raise
+        refusal = inert(one_line(f"The team server says: {error.message}", 1200))
+        return CallToolResult(content=[TextContent(text=refusal)], is_error=True)
 
 
 async def serve_member(places: Places, loops: Collection[str], url: str) -> None:

@@ -12,7 +12,15 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.subscriptions import ListenHandler
 from mcp.shared.dispatcher import ProgressFnT
-from mcp.types import CallToolResult, SubscriptionsListenRequestParams, TextContent, ToolAnnotations
+from mcp.shared.exceptions import MCPError
+from mcp.types import (
+    INVALID_PARAMS,
+    CallToolResult,
+    SubscriptionsListenRequestParams,
+    TextContent,
+    Tool,
+    ToolAnnotations,
+)
 from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
@@ -21,6 +29,7 @@ from mcp_setpoint.server.backend import HTTP_CALLER
 from mcp_setpoint.server.claims import Result, as_placed
 from mcp_setpoint.server.limits import check_arguments
 from mcp_setpoint.text import inert, one_line
+from mcp_setpoint.upgrades import installation, restart_needed_for
 from mcp_setpoint.view import View, to_json
 
 # Codex cancels a tool that has no annotations, and runs these two kinds without asking.
@@ -51,6 +60,12 @@ class StrictServer(MCPServer[Any]):
         handler = ListenHandler(self._subscriptions, max_subscriptions=most)
         self._lowlevel_server.add_request_handler("subscriptions/listen", SubscriptionsListenRequestParams, handler)
 
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema = tool.input_schema | {"additionalProperties": False}
+        return tools
+
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Result:
         answer = partial(self._answer, name, arguments, context)
         acts = name == "take_action"
@@ -69,20 +84,23 @@ class StrictServer(MCPServer[Any]):
 
     async def _answer(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None) -> Result:
         try:
+            installation().require_unchanged()
             check_arguments(arguments)
             await self._check_names(name, arguments)
             call: Answering = partial(super().call_tool, name, arguments, context)
             if name in self.forwarded:
                 call = partial(self.forwarded[name], arguments, context.report_progress if context else None)
             return await as_placed(self.places, name, arguments, call)
-        except (SetpointError, ToolError) as error:
+        except MCPError:
+            raise
+        except Exception as error:
             message = inert(one_line(_explain(error), 1200))
             return CallToolResult(content=[TextContent(text=message)], is_error=True)
 
     async def _check_names(self, name: str, arguments: dict[str, Any]) -> None:
         known = {tool.name: tool.input_schema.get("properties", {}) for tool in await self.list_tools()}
         if name not in known:
-            raise unknown("tool", name, known)
+            raise MCPError(INVALID_PARAMS, inert(str(unknown("tool", name, known))))
         if unexpected := arguments.keys() - known[name].keys():
             raise unknown(f"{name} argument", unexpected.pop(), known[name])
 
@@ -94,6 +112,8 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, ValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
         return f"Invalid arguments. {' '.join(faults)} Correct them and call again."
+    if restart := restart_needed_for(error):
+        return str(restart)
     if isinstance(error, OSError):
         return f"{error}. Tell the user: a path, a permission or the free space needs attention."
     log.error("A tool failed", exc_info=error)

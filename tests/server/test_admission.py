@@ -38,14 +38,14 @@ URL = "http://127.0.0.1:8765"
 
 class Team:
     def __init__(self, app, desk):
-        self.desk, self._app = desk, app
+        self.desk, self.app = desk, app
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=URL)
 
     async def token(self, name):
         return bearer(await add_token(self.desk.ledger, Owner(), name))
 
     async def call(self, headers, tool, **arguments):
-        http = httpx2.AsyncClient(transport=httpx2.ASGITransport(self._app), headers=headers)
+        http = httpx2.AsyncClient(transport=httpx2.ASGITransport(self.app), headers=headers)
         async with http, Client(streamable_http_client(f"{URL}/mcp", http_client=http)) as client:
             return await client.call_tool(tool, arguments)
 
@@ -102,9 +102,46 @@ async def test_every_route_for_agents_has_the_same_checks(team, ada):
             (413, f"over {MAX_BODY} bytes", ada, chunks()),
             (431, f"within {MAX_WORKSPACE}", ada | {"Setpoint-Workspace": "w" * (MAX_WORKSPACE + 1)}, b""),
         ]:
+            if (path, status) == ("/metrics", 421):
+                continue
             response = await team.http.post(path, headers=headers, content=content)
             assert (response.status_code, said in response.text) == (status, True), (path, response.text)
     assert (await team.http.post("/hooks/who", headers=ada, content=b" " * MAX_BODY)).json() == ["ada", "", MAX_BODY]
+
+
+async def test_a_refusal_has_its_requests_id_or_none_and_no_legacy_code(team, ada):
+    call = '{"jsonrpc": "2.0", "id": 7, "method": "tools/list"}'
+    modern = ada | {"Mcp-Protocol-Version": "2026-07-28"}
+    for status, code, id, headers, content in [
+        (401, 401, 7, {}, call),
+        (401, 401, "a", {}, call.replace("7", '"a"')),
+        (401, 401, "none", {}, call.replace("7", "null")),
+        (401, 401, "none", {}, "[" * 2000),
+        (403, 403, "none", ada | {"Origin": "http://other.test"}, call),
+        (413, 413, 7, ada, call.replace("}", f', "params": {{"a": "{" " * MAX_BODY}"}}}}')),
+        (404, -32600, 7, ada | {"Mcp-Session-Id": "gone"}, call),
+        (400, -32700, "none", modern, "{"),
+    ]:
+        headers = headers | {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        response = await team.http.post("/mcp", headers=headers, content=content)
+        answer = response.json()
+        assert (response.status_code, answer["error"]["code"], answer.get("id", "none")) == (status, code, id)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_closing_slash_is_answered_and_not_redirected(team, ada, mode):
+    http = httpx2.AsyncClient(transport=httpx2.ASGITransport(team.app), headers=ada)
+    async with http, Client(streamable_http_client(f"{URL}/mcp/", http_client=http), mode=mode) as client:
+        assert not (await client.call_tool("list_predictions", {})).is_error
+    for path in ("/mcp/", "/hooks/who/", "/metrics/", "/health/"):
+        assert not (await team.http.post(path, headers=ada)).is_redirect
+
+
+async def test_a_replica_is_scraped_by_any_name_but_only_with_a_token(team, ada):
+    own_name = {"Host": "replica-2.test:8765"}
+    asked = [("/metrics", ada), ("/health", {}), ("/metrics", {}), ("/metrics", ada | {"Origin": "http://a.test"})]
+    answers = [await team.http.get(path, headers=headers | own_name) for path, headers in asked]
+    assert [answer.status_code for answer in answers] == [200, 200, 401, 403]
 
 
 async def test_the_workspace_is_the_callers_word_as_one_line_of_text(team, ada):
@@ -221,7 +258,8 @@ async def test_metrics_count_calls_and_what_awaits_the_owner_under_labels_no_age
     await team.call(ada, "grade_prediction", id=id, grade="miss", evidence="they rose")
     await team.call(ada, "file_prediction", **FORECAST, action_type="invented_type")
     await team.call(ada, "take_action", id="nothing")
-    await team.call(ada, "invented_tool")
+    with pytest.RaisesGroup(MCPError, flatten_subgroups=True):
+        await team.call(ada, "invented_tool")
     await team.http.get("/metrics")
     metrics = await team.metrics(ada)
     assert metrics["setpoint_tool_calls_total", "ok", "file_prediction"] == 2

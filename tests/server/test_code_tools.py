@@ -115,7 +115,6 @@ async def test_get_report_compacts_logs_in_the_workspace(agent, workspace):
     ("tool", "arguments", "said"),
     [
         ("run_evals", {"sute": "shop"}, "Did you mean 'suite'?"),
-        ("run_eval", {}, "Did you mean 'run_evals'?"),
         ("run_evals", {"wait_seconds": -1}, "wait_seconds: Input should be greater than or equal to 0"),
         ("check_gate", {"plan": "a\0b"}, "NUL"),
     ],

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mcp import Client, MCPError
 
 pytestmark = pytest.mark.anyio
 
@@ -22,10 +23,18 @@ async def test_every_tool_has_what_clients_need(agent):
         assert tool.annotations.read_only_hint is not None
         assert tool.annotations.open_world_hint is not None
         assert tool.input_schema["type"] == tool.output_schema["type"] == "object"
+        assert tool.input_schema["additionalProperties"] is False
         assert not {"anyOf", "oneOf", "allOf"} & tool.input_schema.keys()
         arrays = [n for n in nodes(tool.input_schema) if isinstance(n, dict) and n.get("type") == "array"]
         assert all("items" in array for array in arrays)
     assert len(json.dumps([[tool.name, tool.description, tool.input_schema] for tool in tools])) < 12_000
+
+
+async def test_an_unknown_tool_is_an_error_of_the_protocol(server, mode):
+    async with Client(server, mode=mode) as agent:
+        with pytest.raises(MCPError, match="Did you mean 'run_evals'") as refusal:
+            await agent.call_tool("run_eval", {})
+    assert refusal.value.code == -32602
 
 
 async def test_the_instructions_are_short_and_open_with_the_gate(agent):

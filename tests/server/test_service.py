@@ -38,7 +38,7 @@ async def test_replicas_started_in_any_folder_agree_on_who_filed_where(ada, plac
             assert (filed.structured_content["agent"], filed.structured_content["workspace"]) == ("ada", workspace)
             assert (await two.call(ada | {"Setpoint-Workspace": "elsewhere"}, "take_action", mode, id=id)).is_error
             assert (await two.call(headers, "take_action", mode, id=id)).structured_content["state"] == "taken"
-        assert two.get("/metrics", ada | {"Host": "other.test"}).status_code == 421
+        assert two.get("/hooks/policy", ada | {"Host": "other.test"}).status_code == 421
 
 
 async def until(is_so):
