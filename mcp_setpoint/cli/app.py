@@ -66,6 +66,8 @@ def _explain(error: BaseException) -> str:
         return error.text(Reader.PERSON)
     if isinstance(error, OSError):
         return f"{error}. Check the path, its permissions and the free space."
+    if isinstance(error, ImportError):
+        return f"A module cannot be loaded: {error}. After an upgrade, start again; otherwise reinstall mcp-setpoint."
     return f"{type(error).__name__}: {error}. This is a bug; MCP_SETPOINT_DEBUG=1 shows where."
 
 
