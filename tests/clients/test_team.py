@@ -221,9 +221,9 @@ def test_with_the_server_down_only_guarded_calls_are_denied(cli, places, desk):
         assert not (places.workspace / ".codex").exists()
         down.team.join("a-token", "a test")
         down.team.keep_policy(desk.team.policy())
-        assert "did not answer" in down.runs("npm publish")
+        assert "Nothing was sent" in down.runs("npm publish")
         assert not down.runs("npm test")
-        with pytest.raises(SetpointError, match="did not answer"):
+        with pytest.raises(SetpointError, match="Nothing was sent"):
             down.calls("get_autonomy_status")
 
 
