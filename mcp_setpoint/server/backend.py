@@ -12,6 +12,7 @@ from mcp_setpoint.places import Places
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Filer
 from mcp_setpoint.server.claims import checkout_of_call
 from mcp_setpoint.text import as_unicode
+from mcp_setpoint.upgrades import installation
 
 if TYPE_CHECKING:
     from mcp_setpoint.autonomy.waiting import Waiting
@@ -31,6 +32,7 @@ _NOBODY = HttpCaller(Filer(LOCAL, "", remote=True))
 
 class Backend:
     def __init__(self, places: Places) -> None:
+        installation()  # which notes what is installed now
         self.places = places
         self._ledger: Ledger | None = None
         self._waiting: Waiting | None = None

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.sandbox.mechanism import can_confine
+from mcp_setpoint.workspace.git import GitError, Tree
 
 SUBMODULE = "160000"  # git's mode for one
 
@@ -35,7 +36,7 @@ def read_status(tree: Tree) -> Status:
     """Raises GitError."""
     at_ns = time.time_ns()
     with ThreadPoolExecutor(1) as thread:
-        asked = thread.submit(tree.demand, *_STRICT, *_STATUS, *_WHOLE)
+        asked = thread.submit(_ask_status, tree)
         index = _read_index(tree)
         prefix = "" if os.path.lexists(tree.root / ".git") else tree.line("rev-parse", "--show-prefix") or ""
     commit = ""
@@ -49,6 +50,23 @@ def read_status(tree: Tree) -> Status:
             commit = entry.split()[-1]
     edited = [*listed["1"], *listed["u"], *index.unwatched]
     return Status(commit, index.files, edited, listed["?"], listed["!"], index.submodules, index.left_out, at_ns)
+
+
+def _ask_status(tree: Tree) -> list[str]:
+    """git runs the repository's filters on a file that may have changed. Without them, it takes it for changed."""
+    if not can_confine():
+        return tree.demand(*_without_filters(tree), *_STRICT, *_STATUS, *_WHOLE)
+    try:
+        return tree.demand(*_STRICT, *_STATUS, *_WHOLE)
+    except GitError:
+        if options := _without_filters(tree):  # Git LFS's needs to write, which it cannot here
+            return tree.demand(*options, *_STRICT, *_STATUS, *_WHOLE)
+        raise
+
+
+def _without_filters(tree: Tree) -> list[str]:
+    keys = tree.git("config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process|required)$") or []
+    return [word for key in keys for word in ("-c", f"{key}=")]
 
 
 class _Index(NamedTuple):

@@ -138,6 +138,14 @@ def test_telling_git_not_to_look_hides_no_change(shop, hiding):
     assert then.changed() == {"app.py", "new.py"}
 
 
+def test_a_filter_that_cannot_run_confined_leaves_git_able_to_answer(shop):
+    sh(shop, "git config filter.lfs.clean 'mktemp .git/XXXX >&2 && cat'; git config filter.lfs.required true")
+    assert sh(shop, f"echo '*.py filter=lfs' > .gitattributes; {COMMIT}; touch -d 2020-01-01 app.py") == 0
+    then = Recorded(shop)
+    sh(shop, "echo two > src/cart.py")
+    assert (then.record.marks, then.changed()) == ({}, {"src/cart.py"})
+
+
 def test_a_file_too_large_to_read_is_known_by_its_stamp(shop):
     before = Recorded(shop)
     sh(shop, "truncate -s 900G data.bin")
