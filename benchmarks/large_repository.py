@@ -65,30 +65,26 @@ class Conversation:
         subprocess.run([*PROGRAM, "run", "shop", *self._home], cwd=self.workspace, capture_output=True)
 
 
-def red_suite(chat: Conversation, number: int) -> str:
+def red_suite(chat: Conversation, number: int) -> None:
     chat.hook("UserPromptSubmit", prompt="make shop pass")
     chat.runs(f"echo 'red = {number}' > state.py")
     chat.run_evals()
-    return '"block"'
 
 
-def green_suite(chat: Conversation, number: int) -> str:
+def green_suite(chat: Conversation, number: int) -> None:
     chat.hook("UserPromptSubmit", prompt="make shop pass")
     chat.runs(f"echo 'green = {number}' > state.py")
     chat.run_evals()
-    return "DONE"
 
 
-def green_and_committed(chat: Conversation, number: int) -> str:
+def green_and_committed(chat: Conversation, number: int) -> None:
     green_suite(chat, ROUNDS + number)
     chat.runs(f"{' '.join(GIT)} commit -qam green")
-    return "DONE"
 
 
-def nothing_changed(chat: Conversation, _number: int) -> str:
+def nothing_changed(chat: Conversation, _number: int) -> None:
     chat.hook("UserPromptSubmit", prompt="does state.py compile?")
     chat.runs("python3 state.py")
-    return ""
 
 
 TURNS = {
@@ -117,11 +113,11 @@ def main(workspace: Path, scratch: Path) -> bool:
         stops, statuses = [], []
         for number in range(ROUNDS):
             chat = Conversation(workspace, home, f"{name} {number}")
-            expected = turn(chat, number + 1)
+            turn(chat, number + 1)
             began = time.perf_counter()
             reply = chat.hook("Stop", last_assistant_message="That is all.")
             stops.append(time.perf_counter() - began)
-            assert expected in reply, reply
+            assert ('"block"' in reply) == (turn is red_suite), reply
             assert "NOT DONE" not in reply, reply
             statuses.append(seconds(git_status))
         stop, status = statistics.median(stops), statistics.median(statuses)

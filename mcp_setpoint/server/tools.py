@@ -25,6 +25,8 @@ from mcp.types import (
 from pydantic import ValidationError
 
 from mcp_setpoint.errors import SetpointError, unknown
+from mcp_setpoint.home.crashes import keep_traceback
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.places import Places
 from mcp_setpoint.server.backend import HTTP_CALLER
 from mcp_setpoint.server.claims import Result, as_placed
@@ -100,7 +102,7 @@ class StrictServer(MCPServer[Any]):
         except MCPError:
             raise
         except Exception as error:
-            message = inert(one_line(_explain(error), 1200))
+            message = inert(one_line(_explain(error, self.places.home), 1200))
             return CallToolResult(content=[TextContent(text=message)], is_error=True)
 
     async def _check_names(self, name: str, arguments: dict[str, Any]) -> None:
@@ -111,7 +113,7 @@ class StrictServer(MCPServer[Any]):
             raise unknown(f"{name} argument", unexpected.pop(), known[name])
 
 
-def _explain(error: BaseException) -> str:
+def _explain(error: BaseException, home: Home) -> str:
     error = _root_cause(error)
     if isinstance(error, SetpointError | ToolError):
         return str(error)
@@ -125,7 +127,8 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, OSError):
         return f"{error}. Tell the user: a path, a permission or the free space needs attention."
     log.error("A tool failed", exc_info=error)
-    return f"The server failed with {type(error).__name__}. Tell the user; its standard error has the details."
+    keep_traceback(home, "a tool call", error)
+    return f"The server failed with {type(error).__name__}. Tell the user; `mcp-setpoint doctor` shows where."
 
 
 def _root_cause(error: BaseException) -> BaseException:
