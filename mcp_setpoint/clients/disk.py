@@ -16,6 +16,7 @@ from mcp_setpoint.clients.formats import ClientFile
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file, staged
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.rules.decoding import decoded
 from mcp_setpoint.workspace.root import inside
 
 _BOM = "\ufeff"
@@ -29,7 +30,7 @@ class SavedFile(NamedTuple):
     @property
     def text(self) -> str:
         """Without the marks of the editor that saved it, which `encode` puts back."""
-        text = (self.content or b"").decode("utf-8-sig")
+        text = decoded(self.content or b"", self.name)
         return text.replace("\r\n", "\n") if self._crlf else text
 
     def encode(self, text: str) -> bytes:
@@ -93,9 +94,9 @@ def read(workspace: Path, file: ClientFile) -> SavedFile:
 def explaining_faults(saved: SavedFile) -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
-        raise SetpointError(f"{saved.name} is not UTF-8 text. Nothing was changed.", "Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise SetpointError(f"{saved.name} is nested too deeply. Nothing was changed.", "Flatten it.") from None
+    except ValueError as error:
         problem = f"{saved.name} cannot be used: {error}. Nothing was changed."
         raise SetpointError(problem, "Mend the file, then try again.") from error
 

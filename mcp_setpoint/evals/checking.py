@@ -26,6 +26,7 @@ from mcp_setpoint.workspace.files import read_text
 
 _FINDINGS_TOLD = 5
 _HEADINGS = {
+    Kind.UNREADABLE: "Unreadable",
     Kind.UNCOVERED: "Uncovered",
     Kind.CANNOT_FAIL: "Cannot fail",
     Kind.GREEN_ALREADY: "Green already",
@@ -33,6 +34,7 @@ _HEADINGS = {
     Kind.NOT_REACHED: "Not reached, and so never tried",
 }
 _MEND = {
+    Kind.UNREADABLE: "Mend each file that cannot be read.",
     Kind.UNCOVERED: "Give each criterion an eval with a `**Covers**:` line, or mark it `(manual)` in the plan.",
     Kind.CANNOT_FAIL: "Make each check able to fail.",
 }

@@ -134,7 +134,7 @@ def _found_in(copy: Path, hidden: Sequence[HiddenEval]) -> list[Eval]:
     """With their suite's settings. A fault in their own is not quoted."""
     paths = {each.path for each in hidden}
     with contextlib.suppress(SetpointError):
-        evals = [each for each in find_evals(copy) if each.path in paths]
+        evals = [each for each in find_evals(copy) if each.path in paths and not each.config.fault]
         if len(evals) == len(paths):
             return evals
     raise SetpointError("A hidden eval cannot be read as one.", "The user can unhide it, and `list` then says why.")

@@ -59,5 +59,5 @@ def _listed(each: Eval) -> ListedEval:
         parallel=each.parallel,
         expected_fail=each.metadata.expected_fail,
         optional=each.metadata.optional,
-        problem=each.metadata.fault,
+        problem=each.fault,
     )

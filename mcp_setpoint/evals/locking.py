@@ -11,7 +11,7 @@ from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.run import Terms
 from mcp_setpoint.rules.evals.script import is_stub
-from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
+from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite, require_settings
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.rules.globs import is_under, matcher, translate
 from mcp_setpoint.site import Site
@@ -109,6 +109,7 @@ def lock_here(survey: Survey, suite: str, plan: str | None = None) -> Lock:
 
 def fresh_lock(survey: Survey, suite: str, plan: str | None = None, *, free_stubs: bool = True) -> Lock:
     evals = in_suite(survey.evals, suite)
+    require_settings(evals)
     stubs = []
     locked = []
     for each in evals:

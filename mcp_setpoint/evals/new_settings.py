@@ -14,8 +14,8 @@ from mcp_setpoint.rules.evals.settings import FILE_NAME, SuiteConfig
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.text import some_of
-from mcp_setpoint.workspace.discovery import config_in, folders_with_config, has_config, plan_path
-from mcp_setpoint.workspace.files import read_text, read_whole
+from mcp_setpoint.workspace.discovery import config_in, config_or_fault, folders_with_config, has_config, plan_path
+from mcp_setpoint.workspace.files import read_document, read_text
 from mcp_setpoint.workspace.lock_scope import sourced_files
 from mcp_setpoint.workspace.root import inside
 
@@ -53,7 +53,7 @@ def write_settings(workspace: Path, settings: NewSettings) -> list[str]:
     path = f"{settings.folder}/{FILE_NAME}"
     file = inside(workspace, path)
     is_new = not file.exists()
-    before = read_whole(workspace, path)
+    before = "" if is_new else read_document(workspace, path)
     document = tomlkit.parse(before)
     if settings.extends:
         document["extends"] = settings.extends
@@ -93,14 +93,14 @@ def _nearest_above(workspace: Path, suite: str) -> SuiteConfig | None:
 
 
 def _siblings_with_services(workspace: Path, suite: str) -> list[SuiteConfig]:
-    """The most recently changed first. One that only passes on another's services is left out."""
+    """The most recently changed first. One that is faulty, or only passes on another's services, is left out."""
     parent = posixpath.dirname(suite)
     if not evals_root(parent):
         return []
     folders = folders_with_config(workspace, parent)
     siblings = []
     for folder in folders:
-        config = config_in(workspace, folder)
+        config = config_or_fault(workspace, folder)
         passes_on = config.extends and "services" not in config.given and posixpath.dirname(config.files[1]) in folders
         if config.services and not passes_on:
             siblings.append(config)

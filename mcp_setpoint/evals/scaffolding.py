@@ -1,11 +1,10 @@
 """New evals: stubs that fail until they are written, or a wrapper around an existing test command."""
 
 import functools
-import json
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,15 +14,15 @@ from mcp_setpoint.evals import finished
 from mcp_setpoint.evals.new_settings import settings_for, write_settings
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
+from mcp_setpoint.rules.evals.covers import Covers
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.suite import SCRIPT, in_suite, resolve_suite, suites_holding
 from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
 from mcp_setpoint.rules.globs import is_under, literal, matcher
 from mcp_setpoint.rules.plans.coverage import Coverage, coverage
 from mcp_setpoint.rules.plans.plan import Plan
 from mcp_setpoint.rules.plans.stubs import stubs_for
-from mcp_setpoint.rules.verify.commands import Project
+from mcp_setpoint.rules.verify.commands import Project, scripts_of
 from mcp_setpoint.text import count, some_of
 from mcp_setpoint.workspace.discovery import is_passed_over, plan_of, plans_of
 from mcp_setpoint.workspace.files import entries, read_text
@@ -80,9 +79,9 @@ class MadeView:
 
 
 def new_evals(
-    survey: Survey, name: str, evals: Sequence[str], command: str | None, plan: str | None = None
+    survey: Survey, name: str, evals: Sequence[str], command: str | None, plan: str | None = None, typed_in: str = ""
 ) -> MadeView:
-    """Nothing is written unless all of it can be."""
+    """Nothing is written unless all of it can be. `typed_in` is the user's folder, from the workspace root."""
     if command is not None and (len(evals) != 1 or not command.strip()):
         raise SetpointError("A command makes one eval.", "Give one NAME, and the command in quotes.")
     if not evals and plan is None:
@@ -91,16 +90,19 @@ def new_evals(
     suite = _folder(survey, posixpath.normpath(name))
     _check_names(workspace, suite, evals)
 
-    globs = []
-    if command and not _can_be_compared(survey, command):
-        globs = _tests_behind(command, survey.listed)
-        command = _script_guard(workspace, command) + command
-    new = [_named_eval(each, command) for each in dict.fromkeys(evals)]
+    globs: list[str] = []
     notes: list[str] = []
+    if command:
+        folder = _outside_evals(typed_in)
+        command, globs = _wrapping(survey, command, folder)
+        if folder:
+            notes.append(f"The command runs in {folder}.")
+    new = [_named_eval(each, command) for each in dict.fromkeys(evals)]
     if plan is not None:
         plan, content = _plan_with_criteria(workspace, plan)
-        stubs, notes = _evals_for_plan(survey, suite, plan, content, evals)
+        stubs, about_plan = _evals_for_plan(survey, suite, plan, content, evals)
         new += stubs
+        notes += about_plan
     settings = settings_for(survey, suite, plan, globs)
 
     files = write_settings(workspace, settings) + _write_evals(workspace, suite, new)
@@ -114,22 +116,42 @@ def _folder(survey: Survey, name: str) -> str:
     return name if evals_root(name) else f"setpoint-evals/{name}"
 
 
-def _can_be_compared(survey: Survey, command: str) -> bool:
-    """That takes a result for each test, and a commit. Tests that cannot be compared are locked instead."""
-    project = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
-    has_commit = bool(survey.tree.commit_named("HEAD"))
-    return has_commit and is_judged_by_tests(command, project)
+def _outside_evals(folder: str) -> str:
+    """A command that is typed among the evals is meant for the project that they belong to."""
+    root = evals_root(folder)
+    return posixpath.dirname(root) if root else folder
 
 
-def _tests_behind(command: str, files: Collection[str]) -> list[str]:
-    """Globs for the tests that the command runs: those that it names, or else all that look like tests."""
-    named = [path for path in script.test_paths(command) if any(is_under(file, path) for file in files)]
-    globs = sorted(map(literal, named))
-    if not globs:
-        globs = [glob for glob in _TESTS if any(map(matcher([glob]), files))]
+def _wrapping(survey: Survey, command: str, folder: str) -> tuple[str, list[str]]:
+    """The script that runs the command in that folder, and the globs to lock.
+
+    Tests are locked only if they cannot be compared. That takes a result for each test, and a commit.
+    """
+    root = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
+    entering = f"cd {shlex.quote(f'./{folder}')}\n" if folder else ""
+    if survey.tree.commit_named("HEAD") and is_judged_by_tests(entering + command, root):
+        return entering + command, []
+    guard = _script_guard(scripts_of(root.package(folder)), command)
+    return entering + guard + command, _tests_behind(command, folder, survey.listed) + _runner_settings(command, folder)
+
+
+def _tests_behind(command: str, folder: str, files: Collection[str]) -> list[str]:
+    """Globs for the tests that the command runs: those that it names, or else all in its folder that look so."""
+    paths = [posixpath.normpath(posixpath.join(folder, path)) for path in script.test_paths(command)]
+    if named := [path for path in paths if any(is_under(file, path) for file in files)]:
+        return sorted(map(literal, named))
+    globs = [posixpath.join(literal(folder), glob) for glob in _TESTS]
+    return [glob for glob in globs if any(map(matcher([glob]), files))]
+
+
+def _runner_settings(command: str, folder: str) -> list[str]:
+    globs = []
     for runners, settings in RUNNER_SETTINGS.items():
         if re.search(runners, command):
-            globs += settings
+            globs += [posixpath.join(literal(folder), glob) for glob in settings]
+    while folder and "pytest" in command:  # which also takes its settings from the folders above
+        folder = posixpath.dirname(folder)
+        globs += [posixpath.join(literal(folder), glob.removeprefix("**/")) for glob in RUNNER_SETTINGS["pytest"]]
     return globs
 
 
@@ -174,6 +196,8 @@ def _evals_for_plan(
     covers = {}
     for each in in_suite(survey.evals, suite):
         has_another_plan = each.config.plan and each.config.folder.startswith(f"{suite}/")
+        if each.metadata.fault and not each.metadata.covers:  # its criteria would get a second eval
+            raise SetpointError(f"{each.path}: {each.metadata.fault}", "Nothing was written.")
         if not has_another_plan:
             covers[each.path] = each.metadata.covers
     for each in finished.evals_of(survey, finished.held_by(survey, suite), suite):
@@ -224,15 +248,10 @@ def _write_evals(workspace: Path, suite: str, evals: Sequence[_NewEval]) -> list
     return made
 
 
-def _script_guard(workspace: Path, command: str) -> str:
+def _script_guard(scripts: Mapping[str, str], command: str) -> str:
     """package.json must stay free for new dependencies, so only the script that the command runs is pinned."""
     named = re.search(r"\b(?:npm|pnpm|yarn) (?:run )?([\w:-]+)", command)
-    if not named:
+    if not named or named[1] not in scripts:
         return ""
-    try:
-        pinned = json.loads(read_text(workspace, "package.json"))["scripts"][named[1]]
-    except (ValueError, LookupError, TypeError):
-        return ""
-    if not isinstance(pinned, str):
-        return ""
-    return f'assert_json "the package\'s script" scripts.{named[1]} {shlex.quote(pinned)} "$(cat package.json)"\n'
+    pinned = shlex.quote(scripts[named[1]])
+    return f'assert_json "the package\'s script" scripts.{named[1]} {pinned} "$(cat package.json)"\n'

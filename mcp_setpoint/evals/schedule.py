@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -151,8 +152,8 @@ def _job_for(each: Eval, context: RunContext, watchers: _Watchers) -> Job | str:
     script = read_bytes(context.workspace, each.script)
     if script is None:
         return "test.sh is not a readable file in the workspace. Check its permissions, and where it links to."
-    if each.metadata.fault:
-        return each.metadata.fault
+    if each.fault:
+        return each.fault
     if fault := start_fault(script):
         return f"test.sh {fault}"
     if not script.strip():
@@ -179,7 +180,14 @@ def _job_for(each: Eval, context: RunContext, watchers: _Watchers) -> Job | str:
 def _result_of(each: Eval, job_exit: JobExit, context: RunContext) -> Result:
     log = f"{context.logs}/{log_files.log_name(each.name)}"
     if job_exit.fault:
-        result = Result(each.path, each.name, Verdict.ERROR, 0.0, log, (job_exit.fault[:240],))
+        result = Result(
+            each.path,
+            each.name,
+            Verdict.ERROR,
+            0.0,
+            log,
+            tuple(textwrap.wrap(job_exit.fault, 240, break_on_hyphens=False)[:3]),
+        )
     else:
         last_line = _last_own_line(job_exit, log)
         expected_fail = each.metadata.expected_fail

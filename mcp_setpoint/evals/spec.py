@@ -10,15 +10,15 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.rules.evals import spec as rules
+from mcp_setpoint.rules.evals.covers import Covers
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result
-from mcp_setpoint.rules.evals.settings import Covers
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Requirement, Spec
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import count, one_line
 from mcp_setpoint.workspace.discovery import plan_of, plans_of
-from mcp_setpoint.workspace.files import exists, read_text
+from mcp_setpoint.workspace.files import exists, read_whole
 from mcp_setpoint.workspace.lock_scope import sourced_files
 
 if TYPE_CHECKING:  # a suite with no plan is not to wait for the Markdown parser
@@ -98,13 +98,25 @@ def _stray_finding(survey: Survey, stray: "Stray") -> Finding:
 
 def unready(survey: Survey, suite: str, spec: Spec, seconds: float) -> list[Finding]:
     """All that makes a suite not ready. It takes no run."""
-    found = [*spec.findings, *cannot_fail(survey, in_suite(survey.evals, suite), seconds)]
+    evals = in_suite(survey.evals, suite)
+    found = [*_unreadable(evals), *spec.findings, *cannot_fail(survey, evals, seconds)]
     for hidden in survey.hidden_in(suite):
+        if hidden.metadata.fault:
+            found.append(Finding(Kind.UNREADABLE, hidden.title, None, _IN_HIDDEN.format("has a fault in its README")))
         if any(_unfailing(*_hidden_texts(survey, hidden))):
             found.append(
                 Finding(Kind.CANNOT_FAIL, hidden.title, None, _IN_HIDDEN.format("has a check that cannot fail"))
             )
     return found
+
+
+def _unreadable(evals: Sequence[Eval]) -> Iterator[Finding]:
+    for fault in dict.fromkeys(each.config.fault for each in evals):
+        if fault:
+            yield Finding(Kind.UNREADABLE, None, None, fault)
+    for each in evals:
+        if each.metadata.fault:
+            yield Finding(Kind.UNREADABLE, each.name, None, each.metadata.fault)
 
 
 def doubts_about(survey: Survey, passed: Sequence[Result]) -> list[Finding]:
@@ -160,12 +172,12 @@ def _texts(survey: Survey, each: Eval) -> tuple[str, tuple[str, ...]]:
     """Its script, and what that sources."""
     workspace = survey.site.workspace
     sourced = sorted(sourced_files(workspace, [each], survey.listed))
-    return read_text(workspace, each.script), tuple(read_text(workspace, path) for path in sourced)
+    return read_whole(workspace, each.script), tuple(read_whole(workspace, path) for path in sourced)
 
 
 def _hidden_texts(survey: Survey, hidden: HiddenEval) -> tuple[str, tuple[str, ...]]:
     sourced = []
     for path in hidden.sourced:
         own = path.removeprefix(f"{hidden.path}/")
-        sourced.append(read_text(survey.site.workspace, path) if own == path else read_text(hidden.files, own))
-    return read_text(hidden.files, SCRIPT), tuple(sourced)
+        sourced.append(read_whole(survey.site.workspace, path) if own == path else read_whole(hidden.files, own))
+    return read_whole(hidden.files, SCRIPT), tuple(sourced)

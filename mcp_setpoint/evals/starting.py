@@ -16,7 +16,7 @@ from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, setpoints
 from mcp_setpoint.rules.code_policy import EvalPolicy
 from mcp_setpoint.rules.evals.run import Run, State, Terms
-from mcp_setpoint.rules.evals.suite import Eval, in_suite, resolve_eval
+from mcp_setpoint.rules.evals.suite import Eval, in_suite, require_settings, resolve_eval
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE
 from mcp_setpoint.runner.worker_process import WorkerProcess, next_worker
 from mcp_setpoint.sandbox.mechanism import OFF, mechanism_for
@@ -129,6 +129,8 @@ def _select(survey: Survey, suite: str | None, request: RunRequest) -> list[Eval
         names = {each.path: each.name for each in evals}
         wanted = {resolve_eval(name, names) for name in request.only}
         evals = [each for each in evals if each.path in wanted]
+    if all(each.config.fault for each in evals):  # else the others run, and these are errors
+        require_settings(evals)
     if request.failed_only:
         last = runs.last_outcomes(survey.site.journal, survey.site.workspace)
         evals = [each for each in evals if not last.get(each.path, True)]

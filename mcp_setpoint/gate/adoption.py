@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
@@ -15,7 +16,7 @@ from mcp_setpoint.gate.watching import open_account
 from mcp_setpoint.journal import locks, notes, runs, setpoints
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.evals.run import Verdict
-from mcp_setpoint.rules.evals.suite import in_suite
+from mcp_setpoint.rules.evals.suite import in_suite, require_settings
 from mcp_setpoint.rules.gate.adoption import (
     Facts,
     adds_nothing,
@@ -32,21 +33,21 @@ from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.rules.plans.criterion import why_not_checkable
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import some_of
+from mcp_setpoint.text import count, some_of
 from mcp_setpoint.workspace.discovery import find_plans, plan_of, plans_of
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_document
 from mcp_setpoint.workspace.lock_scope import own_files, sourced_files, unlocked_tests
 from mcp_setpoint.workspace.manifest import written_since
 
 _LATELY_SECONDS = 3600
 _PLANS_READ = 40  # to offer as candidates
-_PLAN_CHARACTERS_READ = 100_000
+_MOST_CHARACTERS_COUNTED = 100_000  # a longer plan is offered unread, since a hook may be waiting
 
 
 class Candidate(NamedTuple):
     kind: Kind
     name: str
-    size: int  # evals or criteria
+    holds: str
 
 
 class Draft(NamedTuple):
@@ -322,6 +323,7 @@ def propose(survey: Survey, proposal: Proposal) -> Setpoint | list[str]:
 
 def _suite(survey: Survey, name: str) -> Setpoint | list[str]:
     suite = survey.suite(name)
+    require_settings(in_suite(survey.evals, suite))
     return Setpoint(Kind.SUITE, suite) if in_suite(survey.evals, suite) else [f"The suite {suite} has no evals."]
 
 
@@ -390,9 +392,22 @@ def _lock_for_job(survey: Survey, suite: str, beside: Sequence[Setpoint], *, by_
 def _closed(survey: Survey, reasons: Sequence[str]) -> Gate:
     workspace = survey.site.workspace
     sizes = Counter(each.suite for each in survey.evals)
-    candidates = [Candidate(Kind.SUITE, suite, size) for suite, size in sizes.items()]
+    candidates = [Candidate(Kind.SUITE, suite, count(size, "eval")) for suite, size in sizes.items()]
     for path in find_plans(workspace)[:_PLANS_READ]:
-        if criteria := read_plan(read_text(workspace, path)[:_PLAN_CHARACTERS_READ]).criteria:
-            candidates.append(Candidate(Kind.PLAN, path, len(criteria)))
+        if holds := _what_plan_holds(workspace, path):
+            candidates.append(Candidate(Kind.PLAN, path, holds))
     hooked = survey.site.recall() is not None
     return Gate(None, reasons, candidates, hooked and survey.site.policy.gate.words == "any", hooked=hooked)
+
+
+def _what_plan_holds(workspace: Path, path: str) -> str | None:
+    try:
+        text = read_document(workspace, path)
+    except SetpointError as error:
+        return error.problem
+    if len(text) > _MOST_CHARACTERS_COUNTED:
+        return "too long to count here"
+    plan = read_plan(text)
+    if plan.unread:
+        return plan.unread.why
+    return f"{len(plan.criteria)} checkable" if plan.criteria else None

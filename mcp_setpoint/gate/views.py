@@ -6,7 +6,7 @@ from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_vi
 from mcp_setpoint.evals.jobs import JobView, job_view
 from mcp_setpoint.gate.adoption import Gate
 from mcp_setpoint.rules.gate.setpoint import IN_OWN_WORDS, Kind, Source
-from mcp_setpoint.text import count, one_line
+from mcp_setpoint.text import one_line
 from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Advice, Reader, Wording, worded
 
@@ -176,8 +176,7 @@ def _build(gate: Gate, most: int, reader: Reader) -> GateView:
     if gate.off:
         return GateView(True, None, reasons, [], 0, [], "You may edit without a setpoint.")
     candidates = [
-        CandidateView(kind, one_line(name, 300), count(size, "eval") if kind is Kind.SUITE else f"{size} checkable")
-        for kind, name, size in gate.candidates[:most]
+        CandidateView(kind, one_line(name, 300), one_line(holds)) for kind, name, holds in gate.candidates[:most]
     ]
     step = _how_to_open(gate) if reader is Reader.AGENT else _OPEN_IT_YOURSELF
     return GateView(False, None, reasons, candidates, len(gate.candidates), list(_QUESTIONS), step)

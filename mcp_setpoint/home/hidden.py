@@ -14,7 +14,8 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import workspace_key
-from mcp_setpoint.rules.evals.settings import Metadata, read_metadata
+from mcp_setpoint.rules.decoding import decoded
+from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, readme_among
 from mcp_setpoint.rules.evals.suite import natural
 
 
@@ -25,8 +26,13 @@ class HiddenEval(NamedTuple):
 
     @property
     def metadata(self) -> Metadata:
-        readmes = sorted(file for file in self.files.iterdir() if file.name.lower() == "readme.md")
-        return read_metadata(readmes[0].read_text("utf-8-sig", errors="replace") if readmes else "")
+        readme = readme_among(os.listdir(self.files))
+        if readme is None:
+            return Metadata()
+        try:
+            return read_metadata(decoded((self.files / readme).read_bytes(), readme))
+        except (SetpointError, OSError) as error:
+            return Metadata(fault=str(error))
 
     @property
     def title(self) -> str:

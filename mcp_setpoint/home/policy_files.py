@@ -3,7 +3,6 @@
 import difflib
 import json
 import posixpath
-import tomllib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_setpoint.errors import unknown
+from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.owner_files import Files, OwnerFile
 from mcp_setpoint.home.resolved import autonomy_policy, declared_fleet
 from mcp_setpoint.home.tables.actions import ActionsFile
@@ -22,8 +21,9 @@ from mcp_setpoint.home.tables.interlocks import InterlocksFile
 from mcp_setpoint.home.tables.notify import NotifyFile
 from mcp_setpoint.home.tables.table import Table, faults
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
+from mcp_setpoint.rules.decoding import decoded
 from mcp_setpoint.rules.evals.script import start_fault
-from mcp_setpoint.rules.evals.settings import quoted_line
+from mcp_setpoint.rules.toml import parse_toml
 
 FILES: dict[str, type[Table]] = {
     "actions": ActionsFile,
@@ -55,16 +55,14 @@ def check_files(files: Files) -> CheckedFiles:
     resolved = {}
     problems = list(_misnamed_files(files))
     for stem, shape in FILES.items():
+        name = f"{stem}.toml"
+        content = files.get(f"policies/{name}", OwnerFile(b"")).content
         try:
-            text = files.get(f"policies/{stem}.toml", OwnerFile(b"")).content.decode("utf-8-sig")
-            resolved[stem] = shape.model_validate(tomllib.loads(text)).resolved()
+            resolved[stem] = shape.model_validate(parse_toml(decoded(content, name), name)).resolved()
         except ValidationError as error:
-            problems += [f"{stem}.toml: {fault}" for fault in faults(error)]
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            problems.append(f"{stem}.toml: Line {line} is not UTF-8 text. Save the file as UTF-8.")
-        except (ValueError, RecursionError) as error:
-            problems.append(f"{stem}.toml: This is not valid TOML: {error}.{quoted_line(text, error)}")
+            problems += [f"{name}: {fault}" for fault in faults(error)]
+        except SetpointError as error:
+            problems.append(str(error))
     if not problems:
         policy = autonomy_policy(resolved)
         problems += [*_promotion_problems(policy), *_sensor_problems(policy), *_program_problems(policy, files)]

@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.rules.decoding import decoded
 
 _SCHEMES = ("postgres", "postgresql", "postgresql+asyncpg")
 # Meant for other clients. asyncpg would pass them on as settings, which the server refuses.
@@ -26,6 +27,10 @@ def read_url(written: str, where: str = "--database") -> Database:
         "percent-encoded (@ is %40).",
     )
     written = written.strip().strip("'\"")
+    if not written.isprintable():  # urlsplit would join two lines into one
+        raise SetpointError(
+            f"{where} has a second line, or an invisible character.", "Give the URL alone, on one line."
+        )
     try:
         url = urlsplit(written)
         query = dict(parse_qsl(url.query, strict_parsing=True))
@@ -47,7 +52,7 @@ def remembered(home: Home) -> Database | None:
     if not home.has_database():
         return None
     try:
-        return read_url(home.database.read_text("utf-8-sig", "replace"), str(home.database))
+        return read_url(decoded(home.database.read_bytes(), str(home.database)), str(home.database))
     except OSError as error:
         problem = f"{home.database} cannot be read: {error.strerror}."
         raise SetpointError(problem, "Make it a readable file that holds the ledger's URL.") from error

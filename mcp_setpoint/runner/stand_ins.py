@@ -178,7 +178,7 @@ def _keys_of(file: Path, kept: str) -> str:
 
     try:
         return tomlkit.dumps(_pruned(tomllib.loads(_text_without_logins(file)), kept))
-    except (FileNotFoundError, tomllib.TOMLDecodeError):
+    except (FileNotFoundError, tomllib.TOMLDecodeError, RecursionError):
         return ""
 
 

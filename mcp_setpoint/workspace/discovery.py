@@ -10,20 +10,11 @@ from mcp_setpoint.errors import SetpointError, nearest, unknown
 from mcp_setpoint.rules.evals import settings
 from mcp_setpoint.rules.evals.extending import extended
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig, read_config, read_metadata
+from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, readme_among
+from mcp_setpoint.rules.evals.settings import SuiteConfig, read_config
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, natural, shortest_names
 from mcp_setpoint.rules.gate.setpoint import PLAN_FOLDERS
-from mcp_setpoint.workspace.files import (
-    BUILT_MARKERS,
-    DEPENDENCIES,
-    entries,
-    exists,
-    read_bytes,
-    read_text,
-    read_whole,
-    unreadable,
-    walk,
-)
+from mcp_setpoint.workspace.files import BUILT_MARKERS, DEPENDENCIES, entries, exists, read_document, unreadable, walk
 from mcp_setpoint.workspace.root import inside
 from mcp_setpoint.workspace.worktrees import checkout_holding, is_nested_worktree
 
@@ -61,10 +52,10 @@ def plan_of(workspace: Path, name: str) -> tuple[str, "Plan"]:
     if not file.is_file():
         raise unknown("plan", name, find_plans(workspace))
     path = str(file.relative_to(workspace))
-    text = read_whole(workspace, path)
-    if "\0" in text:
-        raise SetpointError(f"{path} is not UTF-8 text.", "Save it as Markdown in UTF-8.")
-    return path, read_plan(text)
+    plan = read_plan(read_document(workspace, path))
+    if plan.unread:
+        raise SetpointError(f"{path} cannot be read whole: {plan.unread.why}.", plan.unread.remedy)
+    return path, plan
 
 
 def plan_path(workspace: Path, config: SuiteConfig) -> str | None:
@@ -108,6 +99,14 @@ def config_in(workspace: Path, folder: str) -> SuiteConfig:
     return config
 
 
+def config_or_fault(workspace: Path, folder: str) -> SuiteConfig:
+    """A faulty suite.toml stops its own evals, and no others."""
+    try:
+        return config_in(workspace, folder)
+    except SetpointError as error:
+        return SuiteConfig(folder, files=(f"{folder}/{settings.FILE_NAME}",), fault=str(error))
+
+
 def folders_with_config(workspace: Path, parent: str) -> list[str]:
     """Those directly within `parent`."""
     found = []
@@ -131,16 +130,24 @@ def _search(workspace: Path, folder: str, config: SuiteConfig, found: _Found) ->
         return
     if root:
         if settings.FILE_NAME in listed:
-            config = config_in(workspace, folder)
+            config = config_or_fault(workspace, folder)
         if SCRIPT in listed and folder != root:
-            readmes = sorted([name for name in listed if name.lower() == "readme.md"])
-            readme = read_text(workspace, f"{folder}/{readmes[0]}") if readmes else ""
-            found[folder] = read_metadata(readme), config
+            found[folder] = _metadata_in(workspace, folder, listed), config
     elif folder and not BUILT_MARKERS.isdisjoint(listed):
         return
     for name, is_folder in listed.items():
         if is_folder and not is_passed_over(name):
             _search(workspace, f"{folder}/{name}" if folder else name, config, found)
+
+
+def _metadata_in(workspace: Path, folder: str, names: Iterable[str]) -> Metadata:
+    readme = readme_among(names)
+    if readme is None:
+        return Metadata()
+    try:
+        return read_metadata(read_document(workspace, f"{folder}/{readme}"))
+    except SetpointError as error:
+        return Metadata(fault=str(error).removeprefix(f"{folder}/"))
 
 
 def _extended_folder(workspace: Path, config: SuiteConfig) -> str:
@@ -164,8 +171,4 @@ def _extended_folder(workspace: Path, config: SuiteConfig) -> str:
 
 
 def _own_config(workspace: Path, folder: str) -> SuiteConfig:
-    path = f"{folder}/{settings.FILE_NAME}"
-    text = read_whole(workspace, path)
-    if not text and read_bytes(workspace, path) is None:  # its `lock` would be lost without a word
-        raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")
-    return read_config(text, folder)
+    return read_config(read_document(workspace, f"{folder}/{settings.FILE_NAME}"), folder)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.decoding import decoded
 
 DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "vendor", "venv", "__pycache__"})
 _CACHES = frozenset(
@@ -136,15 +137,29 @@ def read_bytes(workspace: Path, path: str) -> bytes | None:
 
 
 def read_text(workspace: Path, path: str) -> str:
+    """The first block, whatever its bytes. This is for a hint: what decides something is read whole."""
     return (read_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
 
 
 def read_whole(workspace: Path, path: str) -> str:
-    """For a file that decides what is locked, where a part could leave something out."""
-    content = read_bytes(workspace, path) or b""
-    if len(content) == _BLOCK:
-        raise SetpointError(f"{path} is {_BLOCK >> 20} MB or more.", "Move its data into a file of its own.")
-    return content.decode("utf-8-sig", errors="replace")
+    """For a script, which may hold any bytes, and of which a part could leave something out."""
+    return (_whole_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
+
+
+def read_document(workspace: Path, path: str) -> str:
+    """For settings or a plan: all of the file as it was written, or a refusal."""
+    content = _whole_bytes(workspace, path)
+    if content is None:
+        raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")
+    return decoded(content, path)
+
+
+def _whole_bytes(workspace: Path, path: str) -> bytes | None:
+    content = read_bytes(workspace, path)
+    if content and len(content) == _BLOCK:
+        problem = f"{path} is {_BLOCK >> 20} MB or more, which is too large to be read."
+        raise SetpointError(problem, "Move its data, such as an inline image, into a file of its own.")
+    return content
 
 
 def unreadable(path: str, error: OSError) -> SetpointError:

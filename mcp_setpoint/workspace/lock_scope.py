@@ -57,11 +57,11 @@ def _configs(evals: Iterable[Eval]) -> set[settings.SuiteConfig]:
 
 def idle_globs(evals: Iterable[Eval], locked: Collection[str]) -> list[str]:
     """A runner's settings are left out: they are locked so that none can be added."""
-    expected = {glob for globs in RUNNER_SETTINGS.values() for glob in globs}
+    expected = tuple(f"/{glob.removeprefix('**/')}" for globs in RUNNER_SETTINGS.values() for glob in globs)
     idle = set()
     for config in _configs(evals):
-        for pattern in set(config.lock) - expected:
-            if not any(map(matcher(config.readings(pattern)), locked)):
+        for pattern in config.lock:
+            if not f"/{pattern}".endswith(expected) and not any(map(matcher(config.readings(pattern)), locked)):
                 idle.add(pattern)
     return sorted(idle)
 

@@ -5,6 +5,7 @@ import pytest
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.workspace.discovery import config_in
+from tests.doors import Cli
 from tests.suites import causes, commit, make_suite, put, verdicts
 
 PLAN = """\
@@ -50,6 +51,30 @@ def test_only_tests_that_give_no_results_are_locked(cli, workspace, command, is_
     put(workspace, "check.sh", "make test")
     commit(workspace)
     assert bool(cli("new", "shop", "unit", "--command", command, "--json").json["locked"]) == is_locked
+
+
+def test_a_command_runs_in_and_locks_the_folder_where_it_was_typed(cli, workspace):
+    for folder in ("pkg/my app", "pkg/b", "."):
+        put(workspace, f"{folder}/tests/test_sum.py", "")
+    put(workspace, "pkg/my app/here", "")
+    made = Cli(workspace / "pkg/my app")("new", "a", "unit", "--command", "test -f here # pytest tests", "--json").json
+    assert made["locked"][:2] == ["pkg/my app/tests", "pkg/my app/**/conftest.py"]
+    adopted = cli("gate", "--suite", "a").out
+    assert "conftest" not in adopted
+    for path in ("pkg/my app/tests/test_sum.py", "pkg/b/tests/test_sum.py", "pkg/b/conftest.py", "pkg/conftest.py"):
+        put(workspace, path, "# edited")
+    report = cli("run", "--json").json
+    assert (report["green"], report["changed_evals"]) == (True, ["pkg/conftest.py", "pkg/my app/tests/test_sum.py"])
+
+
+@pytest.mark.parametrize(("folder", "locked"), [("a", []), ("b", ["b/tests/**"]), ("b/setpoint-evals", ["b/tests/**"])])
+def test_a_command_is_judged_by_its_own_folders_files(workspace, folder, locked):
+    for package, runner in {".": "pytest", "a": "pytest", "b": "cargo test"}.items():
+        put(workspace, f"{package}/Makefile", f"test:\n\t{runner}\n")
+        put(workspace, f"{package}/tests/sum", "")
+    put(workspace, "b/setpoint-evals/notes.md", "")
+    commit(workspace)
+    assert Cli(workspace / folder)("new", "shop", "unit", "--command", "make test", "--json").json["locked"] == locked
 
 
 def test_a_package_script_whose_runner_gives_no_results_cannot_be_swapped(cli, workspace):

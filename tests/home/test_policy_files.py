@@ -6,7 +6,7 @@ from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import owner_files
 from mcp_setpoint.home.owner_files import OwnerFile
-from mcp_setpoint.home.policy_files import check_files
+from mcp_setpoint.home.policy_files import FILES, check_files
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import apply_policy, compare_with_ledger
@@ -61,8 +61,9 @@ def test_values_mean_the_same_in_another_case(name, typed, clean):
         ("interlocks.toml", 'never_promote = ["wipe\u200b"]', r"'wipe\u200b' can match no"),
         ("interlocks.toml", "\r\nforbid\xa0= []\r\n", r"line 2, column 7). It reads 'forbid\xa0= []'"),
         ("interlocks.toml", "forbid = []\rprotect = []", r"[]\rprotect"),
-        ("interlocks.toml", "\ufeff\n".encode() + b"# caf\xe9", "Line 2 is not UTF-8"),
+        ("interlocks.toml", "\ufeff\n".encode() + b"# caf\xe9", "not UTF-8 text: line 2"),
         ("interlocks.toml", "forbid = []".encode("utf-16"), "Save the file as UTF-8"),
+        ("interlocks.toml", "forbid = []".encode("utf-16-le"), "Save the file as UTF-8"),
         ("autonomy.toml", "[Promoted.pause]", "Did you mean 'promoted'?"),
         ("autonomy.toml", 'eligibility.window = "20"', "eligibility.window: This should be a whole number, without"),
         ("code.toml", "evals.docker = True", "It reads 'evals.docker = True'"),
@@ -72,6 +73,17 @@ def test_a_file_that_cannot_be_read_as_meant_names_itself_and_the_cause(name, co
     [problem] = checked(name, content).problems
     assert name in problem
     assert said in problem
+
+
+@pytest.mark.parametrize("stem", FILES)
+def test_a_file_that_is_nested_too_deeply_says_so(stem):
+    for content in (f"a = {'[' * 2000}{']' * 2000}", f"[actions.a.arguments{'.not' * 200}]"):
+        [problem] = checked(f"{stem}.toml", content).problems
+        assert problem.startswith(f"{stem}.toml is nested more than 100 levels deep.")
+
+
+def test_a_schema_may_be_as_deep_as_a_file():
+    assert checked("actions.toml", f"actions.a.effects = []\nactions.a.arguments{'.not' * 96} = {{}}").problems == []
 
 
 @pytest.mark.parametrize("pattern", ["deploy_v[0-9]", "Deploy-V[A-C1-7]", "deploy[-_ ]v[!6-9]"])

@@ -101,10 +101,31 @@ def test_one_word_is_enough_for_the_output_of_a_command(output):
     assert read_plan(f"Run: `make lint`\nExpected: {output}").criteria
 
 
-def test_an_overlong_plan_says_where_reading_stopped():
-    plan = read_plan(f"Done when: {REAL}" + "\n" * MOST_LINES + "Done when: the form saves")
-    assert plan.criteria == (Criterion(REAL, 1),)
-    assert [(item.text, item.line) for item in plan.rejected] == [("Done when: the form saves", MOST_LINES + 1)]
+@pytest.mark.parametrize(
+    ("middle", "said"),
+    [
+        pytest.param("\n" * MOST_LINES, "more than 20,000 lines", id="long"),
+        pytest.param("".join(f"{'  ' * depth}- a\n" for depth in range(31)), "line 33 is nested", id="deep"),
+        pytest.param(f"| Criterion {'| a ' * 16}|\n{'|---' * 17}|\n", "line 3 heads a table", id="wide"),
+        ("<!-- a note\n", "line 3 opens a comment"),
+        ("```python\nx = 1\n", "line 3 opens a comment or a code block"),
+    ],
+)
+def test_a_plan_that_cannot_be_read_to_its_end_says_why(middle, said):
+    assert said in read_plan(f"Done when: {REAL}\n\n{middle}\n## Acceptance criteria\n- {REAL}").unread.why
+
+
+def test_criteria_are_found_below_deep_lists_and_above_what_is_left_open():
+    lists = "".join(f"{'  ' * depth}- a\n" for depth in range(30))
+    plan = read_plan(f"{lists}\n##\u202fAcceptance\u200b criteria\n- {REAL}\n## Notes\n```\nx = 1")
+    assert (plan.criteria, plan.unread) == ((Criterion(REAL, 33),), None)
+
+
+def test_a_long_scenario_is_read_to_its_last_step():
+    [criterion] = read_plan(
+        "Given a cart\n" + "And a mug\n" * 30 + "When I pay\nThen I owe 9\nAnd I get 2 mails"
+    ).criteria
+    assert (criterion.line, criterion.text.endswith("2 mails")) == (1, True)
 
 
 def test_a_parameter_is_a_placeholder_only_without_examples():

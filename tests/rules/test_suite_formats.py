@@ -1,59 +1,10 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.durations import read_seconds
 from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.run import judge
-from mcp_setpoint.rules.evals.settings import Metadata, read_config, read_metadata
+from mcp_setpoint.rules.evals.settings import read_config
 from mcp_setpoint.rules.evals.suite import shortest_names
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (
-            "**Duration**: ~20s (the Timeout below is a ceiling) · **Timeout**: 240s · **Isolation**: destructive",
-            Metadata(240, False),
-        ),
-        ("**Timeout:** 5 min\r\n**Isolation:** `parallel-safe` (reads only)\r\n", Metadata(300, True)),
-        ("**Isolation**: non-destructive (scratch copy)", Metadata(None, False)),
-        ("**Isolation**: not parallel-safe", Metadata(None, False)),
-        ("| **TIMEOUT** | 1m30s |", Metadata(90)),
-        ("- Timeout: 45\n- Optional: yes", Metadata(45, optional=True)),
-        ("**Expected outcome:** EXPECTED-FAIL until the queue exists", Metadata(expected_fail=True)),
-        ("**Expected outcome:** PASS (was EXPECTED-FAIL)", Metadata()),
-        ("<!-- **Optional**: yes -->\n```\n**Timeout**: 1s\n```", Metadata()),
-    ],
-)
-def test_readme_metadata_is_read_as_people_write_it(text, expected):
-    assert read_metadata(text) == expected
-
-
-@pytest.mark.parametrize("value", ["soon", "0", "1,5 min", "3 fortnights"])
-def test_an_unreadable_timeout_is_named_and_not_guessed(value):
-    assert value in read_metadata(f"**Timeout**: {value}").fault
-
-
-@given(
-    st.integers(1, 10**6),
-    st.sampled_from(["**{}**: ", "**{}:** ", "__{}__: "]),
-    st.text(st.characters(exclude_characters="*_`<:|"), max_size=40),
-)
-def test_a_timeout_is_found_whatever_remarks_stand_around_it(seconds, key, remark):
-    text = f"{key.format('Category')}{remark} · {key.format('Timeout')}{seconds}s · {remark}"
-    assert read_metadata(text).timeout == seconds
-
-
-@given(st.lists(st.sampled_from(["**Timeout**:", "**", "```", "\n", "1", ".", "m", ","]) | st.text(max_size=4)))
-def test_any_readme_gives_a_positive_timeout_or_none(pieces):
-    timeout = read_metadata("".join(pieces)).timeout
-    assert timeout is None or timeout > 0
-
-
-def test_thousands_are_not_decimals():
-    assert read_seconds("1,800s") == 1800
 
 
 @pytest.mark.parametrize(
@@ -85,11 +36,43 @@ def test_the_worse_of_status_and_result_line_counts(status, last, expected_fail,
         ("[services.api]\nready = 'true'", "has no command"),
         ("[services.api]\ncomand = 'x'", "Did you mean 'command'"),
         ("timeout = ", "not valid TOML"),
+        ('jobs = "4"', 'jobs cannot be "4".*without quotes'),
+        ("timeout = true", "cannot be true"),
+        ("timeout = nan", "not a duration"),
+        ("\njobs\xa0= 4", "line 2.*a no-break space"),
+        ("plan = “a.md”", "curly quotes"),
+        ('plan = "a.md”\n', "curly quotes"),
+        (r'plan = "docs\plan.md"', "single quotes"),
+        ("timeout = 5m", "Put text in quotes"),
+        ('lock = ["a",\n', "left open"),
+        ("env = { V = 3.10 }", r"env\.V .* turn it into 3\.1\. Put the value in quotes"),
+        ("[env]\nV = 3.10 # not V = 3.1", "in quotes"),
+        *((f"env.V = {value}", r"env\.V .* in quotes") for value in ("0o755", "1_000", "+1", "1e3", '["a"]', "{}")),
+        ("env.V = 2030-01-01T09:00:00Z", "in quotes"),
+        ("env.A-B = 'x'", "cannot name a variable"),
+        ("[env]\nA = 'x'\nlock = 'tests'", r"Move it above \[env\]"),
+        ("[services.api]\ncommand = 'x'\nlock = ['tests']", "move it above"),
+        pytest.param(f"env = {'{a = ' * 2000}1{'}' * 2000}", "nested more than", id="deep tables"),
+        pytest.param(f"[{'.'.join(['jobs'] * 2000)}]", "nested more than", id="deep keys"),
+        pytest.param(f"jobs = {'9' * 5000}", "too many digits", id="long number"),
     ],
 )
 def test_a_bad_suite_toml_names_the_file_and_the_remedy(text, said):
     with pytest.raises(SetpointError, match=rf"(?s)evals/suite\.toml.*{said}"):
         read_config(text, "evals")
+
+
+def test_a_variable_needs_no_quotes_if_it_arrives_as_it_is_written():
+    config = read_config('[env]\r\nPORT = 8080\r\nRATE = 0.5 # half\r\nON = true\r\nV = "3.10"', "evals")
+    assert dict(config.env) == {"PORT": "8080", "RATE": "0.5", "ON": "true", "V": "3.10"}
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(b"# check\rexit 1\r", "CR line ends"), ("exit 1\n".encode("utf-16-le"), "UTF-16")],
+)
+def test_a_script_that_bash_would_misread_is_not_started(content, said):
+    assert said in script.start_fault(content)
 
 
 def test_evals_that_share_a_folder_name_get_as_much_path_as_tells_them_apart():

@@ -130,7 +130,7 @@ def test_another_home_replaces_the_first_everywhere(cli, workspace, tmp_path, na
         (b'{"hooks": []}', "hooks is not an object"),
         (b'{"hooks": {"Stop": {}}}', "hooks.Stop is not a list"),
         ("{}".encode("utf-16"), "UTF-8"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "nested too deeply"),
     ],
     ids=range(6),
 )

@@ -7,7 +7,7 @@ from mcp_setpoint.cli.output import AsJson, show
 from mcp_setpoint.cli.verifying import follow, site_for_verifying
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.durations import read_seconds
+from mcp_setpoint.rules.durations import read_duration
 from mcp_setpoint.verify.markdown import markdown
 from mcp_setpoint.verify.report import short_report, unknown_report
 from mcp_setpoint.verify.starting import Request, Verification
@@ -36,9 +36,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Judge a change by the project's tests. Exits 0 for proven and kept, 1 for broken and review, 2 for unknown."""
-    seconds = read_seconds(timeout) if timeout else None
-    if timeout and not seconds:
-        raise SetpointError(f"--timeout cannot be {timeout[:40]!r}.", "Give a duration such as 90s or 5m.")
+    seconds = read_duration(timeout, "--timeout", "s").total_seconds() if timeout else None
     request = Request(against, False, tuple(filter(str.strip, commands or ())), seconds, no_sandbox)
     try:
         with site_for_verifying(places) as site:

@@ -21,7 +21,7 @@ from mcp_setpoint.jobs.summary import summary_of
 from mcp_setpoint.jobs.work import Limits, Work, sole_worker
 from mcp_setpoint.notify.endings import send_endings, who_will_hear
 from mcp_setpoint.places import Places
-from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.durations import read_duration
 from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.jobs.job import Outcome
 from mcp_setpoint.sandbox.mechanism import mechanism_for
@@ -69,10 +69,7 @@ def command(
 
 
 def _seconds(option: str, spelling: str) -> float:
-    duration = parse_duration(spelling)
-    if not duration:
-        raise SetpointError(f"{option} cannot be {spelling[:40]!r}.", "Give a time such as 90s, 45m or 8h.")
-    return duration.total_seconds()
+    return read_duration(spelling, option).total_seconds()
 
 
 def _ready_suite(site: Site, name: str, as_json: bool) -> str:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mcp_setpoint.errors import unknown
+from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.tables.table import Count, Duration, JmesPath, Table, Word, by_type, flattened, read_by
 from mcp_setpoint.rules.autonomy.policy import EVALS, Effect, canonical
 from mcp_setpoint.rules.autonomy.promql import arguments_in
 from mcp_setpoint.rules.autonomy.schemas import schema_fault
-from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.durations import parse_duration, read_duration
 from mcp_setpoint.rules.patterns import clean_commands, clean_tools
 
 _FIXED_HOST = r"(?i)https?://[^/?#{}\s]+([/?]|$)"
@@ -58,10 +58,19 @@ def _query(query: str) -> str:
     return query
 
 
+def _seconds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    try:
+        return read_duration(written, "This", "s").total_seconds()
+    except SetpointError as error:
+        raise ValueError(error) from None
+
+
 Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
 Description = Annotated[str, Field(max_length=500)]
 Method = Annotated[Literal["POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda word: str(word).upper())]
-Seconds = Annotated[float, Field(gt=0, le=3600)]
+Seconds = Annotated[float, Field(gt=0, le=3600), BeforeValidator(_seconds)]
 Commands = Annotated[list[Annotated[Word, read_by(clean_commands)]], AfterValidator(flattened)]
 Tools = Annotated[list[Annotated[Word, read_by(clean_tools)]], AfterValidator(flattened)]
 
@@ -148,7 +157,7 @@ class ActionTable(ContactTable):
     method: Method = "POST"
     """For the address."""
     timeout: Seconds = 30
-    """Seconds, after which the result is unknown."""
+    """Seconds or a duration, after which the result is unknown."""
     commands: Commands = Field(default=[])
     """Patterns for shell commands that the hook lets through only on a clearance."""
     except_commands: Commands = Field(default=[])
@@ -190,7 +199,7 @@ class SensorTable(ContactTable):
     query: Annotated[str, Field(max_length=10_000), read_by(_query)] | None = None
     """PromQL that gives one number. `$name` in a label matcher's string is an argument."""
     timeout: Seconds = 10
-    """Seconds, after which the reading is retried."""
+    """Seconds or a duration, after which the reading is retried."""
 
     @model_validator(mode="after")
     def _can_read(self) -> Self:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import jmespath
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.rules.autonomy.policy import FORECAST, type_name
-from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.durations import read_duration
 
 T = TypeVar("T")
 
@@ -40,14 +40,17 @@ def _jmespath(path: str) -> str:
     return path
 
 
-def _duration(text: str) -> str:
-    if not parse_duration(text):
-        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 12h or 7d.")
-    return text
+def _duration(written: Any) -> str:
+    """It is stored as it was written. A number goes on to be refused for having no unit."""
+    try:
+        read_duration(str(written), "This")
+    except SetpointError as error:
+        raise ValueError(error) from None
+    return str(written)
 
 
 JmesPath = Annotated[Word, AfterValidator(_jmespath)]
-Duration = Annotated[str, AfterValidator(_duration)]
+Duration = Annotated[str, BeforeValidator(_duration)]
 
 
 class Table(BaseModel):

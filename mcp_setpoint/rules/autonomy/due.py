@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.durations import parse_duration, spell_duration
+from mcp_setpoint.rules.durations import parse_duration, read_duration, spell_duration
 
 # A moment, or a wait that is counted from when the action is taken.
 Due = datetime | timedelta
@@ -11,8 +11,7 @@ Due = datetime | timedelta
 
 def parse_due(text: str, now: datetime, zone: tzinfo, furthest: timedelta) -> Due:
     """A time without an offset is in `zone`, and a date alone means the end of that day."""
-    duration = parse_duration(text)
-    due = _parse_time(text, zone) if duration is None else duration
+    due = _parse_time(text, zone) if parse_duration(text) is None else read_duration(text, "The due time")
     wait = due - now if isinstance(due, datetime) else due
     if wait <= timedelta(0):
         raise SetpointError(

@@ -11,7 +11,9 @@ _SETTING = (  # a key that we read, with a value that suits it
     r"(?:\*\*|__)(?:timeout[*_:| `]+\d|isolation[*_:| `]+(?:parallel|destructive|non-)"
     r"|optional[*_:| `]+(?:yes|no|true)\b|expected outcome[*_:| `]+expected|judged by[*_:| `]+(?:tests|exit))"
 )
-_FIRST = re.compile(rf"{_OPENING}(?:{_KEY}|[*_]covers(?::[*_]|[*_]:)|covers ?[:：])|#+ covers$", re.IGNORECASE)
+_FIRST = re.compile(
+    rf"{_OPENING}(?:{_KEY}|[*_]covers(?::[*_]|[*_]:)|covers ?[:：])|#+ covers$|\| *covers *\|(?= *\S)", re.IGNORECASE
+)
 _STARTS_WITH_KEY = re.compile(rf"{_OPENING}(?:{_ANY_KEY}|{_PLAIN_KEY})", re.IGNORECASE)
 _LATER = re.compile(rf"`[^`]*`|(?P<key>(?<!\S){_KEY}|[·•] covers:)", re.IGNORECASE)
 _END = re.compile(rf"`[^`]*`|(?P<end>\s[·•] +(?:{_ANY_KEY}|{_PLAIN_KEY})|\s(?:{_SETTING}|{_KEY}))", re.IGNORECASE)

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from mcp_setpoint.rules.evals.lock import is_test_file
-from mcp_setpoint.rules.evals.settings import Metadata
+from mcp_setpoint.rules.evals.readme import Metadata
 
 _SOURCE = re.compile(r"(?:^|[;&|({]|\b(?:then|do|else)\b)[ \t]*(?:source|\.)[ \t]+(?=(.{1,500}))", re.MULTILINE)
 _EXPANSION = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|`[^`]*`")
@@ -28,8 +28,10 @@ UNKNOWN_PART = "\0"
 
 def start_fault(script: bytes) -> str | None:
     """Why a script, an eval's or the toolbelt's, would be misread. The words follow its name."""
-    if script.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if script.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in script[:2]:
         return "is saved as UTF-16, and so cannot run. Save it as UTF-8."
+    if script.partition(b"\n")[0].count(b"\r") > 1 or (b"\r" in script and b"\n" not in script):
+        return "has CR line ends, and so is read as one line. Save it with LF line ends."
     if script.partition(b"\n")[0].endswith(b"\r") or script.count(b"\r\n") * 2 > script.count(b"\n"):
         return "has CRLF (Windows) line ends, which are misread. Save it with LF line ends, or run dos2unix."
     if script.startswith(BOM_UTF8):

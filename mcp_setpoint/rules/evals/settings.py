@@ -1,46 +1,23 @@
-"""An eval's settings: the metadata in its README, as in `**Timeout**: 240s`, and its suite.toml.
+"""A suite's settings, from its suite.toml.
 
 They are checked by hand, because importing pydantic would add a tenth of a second to every run.
 """
 
-import functools
+import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError, nearest
-from mcp_setpoint.rules.durations import read_seconds
-from mcp_setpoint.rules.evals.covers import Covers as Covers
-from mcp_setpoint.rules.evals.covers import take_covers
+from mcp_setpoint.rules.durations import read_duration
 from mcp_setpoint.rules.globs import literal
+from mcp_setpoint.rules.toml import parse_toml
+from mcp_setpoint.text import one_line
 
-_KEY = re.compile(r"(?:\*\*|__)([A-Za-z][A-Za-z -]{0,30}?) ?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])")
-_PLAIN_KEY = re.compile(r"^[-*> ]{0,8}(timeout|isolation|expected outcome|optional|judged by):", re.IGNORECASE)
-_NOT_PROSE = re.compile(
-    r"^[ \t]*+(?P<fence>`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"
-    r"|(?P<span>`[^`\n]*`)|(?<!\\)<!--(?s:.*?)(?:-->|\Z)",
-    re.MULTILINE,
-)
-_HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*)\n={3,}[ \t]*$", re.MULTILINE)
-_PARALLEL = re.compile("parallel[- _]safe")
-_EXPECTED_FAIL = re.compile("expected[- _]fail")
-_YES = re.compile(r"(yes|true)\b")
 FILE_NAME = "suite.toml"
 # A reader returns the value, or None if it is not what the description asks for.
 _Key = tuple[Callable[[Any], Any], str]
-
-
-class Metadata(NamedTuple):
-    timeout: float | None = None
-    parallel: bool | None = None
-    expected_fail: bool = False
-    optional: bool = False
-    fault: str | None = None
-    by_tests: bool | None = None  # None leaves it to what the script runs
-    covers: tuple[Covers, ...] = ()
-    title: str = ""  # its first heading
 
 
 class Service(NamedTuple):
@@ -65,90 +42,40 @@ class SuiteConfig(NamedTuple):
     extends: str | None = None  # as written: a folder, from this one
     files: tuple[str, ...] = ()  # every suite.toml that it was read from, its own first
     given: frozenset[str] = frozenset()  # the keys that its own file sets
+    fault: str | None = None  # why it cannot be read. Its evals then cannot be run or locked
 
     def readings(self, pattern: str) -> tuple[str, str]:
         """People write a pattern from where evals start, or from where this file is. Both count."""
         return pattern, posixpath.normpath(f"{literal(self.folder)}/{pattern}")
 
 
-def read_metadata(text: str) -> Metadata:
-    prose = _prose(text)
-    covers, other_lines = take_covers(prose)
-    values = _values(other_lines)
-    timeout = read_seconds(values.get("timeout", ""))
-    fault = None
-    if "timeout" in values and timeout is None:
-        fault = f"README.md gives the Timeout as {values['timeout'][:40]!r}. Write it as 90s or 5m."
-    parallel = None
-    if "isolation" in values:
-        parallel = bool(_PARALLEL.match(values["isolation"]))
-    by_tests = None
-    if values.get("judged by", "").startswith(("tests", "exit status")):
-        by_tests = values["judged by"].startswith("tests")
-    return Metadata(
-        timeout=timeout,
-        parallel=parallel,
-        expected_fail=bool(_EXPECTED_FAIL.match(values.get("expected outcome", ""))),
-        optional=bool(_YES.match(values.get("optional", ""))),
-        fault=fault,
-        by_tests=by_tests,
-        covers=covers,
-        title=_title(prose),
-    )
-
-
 def read_config(text: str, folder: str) -> SuiteConfig:
     place = f"{folder}/{FILE_NAME}"
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        problem = f"{place} is not valid TOML: {error}.{quoted_line(text, error)}"
-        raise SetpointError(problem, "Correct that line.") from error
+    table = parse_toml(text, place)
     values = _read_table(table, _SUITE_KEYS, place)
+    values["env"] = tuple(_variable(name, given, text, place) for name, given in values.get("env", {}).items())
     values["services"] = tuple(_service(name, body, place) for name, body in values.get("services", {}).items())
     for key in ("lock", "outputs"):
         values[key] = _clean_globs(values.get(key, ()), f"{place}: {key}")
     return SuiteConfig(folder, **values, files=(place,), given=frozenset(table))
 
 
-def quoted_line(text: str, error: Exception) -> str:
-    """The line that tomllib refused, quoted as Python would: that shows what an editor hides, like a no-break space."""
-    place = re.search(r"at line (\d+), column (\d+)\)$", str(error))
-    if not place:
-        return ""
-    number, column = int(place[1]), int(place[2])
-    line = text.replace("\r\n", "\n").split("\n")[number - 1]
-    return f" It reads {line[max(0, column - 60) : column + 40]!r}."
-
-
-def _prose(text: str) -> str:
-    """The README without its comments and code blocks. Every line keeps its number."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
-    return _NOT_PROSE.sub(lambda found: found["span"] or "\n" * found[0].count("\n"), text)
-
-
-def _title(prose: str) -> str:
-    heading = _HEADING.search(prose)
-    if not heading:
-        return ""
-    title = (heading["marked"] or heading["underlined"]).strip()
-    return re.sub(r" #+$", "", title).rstrip()
-
-
-def _values(lines: Sequence[str]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for line in lines:
-        if ":" in line or "|" in line:
-            for key, value in _pairs(line):
-                values.setdefault(key, value)  # the first of each key counts
-    return values
-
-
-@functools.lru_cache  # a suite's READMEs share most of these lines
-def _pairs(line: str) -> list[tuple[str, str]]:
-    pieces = _KEY.split(_PLAIN_KEY.sub(r"**\1**:", line))
-    keys, values = pieces[1::2], pieces[2::2]
-    return [(k.lower().replace("-", " "), v.strip(" \t*`_|:").lower()) for k, v in zip(keys, values, strict=True)]
+def _variable(name: str, given: Any, text: str, place: str) -> tuple[str, str]:
+    """A value without quotes is taken only if it reaches the eval as it is written in `text`: 8080, but not 3.10."""
+    if not _name(name):
+        raise SetpointError(f"{place}: {name[:60]!r} cannot name a variable.", "Use letters, digits and underscores.")
+    if name in _SUITE_KEYS:
+        raise SetpointError(f"{place}: {name} would be a variable of env, not a setting.", "Move it above [env].")
+    if isinstance(given, dict | list) or "\0" in str(given):
+        raise SetpointError(f"{place}: env.{name} cannot be {_as_written(given)}.", "Give one text, in quotes.")
+    if isinstance(given, str):
+        return name, given
+    value = str(given).lower()
+    settings = re.sub(r"(?:^|\s)#.*", "", text)
+    if not re.search(rf"""\b{name}["']?\s*=\s*{re.escape(value)}\s*(?:[,}}#]|$)""", settings, re.MULTILINE):
+        problem = f"{place}: env.{name} has no quotes, so TOML would turn it into {value}."
+        raise SetpointError(problem, "Put the value in quotes.")
+    return name, value
 
 
 def _service(name: str, table: dict[str, Any], place: str) -> Service:
@@ -175,13 +102,23 @@ def _clean_globs(patterns: Sequence[str], place: str) -> tuple[str, ...]:
 def _read_table(table: dict[str, Any], keys: dict[str, _Key], place: str) -> dict[str, Any]:
     values = {}
     for key, given in table.items():
+        if key in _SUITE_KEYS and key not in keys:
+            remedy = f"If it is the suite's, move it above the first table. A service has {', '.join(keys)}."
+            raise SetpointError(f"{place}: unknown key {key!r}.", remedy)
         if key not in keys:
-            raise SetpointError(f"{place}: unknown key {key!r}.", nearest(key, keys))
+            raise SetpointError(f"{place}: unknown key {key[:60]!r}.", nearest(key, keys))
         read, wanted = keys[key]
         values[key] = read(given)
         if values[key] is None:
-            raise SetpointError(f"{place}: {key} cannot be {str(given)[:60]!r}.", f"Give {wanted}.")
+            raise SetpointError(f"{place}: {key} cannot be {_as_written(given)}.", f"Give {wanted}.")
+        if keys[key] is _DURATION:
+            values[key] = read_duration(values[key], f"{place}: {key}", "s").total_seconds()
     return values
+
+
+def _as_written(value: Any) -> str:
+    """Near enough to TOML to tell 4 from "4"."""
+    return one_line(json.dumps(value, default=str, ensure_ascii=False), 60)
 
 
 def _text(value: Any) -> str | None:
@@ -197,30 +134,30 @@ def _globs(value: Any) -> list[str] | None:
     return patterns if all(map(_text, patterns)) else None
 
 
-def _env(value: Any) -> tuple[tuple[str, str], ...] | None:
-    if not isinstance(value, dict):
-        return None
-    pairs = []
-    for name, given in value.items():
-        text = str(given).lower() if isinstance(given, bool) else str(given)
-        if not _name(name) or isinstance(given, dict | list) or "\0" in text:
-            return None
-        pairs.append((name, text))
-    return tuple(pairs)
+def _jobs(value: Any) -> int | None:
+    return value if type(value) is int and 0 < value <= 256 else None
+
+
+def _time(value: Any) -> str | None:
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def _table(value: Any) -> dict[str, Any] | None:
+    return value if isinstance(value, dict) else None
 
 
 def _tables(value: Any) -> dict[str, Any] | None:
     return value if isinstance(value, dict) and all(isinstance(v, dict) for v in value.values()) else None
 
 
-_DURATION: _Key = (lambda value: read_seconds(str(value)), 'a number of seconds above 0, or a duration such as "5m"')
+_DURATION: _Key = (_time, 'a number of seconds above 0, or a duration such as "5m"')
 _GLOBS: _Key = (_globs, 'a list of patterns, such as ["tests/**"]')
 _COMMAND: _Key = (_text, "a shell command in quotes")
 _SUITE_KEYS: dict[str, _Key] = {
     "timeout": _DURATION,
     "parallel": (lambda value: value if isinstance(value, bool) else None, "true or false, without quotes"),
-    "jobs": (lambda value: value if type(value) is int and 0 < value <= 256 else None, "a number from 1 to 256"),
-    "env": (_env, 'a table of variables, such as { API_URL = "..." }'),
+    "jobs": (_jobs, "a whole number from 1 to 256, without quotes"),
+    "env": (_table, 'a table of variables, such as { API_URL = "..." }'),
     "plan": (_text, 'the path of a plan, such as "plans/search.md"'),
     "extends": (_text, 'the folder of another suite, such as "../orders"'),
     "lock": _GLOBS,

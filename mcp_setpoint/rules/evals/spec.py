@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 class Kind(StrEnum):
+    UNREADABLE = "unreadable"
     UNCOVERED = "uncovered"
     CANNOT_FAIL = "cannot_fail"
     GREEN_ALREADY = "green_already"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.settings import Metadata, SuiteConfig
+from mcp_setpoint.rules.evals.readme import Metadata
+from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.globs import is_under
 
 SCRIPT = "test.sh"
@@ -28,6 +29,11 @@ class Eval(NamedTuple):
     @property
     def script(self) -> str:
         return f"{self.path}/{SCRIPT}"
+
+    @property
+    def fault(self) -> str | None:
+        """Why its settings cannot be read."""
+        return self.config.fault or self.metadata.fault
 
     @property
     def timeout(self) -> float:
@@ -96,6 +102,13 @@ def resolve_suite(name: str, suites: Iterable[str], eval_paths: Iterable[str] = 
 
 def in_suite(evals: Iterable[Eval], suite: str | None) -> list[Eval]:
     return [each for each in evals if suite is None or is_under(each.suite, suite)]
+
+
+def require_settings(evals: Iterable[Eval]) -> None:
+    """Without its suite.toml, it is not known what a suite rests on, or what its plan is."""
+    for each in evals:
+        if each.config.fault:
+            raise SetpointError(each.config.fault, "Then try again.")
 
 
 def resolve_eval(name: str, names: dict[str, str]) -> str:

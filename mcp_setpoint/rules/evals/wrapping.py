@@ -1,5 +1,6 @@
 """What a script that wraps a test command tells: which runner it reaches, and whether it means that to fail."""
 
+import posixpath
 import re
 
 from mcp_setpoint.rules.evals.script import READABLE_RUNNER, TEST_COMMAND, without_comments
@@ -28,25 +29,32 @@ def reaches_readable_runner(command: str, project: Project) -> bool:
     """Whether results for each test can be expected, going by the scripts and the make targets behind the command."""
     steps = [without_comments(command)]
     for step in steps:
-        for found in _steps_behind(step, project):
-            if found not in steps and len(steps) < _MOST_STEPS:
-                steps.append(found)
+        for folder in _folders_entered(f"{steps[0]}\n{step}"):
+            for found in _steps_behind(step, folder, project):
+                if found not in steps and len(steps) < _MOST_STEPS:
+                    steps.append(found)
     text = "\n".join(steps)
     return READABLE_RUNNER.search(text) is not None and not re.search(_OUT_OF_REACH, text)
 
 
-def _steps_behind(step: str, project: Project) -> list[str]:
-    steps = []
-    for folder in ["", *re.findall(r"\bcd +([\w./@-]+)", step)]:
-        scripts = scripts_of(project.package(folder))
-        steps += [scripts[name] for name in package_scripts_in(step) if name in scripts]
+def _folders_entered(text: str) -> list[str]:
+    """The root is among them, unless the text opens by leaving it."""
+    folders = [quoted or bare for quoted, bare in re.findall(r"\bcd +(?:'([^'\n]+)'|([\w./@-]+))", text)]
+    folders = [folder.removeprefix("./") for folder in folders]
+    return folders if re.match(r"cd '?\./", text) else ["", *folders]
+
+
+def _steps_behind(step: str, folder: str, project: Project) -> list[str]:
+    scripts = scripts_of(project.package(folder))
+    steps = [scripts[name] for name in package_scripts_in(step) if name in scripts]
     for targets in re.findall(r"\bmake((?: +[\w.-]+)+)", step):
+        makefile = project.text(posixpath.join(folder, "Makefile"))
         for target in targets.split():
-            rule = re.search(rf"(?m)^{re.escape(target)} *:(.*)((?:\n\t.*)*)", project.text("Makefile"))
+            rule = re.search(rf"(?m)^{re.escape(target)} *:(.*)((?:\n\t.*)*)", makefile)
             if rule:
                 steps.append(f"make {rule[1]}{rule[2]}")
     for word in re.findall(r"[\w./-]+", step):
-        path = word.removeprefix("./")
+        path = posixpath.join(folder, word.removeprefix("./"))
         if path in project.files and re.search(r"(?:^|/)[^.]+$|\.(?:sh|bash)$", path):
             steps.append(without_comments(project.text(path)))
     return steps

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Kind(Enum):
     ITEM = auto()
     PROSE = auto()
     CODE = auto()
+    TOO_DEEP = auto()  # where Markdown's parser gives up
     ROW = auto()
 
 
@@ -34,12 +36,16 @@ class Passage:
     number: str = ""  # of an item in a numbered list, as it is typed
 
 
+MOST_LISTS = 30  # one inside another
+_MOST_LEVELS = 2 * MOST_LISTS + 2  # a list and its item are one each
 _FRONT_MATTER = re.compile(r"\A\s*+(---|\+\+\+) *\n(?=[\w\"-]+ *[:=]|# *\w.*\n[\w-]+:)(?s:.*?)\n\1 *$", re.M)
 _COMMENT_OR_CODE = re.compile(
     r"^[ \t]*+(?P<fence>`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"
     r"|`[^`\n]*`|(?P<comment><!--(?s:.*?)(?:-->|\Z))",
     re.MULTILINE,
 )
+_ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200a\u202f]")
+_INVISIBLE = re.compile(r"[\u200b\u2060\ufeff]")
 _TAG_OR_CODE = re.compile(r"`[^`\n]*`|<(?P<closing>/?)(?P<name>[A-Za-z][\w-]*+)(?: [\w-]+=[^<>]*+)?>")
 # Markdown pads every row to the header's width, so a very wide table costs far more than its size.
 _WIDE_TABLE_RULE = re.compile(r"^[ \t>|]*+(?:[ :-]++\|){16}[ :|-]*+$", re.MULTILINE)
@@ -50,11 +56,29 @@ _STARTS_AFRESH = re.compile(
 
 def read_passages(text: str) -> list[Passage]:
     """The plan's passages in order, without its front matter and comments. Lines must end in LF."""
-    text = _WIDE_TABLE_RULE.sub("", text.removeprefix("\ufeff").replace("\xa0", " "))
+    text = _WIDE_TABLE_RULE.sub("", _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)))
     text = _FRONT_MATTER.sub(_line_ends, text, count=1)
     text = _COMMENT_OR_CODE.sub(lambda found: _line_ends(found) if found["comment"] else found[0], text)
     tags = {tag["name"] for tag in _TAG_OR_CODE.finditer(text) if tag["closing"]}
     return list(_passages(_markdown().parse(text), tags))
+
+
+def left_open(text: str) -> tuple[int, str] | None:
+    """The line of a comment or a code block that nothing closes, and all that it takes in."""
+    for found in _COMMENT_OR_CODE.finditer(text):
+        opening, closing = (found["fence"], found["fence"]) if found["fence"] else ("<!--", "-->")
+        inside = found[0].lstrip().removeprefix(opening)
+        if (found["fence"] or found["comment"]) and not inside.endswith(closing):
+            return text.count("\n", 0, found.start()) + 1, inside
+    return None
+
+
+def wide_headers(text: str) -> Iterator[tuple[int, list[str]]]:
+    """The line and the column names of each table that is too wide to be read as one."""
+    text = _COMMENT_OR_CODE.sub(_line_ends, text)
+    for number, (header, rule) in enumerate(pairwise(text.split("\n")), 1):
+        if _WIDE_TABLE_RULE.fullmatch(rule):
+            yield number, [name.strip(" *_").lower() for name in header.split("|")]
 
 
 def split_prose(text: str, line: int, depth: int, kind: Kind = Kind.PROSE) -> Iterator[Passage]:
@@ -81,7 +105,8 @@ def _markdown() -> "MarkdownIt":
 
     # Plans put Markdown inside their own tags and indent it freely, so neither HTML nor indentation
     # may turn it opaque. Inline markup stays as typed: it is the slow half of parsing, and is not needed.
-    return MarkdownIt("commonmark").enable("table").disable(["html_block", "code", "reference", "inline"])
+    markdown = MarkdownIt("commonmark", {"maxNesting": _MOST_LEVELS})
+    return markdown.enable("table").disable(["html_block", "code", "reference", "inline"])
 
 
 def _passages(tokens: list["Token"], tags: set[str]) -> Iterator[Passage]:
@@ -89,6 +114,8 @@ def _passages(tokens: list["Token"], tags: set[str]) -> Iterator[Passage]:
     columns: list[str] = []
     for index, token in enumerate(tokens):
         line = token.map[0] + 1 if token.map else 0
+        if token.nesting > 0 and token.level >= _MOST_LEVELS - 1:
+            yield Passage(Kind.TOO_DEEP, "", line)
         match token.type:
             case "list_item_open" | "list_item_close":
                 depth += token.nesting

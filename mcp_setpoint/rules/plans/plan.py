@@ -19,7 +19,15 @@ from mcp_setpoint.rules.plans.criterion import (
 from mcp_setpoint.rules.plans.groups import groups_of
 from mcp_setpoint.rules.plans.labels import without_manual_mark
 from mcp_setpoint.rules.plans.names import BOOKKEEPING_COLUMN, Names, columns_of, is_manual, names_of, telling_labels
-from mcp_setpoint.rules.plans.passages import Kind, Passage, read_passages, split_prose
+from mcp_setpoint.rules.plans.passages import (
+    MOST_LISTS,
+    Kind,
+    Passage,
+    left_open,
+    read_passages,
+    split_prose,
+    wide_headers,
+)
 from mcp_setpoint.rules.plans.stock import is_stock
 
 MOST_LINES = 20_000
@@ -68,7 +76,7 @@ _CRITERION_COLUMN = re.compile(
 )
 _TARGET_COLUMN = re.compile(r"target|threshold|expected|verif|measure|pass|how to")
 _WORDS = re.compile(r"[a-z]{2,}", re.IGNORECASE)
-_MOST_STEPS = 20
+_MOST_STEPS = 100  # before a Then
 
 # Code blocks, and what is not a criterion though it stands among them.
 _GHERKIN = ("gherkin", "feature", "cucumber", "ears")
@@ -78,6 +86,7 @@ _OPENING_STEP = re.compile(r"^[ \t]*+(?:Given|When|GIVEN|WHEN) ", re.MULTILINE)
 _GHERKIN_TITLE = re.compile(r"\**(?:Scenario(?: Outline| \d+)?|Feature|Background|Examples)\**:")
 _EXAMPLES_HEADER = re.compile(r"Examples:[^\n|]{0,80}\s*+\|(.*)")
 _PARAMETER = re.compile(r"<([^<>]+)>")
+_INLINE_DATA = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
 _GUIDANCE = re.compile(r"\*[^*]+\*|_[^_]+_|\([^()]+\)|.*[:：]\**")
 _MARKUP = re.compile(r"(`[^`]*`)|\*\*|^\[[ xX~-]\] *(?:#\d+ )?")
 
@@ -102,9 +111,18 @@ class Rejected:
 
 
 @dataclass(frozen=True)
+class Unread:
+    """Why a plan may hold criteria that were not found. Such a plan is not to be used."""
+
+    why: str
+    remedy: str
+
+
+@dataclass(frozen=True)
 class Plan:
     criteria: tuple[Criterion, ...]
     rejected: tuple[Rejected, ...]
+    unread: Unread | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,8 +190,10 @@ class _Outline:
 
 def read_plan(text: str) -> Plan:
     """Read a Markdown plan. Lines count from 1; any text is a plan, though perhaps one without criteria."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", MOST_LINES)
-    text = "\n".join(lines[:MOST_LINES])
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.rstrip().count("\n") >= MOST_LINES:
+        return Plan((), (), Unread(f"it has more than {MOST_LINES:,} lines", "Split it into several plans."))
+    text = _INLINE_DATA.sub("data:", text)
     parameters = {name.strip() for header in _EXAMPLES_HEADER.findall(text) for name in header.split("|")}
     passages = list(_with_scenarios_unfenced(read_passages(text)))
     criteria, rejected = _judged(passages, parameters)
@@ -181,10 +201,29 @@ def read_plan(text: str) -> Plan:
         rejected += [Rejected(each.text, each.line, STOCK, each.names) for each in criteria]
         rejected.sort(key=lambda item: item.line)
         criteria = []
-    if unread := "".join(lines[MOST_LINES:]).strip():
-        why = f"lies past line {MOST_LINES:,}, where reading stops"
-        rejected.append(Rejected(unread[:80].partition("\n")[0], MOST_LINES + 1, why))
-    return Plan(tuple(criteria), tuple(rejected))
+    return Plan(tuple(criteria), tuple(rejected), next(_unread_parts(text, passages), None))
+
+
+def _unread_parts(text: str, passages: list[Passage]) -> Iterator[Unread]:
+    for passage in passages:
+        if passage.kind is Kind.TOO_DEEP:
+            yield Unread(f"line {passage.line} is nested more than {MOST_LISTS} deep", "Flatten its lists and quotes.")
+    for line, columns in wide_headers(text):
+        if any(map(_CRITERION_COLUMN.fullmatch, columns)):
+            yield Unread(f"line {line} heads a table of criteria with more than 15 columns", "Remove some columns.")
+    if opened := left_open(text):
+        line, inside = opened
+        if _hides_criteria(text, line, inside):
+            yield Unread(f"line {line} opens a comment or a code block that is never closed", "Close it.")
+
+
+def _hides_criteria(text: str, line: int, inside: str) -> bool:
+    """Whether what is left open at that line would hold criteria as Markdown. Shell commands are read as they are."""
+    language, _, body = inside.partition("\n")
+    as_markdown = "\n".join([*text.split("\n")[: line - 1], "", body])
+    criteria, _ = _judged(read_passages(as_markdown), set())
+    is_read = language.strip() in _GHERKIN + _SHELLS and not re.search(r"(?m)^(?:##+|[-*]) ", body)
+    return not is_read and any(criterion.line > line for criterion in criteria)
 
 
 def _judged(passages: list[Passage], parameters: set[str]) -> tuple[list[Criterion], list[Rejected]]:
@@ -366,7 +405,10 @@ def _scenario(passages: list[Passage], start: int) -> _Claim | None:
     """Steps in a row, from a Given or When through its Then to the last And."""
     steps: list[Passage] = []
     outcomes: list[str] = []
-    for passage in passages[start : start + _MOST_STEPS]:
+    for index in range(start, len(passages)):
+        if not outcomes and len(steps) == _MOST_STEPS:
+            break
+        passage = passages[index]
         keyword, rest = _step(passage)
         if not keyword and steps and passage.kind is Kind.ITEM and passage.depth > steps[0].depth:
             keyword, rest = "and", passage.text  # a step's details, listed beneath it

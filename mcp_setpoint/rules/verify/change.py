@@ -5,10 +5,11 @@ import functools
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.toml import parse_toml
 from mcp_setpoint.rules.verify.commands import Project, read_package, scripts_of
 from mcp_setpoint.rules.verify.roles import SOURCE, Roles, is_mixed
 
@@ -221,7 +222,7 @@ def _with_keys(table: Mapping[str, Any], source: Mapping[str, Any], keys: Collec
 
 def _toml(text: str) -> dict[str, Any]:
     try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError):  # the runner will say what is wrong with it
+        document = parse_toml(text, "pyproject.toml")
+    except SetpointError:  # the runner will say what is wrong with it
         return {}
     return document if isinstance(document.get("tool", {}), dict) else {}

@@ -1,0 +1,244 @@
+"""The settings in an eval's README. Each is understood whole, or the eval has a fault; prose sets nothing."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.durations import UNITS, read_duration
+from mcp_setpoint.rules.evals.covers import Covers, take_covers
+from mcp_setpoint.rules.evals.fields import Field, fields_in
+from mcp_setpoint.rules.evals.prose import Prose, prose_of
+
+_HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*)\n={3,}[ \t]*$", re.MULTILINE)
+_UNIT = "|".join(UNITS)
+_ROUGHLY = r"(?:[~≈≤<]=? ?|(?:about|approx\.?|around|up to|at most|max\.?|maximum) )?"
+_TIME = rf"\d[\d.,]* ?(?:(?:{_UNIT})(?![a-z])|$)"
+# A remark follows a value in brackets, after punctuation or as a reason. A further time is no remark.
+_REMARK = re.compile(
+    rf" ?[()\[]|(?: ?[—–;#]| --? |[,.:!](?: |$))(?! ?{_ROUGHLY}{_TIME})| (?:until|because|since|as|while|due to) ",
+    re.IGNORECASE,
+)
+_TIMEOUT_IN_UNIT = re.compile(rf"time[-_ ]?out[-_ ]*[(\[]?(?:in )?(?P<unit>{_UNIT})[)\]]?", re.IGNORECASE)
+_UNIT_IN_BRACKETS = re.compile(rf"(?<=\d) ?[(\[](?:in )?({_UNIT})[)\]]", re.IGNORECASE)
+_IN_BRACKETS = "Put any remark in brackets after it."
+
+
+class Metadata(NamedTuple):
+    timeout: float | None = None
+    parallel: bool | None = None
+    expected_fail: bool = False
+    optional: bool = False
+    fault: str | None = None  # why the eval cannot be run
+    by_tests: bool | None = None  # None leaves it to what the script runs
+    covers: tuple[Covers, ...] = ()
+    title: str = ""  # its first heading
+
+
+class _Key(NamedTuple):
+    name: str
+    read: Callable[[Field], Any]  # gives None for prose
+    opening: str  # how a value begins that is meant for this key, whether or not it is right
+    mistaken: tuple[str, ...] = ()  # other names that people give it, in letters alone
+
+    def suits(self, field: Field) -> bool:
+        return re.match(rf"\W*(?:{self.opening})", field.value, re.IGNORECASE) is not None
+
+
+def readme_among(names: Iterable[str]) -> str | None:
+    return min((name for name in names if name.lower() == "readme.md"), default=None)
+
+
+def read_metadata(text: str) -> Metadata:
+    prose = prose_of(text)
+    covers, other_lines = take_covers(prose.text)
+    described = Metadata(covers=covers, title=_title(prose.text))
+    try:
+        _refuse_unclosed(prose)
+        values = _values(other_lines)
+    except SetpointError as error:
+        return described._replace(fault=f"README.md, {error}")
+    return described._replace(**values)
+
+
+def _title(prose: str) -> str:
+    heading = _HEADING.search(prose)
+    if not heading:
+        return ""
+    title = (heading["marked"] or heading["underlined"]).strip()
+    return re.sub(r" #+$", "", title).rstrip()
+
+
+def _refuse_unclosed(prose: Prose) -> None:
+    for field in fields_in(prose.unclosed.split("\n")):
+        if _setting_named(field.name) and not field.is_loose:
+            problem = f"line {prose.unclosed_at}: a code block or a comment is left open, and hides {field.name}."
+            raise SetpointError(problem, "Close it.")
+
+
+def _values(lines: Sequence[str]) -> dict[str, Any]:
+    given: dict[str, list[Field]] = {}
+    for field in fields_in(lines):
+        if setting := _setting_named(field.name):
+            given.setdefault(setting, []).append(field)
+        else:
+            _refuse_misspelt(field)
+    values = {setting: _agreed(_KEYS[setting], fields) for setting, fields in given.items()}
+    return {setting: value for setting, value in values.items() if value is not None}
+
+
+def _agreed(key: _Key, fields: Sequence[Field]) -> Any:
+    """The one value that they give. Beside a field that suits the key, sentences under the same word are prose."""
+    meant = [field for field in fields if key.suits(field)]
+    others = [field for field in fields if not field.is_loose and not key.suits(field)]
+    if meant:
+        others = [field for field in others if field.value and not _is_sentence(field)]
+    lines_by_value: dict[Any, int] = {}
+    for field in (*meant, *others):
+        try:
+            lines_by_value.setdefault(key.read(field), field.line)
+        except SetpointError as error:
+            if not (field.is_loose and _is_sentence(field, words=5)):
+                raise SetpointError(f"line {field.line}: {error.problem}", error.remedy) from None
+    lines_by_value.pop(None, None)
+    if len(lines_by_value) > 1:
+        first, second, *_ = sorted(lines_by_value.values())
+        problem = f"line {second}: {key.name} differs from what line {first} gives."
+        raise SetpointError(problem, "Remove one, or put it in backticks if it is not this eval's setting.")
+    return next(iter(lines_by_value), None)
+
+
+@functools.lru_cache
+def _setting_named(name: str) -> str | None:
+    if _TIMEOUT_IN_UNIT.fullmatch(name):
+        return "timeout"
+    return next((setting for setting, key in _KEYS.items() if _letters(key.name) == _letters(name)), None)
+
+
+def _refuse_misspelt(field: Field) -> None:
+    key = _nearly_named(field.name)
+    if key and key.suits(field) and not _is_sentence(field, words=5):
+        raise SetpointError(f"line {field.line}: {field.name!r} is not a key.", f"Did you mean **{key.name}**?")
+
+
+@functools.lru_cache
+def _nearly_named(name: str) -> _Key | None:
+    letters = _letters(re.split(r"[(\[]", name)[0])
+    for key in (*_KEYS.values(), _COVERS):
+        if letters in key.mistaken or _is_one_slip_from(letters, _letters(key.name)):
+            return key
+    return None
+
+
+def _is_one_slip_from(written: str, meant: str) -> bool:
+    """A letter is missing, extra, wrong or out of place."""
+    if abs(len(written) - len(meant)) > 1:
+        return False
+    return not _shortened(written).isdisjoint(_shortened(meant))
+
+
+def _shortened(word: str) -> set[str]:
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _is_sentence(field: Field, words: int = 3) -> bool:
+    return len(_without_remark(field.value).split()) >= words
+
+
+def _without_remark(value: str) -> str:
+    return _REMARK.split(value, maxsplit=1)[0].strip(" *_'")
+
+
+def _choice(field: Field) -> str:
+    """The value's own words, in letters alone. `parallel-safe: no` is not `parallel-safe` with a remark."""
+    if re.search(r"\w: ?(?:no|false)\W*$", field.value, re.IGNORECASE):
+        return _letters(field.value)
+    return _letters(_without_remark(field.value))
+
+
+def _not_a_choice(field: Field, choices: str) -> SetpointError:
+    return SetpointError(f"{field.name} cannot be {field.value[:60]!r}.", f"Write {choices}. {_IN_BRACKETS}")
+
+
+def _timeout(field: Field) -> float | None:
+    if _is_sentence(field) and not re.search(r"\d|second|minute|hour", field.value, re.IGNORECASE):
+        return None
+    written = _without_remark(_UNIT_IN_BRACKETS.sub(r" \1", field.value))
+    written = re.sub(rf"(?i)^{_ROUGHLY}| (?:max|maximum|at most|(?:in )?total)$", "", written)
+    named = _TIMEOUT_IN_UNIT.fullmatch(field.name)
+    try:
+        return read_duration(written, field.name, named["unit"] if named else "s").total_seconds()
+    except SetpointError as error:
+        if _is_sentence(field):
+            raise SetpointError(error.problem, f"{error.remedy} {_IN_BRACKETS}") from None
+        raise
+
+
+def _parallel(field: Field) -> bool:
+    """To run alone is always safe, so any other word means that."""
+    choice = _choice(field)
+    if choice == "parallelsafe":
+        return True
+    if choice.startswith("paral") or _is_one_slip_from(choice, "parallelsafe"):
+        raise _not_a_choice(field, "parallel-safe or destructive")
+    return False
+
+
+def _expected_fail(field: Field) -> bool | None:
+    choice = _choice(field)
+    if choice in ("expectedfail", "xfail"):
+        return True
+    if choice in ("pass", "green"):
+        return False
+    is_nearly = choice in ("fail", "expectfail", "expectedfailure", "expectedtofail")
+    has_the_word = re.match(r"\W*expected[-_]fail\b", field.value, re.IGNORECASE)
+    if is_nearly or has_the_word or _is_one_slip_from(choice, "expectedfail"):
+        raise _not_a_choice(field, "EXPECTED-FAIL if the eval is to fail, and PASS if not")
+    return None
+
+
+def _optional(field: Field) -> bool | None:
+    """As a label, the word often introduces advice: "Optional: install jq"."""
+    choice = _choice(field)
+    if choice in ("yes", "true", "no", "false"):
+        return choice in ("yes", "true")
+    if len(field.value.split()) == 1 or re.match(r"yes\b", field.value, re.IGNORECASE):
+        raise _not_a_choice(field, "yes or no")
+    return None
+
+
+def _by_tests(field: Field) -> bool:
+    choice = re.sub(r"^(?:its|the)", "", _choice(field))
+    if choice not in ("tests", "exitstatus", "exitcode"):
+        raise _not_a_choice(field, "tests or exit status")
+    return choice == "tests"
+
+
+_KEYS = {
+    "timeout": _Key(
+        "Timeout",
+        _timeout,
+        rf"{_ROUGHLY}\d|(?:\w+ ){{1,2}}(?:second|minute|hour)s?$",
+        ("timelimit", "maxtime", "maxduration", "maxtimeout", "testtimeout", "evaltimeout"),
+    ),
+    "parallel": _Key(
+        "Isolation",
+        _parallel,
+        r"paral|(?:non-?)?destructive|not parallel|(?:yes|no|true|false)$",
+        ("parallel", "parallelsafe", "isolationlevel", "isolationmode"),
+    ),
+    "expected_fail": _Key(
+        "Expected outcome",
+        _expected_fail,
+        r"expected[-_ ]fail\b|xfail\b",
+        ("expected", "expectedresult", "expectedstatus", "expectedverdict", "outcome", "status"),
+    ),
+    "optional": _Key("Optional", _optional, r"(?:yes|no|true|false)\b"),
+    "by_tests": _Key("Judged by", _by_tests, r"(?:its |the )?(?:tests|exit)\b", ("judged", "judgeby", "judgedon")),
+}
+_COVERS = _Key("Covers", str, r"[A-Z]{1,4}-\d")  # the right spelling has been taken out by then
