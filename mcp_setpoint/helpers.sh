@@ -2,6 +2,7 @@
 # Helpers for evals: source "$SETPOINT_HELPERS". They need bash 3.2 and Python.
 # A check that holds prints "✓ LABEL" to standard error.
 # A failed check prints "✗ LABEL: expected X, got Y" and ends the eval, with or without `set -e`.
+# Arguments are passed on with `shift`: bash 3.2 makes one word of a slice of them when IFS holds no space.
 
 HTTP_STATUS=
 HTTP_BODY=
@@ -15,6 +16,7 @@ trap 'exit 77' USR2
 
 # fail MESSAGE
 fail() {
+  local IFS=' '
   printf '✗ %s\n' "$*" >&2
   if [ -z "$_setpoint_polling" ]; then
     _setpoint_dump_logs >&2
@@ -25,6 +27,7 @@ fail() {
 
 # skip REASON
 skip() {
+  local IFS=' '
   printf 'SKIP: %s\n' "$*" >&2
   kill -USR2 $$
   exit 77
@@ -32,7 +35,10 @@ skip() {
 
 # dump_on_failure FILE...: when a check fails, print the end of these files after it.
 dump_on_failure() {
-  _setpoint_logs+=("$@")
+  local log
+  for log; do
+    _setpoint_logs[${#_setpoint_logs[@]}]=$log
+  done
 }
 
 # request METHOD URL [BODY [HEADER...]]: sets HTTP_STATUS and HTTP_BODY. Fails only when nothing answers.
@@ -103,16 +109,17 @@ json_quote() {
 poll_json() {
   [ $# -ge 5 ] || _setpoint_usage 'poll_json LABEL SECONDS URL PATH EXPECTED [HEADER...]' $#
   _setpoint_check_seconds "$1" "$2"
-  local found started=$SECONDS
+  local label=$1 seconds=$2 url=$3 path=$4 expected=$5 found started=$SECONDS
+  shift 5
   while :; do
-    if _setpoint_send $((10#$2 + 1)) GET "$3" '' "${@:6}"; then
-      found=$(_setpoint_json "$HTTP_BODY" "$4" "$5") && break
+    if _setpoint_send "$((10#$seconds + 1))" GET "$url" '' "$@"; then
+      found=$(_setpoint_json "$HTTP_BODY" "$path" "$expected") && break
     else
       found=$HTTP_BODY
     fi
-    _setpoint_pause "$started" "$2" || _setpoint_mismatch "$1" "$5" "$found" " (after $2 s)"
+    _setpoint_pause "$started" "$seconds" || _setpoint_mismatch "$label" "$expected" "$found" " (after $seconds s)"
   done
-  _setpoint_passed "$1"
+  _setpoint_passed "$label"
 }
 
 # poll LABEL SECONDS COMMAND [ARGUMENT...]: runs COMMAND, in a subshell, until it succeeds. It may use the assertions.
@@ -121,7 +128,7 @@ poll() {
   _setpoint_check_seconds "$1" "$2"
   local _setpoint_said _setpoint_status _setpoint_started=$SECONDS  # prefixed, because COMMAND sees them
   while :; do
-    _setpoint_said=$(_setpoint_polling=yes; "${@:3}" 2>&1) && _setpoint_passed "$1" && return 0
+    _setpoint_said=$(_setpoint_polling=yes; shift 2; "$@" 2>&1) && _setpoint_passed "$1" && return 0
     _setpoint_status=$?
     _setpoint_pause "$_setpoint_started" "$2" || break
   done
@@ -249,8 +256,9 @@ _setpoint_dump_logs() {
 
 # _setpoint_send SECONDS METHOD URL [BODY [HEADER...]]: when nothing answers, returns 1 with the reason in HTTP_BODY.
 _setpoint_send() {
-  local reply
-  _setpoint_request="$2 $3"
+  local reply seconds=$1 method=$2 url=$3 _setpoint_body=${4-}
+  shift "$(($# < 4 ? $# : 4))"
+  _setpoint_request="$method $url"
   if reply=$(_setpoint_python '
 import http.client, sys
 from urllib.parse import quote, urlsplit
@@ -270,7 +278,7 @@ try:
     sys.stdout.buffer.write(response.read() + b"%d" % response.status)
 except (OSError, ValueError, http.client.HTTPException) as error:
     sys.exit(getattr(error, "strerror", None) or str(error))
-' "${@:1:3}" "${@:5}" 2>&1 < <(printf '%s' "${4-}")); then
+' "$seconds" "$method" "$url" "$@" 2>&1 < <(printf '%s' "$_setpoint_body")); then
     HTTP_STATUS=${reply: -3}
     HTTP_BODY=${reply:0:${#reply}-3}
   else
@@ -286,7 +294,9 @@ _setpoint_python() {
 
 # _setpoint_json JSON PATH [EXPECTED]: prints what is at PATH. Fails if nothing is, or it differs from EXPECTED.
 _setpoint_json() {
-  printf '%s' "$1" | _setpoint_python '
+  local _setpoint_text=$1
+  shift
+  printf '%s' "$_setpoint_text" | _setpoint_python '
 import json, re, sys
 
 def number(digits):
@@ -322,5 +332,5 @@ for key in re.findall(r"[^][.]+", path):
 if expected and not matches(value, expected[0]):
     sys.exit(value if isinstance(value, str) and value.isprintable() else dump(value))
 print(value if isinstance(value, str) else dump(value))
-' "${@:2}" 2>&1
+' "$@" 2>&1
 }

@@ -39,7 +39,7 @@ def url():
         server.shutdown()
 
 
-@pytest.fixture(params=["", "set -euo pipefail"], ids=["lax", "strict"])
+@pytest.fixture(params=["", r"set -euo pipefail; IFS=$'\n\t'"], ids=["lax", "strict"])
 def run(request, tmp_path):
     def run(script, *arguments):
         (tmp_path / "test.sh").write_text(f'{request.param}\nsource "$SETPOINT_HELPERS"\n{script}\n')
@@ -151,6 +151,15 @@ def test_values_stay_data(run, url, tmp_path, value):
 def test_a_body_is_json_unless_a_header_says_otherwise(run, url):
     script = "request POST $1 1; json_get types; request POST $1 1 'content-type: text/csv'; json_get types"
     assert run(script, url) == (0, '["application/json"]\n["text/csv"]\n')
+
+
+def test_a_message_of_several_words_stays_on_one_line(run):
+    assert run("fail no luck") == (1, "✗ no luck\n")
+    assert run("skip no database") == (77, "SKIP: no database\n")
+
+
+def test_no_helper_slices_its_arguments_which_bash_3_2_would_join():
+    assert "${@:" not in HELPERS.read_text()
 
 
 def test_a_wrong_status_shows_the_body(run, url):

@@ -78,7 +78,9 @@ def _parse_arguments(written: str) -> dict[str, Any]:
     remedy = """Give one JSON object, as in --arguments '{"service": "api"}'."""
     try:
         arguments = json.loads(written)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise SetpointError("--arguments is nested too deeply.", "Flatten it.") from None
+    except ValueError as error:
         raise SetpointError(f"--arguments is not JSON: {error}.", remedy) from None
     if not isinstance(arguments, dict):
         raise SetpointError("--arguments is JSON, but not an object.", remedy)

@@ -7,7 +7,9 @@ restored, once the user has changed anything else in the file.
 
 import contextlib
 import hashlib
+import json
 import os
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file, staged
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.rules.decoding import decoded
+from mcp_setpoint.rules.toml import toml_refusal
 from mcp_setpoint.workspace.root import inside
 
 _BOM = "\ufeff"
@@ -96,6 +99,13 @@ def explaining_faults(saved: SavedFile) -> Iterator[None]:
         yield
     except RecursionError:
         raise SetpointError(f"{saved.name} is nested too deeply. Nothing was changed.", "Flatten it.") from None
+    except tomllib.TOMLDecodeError as error:
+        refusal = toml_refusal(saved.text, saved.name, error)
+        raise SetpointError(f"{refusal.problem} Nothing was changed.", refusal.remedy) from None
+    except json.JSONDecodeError as error:
+        found = repr(error.doc[error.pos]) if error.pos < len(error.doc) else "the end of the file"
+        problem = f"{saved.name} cannot be used: {error}, at {found}. Nothing was changed."
+        raise SetpointError(problem, "Mend the file, then try again.") from None
     except ValueError as error:
         problem = f"{saved.name} cannot be used: {error}. Nothing was changed."
         raise SetpointError(problem, "Mend the file, then try again.") from error

@@ -38,8 +38,11 @@ class PatchedFile(NamedTuple):
 def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedFile]:
     """What it would make of each file. Nothing in the workspace is written."""
     patch = patch.replace("\r\n", "\n")
+    while patch and not patch.rpartition("\n")[2].strip():  # git would take blank lines at the end for context
+        patch = patch.rpartition("\n")[0]
     if re.search(r"(?m)^(?:rename|copy) from ", patch):
         raise SetpointError("The patch renames or copies a file.", "Give that as a new file, and a deleted one.")
+    _refuse_broken_hunks(patch)
     with scratch_folder() as folder:
         paths = _paths_in(patch, folder, survey)
         if others := [path for path in paths if not _may_be_patched(survey, path, held)]:
@@ -77,6 +80,19 @@ def write(workspace: Path, files: Sequence[PatchedFile]) -> None:
         else:
             place.parent.mkdir(parents=True, exist_ok=True)
             replace_file(place, file.new, file.mode)
+
+
+def _refuse_broken_hunks(patch: str) -> None:
+    """git ends a hunk at a line that has no mark, and passes over the changes below it."""
+    is_in_hunk, unmarked = False, 0
+    for number, line in enumerate(patch.split("\n"), 1):
+        if line.startswith(("@@", "diff ", "--- ")):
+            is_in_hunk, unmarked = line.startswith("@@"), 0
+        elif is_in_hunk and unmarked and line.startswith(("+", "-")):
+            problem = f"Line {unmarked} of the patch is within a hunk, and has no mark."
+            raise SetpointError(problem, "Begin each line of a hunk with a space, + or -.")
+        elif is_in_hunk and line and line[0] not in " +-\\":
+            unmarked = unmarked or number
 
 
 def _patched(path: str, old: bytes | None, folder: Path) -> PatchedFile:

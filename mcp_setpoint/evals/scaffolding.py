@@ -4,7 +4,7 @@ import functools
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -128,16 +128,16 @@ def _wrapping(survey: Survey, command: str, folder: str) -> tuple[str, list[str]
     Tests are locked only if they cannot be compared. That takes a result for each test, and a commit.
     """
     root = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
-    entering = f"cd {shlex.quote(f'./{folder}')}\n" if folder else ""
+    entering = script.entering(folder)
     if survey.tree.commit_named("HEAD") and is_judged_by_tests(entering + command, root):
         return entering + command, []
-    guard = _script_guard(scripts_of(root.package(folder)), command)
+    guard = _script_guard(root, folder, command)
     return entering + guard + command, _tests_behind(command, folder, survey.listed) + _runner_settings(command, folder)
 
 
 def _tests_behind(command: str, folder: str, files: Collection[str]) -> list[str]:
     """Globs for the tests that the command runs: those that it names, or else all in its folder that look so."""
-    paths = [posixpath.normpath(posixpath.join(folder, path)) for path in script.test_paths(command)]
+    paths = script.test_paths(script.entering(folder) + command)
     if named := [path for path in paths if any(is_under(file, path) for file in files)]:
         return sorted(map(literal, named))
     globs = [posixpath.join(literal(folder), glob) for glob in _TESTS]
@@ -248,9 +248,10 @@ def _write_evals(workspace: Path, suite: str, evals: Sequence[_NewEval]) -> list
     return made
 
 
-def _script_guard(scripts: Mapping[str, str], command: str) -> str:
+def _script_guard(root: Project, folder: str, command: str) -> str:
     """package.json must stay free for new dependencies, so only the script that the command runs is pinned."""
     named = re.search(r"\b(?:npm|pnpm|yarn) (?:run )?([\w:-]+)", command)
+    scripts = scripts_of(root.package(folder)) if named else {}
     if not named or named[1] not in scripts:
         return ""
     pinned = shlex.quote(scripts[named[1]])

@@ -5,14 +5,16 @@ import tomllib
 from typing import Any
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.rules.pasted import NO_BREAK_SPACE
 
 MOST_DEPTH = 100
 
 # What the line has up to the character that was refused, and what to do about that.
 _SLIPS = (
-    (r"[\u00a0\u2007\u202f]$", "That is a no-break space. Type a plain space in its place."),
+    (f"{NO_BREAK_SPACE}$", "That is a no-break space. Type a plain space in its place."),
     (r"[\u200b-\u200f\u2060\ufeff]$", "That is an invisible character. Delete it."),
     (r"[“”„‘’«»]$|[\"'][^\"']*[“”’][^\"']*$", 'TOML has no curly quotes. Type straight ones: "like this".'),
+    (r"^`$", "That is Markdown's fence around the settings. Remove it."),
     (r"\r$", "That is a bare carriage return. Save the file with LF or CRLF line ends."),
     (r'"[^"]*\\[^"]{1,2}$', "A backslash in double quotes is an escape. Put the value in single quotes."),
     (r"= *(?:[^\W\d]|[./~$]|[\d.]+ ?[A-Za-z])$", "Put text in quotes, and write true and false in lower case."),
@@ -26,7 +28,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     except RecursionError:
         raise too_deep from None
     except tomllib.TOMLDecodeError as error:
-        raise _refusal(text, name, error) from None
+        raise toml_refusal(text, name, error) from None
     except ValueError:
         raise SetpointError(f"{name} has a number with too many digits.", "Put it in quotes.") from None
     if _is_too_deep(table):  # dotted keys are parsed without recursion, but nothing else would take them so
@@ -34,7 +36,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     return table
 
 
-def _refusal(text: str, name: str, error: tomllib.TOMLDecodeError) -> SetpointError:
+def toml_refusal(text: str, name: str, error: tomllib.TOMLDecodeError) -> SetpointError:
     """The line is quoted as Python would, which shows what an editor hides."""
     problem = f"{name} is not valid TOML: {error}."
     lines = text.replace("\r\n", "\n").split("\n")

@@ -53,7 +53,7 @@ def test_one_yes_applies_a_patch_and_the_job_goes_on(stuck, accept):
     "patch",
     [
         patch_of().replace("a/", "").replace("b/", "").rstrip("\n"),
-        patch_of().replace("@@ -1 +1 @@", "@@ -4,3 +4,7 @@"),
+        patch_of().replace("@@ -1 +1 @@", "@@ -4,3 +4,7 @@") + "\n  \n",
         f"diff --git a/{SCRIPT} b/{SCRIPT}\nindex 1111111..2222222 100644\n{patch_of()}",
     ],
 )
@@ -71,6 +71,7 @@ def test_a_patch_as_agents_write_it(stuck, places, patch):
         (patch_of("setpoint-evals/shop/../../state", "green", "red"), "no part of a locked suite"),
         ("--- /dev/null\n+++ b/.git/hooks/pre-commit\n@@ -0,0 +1 @@\n+true\n", "no part of a locked suite"),
         ("Change gren to green.", "cannot be read"),
+        (patch_of() + "true\n+false\n", "within a hunk, and has no mark"),
         (patch_of(new="grep gren state"), "changes no file"),
         (
             "diff --git a/setpoint-evals/shop/l b/setpoint-evals/shop/l\nnew file mode 120000\n--- /dev/null\n"

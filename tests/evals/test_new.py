@@ -60,7 +60,7 @@ def test_a_command_runs_in_and_locks_the_folder_where_it_was_typed(cli, workspac
     made = Cli(workspace / "pkg/my app")("new", "a", "unit", "--command", "test -f here # pytest tests", "--json").json
     assert made["locked"][:2] == ["pkg/my app/tests", "pkg/my app/**/conftest.py"]
     adopted = cli("gate", "--suite", "a").out
-    assert "conftest" not in adopted
+    assert ("conftest" in adopted, "not locked" in adopted) == (False, False)
     for path in ("pkg/my app/tests/test_sum.py", "pkg/b/tests/test_sum.py", "pkg/b/conftest.py", "pkg/conftest.py"):
         put(workspace, path, "# edited")
     report = cli("run", "--json").json
@@ -75,6 +75,11 @@ def test_a_command_is_judged_by_its_own_folders_files(workspace, folder, locked)
     put(workspace, "b/setpoint-evals/notes.md", "")
     commit(workspace)
     assert Cli(workspace / folder)("new", "shop", "unit", "--command", "make test", "--json").json["locked"] == locked
+
+
+def test_a_package_that_cannot_be_read_does_not_pass_for_one_without_scripts(cli, workspace):
+    put(workspace, "package.json", f'{{"scripts": {{"test": "mocha"}}, "a": {"[" * 100_000}{"]" * 100_000}}}')
+    assert "package.json is nested too deeply" in cli("new", "web", "unit", "--command", "npm test").err
 
 
 def test_a_package_script_whose_runner_gives_no_results_cannot_be_swapped(cli, workspace):

@@ -3,6 +3,7 @@
 import pytest
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.ledger.database import remembered
 from mcp_setpoint.rules.decoding import decoded
 from tests.suites import PASSPHRASE, causes, make_suite, put, set_policy, verdicts
 
@@ -22,6 +23,15 @@ def test_only_utf_8_is_text(encoding, said):
     assert decoded(PLAN.encode("utf-8-sig"), "a.md") == PLAN
     with pytest.raises(SetpointError, match=rf"a\.md.*{said}.*Save the file as UTF-8"):
         decoded(PLAN.encode(encoding), "a.md")
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [(b"postgresql://db/caf\xe9", "not UTF-8"), (b"postgresql://db/ledger\nold", "second line")]
+)
+def test_the_databases_url_is_not_mangled(places, content, said):
+    put(places.home.root, "database.url", content)
+    with pytest.raises(SetpointError, match=said):
+        remembered(places.home)
 
 
 def test_a_bad_readme_or_suite_toml_fails_its_own_evals_and_no_others(cli, workspace):

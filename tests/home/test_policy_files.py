@@ -66,6 +66,7 @@ def test_values_mean_the_same_in_another_case(name, typed, clean):
         ("interlocks.toml", "forbid = []".encode("utf-16-le"), "Save the file as UTF-8"),
         ("autonomy.toml", "[Promoted.pause]", "Did you mean 'promoted'?"),
         ("autonomy.toml", 'eligibility.window = "20"', "eligibility.window: This should be a whole number, without"),
+        ("code.toml", 'tests.command = "pytest\xa0-q"', "tests.command.0: This has a no-break space"),
         ("code.toml", "evals.docker = True", "It reads 'evals.docker = True'"),
     ],
 )

@@ -131,8 +131,10 @@ def test_another_home_replaces_the_first_everywhere(cli, workspace, tmp_path, na
         (b'{"hooks": {"Stop": {}}}', "hooks.Stop is not a list"),
         ("{}".encode("utf-16"), "UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
+        ("{}".encode("utf-16-le"), "UTF-8"),
+        ('{"a":\xa01}'.encode(), r"at '\xa0'"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_one_unusable_file_leaves_all_untouched(cli, workspace, content, cause):
     save(workspace / ".claude/settings.local.json", content)
@@ -215,7 +217,7 @@ def test_the_users_additions_to_the_server_stay_until_it_is_removed(cli, workspa
 
 def test_a_toml_key_given_twice_is_named_with_its_file(cli, workspace):
     save(workspace / ".codex/config.toml", b"[tui]\na = 1\na = 2\n")
-    assert ".codex/config.toml cannot be used" in cli("connect", "codex").err
+    assert ".codex/config.toml is not valid TOML" in cli("connect", "codex").err
 
 
 def test_a_hook_that_the_user_has_prefixed_is_not_doubled_or_left_behind(cli, workspace):

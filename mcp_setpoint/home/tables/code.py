@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, full_path
+from mcp_setpoint.home.tables.table import Count, Duration, Table, Word, full_path, read_by
 from mcp_setpoint.rules.code_policy import RULES, EvalPolicy, GatePolicy, TestsPolicy
+from mcp_setpoint.rules.pasted import typed_command
 
 AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) else word)
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -27,6 +28,7 @@ def _one_path(written: str) -> str:
 
 
 Variable = Annotated[Word, AfterValidator(_variable)]
+Command = Annotated[Word, read_by(lambda command: typed_command(command, "This"))]
 OnePath = Annotated[Word, AfterValidator(_one_path)]
 
 
@@ -59,7 +61,7 @@ class EvalsTable(Table):
 
 
 class TestsTable(Table):
-    command: Annotated[list[Word], OneOrMore] = Field(default=[])
+    command: Annotated[list[Command], OneOrMore] = Field(default=[])
     """The test command, or a list of them for a monorepo. Left out, it is found from the project's files."""
     timeout: Duration | None = None
     """How long the tests may go without a result before they count as hung. Left out, it follows the base's time."""

@@ -1,6 +1,8 @@
 """What the text of an eval's script tells: how to start it, what it sources, and whether it is a stub or runs tests."""
 
+import posixpath
 import re
+import shlex
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
@@ -12,6 +14,7 @@ _EXPANSION = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|`[^`]*`")
 _SAYS = r"""(?:[^;&|`$<>()"']|"[^"`$]*"|'[^']*'|>&2)*"""
 _IDLE = re.compile(rf"""#.*|set [-+\w ]+|(?:source|\.) "?\$\{{?SETPOINT_HELPERS\}}?"?|(?:echo|printf)\b{_SAYS}|""")
 _GIVES_UP = re.compile(rf"(?:echo\b{_SAYS};\s*)?(?:exit (?!0|77\b)\d+|false|fail\b{_SAYS})")
+_ENTERING = re.compile(r"cd (?:'\./(?P<quoted>[^']+)'|\./(?P<bare>[^\s;&|$]+))")
 _TEST_PATH = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|e2e)(?:/|$)")
 _READABLE = (
     r"(?:py\.?test|jest|vitest|node(?: +-\S+)* +--test|(?:bun|go|react-scripts) +test)(?![\w./-])"
@@ -30,7 +33,7 @@ def start_fault(script: bytes) -> str | None:
     """Why a script, an eval's or the toolbelt's, would be misread. The words follow its name."""
     if script.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in script[:2]:
         return "is saved as UTF-16, and so cannot run. Save it as UTF-8."
-    if script.partition(b"\n")[0].count(b"\r") > 1 or (b"\r" in script and b"\n" not in script):
+    if b"\r" in script.partition(b"\n")[0].rstrip(b"\r"):
         return "has CR line ends, and so is read as one line. Save it with LF line ends."
     if script.partition(b"\n")[0].endswith(b"\r") or script.count(b"\r\n") * 2 > script.count(b"\n"):
         return "has CRLF (Windows) line ends, which are misread. Save it with LF line ends, or run dos2unix."
@@ -86,10 +89,29 @@ def _spellings(rest_of_line: str, code: str, depth: int) -> Iterator[str]:
         yield re.sub(r"\$\w+", UNKNOWN_PART, word)
 
 
+def entering(folder: str) -> str:
+    """The line with which `new` opens a script whose command is to run in that folder."""
+    return f"cd {shlex.quote(f'./{folder}')}\n" if folder else ""
+
+
+def split_entering(text: str) -> tuple[str, str]:
+    """The folder that the script begins by entering in that way, if it does, and its code after that."""
+    lines = without_comments(text).split("\n")
+    first = next((index for index, line in enumerate(lines) if not _IDLE.fullmatch(line.strip())), 0)
+    if entered := _ENTERING.fullmatch(lines[first]):
+        return entered["quoted"] or entered["bare"], "\n".join(lines[first + 1 :])
+    return "", "\n".join(lines)
+
+
 def test_paths(text: str) -> set[str]:
-    """The words that look like paths to tests."""
-    words = (re.sub(r"^(\$\{?\w+\}?|\.)/", "", w) for w in re.findall(r"[\w${}./-]+", without_comments(text)))
-    return {word.rstrip("/") for word in words if _TEST_PATH.search(word) or is_test_file(word)}
+    """The words that look like paths to tests, from the workspace root."""
+    folder, code = split_entering(text)
+    paths = set()
+    for word in re.findall(r"[\w${}./-]+", code):
+        path = re.sub(r"^\$\{?\w+\}?/", "", word)
+        if _TEST_PATH.search(path) or is_test_file(path):
+            paths.add(posixpath.normpath(posixpath.join(folder, path) if path == word else path))
+    return paths
 
 
 def runs_tests(text: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from mcp_setpoint.errors import SetpointError, nearest
 from mcp_setpoint.rules.durations import read_duration
 from mcp_setpoint.rules.globs import literal
+from mcp_setpoint.rules.pasted import typed_command
 from mcp_setpoint.rules.toml import parse_toml
 from mcp_setpoint.text import one_line
 
@@ -85,6 +86,8 @@ def _service(name: str, table: dict[str, Any], place: str) -> Service:
         raise SetpointError(f"{place}: that cannot name a service.", "Use letters, digits, dots and hyphens.")
     if "command" not in values:
         raise SetpointError(f"{place} has no command.", 'Add command = "...", which starts the service.')
+    for key in values.keys() & {"command", "ready", "stop"}:
+        typed_command(values[key], f"{place}: {key}")
     return Service(name, **values)
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from mcp_setpoint.rules.evals.script import READABLE_RUNNER, TEST_COMMAND, without_comments
+from mcp_setpoint.rules.evals.script import READABLE_RUNNER, TEST_COMMAND, split_entering, without_comments
 from mcp_setpoint.rules.verify.commands import Project, scripts_of
 
 _OUT_OF_REACH = r"\b(?:docker|podman|kubectl|ssh|tox|nox)\b|\benv -i\b|\bpython[\d.]* -[IE]\b"
@@ -27,9 +27,10 @@ def is_judged_by_tests(script: str, project: Project) -> bool:
 
 def reaches_readable_runner(command: str, project: Project) -> bool:
     """Whether results for each test can be expected, going by the scripts and the make targets behind the command."""
-    steps = [without_comments(command)]
+    start, code = split_entering(command)
+    steps = [code]
     for step in steps:
-        for folder in _folders_entered(f"{steps[0]}\n{step}"):
+        for folder in (start, *(posixpath.join(start, name) for name in re.findall(r"\bcd +([\w./@-]+)", step))):
             for found in _steps_behind(step, folder, project):
                 if found not in steps and len(steps) < _MOST_STEPS:
                     steps.append(found)
@@ -37,16 +38,10 @@ def reaches_readable_runner(command: str, project: Project) -> bool:
     return READABLE_RUNNER.search(text) is not None and not re.search(_OUT_OF_REACH, text)
 
 
-def _folders_entered(text: str) -> list[str]:
-    """The root is among them, unless the text opens by leaving it."""
-    folders = [quoted or bare for quoted, bare in re.findall(r"\bcd +(?:'([^'\n]+)'|([\w./@-]+))", text)]
-    folders = [folder.removeprefix("./") for folder in folders]
-    return folders if re.match(r"cd '?\./", text) else ["", *folders]
-
-
 def _steps_behind(step: str, folder: str, project: Project) -> list[str]:
-    scripts = scripts_of(project.package(folder))
-    steps = [scripts[name] for name in package_scripts_in(step) if name in scripts]
+    names = package_scripts_in(step)
+    scripts = scripts_of(project.package(folder)) if names else {}
+    steps = [scripts[name] for name in names if name in scripts]
     for targets in re.findall(r"\bmake((?: +[\w.-]+)+)", step):
         makefile = project.text(posixpath.join(folder, "Makefile"))
         for target in targets.split():

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.globs import is_under
 
 PYTEST = "python -m pytest"
@@ -63,13 +64,24 @@ class Project(NamedTuple):
         return sorted(folder for folder in folders if not re.search(_ASIDE, folder))
 
     def package(self, folder: str) -> dict[str, Any]:
-        return read_package(self.text(posixpath.join(folder, "package.json")))
+        path = posixpath.join(folder, "package.json")
+        try:
+            return _package_in(self.text(path))
+        except RecursionError:  # npm reads it, so it must not pass for a package without tests
+            raise SetpointError(f"{path} is nested too deeply to be read.", "Flatten it.") from None
 
 
 def read_package(text: str) -> dict[str, Any]:
     try:
+        return _package_in(text)
+    except RecursionError:
+        return {}
+
+
+def _package_in(text: str) -> dict[str, Any]:
+    try:
         package = json.loads(text)
-    except (ValueError, RecursionError):  # the runner will say what is wrong with it
+    except ValueError:  # the runner will say what is wrong with it
         return {}
     return package if isinstance(package, dict) else {}
 
