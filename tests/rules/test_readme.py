@@ -21,6 +21,12 @@ def settings(text):
         "**Timeout (minutes)**: 5",
         "**Timeout (ms):** 300,000",
         "**Timeout: 5m**",
+        "**Timeout** (seconds): 300",
+        "**Timeout, minutes**: 5",
+        "Timeout - 5 min",
+        "Area: shop, Timeout: 5m",
+        "**Timeout** | 5m",
+        "<tr><td>Timeout</td><td>5m</td></tr>",
         "**Time\u200bout**:\xa05\u202fmin",
         "**Timeout**:\n5m",
         "## Timeout\n\n5 minutes",
@@ -79,6 +85,9 @@ def test_each_key_is_read_as_people_write_it(text, expected):
     [
         "**Expected outcome**: expected failure of login is shown",
         "**Expected outcome**: expected fail message appears",
+        "**Expected outcome**: Expected failure: login is rejected",
+        "**Expected outcome**: expected fail, then the retry succeeds",
+        "- [ ] Timeout: 30s elapses and the job fails",
         "**Expected outcome:** PASS (was EXPECTED-FAIL)",
         "**Expected outcome**:\n- the order ships",
         "**Optional**: install jq for a nicer log",
@@ -113,6 +122,7 @@ def test_prose_and_examples_set_nothing(text):
         ("| Timeout | two minutes |", "not a duration"),
         ("**Timeout**: 5m on CI, 1m here", "remark in brackets"),
         ("**Timeout**: 90s; 300s on CI", "not a duration"),
+        *((f"**Timeout**: {value}", "cannot be") for value in ("2, maybe 3 minutes", "5 - minutes", "9s, or 5m", "5'")),
         ("**Timeout**:", "cannot be ''"),
         ("**Timeout**: 60s\n\n| Timeout | 5m |", "line 3: Timeout differs from what line 1 gives"),
         ("**Isolation**: parallel-safe\n**Isolation**: serial", "differs"),
@@ -128,11 +138,24 @@ def test_prose_and_examples_set_nothing(text):
         ("**Cover**: AC-1", "Did you mean **Covers**?"),
         *(
             (f"**Isolation**: {value}", "Write parallel-safe or destructive")
-            for value in ("parallel", "paralel-safe", "parallel-safe: no", "parallel-safe unless it seeds")
+            for value in (
+                "parallel",
+                "paralel-safe",
+                "parallel-safe: no",
+                "parallel-safe | destructive",
+                "parallel-safe unless it seeds",
+            )
         ),
         *(
             (f"**Expected outcome**: {value}", "Write EXPECTED-FAIL")
-            for value in ("FAIL", "expected failure", "EXPECTED-FIAL", "EXPECTED-FAIL is shown")
+            for value in (
+                "FAIL",
+                "expected failure",
+                "EXPECTED-FIAL",
+                "EXPECTED-FAIL | PASS",
+                "RED (EXPECTED-FAIL)",
+                "EXPECTED-FAIL is shown",
+            )
         ),
         *((f"**Optional**: {value}", "Write yes or no") for value in ("y", "yes/no", "yes if Docker is absent")),
         ("**Judged by**: exit", "Write tests or exit status"),
@@ -144,6 +167,11 @@ def test_a_setting_that_is_not_understood_whole_is_a_fault_and_nothing_is_set(te
     metadata = settings(text)
     assert said in metadata.fault
     assert metadata._replace(fault=None) == Metadata()
+
+
+def test_a_key_with_a_unit_is_no_part_of_the_covers_before_it():
+    metadata = read_metadata("**Covers**: AC-1 · **Timeout (minutes)**: 5")
+    assert (metadata.timeout, metadata.covers[0].text) == (300, "AC-1")
 
 
 def test_covers_is_read_from_a_tables_row():

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 _KEY = r"(?:\*\*|__)covers ?(?:[:：](?:\*\*|__)|(?:\*\*|__) ?(?:[:：|]|$))"
 _OPENING = r"[-*+>|#\s]{0,16}?(?:\d{1,3}[.)]\s)?"
-_ANY_KEY = r"(?:\*\*|__)[a-z][a-z -]{0,30}?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])"
+_ANY_KEY = r"(?:\*\*|__)[a-z][a-z -]{0,30}?(?:\([a-z ]{1,20}\))?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])"
 _PLAIN_KEY = r"(?:timeout|isolation|expected outcome|optional|judged by|covers):"
 _SETTING = (  # a key that we read, with a value that suits it
-    r"(?:\*\*|__)(?:timeout[*_:| `]+\d|isolation[*_:| `]+(?:parallel|destructive|non-)"
+    r"(?:\*\*|__)(?:timeout(?: ?\([a-z ]{1,20}\))?[*_:| `~]+\d|isolation[*_:| `]+(?:parallel|destructive|non-)"
     r"|optional[*_:| `]+(?:yes|no|true)\b|expected outcome[*_:| `]+expected|judged by[*_:| `]+(?:tests|exit))"
 )
 _FIRST = re.compile(

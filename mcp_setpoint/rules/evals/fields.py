@@ -5,26 +5,30 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_NAME = r"[A-Za-z][\w -]{0,30}?(?: ?[(\[][^()\[\]]{1,30}[)\]])?"
+_NAME = r"[A-Za-z][\w -]{0,30}?(?: ?[(\[][^()\[\]]{1,30}[)\]]|(?:, |/)[a-z]{1,12}|\?)?"
 _OPENING = re.compile(r"(?:[^\w*`\"'“‘]|\* |\d{1,3}[.)] |\[[ xX]\] |<(?:p|li|sub|small)>){0,16}")
 _BOLD_KEY = rf"(?:\*\*|__)\*?{_NAME} ?(?::|\*?(?:\*\*|__) ?:)"
 _STARTS_WITH_BOLD_KEY = re.compile(_BOLD_KEY)
 _WITH_COLON = re.compile(rf"[*_]*(?P<name>{_NAME})[*_ ]*(?P<mark>[:=])(?P<value>.*)")
-_WITHOUT_COLON = re.compile(rf"(?:\*\*|__)(?P<name>{_NAME})(?:\*\*|__)(?P<mark> [-–—] )?(?P<value>.*)")
+_WITHOUT_COLON = re.compile(rf"(?:\*\*|__)(?P<name>{_NAME})(?:\*\*|__)(?: [-–—] )?(?P<value>.*)")
+_WITHOUT_MARKS = re.compile(r"(?P<name>Timeout)(?: [-–—])? (?P<value>\d\S*(?: \w+)?) *$")
 _CELL_NAME = re.compile(rf"[*_]*(?P<name>{_NAME})[*_: ]*")
 
 # Where a further field of a line may begin. What is in brackets is a remark.
 _BREAK = re.compile(
     rf"\((?!{_BOLD_KEY})[^()]*\)"
-    rf"|(?P<separator>[·•∙⋅|]|<br ?/?>)"
+    rf"|(?P<separator>[·•∙⋅]|<br ?/?>|\|(?= *(?:$|\*\*|__|{_NAME}:)))"
     rf"|(?P<after_stop>(?:(?<!e\.g)(?<!i\.e)[.;!–—] | - |\()(?={_BOLD_KEY}))"
+    rf"|(?P<after_comma>(?:[,;] | {{2}}|\t)(?={_BOLD_KEY}|(?:Timeout|Isolation):))"
     rf"|(?P<after_word>[ ,;\t](?={_BOLD_KEY}))"
     rf"|(?P<plain>[ ,;\t](?=(?i:timeout|isolation|expected outcome|optional|judged by):))"
 )
 _SETTING = re.compile(r"[*_]*(?:timeout|isolation|expected outcome|optional|judged by)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"[*_]*(?:note|example|tip|hint|warning|purpose|description|why|todo)s?\b", re.IGNORECASE)
 _QUOTED_KEY = re.compile(r"`[^`]*`")
-_MAY_HOLD_ONE = re.compile(r"[:：=|#]|\*\*|__|<b>|<strong>")
+_MAY_HOLD_ONE = re.compile(r"[:：=|#]|\*\*|__|<b>|<strong>|Timeout")
+_HEADING_OR_CHECKBOX = re.compile(r"#|\s*[-*+] \[[ xX]\] ")
+_HTML_CELL_EDGE = re.compile(r"(?:</?t[dhr]> *)+")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ \t>|:-]+")
 _COUNTING_COLUMN = re.compile(r"status|code|http|exit|count|retries|attempts", re.IGNORECASE)
 
@@ -37,6 +41,7 @@ class Field(NamedTuple):
 
 
 def fields_in(lines: Sequence[str]) -> Iterator[Field]:
+    lines = [_HTML_CELL_EDGE.sub("|", line) if "<t" in line else line for line in lines]
     for index, line in enumerate(lines):
         if not _MAY_HOLD_ONE.search(line):
             continue
@@ -51,22 +56,24 @@ def fields_in(lines: Sequence[str]) -> Iterator[Field]:
 @functools.lru_cache(maxsize=512)  # a suite's READMEs share most of these lines
 def _pairs(line: str) -> list[tuple[str, str, bool]]:
     pairs = []
-    is_heading = line.startswith("#")
     is_row = line.lstrip().startswith("|")
-    for piece in _pieces(_plain_marks(line)):
+    is_loose = is_row or bool(_HEADING_OR_CHECKBOX.match(line))
+    line = _plain_marks(line)
+    for piece in _pieces(line.replace("|", "·") if is_row else line):
         if found := _WITH_COLON.match(piece):
-            pairs.append((found["name"], _bare(found["value"]), is_heading or is_row or found["mark"] == "="))
-        elif found := _WITHOUT_COLON.match(piece):
+            pairs.append((found["name"], _bare(found["value"]), is_loose or found["mark"] == "="))
+        elif found := _WITHOUT_COLON.match(piece) or _WITHOUT_MARKS.match(piece):
             pairs.append((found["name"], _bare(found["value"]), True))
         elif line.startswith("##") and (found := _CELL_NAME.fullmatch(piece)):
             pairs.append((found["name"], "", True))
-    return [(name, value, is_loose) for name, value, is_loose in pairs if value or not is_row]
+    return [(name, value, loose) for name, value, loose in pairs if value or not is_row]
 
 
 def _plain_marks(line: str) -> str:
     """With one spelling for each mark. A key in backticks is an example."""
     line = _QUOTED_KEY.sub(lambda span: "`…`" if re.search(r"\*\*|__|\||[A-Za-z]:", span[0]) else span[0], line)
     line = re.sub(r"</?(?:b|strong)>", "**", line)
+    line = re.sub(r"(?<=\w)(\*\*|__)( ?\([^()]{1,30}\))(?= ?[:|])", r"\2\1", line)  # **Timeout** (seconds):
     return re.sub("[\u2010\u2011]", "-", line).replace("：", ":")
 
 
@@ -81,6 +88,8 @@ def _pieces(line: str) -> Iterator[str]:
 
 
 def _begins_field(kind: str | None, before: str) -> bool:
+    if kind == "after_comma":
+        return bool(_WITH_COLON.match(before)) and not _ASIDE.match(before)
     if kind == "after_word":
         is_in_field = _STARTS_WITH_BOLD_KEY.match(before) or _SETTING.match(before)
         return bool(is_in_field) and ":" in before and not _ASIDE.match(before)
@@ -96,8 +105,8 @@ def _after_opening(line: str, start: int) -> int:
 
 
 def _bare(value: str) -> str:
-    value = re.sub(r"\*\*|__|[`\"“”]|</\w+>", "", value)
-    return " ".join(value.split()).strip(" *_',;\\")
+    value = " ".join(re.sub(r"\*\*|__|`|</\w+>", "", value).split()).strip(" *_,;/|\\")
+    return re.sub(r"^[\"'“‘]([^\"'”’]*)[\"'”’]", r"\1", value)
 
 
 def _below(lines: Sequence[str], index: int, name: str) -> Field:

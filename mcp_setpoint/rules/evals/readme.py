@@ -15,12 +15,14 @@ _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*
 _UNIT = "|".join(UNITS)
 _ROUGHLY = r"(?:[~≈≤<]=? ?|(?:about|approx\.?|around|up to|at most|max\.?|maximum) )?"
 _TIME = rf"\d[\d.,]* ?(?:(?:{_UNIT})(?![a-z])|$)"
-# A remark follows a value in brackets, after punctuation or as a reason. A further time is no remark.
+# A remark follows a value in brackets, after punctuation or as a reason. A further time, or a second thought, is none.
 _REMARK = re.compile(
-    rf" ?[()\[]|(?: ?[—–;#]| --? |[,.:!](?: |$))(?! ?{_ROUGHLY}{_TIME})| (?:until|because|since|as|while|due to) ",
+    rf" ?[()\[]|(?: ?[—–;#|]| --? |[,.:!](?: |$))(?! ?(?:{_ROUGHLY}{_TIME}|(?:or|but|maybe|plus|unless)\b))"
+    r"| (?:until|because|since|as|while|due to) ",
     re.IGNORECASE,
 )
-_TIMEOUT_IN_UNIT = re.compile(rf"time[-_ ]?out[-_ ]*[(\[]?(?:in )?(?P<unit>{_UNIT})[)\]]?", re.IGNORECASE)
+_A_CHOICE = r"yes|no|true|false|pass|expected-fail|parallel-safe|destructive|tests|exit status"
+_TIMEOUT_IN_UNIT = re.compile(rf"time[-_ ]?out[-_,/ ]*[(\[]?(?:in )?(?P<unit>{_UNIT})[)\]]?", re.IGNORECASE)
 _UNIT_IN_BRACKETS = re.compile(rf"(?<=\d) ?[(\[](?:in )?({_UNIT})[)\]]", re.IGNORECASE)
 _IN_BRACKETS = "Put any remark in brackets after it."
 
@@ -151,12 +153,12 @@ def _is_sentence(field: Field, words: int = 3) -> bool:
 
 
 def _without_remark(value: str) -> str:
-    return _REMARK.split(value, maxsplit=1)[0].strip(" *_'")
+    return _REMARK.split(value, maxsplit=1)[0].strip(" *_")
 
 
 def _choice(field: Field) -> str:
-    """The value's own words, in letters alone. `parallel-safe: no` is not `parallel-safe` with a remark."""
-    if re.search(r"\w: ?(?:no|false)\W*$", field.value, re.IGNORECASE):
+    """The value's own words, in letters alone. A second choice is no remark, as in `yes | no`."""
+    if re.search(rf"\w ?[:,;|] ?(?:{_A_CHOICE})\W*$", field.value, re.IGNORECASE):
         return _letters(field.value)
     return _letters(_without_remark(field.value))
 
@@ -168,7 +170,10 @@ def _not_a_choice(field: Field, choices: str) -> SetpointError:
 def _timeout(field: Field) -> float | None:
     if _is_sentence(field) and not re.search(r"\d|second|minute|hour", field.value, re.IGNORECASE):
         return None
-    written = _without_remark(_UNIT_IN_BRACKETS.sub(r" \1", field.value))
+    value = _UNIT_IN_BRACKETS.sub(r" \1", field.value)
+    written = _without_remark(value)
+    if written[-1:].isdigit() and re.search(r"(?i)\b(?:min|minute|hour)s?\b", value):  # it may be the number's unit
+        written = value
     written = re.sub(rf"(?i)^{_ROUGHLY}| (?:max|maximum|at most|(?:in )?total)$", "", written)
     named = _TIMEOUT_IN_UNIT.fullmatch(field.name)
     try:
@@ -190,14 +195,17 @@ def _parallel(field: Field) -> bool:
 
 
 def _expected_fail(field: Field) -> bool | None:
+    """Its value is often a sentence about the system, and that may well begin "Expected failure"."""
     choice = _choice(field)
-    if choice in ("expectedfail", "xfail"):
+    is_all = re.sub(r" (?:\([^()]*\)\W*$|[-–—] .*)", "", field.value).rstrip(".") == _without_remark(field.value)
+    has_the_word = re.match(r"(?:(?!not )\w+)?\W*expected[-_]fail\b", field.value, re.IGNORECASE)
+    if choice == "xfail" or (choice == "expectedfail" and (has_the_word or is_all)):
         return True
     if choice in ("pass", "green"):
         return False
     is_nearly = choice in ("fail", "expectfail", "expectedfailure", "expectedtofail")
-    has_the_word = re.match(r"\W*expected[-_]fail\b", field.value, re.IGNORECASE)
-    if is_nearly or has_the_word or _is_one_slip_from(choice, "expectedfail"):
+    is_nearly = is_nearly or _is_one_slip_from(choice, "expectedfail")
+    if has_the_word or (is_nearly and is_all):
         raise _not_a_choice(field, "EXPECTED-FAIL if the eval is to fail, and PASS if not")
     return None
 
@@ -212,11 +220,13 @@ def _optional(field: Field) -> bool | None:
     return None
 
 
-def _by_tests(field: Field) -> bool:
+def _by_tests(field: Field) -> bool | None:
     choice = re.sub(r"^(?:its|the)", "", _choice(field))
-    if choice not in ("tests", "exitstatus", "exitcode"):
+    if choice in ("tests", "exitstatus", "exitcode"):
+        return choice == "tests"
+    if not _is_sentence(field) or choice.startswith(("test", "exit")):
         raise _not_a_choice(field, "tests or exit status")
-    return choice == "tests"
+    return None
 
 
 _KEYS = {
