@@ -33,7 +33,7 @@ def test_evals_are_found_by_the_convention_and_in_natural_order(cli, workspace):
     ):
         put(workspace, f"{folder}/test.sh", "true")
     put(workspace, "evals/shared/helpers.sh", "true")
-    put(workspace, "evals/SE-9-a/readme.md", b"\xef\xbb\xbf**Timeout**: 9s \xb7 **Isolation**: parallel-safe")
+    put(workspace, "evals/SE-9-a/readme.md", b"\xef\xbb\xbf**Timeout**: 9s \xc2\xb7 **Isolation**: parallel-safe")
     listed = [(e["name"], e["suite"], e["timeout_seconds"], e["parallel"]) for e in cli("list", "--json").json["evals"]]
     assert listed == [
         ("01-add", "apps/web/setpoint-evals/cart", 120, False),

@@ -104,7 +104,7 @@ def test_each_key_is_read_as_people_write_it(text, expected):
         "Like this\n\n    **Timeout**: 1s",
         "<pre>\n**Timeout**: 1s\n</pre>",
         "For example:\n\n> **Timeout**: 1s\n> **Optional**: yes",
-        "# Timeout: retries\n## Isolation\nEach job has its own rows.\n## Timeout\n30 seconds later the job is retried",
+        "# Timeout: 30s\n## Isolation\nEach job has its own rows.\n## Timeout\n30 seconds later the job is retried",
         "| Case | Status |\n|-|-|\n| timeout | 504 |\n| Timeout | FAILED |",
         "| Step | Timeout |\n|-|-|\n| pay | 5s |\n| ship | 9s |",
         "```\nan open block that hides no setting",

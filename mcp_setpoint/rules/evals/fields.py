@@ -25,8 +25,11 @@ _BREAK = re.compile(
 )
 _SETTING = re.compile(r"[*_]*(?:timeout|isolation|expected outcome|optional|judged by)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"[*_]*(?:note|example|tip|hint|warning|purpose|description|why|todo)s?\b", re.IGNORECASE)
-_QUOTED_KEY = re.compile(r"`[^`]*`")
-_MAY_HOLD_ONE = re.compile(r"[:：=|#]|\*\*|__|<b>|<strong>|Timeout")
+_CODE_SPAN = re.compile(r"`[^`]*`")
+_MARKS_OF_KEY = re.compile(r"\*\*|__|\||[A-Za-z]:")
+_HTML_BOLD = re.compile(r"</?(?:b|strong)>")
+_UNIT_AFTER_BOLD = re.compile(r"(\*\*|__)( ?\([^()]{1,30}\))(?= ?[:|])")  # **Timeout** (seconds):
+_MAY_HOLD_ONE = re.compile(r"[:：=|]|##|\*\*|__|<b>|<strong>|Timeout")
 _HEADING_OR_CHECKBOX = re.compile(r"#|\s*[-*+] \[[ xX]\] ")
 _HTML_CELL_EDGE = re.compile(r"(?:</?t[dhr]> *)+")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ \t>|:-]+")
@@ -59,7 +62,10 @@ def _pairs(line: str) -> list[tuple[str, str, bool]]:
     is_row = line.lstrip().startswith("|")
     is_loose = is_row or bool(_HEADING_OR_CHECKBOX.match(line))
     line = _plain_marks(line)
-    for piece in _pieces(line.replace("|", "·") if is_row else line):
+    pieces = list(_pieces(line.replace("|", "·") if is_row else line))
+    if line.startswith("# "):  # the eval's title, which may be any criterion's words
+        del pieces[0]
+    for piece in pieces:
         if found := _WITH_COLON.match(piece):
             pairs.append((found["name"], _bare(found["value"]), is_loose or found["mark"] == "="))
         elif found := _WITHOUT_COLON.match(piece) or _WITHOUT_MARKS.match(piece):
@@ -71,10 +77,11 @@ def _pairs(line: str) -> list[tuple[str, str, bool]]:
 
 def _plain_marks(line: str) -> str:
     """With one spelling for each mark. A key in backticks is an example."""
-    line = _QUOTED_KEY.sub(lambda span: "`…`" if re.search(r"\*\*|__|\||[A-Za-z]:", span[0]) else span[0], line)
-    line = re.sub(r"</?(?:b|strong)>", "**", line)
-    line = re.sub(r"(?<=\w)(\*\*|__)( ?\([^()]{1,30}\))(?= ?[:|])", r"\2\1", line)  # **Timeout** (seconds):
-    return re.sub("[\u2010\u2011]", "-", line).replace("：", ":")
+    if "`" in line:
+        line = _CODE_SPAN.sub(lambda span: "`…`" if _MARKS_OF_KEY.search(span[0]) else span[0], line)
+    line = _HTML_BOLD.sub("**", line)
+    line = _UNIT_AFTER_BOLD.sub(r"\2\1", line)
+    return line.replace("\u2010", "-").replace("\u2011", "-").replace("：", ":")
 
 
 def _pieces(line: str) -> Iterator[str]:

@@ -18,6 +18,7 @@ _INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _HOLDS_INDENTED_TEXT = re.compile(r" *(?:[-*+•] |\d{1,3}[.)] |<)")
 _EXAMPLE_HEADING = re.compile(r"##+ +(?:an? )?examples?(?: (?:readme|metadata|settings)\S*)?[ :#]*", re.IGNORECASE)
 _INTRODUCES_EXAMPLE = re.compile(r"\b(?:examples?|for instance|e\.g\.)[*_]*:[*_ ]*$", re.IGNORECASE)
+_MAY_HAVE_MORE_TO_BLANK = re.compile(r"```|    |\t|[Ee]xample|EXAMPLE|instance|[Ee]\.g\.")
 _BOUNDARY = re.compile(r"#{1,6} |-{3,} *$")
 
 
@@ -41,10 +42,12 @@ def prose_of(readme: str) -> Prose:
         mark = "```" if found["fence"] else ""  # it may be the example that the line above introduces
         return mark + "\n" * found[0].count("\n")
 
-    lines = _NOT_PROSE.sub(blanked, text).split("\n")
-    for index in [*_indented_code(lines), *_examples(lines)]:
-        lines[index] = ""
-    prose = "\n".join("" if line == "```" else line for line in lines)
+    prose = _NOT_PROSE.sub(blanked, text)
+    if _MAY_HAVE_MORE_TO_BLANK.search(prose):
+        lines = prose.split("\n")
+        for index in [*_indented_code(lines), *_examples(lines)]:
+            lines[index] = ""
+        prose = "\n".join("" if line == "```" else line for line in lines)
     return Prose(prose, unclosed, unclosed_at)
 
 

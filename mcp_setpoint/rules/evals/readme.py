@@ -55,13 +55,14 @@ def readme_among(names: Iterable[str]) -> str | None:
 def read_metadata(text: str) -> Metadata:
     prose = prose_of(text)
     covers, other_lines = take_covers(prose.text)
-    described = Metadata(covers=covers, title=_title(prose.text))
+    title = _title(prose.text)
     try:
-        _refuse_unclosed(prose)
-        values = _values(other_lines)
+        if prose.unclosed:
+            _refuse_unclosed(prose)
+        values = _values(tuple(fields_in(other_lines)))
     except SetpointError as error:
-        return described._replace(fault=f"README.md, {error}")
-    return described._replace(**values)
+        return Metadata(fault=f"README.md, {error}", covers=covers, title=title)
+    return Metadata(**values, covers=covers, title=title)
 
 
 def _title(prose: str) -> str:
@@ -79,14 +80,15 @@ def _refuse_unclosed(prose: Prose) -> None:
             raise SetpointError(problem, "Close it.")
 
 
-def _values(lines: Sequence[str]) -> dict[str, Any]:
+@functools.lru_cache  # a suite's READMEs often have the same fields
+def _values(fields: tuple[Field, ...]) -> dict[str, Any]:
     given: dict[str, list[Field]] = {}
-    for field in fields_in(lines):
+    for field in fields:
         if setting := _setting_named(field.name):
             given.setdefault(setting, []).append(field)
         else:
             _refuse_misspelt(field)
-    values = {setting: _agreed(_KEYS[setting], fields) for setting, fields in given.items()}
+    values = {setting: _agreed(_KEYS[setting], own) for setting, own in given.items()}
     return {setting: value for setting, value in values.items() if value is not None}
 
 
