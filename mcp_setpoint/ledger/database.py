@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.atomic import replace_file
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.rules.decoding import decoded
 
 _URL = re.compile(
     r"(?i:postgres|postgresql|postgresql\+asyncpg)://"
@@ -63,7 +64,12 @@ def read_url(written: str, where: str = "--database") -> Database:
         "Write it like postgresql://USER:PASSWORD@HOST:5432/NAME, with any of @ / ? # [ ] in the user or the password "
         "percent-encoded (@ is %40). A port is from 1 to 65535.",
     )
-    url = _URL.fullmatch(written.strip().strip("'\""))
+    written = written.strip().strip("'\"")
+    if not written.isprintable():
+        raise SetpointError(
+            f"{where} has a second line, or an invisible character.", "Give the URL alone, on one line."
+        )
+    url = _URL.fullmatch(written)
     if url is None:
         raise unfit
     user, written_hosts, path, query = url.groups("")
@@ -81,7 +87,7 @@ def remembered(home: Home) -> Database | None:
     if not home.has_database():
         return None
     try:
-        return read_url(home.database.read_text("utf-8-sig", "replace"), str(home.database))
+        return read_url(decoded(home.database.read_bytes(), str(home.database)), str(home.database))
     except OSError as error:
         problem = f"{home.database} cannot be read: {error.strerror}."
         raise SetpointError(problem, "Make it a readable file that holds the ledger's URL.") from error

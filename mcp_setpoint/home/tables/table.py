@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.tables.paths import checked_jmespath
 from mcp_setpoint.rules.autonomy.policy import FORECAST, type_name
-from mcp_setpoint.rules.durations import parse_duration
+from mcp_setpoint.rules.durations import read_duration
 
 T = TypeVar("T")
 
@@ -32,14 +32,17 @@ Word = Annotated[str, Field(min_length=1, max_length=500)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
-def _duration(text: str) -> str:
-    if not parse_duration(text):
-        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 12h or 7d.")
-    return text
+def _duration(written: Any) -> str:
+    """It is stored as it was written. A number goes on to be refused for having no unit."""
+    try:
+        read_duration(str(written), "This")
+    except SetpointError as error:
+        raise ValueError(error) from None
+    return str(written)
 
 
 JmesPath = Annotated[Word, AfterValidator(checked_jmespath)]
-Duration = Annotated[str, AfterValidator(_duration)]
+Duration = Annotated[str, BeforeValidator(_duration)]
 
 
 class Table(BaseModel):

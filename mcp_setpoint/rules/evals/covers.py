@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 _KEY = r"(?:\*\*|__)covers ?(?:[:：](?:\*\*|__)|(?:\*\*|__) ?(?:[:：|]|$))"
 _OPENING = r"[-*+>|#\s]{0,16}?(?:\d{1,3}[.)]\s)?"
-_ANY_KEY = r"(?:\*\*|__)[a-z][a-z -]{0,30}?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])"
+_ANY_KEY = r"(?:\*\*|__)[a-z][a-z -]{0,30}?(?:\([a-z ]{1,20}\))?(?::(?:\*\*|__)|(?:\*\*|__) ?[:|])"
 _PLAIN_KEY = r"(?:timeout|isolation|expected outcome|optional|judged by|covers):"
 _SETTING = (  # a key that we read, with a value that suits it
-    r"(?:\*\*|__)(?:timeout[*_:| `]+\d|isolation[*_:| `]+(?:parallel|destructive|non-)"
+    r"(?:\*\*|__)(?:timeout(?: ?\([a-z ]{1,20}\))?[*_:| `~]+\d|isolation[*_:| `]+(?:parallel|destructive|non-)"
     r"|optional[*_:| `]+(?:yes|no|true)\b|expected outcome[*_:| `]+expected|judged by[*_:| `]+(?:tests|exit))"
 )
-_FIRST = re.compile(rf"{_OPENING}(?:{_KEY}|[*_]covers(?::[*_]|[*_]:)|covers ?[:：])|#+ covers$", re.IGNORECASE)
+_FIRST = re.compile(
+    rf"{_OPENING}(?:{_KEY}|[*_]covers(?::[*_]|[*_]:)|covers ?[:：])|#+ covers$|\| *covers *\|(?= *\S)", re.IGNORECASE
+)
 _STARTS_WITH_KEY = re.compile(rf"{_OPENING}(?:{_ANY_KEY}|{_PLAIN_KEY})", re.IGNORECASE)
 _LATER = re.compile(rf"`[^`]*`|(?P<key>(?<!\S){_KEY}|[·•] covers:)", re.IGNORECASE)
 _END = re.compile(rf"`[^`]*`|(?P<end>\s[·•] +(?:{_ANY_KEY}|{_PLAIN_KEY})|\s(?:{_SETTING}|{_KEY}))", re.IGNORECASE)
