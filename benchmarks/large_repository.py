@@ -19,7 +19,7 @@ PROGRAM = [sys.executable, "-E", "-P", "-m", "mcp_setpoint"]
 GIT = ["git", "-c", "user.name=x", "-c", "user.email=x@example.invalid", "-c", "gc.auto=0"]
 FILES, FILES_IN_A_FOLDER = 100_000, 20
 SUITES = {"shop": 10, "many": 200}
-ROUNDS = 5
+ROUNDS = 7
 MOST_TIMES = 3
 EVAL = 'source "$(dirname "$0")/.env" 2>/dev/null || true\ngrep -q green state.py\n'
 

@@ -1,8 +1,8 @@
 """One look at the workspace, shared by all that a use case asks about it."""
 
 import json
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from mcp_setpoint.rules.globs import is_under, matcher
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.discovery import find_evals
 from mcp_setpoint.workspace.git import Tree
-from mcp_setpoint.workspace.listing import Listing
+from mcp_setpoint.workspace.listing import Listing, start_listing
 from mcp_setpoint.workspace.manifest import EMPTY, Manifest, take_manifest
 from mcp_setpoint.workspace.paths import Paths
 from mcp_setpoint.workspace.record import NOTHING, Record, Watched, take_record
@@ -39,22 +39,26 @@ class RunFiles(NamedTuple):
 
 
 class Survey:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, listing: Future[Listing] | None = None) -> None:
         self.site = site
         self.tree = Tree(site.workspace, site.home.root)
-        self._listing: Future[Listing] | None = None
+        self._listing = listing
 
     def ask_git(self) -> Future[Listing]:
         """Call this early if `listing` will be needed: git then works while the evals are being found."""
-        if self._listing is None:
-            thread = ThreadPoolExecutor(1)
-            self._listing = thread.submit(Listing, self.tree)
-            thread.shutdown(wait=False)
+        self._listing = self._listing or start_listing(self.tree)
         return self._listing
 
     @cached_property
     def evals(self) -> list[Eval]:
-        return find_evals(self.site.workspace)
+        """Where git has been asked anyway, its answer saves looking into every folder."""
+        if self._listing is None:
+            return find_evals(self.site.workspace)
+        return find_evals(self.site.workspace, lambda folder: self._may_hold_evals(folder))
+
+    @cached_property
+    def _may_hold_evals(self) -> Callable[[str], bool]:
+        return self.listing.folders_that_may_hold("setpoint-evals")
 
     @cached_property
     def eval_paths(self) -> set[str]:

@@ -53,11 +53,15 @@ class _Looking:
         self._survey: Survey | None = None
 
     def survey(self) -> "Survey":
-        """git sets to work at once."""
-        from mcp_setpoint.evals.survey import Survey
+        """git sets to work first, and the slow imports are made meanwhile."""
+        if self._survey is None:
+            from mcp_setpoint.workspace.git import Tree
+            from mcp_setpoint.workspace.listing import start_listing
 
-        self._survey = self._survey or Survey(self.site)
-        self._survey.ask_git()
+            listing = start_listing(Tree(self.site.workspace, self.site.home.root))
+            from mcp_setpoint.evals.survey import Survey
+
+            self._survey = Survey(self.site, listing)
         return self._survey
 
     def status_if_read(self) -> "Status | None":

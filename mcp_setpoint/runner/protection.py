@@ -25,6 +25,7 @@ from mcp_setpoint.workspace.files import is_cache, read_text, walk
 from mcp_setpoint.workspace.folders import make_folders, remove
 from mcp_setpoint.workspace.git import Tree, read_settings
 from mcp_setpoint.workspace.manifest import write_marks
+from mcp_setpoint.workspace.paths import folders_holding
 
 _SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info/attributes", "objects/info/alternates")
 # What an editor's fetch, git's own upkeep or work in another worktree changes at any moment.
@@ -172,12 +173,7 @@ class ChangeDetector:
 
 def _git_entries(workspace: Path, files: Iterable[str]) -> list[Path]:
     """Each `.git` beside or above these files. The workspace's own counts even if it is not there."""
-    folders = {""}
-    for folder in map(os.path.dirname, files):
-        while folder not in folders:
-            folders.add(folder)
-            folder = os.path.dirname(folder)
-    nested = [folder for folder in sorted(folders) if folder and os.path.lexists(f"{workspace}/{folder}/.git")]
+    nested = [folder for folder in sorted(folders_holding(files)) if os.path.lexists(f"{workspace}/{folder}/.git")]
     return [workspace / folder / ".git" for folder in ("", *nested)]
 
 

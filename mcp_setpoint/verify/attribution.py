@@ -13,15 +13,14 @@ from mcp_setpoint.rules.gate.files import is_measured
 from mcp_setpoint.rules.verify.roles import SOURCE
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import Look, Merged, look
-from mcp_setpoint.workspace.checkout import MADE_HERE
 from mcp_setpoint.workspace.files import exists, status_of
 from mcp_setpoint.workspace.git import Tree
+from mcp_setpoint.workspace.reflog import Step, read_reflogs
 from mcp_setpoint.workspace.state import State, changed_paths
 from mcp_setpoint.workspace.worktrees import git_folder
 
+# The marks of only those files that differ from the commit which is checked out now. Empty: the file is not there.
 Marks = Mapping[str, str]
-_REFLOG_ENTRIES = 1000
-_ALSO_MADE_HERE = r"\((?:pick|continue|reword|edit|squash|fixup)\)|: Merge made"
 
 
 class Moment(NamedTuple):
@@ -82,7 +81,10 @@ def allow_for_git(tree: Tree, base: State, now: State, since: Moment) -> Arrival
     may_have_popped = since.stash is not None and base != now
     if not since.tips or not (may_have_popped or _may_have_moved(tree, since.at)):
         return Arrivals(base)
-    return _Allowing(tree, base, now, since).arrivals()
+    of_head = _read_reflogs(tree, since, "HEAD")
+    if not may_have_popped and _has_only_committed(tree, of_head, now.commit):
+        return Arrivals(base)
+    return _Allowing(tree, base, now, _History(tree, since, of_head)).arrivals()
 
 
 def _may_have_moved(tree: Tree, since: float) -> bool:
@@ -92,49 +94,33 @@ def _may_have_moved(tree: Tree, since: float) -> bool:
     return folder is None or status is None or status.st_mtime >= int(since) or exists(folder / "MERGE_HEAD")
 
 
-class _Step(NamedTuple):
-    """An entry of a reflog."""
+def _read_reflogs(tree: Tree, since: Moment, *refs: str) -> list[Step]:
+    """The newest first. They may begin up to a second early."""
+    return [step for step in read_reflogs(tree, *refs) if step.at >= int(since.at)]
 
-    commit: str
-    ref: str
-    action: str
 
-    @property
-    def makes_it(self) -> bool:
-        is_local = not self.ref.startswith("refs/remotes/")
-        return is_local and (self.action.startswith(MADE_HERE) or re.search(_ALSO_MADE_HERE, self.action) is not None)
-
-    @property
-    def fetches_it(self) -> bool:
-        is_remote = self.ref.startswith("refs/remotes/")
-        return self.action.startswith("fetch") or (is_remote and self.action.startswith("pull"))
+def _has_only_committed(tree: Tree, of_head: list[Step], commit: str) -> bool:
+    """Then nothing has come from elsewhere."""
+    folder = git_folder(tree.root)
+    if folder is None or exists(folder / "MERGE_HEAD") or not of_head or of_head[0].commit != commit:
+        return False
+    return all(step.action.startswith(("commit:", "commit (amend):")) for step in of_head)
 
 
 class _History:
     """What has happened to the commits since a moment. Those that were neither there before nor fetched are own."""
 
-    def __init__(self, tree: Tree, since: Moment) -> None:
-        self._tree, self._since = tree, since
-        of_head = self._read_reflogs("HEAD")
+    def __init__(self, tree: Tree, since: Moment, of_head: list[Step]) -> None:
+        self._tree, self.since = tree, since
         count = int(tree.line("rev-list", "--walk-reflogs", "--count", "HEAD", "--") or 0)
         self.steps = of_head[: max(count - since.steps, 0)]  # the newest first
-        self._of_refs = self._read_reflogs("--glob=refs/heads", "--glob=refs/remotes")
+        self._of_refs = _read_reflogs(tree, since, "--glob=refs/heads", "--glob=refs/remotes")
         self._own = self._own_commits()
-
-    def _read_reflogs(self, *refs: str) -> list[_Step]:
-        options = ("--walk-reflogs", f"-{_REFLOG_ENTRIES}", "--date=unix", "--no-show-signature", "-z")
-        steps = []
-        for entry in self._tree.git("log", *options, "--format=%H %gD %gs", *refs, "--") or ():
-            commit, selector, action = entry.split(" ", 2)
-            ref, _, at = selector.removesuffix("}").rpartition("@{")
-            if int(at) >= int(self._since.at):
-                steps.append(_Step(commit, ref, action))
-        return steps
 
     def _new_commits(self, *revisions: str) -> dict[str, list[str]]:
         """With their parents, the oldest first."""
         options = ("--topo-order", "--reverse", "--parents", "--ignore-missing")
-        listed = self._tree.line("rev-list", *options, *revisions, "--not", *self._since.tips, "--") or ""
+        listed = self._tree.line("rev-list", *options, *revisions, "--not", *self.since.tips, "--") or ""
         return {commit: parents for commit, *parents in map(str.split, listed.splitlines())}
 
     def _own_commits(self) -> dict[str, list[str]]:
@@ -184,10 +170,11 @@ class _History:
 class _Allowing:
     """Follows what git has done in the turn, and moves the base with it."""
 
-    def __init__(self, tree: Tree, base: State, now: State, since: Moment) -> None:
-        self._tree, self._base, self._now, self._since = tree, base, now, since
-        self._history = _History(tree, since)
-        self._first, self._last = base.marks(tree), now.marks(tree)
+    def __init__(self, tree: Tree, base: State, now: State, history: _History) -> None:
+        self._tree, self._base, self._now = tree, base, now
+        self._history, self._since = history, history.since
+        self._of_commits: dict[str, Marks] = {}
+        self._first, self._last = self._marks_of(base), self._marks_of(now)
         self._marks: Marks = self._first  # of the base, as it moves
         self._merged: Merged | None = None
 
@@ -218,7 +205,8 @@ class _Allowing:
     def _join(self, ancestor: Marks, theirs: Marks) -> None:
         """Where only their side has changed any code, theirs is the base."""
         ours, changed = _differing(ancestor, self._marks), _differing(ancestor, theirs)
-        ours_in_code = [path for path in ours if is_measured(path) and (path in ancestor or re.search(SOURCE, path))]
+        were_there = self._as_state(ancestor).marks_of(self._tree, ours)
+        ours_in_code = [path for path in ours if is_measured(path) and (path in were_there or re.search(SOURCE, path))]
         if not ours_in_code or not any(map(is_measured, changed)):
             self._marks = _overlaid(self._marks, theirs, changed)
         elif self._merged is None:
@@ -227,7 +215,7 @@ class _Allowing:
     def _join_if_popped(self, stash: str, *, is_gone: bool) -> None:
         before, stashed = self._at(f"{stash}^1"), self._at(stash)
         if self._tree.commit_named(f"{stash}^3"):  # its untracked files
-            stashed = {**stashed, **self._at(f"{stash}^3")}
+            stashed = self._marks_of(State(stash, dict(State(f"{stash}^3", {}).marks(self._tree))))
         paths = _differing(before, stashed)
         all_changed = paths <= _differing(self._marks, self._last)
         if all_changed and (is_gone or paths.isdisjoint(_differing(stashed, self._last))):
@@ -239,11 +227,17 @@ class _Allowing:
         return any(is_measured(path) for path in _differing(there, committed) & _differing(there, self._first))
 
     def _at(self, commit: str) -> Marks:
-        return State(commit, {}).marks(self._tree)
+        if commit not in self._of_commits:
+            self._of_commits[commit] = self._marks_of(State(commit, {}))
+        return self._of_commits[commit]
+
+    def _marks_of(self, state: State) -> Marks:
+        paths = changed_paths(self._tree, State(self._now.commit, {}), state)
+        marks = state.marks_of(self._tree, paths)
+        return {path: marks.get(path, "") for path in paths}
 
     def _as_state(self, marks: Marks) -> State:
-        commit = self._now.commit
-        return State(commit, {path: marks.get(path) for path in sorted(_differing(self._at(commit), marks))})
+        return State(self._now.commit, {path: marks[path] or None for path in sorted(marks)})
 
 
 def _differing(marks: Marks, others: Marks) -> set[str]:

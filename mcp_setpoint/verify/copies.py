@@ -25,6 +25,7 @@ from mcp_setpoint.workspace.files import entries, open_below
 from mcp_setpoint.workspace.folders import remove
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import is_settled, stamp_of
+from mcp_setpoint.workspace.paths import folders_holding
 from mcp_setpoint.workspace.state import EXECUTABLE, LINK
 from mcp_setpoint.workspace.status import SUBMODULE
 
@@ -77,7 +78,7 @@ class WorkingCopy:
         """Links come last, and every folder before them, so that nothing is ever written through one."""
         files = {path: mark for path, mark in mixture.marks.items() if not mark.startswith(SUBMODULE)}
         copied = [path for path in self._copied if path not in files]
-        folders = _folders_holding([*files, *copied, *mixture.merged, *self._lent])
+        folders = folders_holding([*files, *copied, *mixture.merged, *self._lent])
         still_right = self._remove_all_but(files, folders)
         for folder in sorted(folders - still_right):
             os.mkdir(f"{self.root}/{folder}")
@@ -221,14 +222,6 @@ class WorkingCopy:
 
     def _bytecode_name(self, path: str, mark: str) -> str:
         return hashlib.sha256(os.fsencode(f"{self.seen_at} {path} {mark}")).hexdigest()[:32]
-
-
-def _folders_holding(paths: list[str]) -> set[str]:
-    folders: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in folders:
-            folders.add(path)
-    return folders
 
 
 def _git_files(tree: Tree, folders: list[Path], commit: str) -> dict[str, bytes]:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,11 +24,14 @@ if TYPE_CHECKING:
 _Found = dict[str, tuple[Metadata, SuiteConfig]]
 
 
-def find_evals(workspace: Path) -> list[Eval]:
+def find_evals(workspace: Path, is_worth_a_look: Callable[[str], bool] = lambda _folder: True) -> list[Eval]:
+    """`is_worth_a_look` can rule out folders that lie outside those of evals, and below the top level."""
     found: _Found = {}
     waiting = [("", SuiteConfig())]
     while waiting:
-        waiting += _search(workspace, *waiting.pop(), found)
+        folder, config = waiting.pop()
+        if "/" not in folder or evals_root(folder) or is_worth_a_look(folder):
+            waiting += _search(workspace, folder, config, found)
     paths = sorted(found, key=natural)
     names = shortest_names(paths)
     return [Eval(path, names[path], *found[path]) for path in paths]

@@ -3,20 +3,21 @@
 Where git cannot say, every file counts, and none is taken for committed.
 """
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain
 
 from mcp_setpoint.workspace.files import is_cache, status_of, walk
 from mcp_setpoint.workspace.git import GitError, Tree
 from mcp_setpoint.workspace.manifest import is_worktree_added_since, written_since
-from mcp_setpoint.workspace.paths import Paths
+from mcp_setpoint.workspace.paths import Paths, folders_holding
+from mcp_setpoint.workspace.reflog import read_reflogs
 from mcp_setpoint.workspace.state import committed_between
 from mcp_setpoint.workspace.status import Status, read_status
 from mcp_setpoint.workspace.worktrees import git_folder, is_nested_worktree, main_checkout_of
-
-_REFLOG_ENTRIES = 1000
 
 
 class Listing:
@@ -81,6 +82,13 @@ class Listing:
         """By a sparse checkout."""
         return {prefix + path for prefix, status in self.repositories.items() for path in status.left_out}
 
+    def folders_that_may_hold(self, name: str) -> Callable[[str], bool]:
+        """Whether a folder of that name, with files in it, may lie within another. Ignored ones were not searched."""
+        ignored = [prefix + path for prefix, status in self.repositories.items() for path in status.ignored]
+        unsearched = {path[:-1] for path in ignored if path.endswith("/")}
+        on_the_way = folders_holding([*self.files.holding(f"{name}/"), *ignored])
+        return lambda folder: folder in on_the_way or not unsearched.isdisjoint(folders_holding([folder]))
+
     def committed_since(self, prefix: str, commit: str) -> set[str]:
         """The files here in which one repository's commit differs from an earlier one. Raises GitError."""
         status = self.repositories[prefix]
@@ -119,16 +127,19 @@ class Listing:
 
     def _committed_since_moment(self, prefix: str, moment: float) -> set[str]:
         """Where the reflog does not reach back so far, that is every file."""
-        options = ("--walk-reflogs", f"-{_REFLOG_ENTRIES}", "--date=unix", "--no-show-signature", "-z")
-        for entry in self.tree.within(prefix).git("log", *options, "--format=%H %gD", "HEAD", "--") or ():
-            commit, selector = entry.split()
-            at = selector.removesuffix("}").rpartition("{")[2]
-            if int(at) < int(moment):
-                try:
-                    return self.committed_since(prefix, commit)
-                except GitError:
-                    break
+        earlier = [step for step in read_reflogs(self.tree.within(prefix), "HEAD") if step.at < int(moment)]
+        if earlier:
+            with contextlib.suppress(GitError):
+                return self.committed_since(prefix, earlier[0].commit)
         return set(_prefixed(prefix, self.repositories[prefix].tracked))
+
+
+def start_listing(tree: Tree) -> Future[Listing]:
+    """git works meanwhile."""
+    thread = ThreadPoolExecutor(1)
+    listing = thread.submit(Listing, tree)
+    thread.shutdown(wait=False)
+    return listing
 
 
 def _prefixed(prefix: str, paths: Iterable[str]) -> Iterable[str]:
@@ -144,12 +155,11 @@ def _has_changed_since(tree: Tree, name: str, moment: float) -> bool:
 
 def _in_folders_written_since(tree: Tree, paths: list[str], moment: float) -> list[str]:
     """git writes a file by making it anew, which changes its folder."""
-    folders = [path.rpartition("/")[0] for path in paths]
     written = set()
-    for folder in set(folders):
+    for folder in {path[: path.rfind("/") + 1] for path in paths}:
         try:
             if os.lstat(f"{tree.root}/{folder}").st_ctime >= int(moment):
                 written.add(folder)
         except OSError:
             written.add(folder)
-    return [path for path, folder in zip(paths, folders, strict=True) if folder in written]
+    return [path for path in paths if path[: path.rfind("/") + 1] in written] if written else []

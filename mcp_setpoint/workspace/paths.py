@@ -53,3 +53,12 @@ class Paths(Set[str]):
             part = max(glob.clue, glob.stem.lstrip("/"), key=len)
             near |= self.holding(part if part.isascii() else "")  # an accent can be spelt in two ways
         return set(filter(matcher_of(globs), near))
+
+
+def folders_holding(paths: Iterable[str]) -> set[str]:
+    """At every level, but for the root."""
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.git import GitError, Tree
 from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.paths import Paths
@@ -221,6 +223,17 @@ def test_what_was_written_since_a_moment(workspace, earlier, since, written):
     time.sleep(0.02)
     sh(workspace, since)
     assert Listing(Tree(workspace, workspace.parent / "home")).written_since(moment) == written
+
+
+def test_evals_are_found_through_git_as_they_are_by_a_look_into_every_folder(shop, places):
+    for top in ("a/tracked", "a/new", "ignored/b/c", "a/own_rule", "a/by_file", "a/lib/d/e", "a/built/f", "a/.hid"):
+        put(shop, f"{top}/setpoint-evals/s/one/test.sh", "true")
+    put(shop, ".gitignore", "/ignored\na/own_rule/setpoint-evals\na/by_file/**/*.sh\n")
+    sh(shop, "git add a/tracked; git init -q a/lib; touch a/built/CACHEDIR.TAG")
+    with Site(places.home, shop) as site:
+        asking = Survey(site)
+        asking.ask_git()
+        assert (len(asking.evals), asking.evals) == (6, Survey(site).evals)
 
 
 def test_a_few_paths_are_found_among_many():
