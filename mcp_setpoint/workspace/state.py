@@ -1,5 +1,6 @@
 """A checkout's files at one moment, as a commit and what differs from it. Two are compared only where they differ."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Collection, Iterable
@@ -40,17 +41,18 @@ def changed_paths(tree: Tree, before: State, after: State) -> list[str]:
     return sorted(path for path in suspects if old.get(path) != new.get(path))
 
 
-def committed_between(tree: Tree, before: str, after: str) -> set[str]:
+@functools.lru_cache(2)  # the steps of a stop each ask the same
+def committed_between(tree: Tree, before: str, after: str) -> frozenset[str]:
     """The paths in which two commits differ. An empty name stands for no files at all."""
     if before == after:
-        return set()
+        return frozenset()
     if not before or not after:
-        return set(_committed(tree, before or after))
+        return frozenset(_committed(tree, before or after))
     options = ("-r", "-z", "--name-only", "--no-renames", "--relative", "--ignore-submodules=none")
     paths = tree.git("diff-tree", *options, before, after, "--")
     if paths is None:
         raise _lost(before)
-    return set(paths)
+    return frozenset(paths)
 
 
 def name_of_content(size: int, blocks: Iterable[bytes], *, like: str) -> str:
