@@ -18,6 +18,7 @@ from mcp_setpoint.rules.verify.results import Outcome, Results, Selection
 from mcp_setpoint.verify.measuring import NeedsLoopbackError, Sandbox, StoppedError
 
 _FOR_WANT_OF_TIME = r"(?i)time[d ]*out|deadline|too slow"  # the second sandbox gives way to the first
+_MOST_FILES = 10_000  # with more, making a second copy takes longer than most runs
 
 
 class Wanted(NamedTuple):
@@ -60,7 +61,8 @@ class Ahead:
         def submit_all() -> None:
             self._planned = [_Planned(each, self._thread.submit(self._make_second, each)) for each in foretell()]
 
-        if self._first.can_be_kept_apart and (os.cpu_count() or 1) > 1:
+        is_worth_a_copy = len(self._change.new.marks) <= _MOST_FILES and (os.cpu_count() or 1) > 1
+        if is_worth_a_copy and self._first.can_be_kept_apart:
             self._planning = self._thread.submit(submit_all)
 
     def take(self, wanted: Wanted) -> Results | None:
