@@ -20,6 +20,7 @@ from mcp_setpoint.workspace.status import Status, read_status
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
 _LARGEST_UNTRACKED = 32 << 20  # a larger one is data, and is lent
+_LARGEST_KEPT = 1 << 30
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 
 
@@ -185,6 +186,9 @@ def _keep(root: Path, path: str, memory: Memory, commit: str) -> str | None:
         status = status_of(file)
         if status is None or real_path(str(file.parent)) != str(file.parent):
             return None
+        if status.st_size > _LARGEST_KEPT:
+            problem = f"{path} has over {_LARGEST_KEPT >> 30} GB and differs from its commit, so no copy of it is kept."
+            raise SetpointError(problem, "Commit it, or take it out of git's index.")
         if stat.S_ISLNK(status.st_mode):
             mode, content = LINK, os.fsencode(os.readlink(file))
         elif stat.S_ISREG(status.st_mode):

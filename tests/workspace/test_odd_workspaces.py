@@ -1,7 +1,6 @@
 """A workspace that git refuses, that is nested very deep, or that holds files of odd dates and sizes."""
 
 import os
-import subprocess
 
 import pytest
 
@@ -45,7 +44,7 @@ def test_a_turn_is_measured_beside_a_deep_folder_and_a_huge_file(places, workspa
     assert not chat.writes(next(workspace.glob("**/shop/cart.py")), TAX)
     assert not chat.runs("./generate")
     deep(".data")
-    subprocess.run(["truncate", "-s", "900G", workspace / "dump.bin"], check=True)
+    os.truncate(put(workspace, "dump.bin", ""), 900 << 30)
     assert "KEPT" in chat.stops().notice
 
 
@@ -53,8 +52,15 @@ def test_a_huge_file_does_not_let_a_red_turn_end(chat):
     chat.says("make shop pass")
     chat.runs("./download")
     chat.calls("run_evals")
-    subprocess.run(["truncate", "-s", "900G", chat.root / "dump.bin"], check=True)
+    os.truncate(put(chat.root, "dump.bin", ""), 900 << 30)
     assert "dump.bin" in chat.stops().block
+
+
+def test_a_huge_file_that_git_tracks_is_not_read_either(cli, workspace):
+    put(workspace, "dump.bin", "small")
+    commit(workspace)
+    os.truncate(workspace / "dump.bin", (900 << 30) + 1)
+    assert "dump.bin has over 1 GB" in cli("verify", "--json").json["reason"]
 
 
 def test_a_file_dated_in_the_future_has_not_changed_in_every_turn(chat):
