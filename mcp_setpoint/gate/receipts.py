@@ -92,7 +92,9 @@ class Receipt:
 
     def _the_rest(self) -> str:
         unmeasured = ["Not measured:", one_line(self.reason, 200), self.remedy] if self.reason else [self.remedy]
-        listed = self._named(proven="Proven by", failing_before="Failing before, and still", flaky="Flaky")
+        # Where something could not be measured, the base's run may have had a part of the change, such as a submodule.
+        failing = "Failing" if self.reason else "Failing before, and still"
+        listed = self._named(proven="Proven by", failing_before=failing, flaky="Flaky")
         return " ".join(filter(None, [*unmeasured, listed]))
 
     def _named(self, **labels: str) -> str:

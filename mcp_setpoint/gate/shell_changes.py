@@ -11,6 +11,7 @@ from mcp_setpoint.rules.gate.files import needs_gate
 from mcp_setpoint.rules.gate.setpoint import Kind, defines_done
 from mcp_setpoint.rules.globs import matcher
 from mcp_setpoint.workspace.baseline import Baseline, changed_lines, take_baseline
+from mcp_setpoint.workspace.files import exists
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.manifest import written_since
 
@@ -36,7 +37,7 @@ def judge_shell_changes(survey: Survey) -> None:
     if conversation.suspended or site.policy.gate.mode == "off":
         return
     is_exempt = _exemptions(survey, conversation, since)
-    written = [path for path in survey.listing.written_since(since) if not is_exempt(path)]
+    written = [path for path in _written(survey, since) if not is_exempt(path)]
     by_shell = sorted(set(written) - _edited(conversation, since))
     if setpoint is None:
         site.revise(lambda latest: latest.with_ungated(filter(needs_gate, by_shell)))
@@ -45,6 +46,18 @@ def judge_shell_changes(survey: Survey) -> None:
     if setpoint and setpoint.kind is Kind.SMALL:
         _count_small_change(survey, conversation.small_change, written, is_exempt)
     site.revise(lambda latest: latest.with_commands_since(now))  # one may still be running, as when it is what adopts
+
+
+def _written(survey: Survey, since: float) -> list[str]:
+    """A deleted file has no time but its folder's, which any new file there changes."""
+    written = survey.listing.written_since(since)
+    gone = {path for path in written if not exists(survey.site.workspace / path)}
+    if not gone:
+        return written
+    from mcp_setpoint.verify.turns import TurnBase
+
+    long_gone = gone & TurnBase(survey.site).deleted_earlier
+    return [path for path in written if path not in long_gone]
 
 
 def _count_small_change(

@@ -101,6 +101,13 @@ class TurnBase:
     def is_kept(self) -> bool:
         return self._load() is not None
 
+    @property
+    def deleted_earlier(self) -> set[str]:
+        """The committed files that were gone when the agent began, or when it last stopped."""
+        kept = self._load()
+        differing = (kept.left or kept.base).differing if kept else {}
+        return {path for path, mark in differing.items() if mark is None}
+
     def _edited_by_others(self, since: float) -> set[str]:
         """Those files are measured in the turns of the conversations that edited them."""
         site = self._site

@@ -13,6 +13,7 @@ from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.text import one_line
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
+AS_STORED = "--no-replace-objects"  # so that a commit's name always stands for the same files
 _PATIENCE = 30  # seconds
 _MOST_NAMED = 200
 

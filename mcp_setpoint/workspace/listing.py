@@ -5,6 +5,7 @@ Where git cannot say, every file counts, and none is taken for committed.
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -23,6 +24,7 @@ from mcp_setpoint.workspace.worktrees import git_folder, is_nested_worktree, mai
 class Listing:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
+        self.at_ns = time.time_ns()
         self.repositories: dict[str, Status] = {}  # by what their paths begin with: "", or a folder and a slash
         self.refusal: GitError | None = None  # why git would not read the repository that the workspace is in
         self._untracked: set[str] = set()
@@ -72,6 +74,10 @@ class Listing:
         for prefix, status in self.repositories.items():
             paths.update(_prefixed(prefix, set(status.edited) - set(status.submodules)))
         return {path for path in paths if not is_cache(path)}
+
+    @property
+    def unstaged(self) -> set[str]:
+        return {prefix + path for prefix, status in self.repositories.items() for path in status.unstaged}
 
     @property
     def commits(self) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.workspace.files import blocks, status_of, unreadable
+from mcp_setpoint.workspace.paths import folders_holding
 from mcp_setpoint.workspace.worktrees import git_folder, main_checkout_of
 
 CLOCK_TICK_NS = 50_000_000
@@ -110,12 +111,22 @@ def is_worktree_added_since(worktree: Path, moment: float) -> bool:
 
 
 def _written_since(base: Path, paths: Iterable[str], moment: float) -> list[str]:
+    wanted = set(paths)
+    moved = tuple(f"{folder}/" for folder in folders_holding(wanted) if _moved_at(base, folder) >= moment * 1e9)
     written = []
-    for path in set(paths):
+    for path in wanted:
         status = status_or_error(base, path) or status_or_error(base, _nearest_folder(base, path))
-        if status and _written_at(status) >= moment * 1e9:
+        if path.startswith(moved) or (status and _written_at(status) >= moment * 1e9):
             written.append(path)
     return sorted(written)
+
+
+def _moved_at(base: Path, folder: str) -> int:
+    """Moving a folder changes its status time alone, and no time of the files in it."""
+    status = status_or_error(base, folder)
+    if status is None or status.st_ctime_ns <= status.st_mtime_ns + CLOCK_TICK_NS:
+        return 0
+    return status.st_ctime_ns
 
 
 def _written_at(status: os.stat_result) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.workspace.files import blocks
+from mcp_setpoint.workspace.files import blocks, read_bytes
 from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.manifest import is_settled, stamp_of, status_or_error
 from mcp_setpoint.workspace.state import EXECUTABLE, LINK, PLAIN, State, name_of_content
@@ -24,13 +24,14 @@ class Record(NamedTuple):
     marks: dict[str, str | None]  # of the uncommitted files, as in a state
     stamps: dict[str, str]  # a file that still has its stamp still has its mark, and is not read again
     left_out: list[str]
+    at_ns: int = 0
 
 
 NOTHING = Record({}, {}, {}, [])
 
 
 def take_record(listing: Listing, is_watched: Watched, known: Record = NOTHING) -> Record:
-    record = Record(listing.commits, {}, {}, sorted(listing.left_out))
+    record = Record(listing.commits, {}, {}, sorted(listing.left_out), listing.at_ns)
     _read_into(record, listing.tree.root, filter(is_watched, listing.uncommitted), known)
     return record
 
@@ -51,15 +52,30 @@ def changed_since(then: Record, listing: Listing, is_watched: Watched) -> set[st
     for prefix in filter(is_watched, listing.repositories):
         changed |= listing.committed_since(prefix, then.commits.get(prefix, ""))
 
-    # git's word is not enough for a file that is uncommitted now, or was then.
-    suspects = set(filter(is_watched, listing.uncommitted)) - then.marks.keys()
-    before = _committed(then, listing, suspects) | then.marks
+    # For the other files that are uncommitted now, or were then, git does not know what they held.
+    edited = (listing.unstaged & listing.uncommitted) - changed - then.marks.keys()
+    suspects = set(filter(is_watched, listing.uncommitted)) - edited - then.marks.keys()
+    changed = (changed - suspects - then.marks.keys()) | edited
+
+    root = listing.tree.root
+    committed = _committed(then, listing, suspects)
     now = Record(then.commits, {}, {}, [])
-    _read_into(now, listing.tree.root, before, known=then)
-    changed -= suspects | before.keys()
-    changed.update(path for path, mark in before.items() if now.marks[path] != mark)
-    changed.update(path for path in suspects - before.keys() if _is_file(listing.tree.root, path))
+    _read_into(now, root, [*committed, *then.marks], known=then)
+    changed.update(path for path, mark in then.marks.items() if now.marks[path] != mark)
+    changed.update(path for path in suspects - committed.keys() if _is_file(root, path))
+    for path, mark in committed.items():
+        if now.marks[path] != mark and not _had_other_line_ends(root, path, mark, then):
+            changed.add(path)
     return set(filter(is_watched, changed))
+
+
+def _had_other_line_ends(root: Path, path: str, mark: str, then: Record) -> bool:
+    """Whether the file is the committed one as git checks it out with CRLF, and has not been written since."""
+    status = status_or_error(root, path)
+    if status is None or not is_settled(status, then.at_ns):
+        return False
+    content = (read_bytes(root, path) or b"").replace(b"\r\n", b"\n")
+    return mark.endswith(name_of_content(len(content), [content], like=then.commits.get("", "")))
 
 
 def _committed(record: Record, listing: Listing, paths: Collection[str]) -> dict[str, str]:

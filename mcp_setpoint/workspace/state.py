@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from mcp_setpoint.workspace.git import GitError, Tree, only
+from mcp_setpoint.workspace.git import AS_STORED, GitError, Tree, only
 from mcp_setpoint.workspace.status import SUBMODULE
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
@@ -49,7 +49,7 @@ def committed_between(tree: Tree, before: str, after: str) -> frozenset[str]:
     if not before or not after:
         return frozenset(_committed(tree, before or after))
     options = ("-r", "-z", "--name-only", "--no-renames", "--relative", "--ignore-submodules=none")
-    paths = tree.git("diff-tree", *options, before, after, "--")
+    paths = tree.git(AS_STORED, "diff-tree", *options, before, after, "--")
     if paths is None:
         raise _lost(before)
     return frozenset(paths)
@@ -64,7 +64,7 @@ def name_of_content(size: int, blocks: Iterable[bytes], *, like: str) -> str:
 
 
 def _committed(tree: Tree, commit: str, paths: Collection[str] = ()) -> dict[str, str]:
-    entries = tree.git("ls-tree", "-r", "-z", commit, *only(paths)) if commit else []
+    entries = tree.git(AS_STORED, "ls-tree", "-r", "-z", commit, *only(paths)) if commit else []
     if entries is None:
         raise _lost(commit)
     marks = {}

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.sandbox.mechanism import can_confine
-from mcp_setpoint.workspace.git import GitError, Tree
+from mcp_setpoint.workspace.git import AS_STORED, GitError, Tree
 
 SUBMODULE = "160000"  # git's mode for one
 
 # Whatever the repository's settings say, a write is noticed even if it keeps the file's size and its time.
-_STRICT = ("-c", "core.trustctime=true", "-c", "core.checkStat=default")
+_STRICT = (AS_STORED, "-c", "core.trustctime=true", "-c", "core.checkStat=default")
 _STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
 _WHOLE = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=untracked", "--", ".")
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1, "!": 1}  # changed, unmerged, untracked and ignored
@@ -25,6 +25,7 @@ class Status(NamedTuple):
     commit: str  # empty before the first
     tracked: list[str]
     edited: list[str]  # they differ from the commit, or git has been told not to look at them
+    unstaged: list[str]  # those of them that differ from the index, which has them as the commit does
     untracked: list[str]
     ignored: list[str]
     submodules: list[str]
@@ -41,15 +42,20 @@ def read_status(tree: Tree) -> Status:
         prefix = "" if os.path.lexists(tree.root / ".git") else tree.line("rev-parse", "--show-prefix") or ""
     commit = ""
     listed: dict[str, list[str]] = {kind: [] for kind in _FIELDS_BEFORE_PATH}
+    unstaged = []
     for entry in asked.result():
         kind = entry[0]
         if kind in listed:
-            path = entry.split(" ", _FIELDS_BEFORE_PATH[kind])[-1]
-            listed[kind].append(path.removeprefix(prefix))
+            path = entry.split(" ", _FIELDS_BEFORE_PATH[kind])[-1].removeprefix(prefix)
+            listed[kind].append(path)
+            if entry.startswith("1 .M N"):
+                unstaged.append(path)
         elif entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
             commit = entry.split()[-1]
     edited = [*listed["1"], *listed["u"], *index.unwatched]
-    return Status(commit, index.files, edited, listed["?"], listed["!"], index.submodules, index.left_out, at_ns)
+    return Status(
+        commit, index.files, edited, unstaged, listed["?"], listed["!"], index.submodules, index.left_out, at_ns
+    )
 
 
 def _ask_status(tree: Tree) -> list[str]:

@@ -38,12 +38,11 @@ def worktrees_of(repository: Path) -> list[Path]:
 
 
 def is_removed_worktree(path: Path, repository: Path) -> bool:
-    """Its folder is gone, and its repository is not. `git worktree lock` marks one that is only out of reach."""
+    """Its folder is gone, and its repository is there and no longer knows it."""
     shared = _shared_folder(repository)
     if exists(path) or not exists(shared / "HEAD"):
         return False
-    locked = [Path(entry.path) for entry in entries(shared / "worktrees") if exists(f"{entry.path}/locked")]
-    return path not in map(_worktree_at, locked)
+    return all(_worktree_at(Path(entry.path)) != path for entry in entries(shared / "worktrees"))
 
 
 def checkout_holding(path: Path, workspace: Path) -> Path | None:

@@ -70,6 +70,16 @@ def test_a_file_dated_in_the_future_has_not_changed_in_every_turn(chat):
     assert chat.stops() == FREE
 
 
+def test_a_file_that_the_user_had_deleted_is_not_laid_to_the_shell(chat):
+    put(chat.root, "app.py", "x")
+    commit(chat.root)
+    (chat.root / "app.py").unlink()
+    chat.says("Hello")
+    chat.runs("./take-notes")
+    put(chat.root, "NOTES.md", "x")
+    assert chat.stops() == FREE
+
+
 @pytest.fixture(params=["another owner", "a broken index"])
 def reason(request, workspace, monkeypatch):
     make_suite(workspace, {"easy": "true"})

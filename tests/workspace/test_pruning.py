@@ -63,11 +63,9 @@ def test_a_removed_worktree_loses_its_runs_at_the_next_run_and_the_rest_later(cl
     assert cli("report", "--json").json["run_id"] == "r2"
 
 
-@pytest.mark.parametrize("why", ["it is locked", "its repository is gone too"])
+@pytest.mark.parametrize("why", ["git still lists it", "its repository is gone too"])
 def test_a_checkout_that_may_only_be_out_of_reach_keeps_its_locks(places, workspace, worktree, tmp_path, why):
-    if why == "it is locked":
-        git(workspace, "worktree", "lock", worktree)
-    else:
+    if why == "its repository is gone too":
         workspace.rename(tmp_path / "unmounted")
     worktree.rename(tmp_path / "away")
     prune(places.home, tmp_path)

@@ -140,6 +140,23 @@ def test_telling_git_not_to_look_hides_no_change(shop, hiding):
     assert then.changed() == {"app.py", "new.py"}
 
 
+@pytest.mark.parametrize(
+    ("since", "changed"),
+    [
+        ("git reset HEAD~", set()),
+        ("git rm --cached app.py", set()),
+        ("echo two > app.py", {"app.py"}),
+        ("git replace HEAD HEAD~; git reset --hard", {"app.py", ".gitattributes"}),
+    ],
+)
+def test_a_file_that_is_checked_out_with_crlf_changes_when_its_bytes_do(shop, since, changed):
+    sh(shop, f"echo 'app.py text eol=crlf' > .gitattributes; printf 'two\\r\\n' > app.py; {COMMIT}")
+    time.sleep(0.06)
+    then = Recorded(shop)
+    assert sh(shop, since) == 0
+    assert then.changed() == changed
+
+
 def test_a_filter_that_cannot_run_confined_leaves_git_able_to_answer(shop):
     sh(shop, "git config filter.lfs.clean 'mktemp .git/XXXX >&2 && cat'; git config filter.lfs.required true")
     assert sh(shop, f"echo '*.py filter=lfs' > .gitattributes; {COMMIT}; touch -d 2020-01-01 app.py") == 0
@@ -212,6 +229,8 @@ def test_losing_the_commit_is_never_taken_for_no_change(shop):
         ("echo two > app.py", COMMIT, []),
         ("echo two > app.py; echo new > new.py; chmod +x new.py; touch -d 2099-01-01 *.py", "git status", []),
         ("echo two > ../other; touch -d 2001-01-01 ../other", "cp -p ../other app.py", ["app.py"]),
+        ("mkdir -p ../new/a; touch ../new/a/b.py; sleep 0.06", "mv ../new new", ["new/a/b.py"]),
+        ("sleep 0.06", f"git mv src lib; {COMMIT}", ["lib/cart.py", "src/cart.py"]),
     ],
 )
 def test_what_was_written_since_a_moment(workspace, earlier, since, written):
