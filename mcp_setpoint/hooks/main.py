@@ -137,10 +137,10 @@ def _respond(caller: "Caller", event: Event) -> Answer:
 def _between_tools(caller: "Caller", event: Event) -> Answer:
     if event.kind == "stop":
         from mcp_setpoint.gate.stops import on_stop
-        from mcp_setpoint.hooks.stop_answer import stop_answer
+        from mcp_setpoint.hooks.stop_answer import NOT_CHECKED, stop_answer
 
         stop = on_stop(caller, event.said, lambda wanted: _time_for_tests(caller, wanted), waits=event.waits)
-        return stop_answer(stop, caller) if stop else Answer()
+        return stop_answer(stop, caller) if stop else Answer(notice=NOT_CHECKED)
     from mcp_setpoint.gate.prompts import brief, on_prompt
     from mcp_setpoint.gate.requests import on_approval
     from mcp_setpoint.hooks.briefing import briefing_text

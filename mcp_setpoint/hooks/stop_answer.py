@@ -10,6 +10,10 @@ from mcp_setpoint.rules.gate.setpoint import Setpoint
 from mcp_setpoint.rules.gate.stops import SENT_BACK, Rule
 from mcp_setpoint.text import count, one_line, some_of
 
+NOT_CHECKED = (
+    "mcp-setpoint: this turn was not checked, since its conversation is not known. One is forgotten after a week with "
+    "no event. `mcp-setpoint verify` checks the change, and `mcp-setpoint run` a suite."
+)
 _WAY_OUT = "If it cannot be done, call report_blocked with the reason."
 _MOST_CRITERIA = 15
 _CRITERIA_CHARACTERS = 6000

@@ -295,3 +295,11 @@ def test_other_changes_to_settings_and_the_users_own_between_turns_are_not_told(
     file.unlink()
     chat.says("And this?")
     assert chat.stops() == FREE
+
+
+def test_the_user_is_told_that_a_forgotten_conversations_stop_was_not_checked(chat):
+    chat.says("make shop pass")
+    with time_machine.travel(time.time() + 8 * 24 * 3600):
+        chat.another().says("Hello")
+        answer = chat.stops()
+    assert (answer.block, "was not checked" in answer.notice) == (None, True)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.hooks.dialects import CLIENTS, read_event, write_answer
 from mcp_setpoint.hooks.event import Answer
+from mcp_setpoint.hooks.stop_answer import NOT_CHECKED
 from tests.doors import PROGRAM
 from tests.suites import make_suite
 
@@ -47,6 +48,8 @@ def test_with_the_gate_closed_only_edits_are_denied(workspace, client):
             assert (reply.keys(), reply["decision"]) == ({"decision", "reason"}, "block"), file
         elif file.name.startswith(("UserPromptSubmit", "BeforeAgent", "chat.message")):
             assert "closed" in reply["hookSpecificOutput"]["additionalContext"], file
+        elif file.name.startswith("AfterAgent"):  # by its name, this stop comes before any prompt
+            assert reply == {"systemMessage": NOT_CHECKED}, file
         else:
             assert reply is None, file
 
