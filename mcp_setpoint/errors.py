@@ -18,6 +18,10 @@ class SetpointError(Exception):
         return f"{self.problem} {worded(self.advice, reader)}"
 
 
+class LimitError(SetpointError):
+    """The input may be sound, but is past a limit of ours. So it must never pass for one that is empty or faulty."""
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The remedy for an unknown name: the closest valid one, or a few to choose from."""
     import difflib  # only on the error path: hooks import this module

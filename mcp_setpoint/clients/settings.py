@@ -9,8 +9,9 @@ from typing import Any
 
 from mcp_setpoint.clients import jsonc
 from mcp_setpoint.clients.entries import NAME
+from mcp_setpoint.errors import LimitError
 from mcp_setpoint.sandbox.limits import FOLDER_VARIABLES
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_whole, too_large
 
 # The user's file, and the project's files, weakest first.
 _FILES: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -105,7 +106,10 @@ def _paths(client: str, workspace: Path) -> Iterator[Path]:
 
 
 def _parsed(path: Path) -> Any:
-    text = read_text(path.parent, path.name)
+    try:
+        text = read_whole(path.parent, path.name)
+    except LimitError:
+        raise too_large(str(path)) from None
     try:
         return tomllib.loads(text) if path.suffix == ".toml" else jsonc.parse(text)
     except (ValueError, RecursionError):

@@ -24,7 +24,7 @@ from mcp_setpoint.verify.measuring import StoppedError, sandbox_for
 from mcp_setpoint.verify.memory import DAY, Memory
 from mcp_setpoint.verify.states import Base, look
 from mcp_setpoint.verify.terms import Terms, digest
-from mcp_setpoint.workspace.files import read_bytes, read_text
+from mcp_setpoint.workspace.files import blocks, read_text
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.lock_scope import sourced_files
 from mcp_setpoint.workspace.paths import Paths
@@ -126,7 +126,7 @@ class _Comparison:
                 differing[path] = mark
                 name = mark.partition(" ")[2]
                 if not self._memory.content(name).exists():
-                    self._memory.keep_content(name, read_bytes(workspace, path) or b"")
+                    self._memory.keep_content(name, b"".join(blocks(workspace, path)))
         return State(base.commit, differing)
 
     def _variables(self) -> tuple[dict[str, str], list[str]]:

@@ -17,7 +17,7 @@ from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.sandbox.limits import Limits
 from mcp_setpoint.sandbox.mechanism import run_confined
 from mcp_setpoint.text import one_line, some_of
-from mcp_setpoint.workspace.files import exists, read_bytes, read_whole, real_path, walk
+from mcp_setpoint.workspace.files import exists, read_bytes, read_whole_bytes, real_path, walk
 
 _HOW = "Give a unified diff, as `git diff` prints one, with paths from the workspace root."
 
@@ -50,7 +50,7 @@ def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedF
                 f"The patch touches what is no part of a locked suite: {some_of(others)}.",
                 "Leave that out, and make such changes yourself.",
             )
-        before = {path: _content(survey.site.workspace, path) for path in paths}
+        before = {path: read_whole_bytes(survey.site.workspace, path) for path in paths}
         for path, content in before.items():
             if content is not None:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,7 @@ def _refuse_broken_hunks(patch: str) -> None:
 
 
 def _patched(path: str, old: bytes | None, folder: Path) -> PatchedFile:
-    new = read_bytes(folder, path)
+    new = read_whole_bytes(folder, path)
     mode = 0o755 if os.access(folder / path, os.X_OK) else 0o644
     return PatchedFile(path, old, new and new.replace(b"\n", _line_end(old or b"")), mode)
 
@@ -128,11 +128,6 @@ def _may_be_patched(survey: Survey, path: str, held: Sequence[Lock]) -> bool:
 def _is_plain_path(workspace: Path, path: str) -> bool:
     """With no `..` and no link on the way."""
     return real_path(f"{workspace}/{path}") == f"{workspace}/{path}"
-
-
-def _content(workspace: Path, path: str) -> bytes | None:
-    read_whole(workspace, path)  # which refuses a file that is too large to be read at once
-    return read_bytes(workspace, path)
 
 
 def _git_apply(patch: str, folder: Path, survey: Survey, *options: str) -> subprocess.CompletedProcess[bytes]:

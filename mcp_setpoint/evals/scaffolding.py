@@ -25,7 +25,7 @@ from mcp_setpoint.rules.plans.stubs import stubs_for
 from mcp_setpoint.rules.verify.commands import Project, scripts_of
 from mcp_setpoint.text import as_unicode, count, some_of
 from mcp_setpoint.workspace.discovery import is_passed_over, plan_of, plans_of
-from mcp_setpoint.workspace.files import entries, read_text
+from mcp_setpoint.workspace.files import entries, read_whole
 from mcp_setpoint.workspace.lock_scope import RUNNER_SETTINGS
 from mcp_setpoint.workspace.root import inside
 
@@ -127,7 +127,7 @@ def _wrapping(survey: Survey, command: str, folder: str) -> tuple[str, list[str]
 
     Tests are locked only if they cannot be compared. That takes a result for each test, and a commit.
     """
-    root = Project(survey.listed, functools.partial(read_text, survey.site.workspace))
+    root = Project(survey.listed, functools.partial(read_whole, survey.site.workspace))
     entering = script.entering(folder)
     if survey.tree.commit_named("HEAD") and is_judged_by_tests(entering + command, root):
         return entering + command, []

@@ -4,7 +4,7 @@ import re
 import tomllib
 from typing import Any
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError, SetpointError
 from mcp_setpoint.rules.pasted import NO_BREAK_SPACE
 
 MOST_DEPTH = 100
@@ -22,7 +22,7 @@ _SLIPS = (
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
-    too_deep = SetpointError(f"{name} is nested more than {MOST_DEPTH} levels deep.", "Flatten its tables and lists.")
+    too_deep = LimitError(f"{name} is nested more than {MOST_DEPTH} levels deep.", "Flatten its tables and lists.")
     try:
         table = tomllib.loads(text)
     except RecursionError:

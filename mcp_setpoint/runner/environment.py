@@ -15,7 +15,7 @@ from mcp_setpoint.runner.caches import cache_variables, in_workspace
 from mcp_setpoint.runner.stand_ins import StandIns
 from mcp_setpoint.sandbox.credentials import is_proxy_variable
 from mcp_setpoint.sandbox.limits import Limits
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_whole
 
 _EXAMPLES = (".example", ".sample", ".template", ".dist")
 _UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
@@ -83,7 +83,7 @@ def secrets_to_mask(workspace: Path, granted: Collection[str] = ()) -> frozenset
     for file in {*workspace.glob(".env*"), *workspace.glob("*.env")}:
         if file.name.endswith(_EXAMPLES):
             continue
-        if text := read_text(workspace, file.name):
+        if text := read_whole(workspace, file.name):
             found |= secrets.to_mask(_variables_in(text), written_down=True)
     return frozenset(found)
 

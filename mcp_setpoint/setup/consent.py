@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError, SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.snapshot import code_policy
 from mcp_setpoint.journal import repositories
@@ -15,7 +15,7 @@ from mcp_setpoint.journal.repositories import Consent
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.verify.commands import Project, commands_for
 from mcp_setpoint.setup.checkouts import has_a_client
-from mcp_setpoint.workspace.files import exists, read_text
+from mcp_setpoint.workspace.files import exists, read_whole
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.listing import Listing
 from mcp_setpoint.workspace.worktrees import repository_of
@@ -85,8 +85,11 @@ def describe_tests(home: Home, workspace: Path, consent: Consent | None, client:
         return TestsView(True, [], None, detail, "Run `git init`, and commit.")
 
     source, given = _given_commands(consent, policy_or_defaults(home, workspace))
-    project = Project(Listing(tree).files, functools.partial(read_text, workspace))
-    commands = [str(command) for command in commands_for(project, given)]
+    project = Project(Listing(tree).files, functools.partial(read_whole, workspace))
+    try:
+        commands = [str(command) for command in commands_for(project, given)]
+    except LimitError as error:
+        return TestsView(True, [], None, f"Turns cannot be verified yet: {error.problem}", error.remedy)
     if not any(commands):
         detail = "Turns cannot be verified yet: no tests were found."
         remedy = f"They will be once the project has tests. If it has, name the command: `{again} --tests CMD`."

@@ -8,8 +8,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from mcp_setpoint.errors import LimitError
 from mcp_setpoint.home.atomic import staged
-from mcp_setpoint.workspace.files import is_folder, is_link, read_bytes
+from mcp_setpoint.workspace.files import is_folder, is_link, read_whole_bytes
 from mcp_setpoint.workspace.worktrees import repository_of
 
 _COMMENT = "# Written by `mcp-setpoint connect`\n"
@@ -20,7 +21,10 @@ def update_excludes(workspace: Path, is_only_ours: Mapping[str, bool]) -> None:
     git = repository_of(workspace) / ".git"
     if not is_folder(git) or is_link(git / "info") or is_link(git / "info/exclude"):
         return
-    before = text = os.fsdecode(read_bytes(git, "info/exclude") or b"")
+    try:
+        before = text = os.fsdecode(read_whole_bytes(git, "info/exclude") or b"")
+    except LimitError:
+        return
     for name, is_excluded in is_only_ours.items():
         entry = f"{_COMMENT}/{name}\n"
         if not is_excluded:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import BinaryIO
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.verify.change import Snapshot
+from mcp_setpoint.rules.verify.roles import SOURCE, is_mixed
 from mcp_setpoint.verify.memory import Memory
 from mcp_setpoint.verify.states import Look
-from mcp_setpoint.workspace.files import open_below, status_of
+from mcp_setpoint.workspace.files import TOO_LARGE, open_below, status_of, too_large
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.manifest import CLOCK_TICK_NS
 from mcp_setpoint.workspace.state import LINK, State
 from mcp_setpoint.workspace.status import SUBMODULE
 
-_LARGEST_TEXT = 2 << 20
+_TOO_LARGE_SOURCE = 32 << 20  # generated code can be large
 
 
 class Contents:
@@ -82,8 +84,13 @@ class Contents:
         mark = marks.get(path)
         if mark is None or mark.startswith((LINK, SUBMODULE)):
             return ""
+        is_source = re.search(SOURCE, path) is not None
+        limit = _TOO_LARGE_SOURCE if is_source else TOO_LARGE
         with self.open(path, mark) as file:
-            content = file.read(_LARGEST_TEXT + 1)
-        if len(content) > _LARGEST_TEXT or b"\0" in content[:8000]:
+            content = file.read(min(limit, os.fstat(file.fileno()).st_size))
+        is_binary, is_cut = b"\0" in content[:8000], len(content) == limit
+        if is_cut and not is_binary and (is_source or is_mixed(path)):  # the verdict rests on what these say
+            raise too_large(path, limit)
+        if is_cut or is_binary:
             return f"(binary or large: {mark[7:17]})"
         return content.decode("utf-8-sig", errors="replace")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.rules.verify.commands import read_package
 from mcp_setpoint.rules.verify.roles import SOURCE, is_runner_setting
-from mcp_setpoint.workspace.files import DEPENDENCIES, entries, is_cache, read_text, status_of
+from mcp_setpoint.workspace.files import DEPENDENCIES, entries, is_cache, read_whole, status_of
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.worktrees import is_nested_worktree
 
@@ -81,7 +81,8 @@ def _is_built(root: Path, path: str) -> bool:
         return True
     if name in _OUTPUT:
         return any(os.path.exists(root / folder / manifest) for manifest in _MANIFESTS)
-    package = read_package(read_text(root, posixpath.join(folder, "package.json")))
+    manifest = posixpath.join(folder, "package.json")
+    package = read_package(read_whole(root, manifest), manifest)
     entry_points = str([package.get(key) for key in _ENTRY_POINTS])
     return re.search(rf"'(?:\./)?{re.escape(name)}[/']", entry_points) is not None
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError, SetpointError
 from mcp_setpoint.home.run_lock import lock_is_free, take_lock
 from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.durations import parse_duration
@@ -22,7 +22,7 @@ from mcp_setpoint.verify.states import Base, base_at, look
 from mcp_setpoint.verify.terms import PROGRESS, Terms
 from mcp_setpoint.verify.turns import TurnBase, TurnsChange
 from mcp_setpoint.wording import Reader, worded
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_whole
 from mcp_setpoint.workspace.git import Tree
 from mcp_setpoint.workspace.paths import Paths
 
@@ -183,7 +183,10 @@ def _plainly_has_no_tests(workspace: Path, change: TurnsChange) -> bool:
         return False
     files = Paths([*change.tracked, *change.now.state.differing])
     telling = {path for clue in CLUES for path in files.holding(clue)}
-    return not commands_for(Project(telling, functools.partial(read_text, workspace)), ())
+    try:
+        return not commands_for(Project(telling, functools.partial(read_whole, workspace)), ())
+    except LimitError:  # a worker can read larger source files, and explains the rest
+        return False
 
 
 def _change(site: Site, request: Request) -> TurnsChange:

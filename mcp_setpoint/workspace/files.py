@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError, SetpointError
 from mcp_setpoint.rules.decoding import decoded
 
 DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "vendor", "venv", "__pycache__"})
@@ -16,7 +16,7 @@ _CACHES = frozenset(
     | {".next", ".turbo", ".parcel-cache", ".nyc_output", ".coverage", ".results", ".DS_Store"}
 )
 BUILT_MARKERS = frozenset({"CACHEDIR.TAG", "pyvenv.cfg"})
-_BLOCK = 4 << 20
+TOO_LARGE = _BLOCK = 4 << 20  # a file that is read whole must be smaller
 _READING = os.O_RDONLY | os.O_NONBLOCK  # opening a FIFO would otherwise wait for ever
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 _NO_PLAIN_FILE = (None, errno.ENXIO, errno.EOPNOTSUPP)  # what `blocks` raises, and what opening a socket does
@@ -147,24 +147,28 @@ def read_text(workspace: Path, path: str) -> str:
 
 
 def read_whole(workspace: Path, path: str) -> str:
-    """For a script, which may hold any bytes, and of which a part could leave something out."""
-    return (_whole_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
+    """For a script or a manifest, which may hold any bytes, and of which a part could leave something out."""
+    return (read_whole_bytes(workspace, path) or b"").decode("utf-8-sig", errors="replace")
 
 
 def read_document(workspace: Path, path: str) -> str:
     """For settings or a plan: all of the file as it was written, or a refusal."""
-    content = _whole_bytes(workspace, path)
+    content = read_whole_bytes(workspace, path)
     if content is None:
         raise SetpointError(f"{path} is not a file within the workspace.", "Put the file itself there.")
     return decoded(content, path)
 
 
-def _whole_bytes(workspace: Path, path: str) -> bytes | None:
+def read_whole_bytes(workspace: Path, path: str) -> bytes | None:
     content = read_bytes(workspace, path)
-    if content and len(content) == _BLOCK:
-        problem = f"{path} is {_BLOCK >> 20} MB or more, which is too large to be read."
-        raise SetpointError(problem, "Move its data, such as an inline image, into a file of its own.")
+    if content and len(content) == TOO_LARGE:
+        raise too_large(path)
     return content
+
+
+def too_large(path: str, size: int = TOO_LARGE) -> LimitError:
+    problem = f"{path} is {size >> 20} MB or more, which is too large to be read."
+    return LimitError(problem, "Move its data, such as an inline image, into a file of its own.")
 
 
 def unreadable(path: str, error: OSError) -> SetpointError:

@@ -122,3 +122,11 @@ def test_after_an_unlock_the_typo_can_be_fixed_once_and_is_named(stuck, prompts)
     report = stuck.calls("run_evals")
     assert (report["done"], report["fixed"], report["changed_in_job"]) == (True, [], ["01-green"])
     assert "is locked" in stuck.writes(SCRIPT, "true")
+
+
+def test_a_patch_that_makes_a_file_too_large_does_not_cut_it_short(chat, places):
+    put(chat.root, SCRIPT, f"grep gren state\ntrue\n# {'x' * ((4 << 20) - 30)}\n")
+    chat.says("make shop pass")
+    patch = patch_of(new="grep green state # with a remark") + " true\n"
+    with Site(places.home, places.workspace) as site, pytest.raises(SetpointError, match="4 MB or more"):
+        report_blocked(site, "a typo", patch)

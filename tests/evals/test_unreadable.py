@@ -88,3 +88,11 @@ def test_an_edit_is_measured_only_while_the_gate_is_on(chat, monkeypatch, gate_i
     chat.says("Tidy it up")
     failing_on(monkeypatch, "open", "app.py")
     assert bool(chat.writes("app.py")) != gate_is_off
+
+
+def test_nothing_runs_while_a_secret_could_go_unmasked(cli, workspace):
+    make_suite(workspace, {"a": "tail -n 1 .env; false"})
+    put(workspace, ".env", f"# {'x' * (4 << 20)}\nAPI_TOKEN=tok-91f3a7c2d8e4b605\n")
+    outcome = cli("run")
+    assert ".env is 4 MB or more" in outcome.out + outcome.err
+    assert "tok-91f3" not in outcome.out + outcome.err

@@ -148,3 +148,21 @@ def test_names_and_output_stay_text_fit_one_screen_and_hold_no_secret(shop, tmp_
     page = MarkdownIt("commonmark").render(written)
     assert "&lt;img src=x&gt;" in page
     assert not any(tag in page for tag in ("<img", "<script", "<a ", "<h1"))
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "reason"),
+    [
+        ("pyproject.toml", f"[tool.other]\nx = {'[' * 101}{']' * 101}\n", "pyproject.toml is nested more than 100"),
+        ("package.json", f'{{"x": "{"x" * (4 << 20)}"}}', "package.json is 4 MB or more"),
+    ],
+    ids=["deep", "large"],
+)
+def test_settings_that_cannot_be_read_do_not_pass_for_none(shop, path, text, reason):
+    shop.put(path, text)
+    assert_unknown(shop, reason, "")
+
+
+def test_a_large_source_file_is_looked_through_like_any_other(shop):
+    shop.append(shop.code, f"# {'x' * (4 << 20)}\nimport os\nTESTING = 'PYTEST_CURRENT_TEST' in os.environ\n")
+    assert names(shop.verify(), "suspect") == [shop.code]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError, SetpointError
 from mcp_setpoint.rules.toml import parse_toml
 from mcp_setpoint.rules.verify.commands import Project, read_package, scripts_of
 from mcp_setpoint.rules.verify.roles import SOURCE, Roles, is_mixed
@@ -185,10 +185,10 @@ def diff_of(old: str, new: str, heading: str | None = None) -> str:
 def _settings_in(path: str, text: str, commands: str) -> object:
     """What a file that also describes the code says about its tests."""
     if path.endswith(".json"):
-        package = read_package(text)
+        package = read_package(text, path)
         return [package.get(key) for key in _PACKAGE_KEYS], _test_scripts(scripts_of(package), commands)
     if path.endswith(".toml"):
-        tools = _toml(text).get("tool", {})
+        tools = _toml(text, path).get("tool", {})
         return [tools.get(name) for name in _TOOL_TABLES]
     return re.findall(_PYTEST_SECTION, text)
 
@@ -205,12 +205,13 @@ def _test_scripts(scripts: Mapping[str, str], commands: str) -> dict[str, str]:
 
 def _with_settings(path: str, code: str, tests: str) -> str:
     if path.endswith(".json"):
-        return json.dumps(_with_keys(read_package(code), read_package(tests), (*_PACKAGE_KEYS, "scripts")), indent=2)
+        package = _with_keys(read_package(code, path), read_package(tests, path), (*_PACKAGE_KEYS, "scripts"))
+        return json.dumps(package, indent=2)
     if path.endswith(".toml"):
         import tomlkit  # few changes need it
 
-        document = _toml(code)
-        document["tool"] = _with_keys(document.get("tool", {}), _toml(tests).get("tool", {}), _TOOL_TABLES)
+        document = _toml(code, path)
+        document["tool"] = _with_keys(document.get("tool", {}), _toml(tests, path).get("tool", {}), _TOOL_TABLES)
         return tomlkit.dumps(document)
     return "\n".join([re.sub(_PYTEST_SECTION, "", code), *re.findall(_PYTEST_SECTION, tests)])
 
@@ -220,9 +221,11 @@ def _with_keys(table: Mapping[str, Any], source: Mapping[str, Any], keys: Collec
     return kept | {key: source[key] for key in keys if key in source}
 
 
-def _toml(text: str) -> dict[str, Any]:
+def _toml(text: str, path: str) -> dict[str, Any]:
     try:
-        document = parse_toml(text, "pyproject.toml")
+        document = parse_toml(text, path)
+    except LimitError:
+        raise
     except SetpointError:  # the runner will say what is wrong with it
         return {}
     return document if isinstance(document.get("tool", {}), dict) else {}

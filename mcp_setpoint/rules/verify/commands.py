@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.errors import LimitError
 from mcp_setpoint.rules.globs import is_under
 
 PYTEST = "python -m pytest"
@@ -68,22 +68,14 @@ class Project(NamedTuple):
 
     def package(self, folder: str) -> dict[str, Any]:
         path = posixpath.join(folder, "package.json")
-        try:
-            return _package_in(self.text(path))
-        except RecursionError:  # npm reads it, so it must not pass for a package without tests
-            raise SetpointError(f"{path} is nested too deeply to be read.", "Flatten it.") from None
+        return read_package(self.text(path), path)
 
 
-def read_package(text: str) -> dict[str, Any]:
-    try:
-        return _package_in(text)
-    except RecursionError:
-        return {}
-
-
-def _package_in(text: str) -> dict[str, Any]:
+def read_package(text: str, path: str) -> dict[str, Any]:
     try:
         package = json.loads(text)
+    except RecursionError:  # npm reads it, so it must not pass for a package without tests
+        raise LimitError(f"{path} is nested too deeply to be read.", "Flatten it.") from None
     except ValueError:  # the runner will say what is wrong with it
         return {}
     return package if isinstance(package, dict) else {}
