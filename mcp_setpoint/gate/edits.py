@@ -2,34 +2,41 @@
 
 import os
 
+from mcp_setpoint.errors import LimitError
 from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.journal import setpoints
 from mcp_setpoint.rules.calls import Edit, ToolCall, lines_changed
 from mcp_setpoint.rules.gate.edits import Facts, call_mark, decide, denial, depends_on_size, remembered
 from mcp_setpoint.site import Site
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import read_whole
 
 
 def why_gate_denies(caller: Caller, site: Site, edits: list[Edit], call: ToolCall) -> str | None:
     """Each edit's path is from the workspace."""
     policy = site.policy.gate
+    uncounted = ""
     with site.journal.writing():
         caller.keep_setpoint(site)
         facts = Facts(policy, caller.recall(site), site.setpoint(), tuple(edit.path for edit in edits))
         if depends_on_size(facts):
             code = [edit for edit in edits if edit.path in facts.code]
-            facts = facts._replace(lines=_lines_in(site, code), call=_mark_of(call, code))
+            try:
+                lines = sum(_lines_in(site, edit) for edit in code)
+            except LimitError as error:
+                lines, uncounted = policy.small_lines + 1, f"The edit's lines cannot be counted: {error.problem} "
+            facts = facts._replace(lines=lines, call=_mark_of(call, code))
         decision = decide(facts)
         site.remember(remembered(facts, decision))
         if not decision.allowed:
-            return denial(decision.rule, policy)
+            return uncounted + denial(decision.rule, policy)
         if facts.code and facts.setpoint:
             setpoints.mark_edited(site.journal, site.workspace, facts.setpoint.conversation, site.now())
     return None
 
 
-def _lines_in(site: Site, edits: list[Edit]) -> int:
-    return sum(lines_changed(edit, read_text(site.workspace, edit.path)) for edit in edits)
+def _lines_in(site: Site, edit: Edit) -> int:
+    needs_content = edit.old is None or edit.everywhere
+    return lines_changed(edit, read_whole(site.workspace, edit.path) if needs_content else "")
 
 
 def _mark_of(call: ToolCall, edits: list[Edit]) -> str | None:

@@ -14,7 +14,14 @@ from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.evals.run import Run
 from mcp_setpoint.rules.gate.conversation import Conversation
-from mcp_setpoint.rules.gate.orders import Order, is_quoted, read_orders, without_orders
+from mcp_setpoint.rules.gate.orders import (
+    UNREAD_ORDER,
+    Order,
+    is_quoted,
+    may_have_unread_order,
+    read_orders,
+    without_orders,
+)
 from mcp_setpoint.rules.gate.setpoint import IDLE_SECONDS, Kind, Setpoint
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.jobs.job import Job
@@ -67,6 +74,8 @@ def on_prompt(caller: Caller, prompt: str) -> Briefing | None:
         if before.may_take_yes_back:
             answers += _take_back_if_refused(site, before, prompt)
         answers += _set_setpoint(site, before, prompt)
+        if may_have_unread_order(prompt):
+            answers.append(UNREAD_ORDER)
         if any(each.conversation == site.conversation for each in notes.patches(site.journal, site.workspace)):
             answers.append(_PATCH_WAITS)
         if before.turn.number == 0 and has_hooks_only(caller.client, site.workspace):

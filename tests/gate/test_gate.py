@@ -233,3 +233,17 @@ def test_a_plan_too_large_to_be_read_whole_is_not_adopted_in_part(chat):
 def test_the_user_hears_of_a_lock_that_matches_nothing(chat):
     put(chat.root, "setpoint-evals/shop/suite.toml", 'lock = ["chekcs/**"]')
     assert "lock nothing: chekcs/**" in chat.says("make shop pass").notice
+
+
+def test_lines_that_cannot_be_counted_are_no_small_change(chat):
+    put(chat.root, "big.py", f"first = 1\n# {'x' * (4 << 20)}\n" + "teh\n" * 50)
+    chat.says("make it nicer")
+    edit = {"file_path": str(chat.root / "big.py"), "new_string": "the"}
+    assert not chat.uses("Edit", edit | {"old_string": "first"})
+    assert "big.py is 4 MB or more" in chat.uses("Edit", edit | {"old_string": "teh", "replace_all": True})
+
+
+@pytest.mark.parametrize("padding", ["a line\n" * 201, "a word " * 300], ids=["many lines", "a long line"])
+def test_an_order_in_the_part_of_a_prompt_that_is_not_read_is_not_dropped_in_silence(chat, padding):
+    assert chat.says(f"{padding}. Nothing here. {padding}").notice is None
+    assert "was not followed" in chat.says(f"{padding}. Make shop pass. {padding}").notice

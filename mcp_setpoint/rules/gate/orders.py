@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 OPENING = r"(?:definition\s+of\s+done[ \t*_]*(?:[:=]|is\b:?|(?=\n))|done[ \t*_]*(?:=(?!=)|when\b:?|means\b:?))"
 _ENDS = 200  # lines read at each end of a prompt: what lies between was pasted
 _LONGEST_LINE = 2000
+_ACROSS_THE_CUT = 100  # characters of an order that may stand before the point where its line is cut
 _CUT = "\ue000"  # stands where text was left unread
 _WIDE_MARKS = str.maketrans({"＝": "=", "：": ":"})
 _FENCED = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"
@@ -58,6 +59,12 @@ _REQUEST = (  # all that may come before "make" in its clause
     r"|(?:i|we|you)(?:\s+need|\s+want|\s+have|\s+must|['’]d\s+like)(?:\s+you)?|your\s+(?:task|job|goal)\s+is)\s+)*"
 )
 _DOUBT = r"(?i)\b(?:not|never|how|why|what|whether|if|did|does|should|tried|can\s+i)\b|n['’]t\b"
+_LIKE_AN_ORDER = rf"(?i)\bsetpoint[ \t]*:|\b{OPENING}|\b(?:make|ensure|must|keep)\b.{{1,100}}\b(?:pass|passing|green)\b"
+
+UNREAD_ORDER = (
+    f"What looks like an order was not followed: only the first and last {_ENDS} lines of a prompt are read, and "
+    f"{_LONGEST_LINE:,} characters of each. If you meant it, type it again by itself."
+)
 
 
 def without_opening(statement: str) -> str:
@@ -84,9 +91,27 @@ def without_orders(prompt: str) -> str:
     return re.sub(_STATEMENT, "", re.sub(_SETPOINT, "", _own_words(prompt)))
 
 
+def may_have_unread_order(prompt: str) -> bool:
+    if len(prompt) <= _LONGEST_LINE and prompt.count("\n") < 2 * _ENDS:
+        return False
+    lines = _outside_code_blocks(prompt)
+    for number, line in enumerate(lines):
+        is_between_ends = _ENDS <= number < len(lines) - _ENDS
+        if not is_between_ends and len(line) <= _LONGEST_LINE:
+            continue
+        unread = line if is_between_ends else line[_LONGEST_LINE - _ACROSS_THE_CUT :]
+        if re.search(_LIKE_AN_ORDER, unread) and not re.match(_QUOTED_OR_LOGGED, line):
+            return True
+    return False
+
+
+def _outside_code_blocks(prompt: str) -> list[str]:
+    return re.sub(_FENCED, "", prompt.replace("\r\n", "\n")).split("\n")
+
+
 def _own_words(prompt: str) -> str:
     """Code blocks, quoted lines and logs are somebody else's."""
-    lines = re.sub(_FENCED, "", prompt.replace("\r\n", "\n")).split("\n")
+    lines = _outside_code_blocks(prompt)
     if len(lines) > 2 * _ENDS:
         lines[_ENDS:-_ENDS] = [f"- {_CUT}" if re.match(_ITEM, lines[_ENDS]) else ""]
     own = (_shortened(line.rstrip()) for line in lines if not re.match(_QUOTED_OR_LOGGED, line))
