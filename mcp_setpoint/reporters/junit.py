@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING
 
 from mcp_setpoint.reporters.findings import Findings, line_in, whole_file
 from mcp_setpoint.reporters.run import Reporting
-from mcp_setpoint.reporters.untrusted import MOST_FILES, UnreadableError, read_report, read_source, read_start
+from mcp_setpoint.reporters.untrusted import UnreadableError, read_report, read_source, read_start
 from mcp_setpoint.rules.verify.results import Case, Outcome
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _NOT_SEARCHED = {"node_modules", ".git", "__pycache__", "site-packages"}
+_MOST_REPORTS = 10_000
 _MOST_FOLDERS = 100_000
 _DEEPEST_SUITE = 50
 _CLOCK_LAG = 0.02  # a file's time comes from a coarser clock
-_FIRST_ELEMENT = re.compile(rb"<([A-Za-z][\w.-]*)")
+_FIRST_ELEMENT = re.compile(rb"<([A-Za-z][\w.-]*)[^\w.-]")
 _PARAMETERS = re.compile(r"(?<=\S)[\[(].*| with data set .*", re.DOTALL)
 _SOURCES = (".java", ".kt", ".scala", ".groovy", ".php", ".py", ".rs", ".rb", ".cs", ".swift", ".ex", ".exs", ".dart")
 
@@ -41,7 +42,7 @@ def parse(content: bytes) -> "Element":
     for _ in range(_DEEPEST_SUITE):
         level = [child for element in level for child in element]
     if level:
-        raise UnreadableError("it is nested too deeply")
+        raise UnreadableError(f"it is nested more than {_DEEPEST_SUITE} levels deep")
     return report
 
 
@@ -68,13 +69,13 @@ def line_of(testcase: "Element") -> int | None:
 
 def read_left_behind(findings: Findings, command: str, started: float) -> None:
     reporting = findings.reporting
-    places = [*_xml_below(reporting.root), *_xml_below(reporting.folder.parent), *_named_in(command, reporting)]
-    _read_all(findings, places, started)
+    found = [*_xml_below(findings, reporting.root), *_xml_below(findings, reporting.folder.parent)]
+    _read_all(findings, [*found, *_named_in(command, reporting)], started)
 
 
 def read_below(findings: Findings, folder: str) -> None:
     top = findings.reporting.folder
-    _read_all(findings, [(top, f"{folder}/{path}") for _, path in _xml_below(top / folder)], 0)
+    _read_all(findings, [(top, f"{folder}/{path}") for _, path in _xml_below(findings, top / folder)], 0)
 
 
 def _read_all(findings: Findings, places: list[_Place], started: float) -> None:
@@ -85,8 +86,8 @@ def _read_all(findings: Findings, places: list[_Place], started: float) -> None:
     if not reports:
         return
     findings.saw("junit")
-    if len(reports) > 5 * MOST_FILES:
-        findings.cut_short("There are too many JUnit reports to read.")
+    if len(reports) > _MOST_REPORTS:
+        findings.cut_short(f"There are more than {_MOST_REPORTS:,} JUnit reports, too many to read.")
         return
     sources = _Sources(findings)
     seen = set()
@@ -100,11 +101,12 @@ def _read_all(findings: Findings, places: list[_Place], started: float) -> None:
             findings.cut_short(f"The JUnit report {posixpath.basename(path)} could not be read: {error}.")
 
 
-def _xml_below(top: Path) -> Iterator[_Place]:
+def _xml_below(findings: Findings, top: Path) -> Iterator[_Place]:
     if top.is_symlink():
         return
     for number, (folder, folders, names) in enumerate(os.walk(top)):
         if number > _MOST_FOLDERS:
+            findings.cut_short(f"JUnit reports cannot be looked for in more than {_MOST_FOLDERS:,} folders.")
             return
         is_too_deep = folder.count("/") > 200  # os.walk recurses
         folders[:] = [] if "pyvenv.cfg" in names or is_too_deep else sorted(set(folders) - _NOT_SEARCHED)
@@ -135,9 +137,13 @@ def _is_fresh_report(top: Path, path: str, started: float) -> bool:
             return False
     except (OSError, ValueError):
         return False
-    start = re.sub(rb"<!--.*?-->", b"", read_start(top, path, 4096), flags=re.DOTALL)
-    first = _FIRST_ELEMENT.search(start)
-    return first is not None and first[1] in (b"testsuite", b"testsuites")
+    first = _first_element(read_start(top, path, 4096)) or _first_element(read_start(top, path))
+    return first in (b"testsuite", b"testsuites")
+
+
+def _first_element(start: bytes) -> bytes | None:
+    found = _FIRST_ELEMENT.search(re.sub(rb"(?s)<!--.*?(?:-->|\Z)", b"", start))
+    return found[1] if found else None
 
 
 class _Sources:

@@ -6,7 +6,7 @@
 
 from collections.abc import Collection, Iterable
 
-from mcp_setpoint.reporters import bun, events, go, injecting, javascript, junit, python
+from mcp_setpoint.reporters import bun, events, go, injecting, javascript, junit, python, untrusted
 from mcp_setpoint.reporters.findings import Findings
 from mcp_setpoint.reporters.run import Reporting
 from mcp_setpoint.rules.verify.results import Results
@@ -34,6 +34,8 @@ def plant(reporting: Reporting, test_files: Iterable[str]) -> None:
 
 def read_results(reporting: Reporting, files: Collection[str], command: str, started: float) -> Results:
     findings = Findings(reporting, files)
+    if any(untrusted.has_too_many_reports(reporting.folder / name) for name in (events.FOLDER, "bun", "go")):
+        findings.cut_short(f"The command started test runners more than {untrusted.MOST_FILES:,} times.")
     events.read(findings)
     bun.read(findings)
     go.read(findings)

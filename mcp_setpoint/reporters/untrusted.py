@@ -34,19 +34,26 @@ def read_report(top: Path, relative: str) -> bytes:
         with open(open_below(top, relative, os.O_RDONLY), "rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size > MOST_BYTES:
-                raise UnreadableError("it is too large")
+                raise UnreadableError(f"it is over {MOST_BYTES >> 20} MB")
             return file.read(size)
     except OSError as error:
         raise UnreadableError("it is missing, or not a regular file") from error
 
 
 def reports_in(top: Path, folder: str, suffix: str) -> list[str]:
-    """Paths from `top`, in the order of their names."""
+    """Paths from `top`, in the order of their names. Past the limit, `has_too_many_reports` must be heeded."""
+    return [f"{folder}/{name}" for name in _names_in(top / folder) if name.endswith(suffix)][:MOST_FILES]
+
+
+def has_too_many_reports(folder: Path) -> bool:
+    return len(_names_in(folder)) > MOST_FILES
+
+
+def _names_in(folder: Path) -> list[str]:
     try:
-        names = sorted(os.listdir(top / folder))
+        return sorted(os.listdir(folder))
     except OSError:
         return []
-    return [f"{folder}/{name}" for name in names if name.endswith(suffix)][:MOST_FILES]
 
 
 def json_lines(content: bytes) -> Iterator[dict[str, Any]]:

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from mcp_setpoint.reporters import junit, untrusted
 from mcp_setpoint.reporters.reporting import count_so_far, plant, read_results
 from tests.suites import put
 
@@ -51,3 +52,26 @@ def test_nothing_is_planted_through_a_link(project, tmp_path):
     project.prepare(planted="planted_3fa9c1")
     plant(project.reporting, ["a.test.js", "linked/a.test.js", "linked/a_test.go", "../real/a.test.js"])
     assert (script.read_text(), len(os.listdir(real))) == ('test("a", () => {});', 2)
+
+
+def test_reports_past_the_limit_are_not_dropped_in_silence(project, monkeypatch):
+    monkeypatch.setattr(untrusted, "MOST_FILES", 2)
+    project.prepare()
+    for number in range(3):
+        assert read(project).cut_short is None
+        put(project.reporting.folder, f"events/{number}.jsonl", '{"event":"finished"}')
+    assert read(project).cut_short == "The command started test runners more than 2 times."
+
+
+def test_a_search_for_junit_reports_that_is_given_up_says_so(project, monkeypatch):
+    monkeypatch.setattr(junit, "_MOST_FOLDERS", 3)
+    project.prepare()
+    project.write({"a/b/c/d/report.xml": "<testsuite/>"})
+    assert read(project).cut_short == "JUnit reports cannot be looked for in more than 3 folders."
+
+
+def test_a_junit_report_is_found_behind_a_long_comment(project):
+    project.prepare()
+    report = '<testsuite><testcase name="a"><failure/></testcase></testsuite>'
+    project.write({"report.xml": f"<!-- <licence> {'x' * 5000} -->{report}"})
+    assert list(read(project).cases) == ["a"]
