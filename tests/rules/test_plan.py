@@ -128,6 +128,12 @@ def test_a_long_scenario_is_read_to_its_last_step():
     assert (criterion.line, criterion.text.endswith("2 mails")) == (1, True)
 
 
+def test_a_scenario_of_too_many_steps_is_refused_and_not_dropped():
+    longest, too_long = (read_plan("Given a cart\n" + "And a mug\n" * mugs + "Then I owe 9") for mugs in (99, 100))
+    assert (len(longest.criteria), longest.unread) == (1, None)
+    assert too_long.unread.why == "line 1 opens a scenario with more than 100 steps before its Then"
+
+
 def test_a_parameter_is_a_placeholder_only_without_examples():
     outline = "When I buy <count>\nThen I owe <total>\n"
     assert not read_plan(outline).criteria

@@ -211,6 +211,8 @@ def _unread_parts(text: str, passages: list[Passage]) -> Iterator[Unread]:
     for line, columns in wide_headers(text):
         if any(map(_CRITERION_COLUMN.fullmatch, columns)):
             yield Unread(f"line {line} heads a table of criteria with more than 15 columns", "Remove some columns.")
+    for line in _overlong_scenarios(passages):
+        yield Unread(f"line {line} opens a scenario with more than {_MOST_STEPS} steps before its Then", "Shorten it.")
     if opened := left_open(text):
         line, inside = opened
         if _hides_criteria(text, line, inside):
@@ -406,7 +408,7 @@ def _scenario(passages: list[Passage], start: int) -> _Claim | None:
     steps: list[Passage] = []
     outcomes: list[str] = []
     for index in range(start, len(passages)):
-        if not outcomes and len(steps) == _MOST_STEPS:
+        if not outcomes and len(steps) > _MOST_STEPS:
             break
         passage = passages[index]
         keyword, rest = _step(passage)
@@ -422,6 +424,22 @@ def _scenario(passages: list[Passage], start: int) -> _Claim | None:
     if not outcomes:
         return None
     return _Claim(" ".join(step.text for step in steps), " and ".join(filter(None, outcomes)), len(steps))
+
+
+def _overlong_scenarios(passages: list[Passage]) -> Iterator[int]:
+    """The first line of each that `_scenario` gives up on."""
+    steps: list[Passage] = []
+    for passage in passages:
+        keyword, _ = _step(passage)
+        is_detail = bool(steps) and passage.kind is Kind.ITEM and passage.depth > steps[0].depth
+        if keyword == "then" and len(steps) > _MOST_STEPS:
+            yield steps[0].line
+        if keyword == "then" or not (keyword or is_detail) or _one_sentence(passage):
+            steps = []
+        elif keyword == "given":
+            steps = [passage]
+        elif steps or keyword == "when":
+            steps.append(passage)
 
 
 def _next_keywords(steps: list[Passage], outcomes: list[str]) -> tuple[str, ...]:
