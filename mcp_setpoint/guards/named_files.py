@@ -41,7 +41,8 @@ class Wildcards:
         names = [entry.name for entry in entries(folder)] if _is_pattern(part) else [part]
         self._entries_left -= len(names) + 1
         if self._entries_left < 0:
-            raise SetpointError("Its wildcards match too many files to check.", "Name fewer at a time.")
+            problem = f"Its wildcards match too many files to check: they are tried on {_MOST_ENTRIES:,} names at most."
+            raise SetpointError(problem, "Name fewer at a time.")
         shown = [name for name in names if part.startswith(".") or not name.startswith(".")]
         return [name for name in shown if name == part or fnmatchcase(name, part.replace("[^", "[!"))]
 

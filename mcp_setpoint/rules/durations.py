@@ -15,6 +15,8 @@ UNITS = {
 }
 _AMOUNT = r"[1-9]\d{0,2}(?:,\d{3}){1,2}|\d{1,9}(?:\.\d{1,9})?"
 _PART = rf"({_AMOUNT}) ?([a-z]+)(?:,?(?: and)? (?=\d))?"
+_MOST_CHARACTERS = 64
+_EXAMPLES = "Write one such as 90s, 5m, 12h or 7d."
 _LONGEST = timedelta(days=36_500)  # keeps every sum with a date within the calendar
 
 # What is refused though it looks like a duration: its pattern, why, and what to write.
@@ -30,16 +32,18 @@ _AMBIGUOUS = (
 
 def read_duration(written: str, place: str, bare_unit: str = "") -> timedelta:
     """All of what a person gave as `place`, or a refusal. A number that stands alone is in `bare_unit`."""
-    spelling = " ".join(written.split())[:100]
+    spelling = " ".join(written.split())
+    refused = f"{place} cannot be {written[:60]!r}"
+    if len(spelling) > _MOST_CHARACTERS:
+        raise SetpointError(f"{refused}, which has more than {_MOST_CHARACTERS} characters.", _EXAMPLES)
     if re.fullmatch(_AMOUNT, spelling):
         spelling += bare_unit
-    refused = f"{place} cannot be {written[:60]!r}"
     for pattern, why, remedy in _AMBIGUOUS:
         if re.search(pattern, spelling):
             raise SetpointError(f"{refused}, which {why}.", remedy)
     duration = parse_duration(spelling)
     if not duration:
-        raise SetpointError(f"{refused}, which is not a duration.", "Write one such as 90s, 5m, 12h or 7d.")
+        raise SetpointError(f"{refused}, which is not a duration.", _EXAMPLES)
     sizes = [size for _, size in _parts(spelling)]
     if len(set(sizes)) < len(sizes):
         raise SetpointError(f"{refused}, which has the same unit twice.", "Give one duration.")
@@ -61,7 +65,7 @@ def parse_duration(text: str) -> timedelta | None:
 def _parts(text: str) -> list[tuple[float, float]]:
     """Each amount, with the seconds in its unit. There are none unless the whole text is made of them."""
     spelling = " ".join(text.casefold().split())
-    if len(spelling) > 64 or re.sub(_PART, "", spelling):
+    if len(spelling) > _MOST_CHARACTERS or re.sub(_PART, "", spelling):
         return []
     parts = re.findall(_PART, spelling)
     if not all(unit in UNITS for _, unit in parts):

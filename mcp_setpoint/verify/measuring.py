@@ -226,7 +226,10 @@ class Sandbox:
         if job_exit.fault:
             raise SetpointError(job_exit.fault, "Mend that, and verify again.")
         results = read_results(reporting, project.files, command.line, started)._replace(seconds=job_exit.seconds)
-        if job_exit.stopped or job_exit.timed_out:
+        if job_exit.timed_out:
+            problem = f"`{command}` had not ended after {_LONGEST_RUN / 3600:g} hours, so it was stopped."
+            raise SetpointError(problem, "Name a shorter test command.")
+        if job_exit.stopped:
             hung = f"The tests hung: none ended for {self.shared.patience:.0f}s, so they were stopped."
             results = results._replace(cut_short=hung)
         elif job_exit.status and not results.runners:

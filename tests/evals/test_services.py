@@ -57,3 +57,8 @@ def test_ready_can_be_a_variable_that_holds_an_address(cli, workspace):
     )
     make_suite(workspace, {"a": "true"}, config=config + "ready_timeout = 20")
     assert cli("run").status == 0
+
+
+def test_a_ready_address_that_is_malformed_is_named_as_that(cli, workspace):
+    make_suite(workspace, {"a": "true"}, config="[services.api]\ncommand = 'true'\nready = 'http://127.0.0.1:80811/'")
+    assert "a port from 1 to 65535" in causes(cli("run", "--json").json)["a"]

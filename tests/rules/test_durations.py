@@ -63,6 +63,7 @@ def test_a_duration_means_the_same_wherever_it_is_written(written, seconds):
         "decimal comma": ["1,5 min", "0,500s"],
         "no length of time": ["0", "0s", "-5s"],
         "no unit": ["1m30"],
+        "more than 64 characters": ["1" * 64 + "s"],
         "same unit twice": ["30s 60s"],
         "not a duration": ["soon", "3 fortnights", "1 month", "60s per step", "5m+", "1 800s", "inf"],
     }.items(),

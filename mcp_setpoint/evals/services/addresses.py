@@ -10,16 +10,21 @@ from mcp_setpoint.sandbox.limits import Limits
 _PORTS = {"http": 80, "https": 443}
 
 
-def is_within_reach(url: str, limits: Limits) -> bool:
-    """The worker asks it, unconfined, so it must be an address that the evals could ask themselves."""
+def is_well_formed(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        if limits.network:
-            return True
-        is_literal = not (parts.hostname or "").endswith(".localhost")  # such a name may go to a name server
-        return is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
+        return bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def is_within_reach(url: str, limits: Limits) -> bool:
+    """The worker asks it, unconfined, so it must be an address that the evals could ask themselves."""
+    if limits.network:
+        return True
+    parts = urlsplit(url)
+    is_literal = not (parts.hostname or "").endswith(".localhost")  # such a name may go to a name server
+    return is_this_machine(parts.netloc) and is_literal and parts.port not in limits.closed_ports
 
 
 def is_closed(url: str) -> bool:

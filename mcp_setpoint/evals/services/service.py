@@ -176,6 +176,9 @@ class RunningService:
 
     def _require_free_address(self) -> None:
         service, hints = self._service, self._context.hints
+        if self._url and not addresses.is_well_formed(self._url):
+            problem = f"The `ready` address of {service.name} needs a host, and a port from 1 to 65535: {service.ready}"
+            raise ServiceError(problem, self._log)
         if self._url and hints and not addresses.is_within_reach(self._url, hints.limits):
             hint = f"If the service runs elsewhere, {hints.grant([Need('the network', 'network', True)])}"
             problem = f"The `ready` address of {service.name} is not on this machine's loopback."

@@ -7,6 +7,8 @@ bash's `@(a|b)`, zsh's `*(.)` and `=(cmd)`, and fish's `(cmd)`, and hides no com
 import re
 from typing import Literal, NamedTuple
 
+_MOST_WORDS = 200_000
+
 
 class UnreadableError(Exception):
     """The line cannot be read whole. Its text completes "because …"."""
@@ -20,12 +22,12 @@ class Budget:
     """The work that one line may take. A few bytes of braces, loops or functions can ask for any amount."""
 
     def __init__(self) -> None:
-        self._words = 200_000.0
+        self._words: float = _MOST_WORDS
 
     def spend(self, words: int = 0, characters: int = 0) -> None:
         self._words -= words + characters / 200
         if self._words < 0:
-            raise UnreadableError("it is too long, or expands to too much")
+            raise UnreadableError(f"it is too long, or expands to more than about {_MOST_WORDS:,} words")
 
 
 # The parts of a word
