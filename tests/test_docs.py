@@ -1,10 +1,13 @@
 import os
+import pkgutil
 import re
 import runpy
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 from tests.doors import PROGRAM
+from tests.limits import LIMITS
 from tests.suites import PASSPHRASE
 
 ROOT = Path(__file__).parent.parent
@@ -26,6 +29,25 @@ def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken + [page.name for page in pages[1:] if f"docs/{page.name}" not in pages[0].read_text()] == []
+
+
+def spellings(limit):
+    """The numbers that stand for it in any unit of size or time."""
+    amount = limit.total_seconds() if isinstance(limit, timedelta) else limit
+    units = (1, 1 << 10, 1 << 20, 1 << 30, 10**6, 60, 3600, 86_400)
+    return {f"{int(amount // unit):,}" for unit in units if amount % unit == 0}
+
+
+def test_the_manual_has_the_limits_that_the_code_has():
+    rows = (ROOT / "docs/limits.md").read_text().splitlines()
+    adrift = []
+    for opening, constants in LIMITS.items():
+        [row] = [row for row in rows if row.startswith(f"| {opening}")]
+        numbers = re.findall(r"\d+(?:,\d{3})*", row)
+        for constant in constants.split():
+            if spellings(pkgutil.resolve_name(f"mcp_setpoint.{constant}")).isdisjoint(numbers):
+                adrift.append(constant)
+    assert adrift == []
 
 
 def test_the_tutorial_does_what_it_says(tmp_path):
