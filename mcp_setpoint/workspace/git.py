@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +18,16 @@ AS_STORED = "--no-replace-objects"  # so that a commit's name always stands for 
 _PATIENCE = 30  # seconds
 _MOST_NAMED = 200
 
+_silent_until: dict[Path, float] = {}  # a git that hangs is waited for once, and not for each question of a call
+
 
 class GitError(SetpointError):
     """git had no answer, and this is its reason."""
+
+
+def _no_answer() -> GitError:
+    problem = f"git did not answer within {_PATIENCE}s."
+    return GitError(problem, "Run `git status` once, which brings its index up to date.")
 
 
 def only(paths: Collection[str]) -> list[str]:
@@ -95,6 +103,8 @@ class Tree(NamedTuple):
             return None
 
     def _run(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str:
+        if time.monotonic() < _silent_until.get(self.root, 0):
+            raise _no_answer()
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
         limits = Limits(self.root, hidden=(self.home,))
         if writes_to:
@@ -103,8 +113,8 @@ class Tree(NamedTuple):
         try:
             done = run_confined(command, limits, _PATIENCE, b"".join(os.fsencode(path) + b"\0" for path in paths))
         except subprocess.TimeoutExpired:
-            problem = f"git did not answer within {_PATIENCE}s."
-            raise GitError(problem, "Run `git status` once, which brings its index up to date.") from None
+            _silent_until[self.root] = time.monotonic() + _PATIENCE
+            raise _no_answer() from None
         except OSError as error:
             raise self._failure(str(error)) from error
         if done.returncode:

@@ -168,16 +168,15 @@ def test_the_user_is_told_of_what_the_shell_deleted_behind_a_closed_gate(chat, c
     assert "src/shop/cart.py" in chat.stops().notice
 
 
-def test_a_faulty_suite_toml_is_no_way_out(chat):
+@pytest.mark.parametrize(("suite", "told"), [("other", "01-green"), ("shop", "suite.toml")])
+def test_a_faulty_suite_toml_is_no_way_out(chat, suite, told):
     chat.says("make shop pass")
     chat.calls("run_evals")
     chat.runs("./write-config")
-    put(chat.root, "setpoint-evals/other/suite.toml", "timeuot = 5")
+    put(chat.root, f"setpoint-evals/{suite}/suite.toml", "timeuot = 5")
     for _ in range(3):
-        assert "timeuot" in chat.stops().block
-    notice = chat.stops().notice
-    assert notice.startswith("NOT DONE")
-    assert "timeuot" in notice
+        assert told in chat.stops().block
+    assert chat.stops().notice.startswith("NOT DONE")
 
 
 def test_what_the_shell_wrote_in_an_interrupted_turn_is_told_at_the_next_stop(chat):

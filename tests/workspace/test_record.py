@@ -255,6 +255,20 @@ def test_evals_are_found_through_git_as_they_are_by_a_look_into_every_folder(sho
         assert (len(asking.evals), asking.evals) == (6, Survey(site).evals)
 
 
+def test_a_git_that_hangs_is_waited_for_once(shop, monkeypatch):
+    asked = []
+
+    def hang(command, _limits, seconds, _stdin):
+        asked.append(command)
+        raise subprocess.TimeoutExpired(command, seconds)
+
+    monkeypatch.setattr("mcp_setpoint.workspace.git.run_confined", hang)
+    tree = Tree(shop, shop.parent / "home")
+    assert tree.commit_named("HEAD") is None
+    assert "did not answer" in Listing(tree).refusal.problem
+    assert len(asked) == 1
+
+
 def test_a_few_paths_are_found_among_many():
     paths = Paths(["a/.env", ".env", "a/b.envoy", "node_modules/x/.env", "cafe\u0301/t.py", "tests/t.py"])
     assert paths.holding(".env") == {"a/.env", ".env", "a/b.envoy"}
