@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -207,3 +208,12 @@ def test_a_new_journal_does_not_read_the_old_ones_logs(cli, workspace, places):
     make_suite(workspace, {"a": "echo 'the new one'; false"})
     assert "the old cause" not in cli("run").out
     assert any("the old cause" in log.read_text() for log in places.home.runs.rglob("*.log"))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device here is always full")
+def test_a_report_that_cannot_be_written_is_named(cli, workspace):
+    make_suite(workspace, {"1": "true"})
+    cli("gate", "--suite", "shop")
+    for command, option in (("run", "--junit"), ("summary", "--markdown"), ("verify", "--markdown")):
+        outcome = cli(command, option, "/dev/full")
+        assert (outcome.status, "/dev/full cannot be written: No space left" in outcome.err) == (2, True)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.cli.output import AsJson, say
+from mcp_setpoint.cli.output import AsJson, say, write_report
 from mcp_setpoint.cli.progress import follow
 from mcp_setpoint.cli.sites import reader_of_command, show_report, site_or_scratch
 from mcp_setpoint.evals.starting import RunRequest, worst_of
@@ -40,6 +40,5 @@ def command(
     if junit:
         from mcp_setpoint.evals.junit import junit_xml
 
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(junit_xml(assessment))
+        write_report(junit, junit_xml(assessment))
     show_report(assessment, reader, as_json)

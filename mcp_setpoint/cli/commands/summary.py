@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.cli.output import AsJson, show
+from mcp_setpoint.cli.output import AsJson, show, write_report
 from mcp_setpoint.jobs.markdown import markdown
 from mcp_setpoint.jobs.summary import find_job, summary_of
 from mcp_setpoint.places import Places
@@ -23,6 +23,5 @@ def command(
     with Site(places.home, places.workspace) as site:
         summary = summary_of(site, find_job(site, job))
     if markdown_file:
-        markdown_file.parent.mkdir(parents=True, exist_ok=True)
-        markdown_file.write_text(markdown(summary), encoding="utf-8")
+        write_report(markdown_file, markdown(summary).encode())
     show(summary, as_json)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_setpoint.cli.output import AsJson, show
+from mcp_setpoint.cli.output import AsJson, show, write_report
 from mcp_setpoint.cli.verifying import follow, site_for_verifying
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.places import Places
@@ -45,6 +45,5 @@ def command(
         report = unknown_report(error.problem, worded(error.advice, Reader.PERSON))
     show(report if as_json else short_report(report), as_json)
     if markdown_file:
-        markdown_file.parent.mkdir(parents=True, exist_ok=True)
-        markdown_file.write_text(markdown(report), "utf-8")
+        write_report(markdown_file, markdown(report).encode())
     raise typer.Exit(report.exit_status(allow_rewritten=allow_rewritten))
