@@ -7,6 +7,7 @@ what the address needs, and as curl does. No message quotes a proxy's address, w
 import functools
 import ipaddress
 import os
+import re
 import ssl
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,6 +20,9 @@ from mcp_setpoint.rules.secrets import is_this_machine
 _PORTS = {"http": 80, "https": 443}
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_KEY_LOG_VARIABLE = "SSLKEYLOGFILE"
+_HASHED_NAME = re.compile(r"[0-9a-f]{8}\.\d+")  # OpenSSL finds a certificate in a folder by no other
+_CORRECT_IT = "Correct that setting in the environment, or unset it."
 
 
 class Proxy(NamedTuple):
@@ -48,12 +52,18 @@ def certificates_for(url: str, load: Callable[[], ssl.SSLContext]) -> ssl.SSLCon
     if urlsplit(url).scheme != "https":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     settings = tuple(f"{name}={os.environ[name]}" for name in _CERTIFICATE_VARIABLES if os.environ.get(name))
+    key_log = os.environ.get(_KEY_LOG_VARIABLE)
+    if not os.environ.get("SSL_CERT_FILE") and (folders := os.environ.get("SSL_CERT_DIR")):
+        _require_certificates_in(folders)
     try:
-        return _loaded(load, settings)
+        return _loaded(load, (*settings, key_log))
     except OSError as error:
+        if key_log and error.filename == key_log:
+            problem = f"The log of TLS keys cannot be written ({_KEY_LOG_VARIABLE}={key_log}): {error.strerror}."
+            raise SetpointError(problem, _CORRECT_IT) from error
         source = error.filename or next(iter(settings), "this installation")
         problem = f"The certificates cannot be loaded ({source}): {error.strerror}."
-        raise SetpointError(problem, "Correct that setting in the environment, or unset it.") from error
+        raise SetpointError(problem, _CORRECT_IT) from error
 
 
 def is_loopback(url: str) -> bool:
@@ -66,8 +76,23 @@ def is_loopback(url: str) -> bool:
 
 
 @functools.cache  # loading them takes longer than most calls
-def _loaded(load: Callable[[], ssl.SSLContext], _settings: tuple[str, ...]) -> ssl.SSLContext:
+def _loaded(load: Callable[[], ssl.SSLContext], _settings: tuple[str | None, ...]) -> ssl.SSLContext:
     return load()
+
+
+def _require_certificates_in(folders: str) -> None:
+    """OpenSSL looks there only in mid-handshake, and then blames the server. One good folder in the list is enough."""
+    cause: str | None = None
+    for folder in filter(None, folders.split(os.pathsep)):
+        try:
+            if any(_HASHED_NAME.fullmatch(name) for name in os.listdir(folder)):
+                return
+        except OSError as error:
+            if os.path.isdir(folder) and os.access(folder, os.X_OK):  # it can be searched, though not listed
+                return
+            cause = cause or error.strerror
+    cause = cause or "No file there is named as `openssl rehash` names certificates"
+    raise SetpointError(f"The certificates cannot be loaded (SSL_CERT_DIR={folders}): {cause}.", _CORRECT_IT)
 
 
 def _proxy(scheme: str, written: str) -> Proxy:

@@ -1,6 +1,7 @@
 """Actuators and sensors, under odd settings and with odd answers."""
 
 import gzip
+import ssl
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from mcp_setpoint.autonomy.toolbelt.actuators import act
 from mcp_setpoint.autonomy.toolbelt.sensors import read
 from mcp_setpoint.autonomy.toolbelt.toolbelt import Secrets, Toolbelt
+from mcp_setpoint.network.route import certificates_for
 from mcp_setpoint.rules.autonomy.contact import Sensor
 from mcp_setpoint.rules.autonomy.policy import Action
 from tests.network.peers import ELSEWHERE, HangsUp, Silent, bomb, deflate, listening, within_megabytes
@@ -65,11 +67,15 @@ async def test_an_action_that_was_sent_and_not_answered_is_unknown():
         ("http://127.0.0.1:-1/", "A=", "1 to 65535"),
         ("https://{}/", "SSL_CERT_FILE=/absent", "(SSL_CERT_FILE=/absent): No such file"),
         ("https://{}/", f"SSL_CERT_FILE={__file__}", "certificates cannot be loaded"),
+        ("https://{}/", "SSL_CERT_DIR=/absent", "(SSL_CERT_DIR=/absent): No such file"),
+        ("https://{}/", f"SSL_CERT_DIR={Path(__file__).parent}", "openssl rehash"),
+        ("https://{}/", "SSLKEYLOGFILE=/absent/k", "keys cannot be written (SSLKEYLOGFILE=/absent/k): No such file"),
         (f"http://{ELSEWHERE}/", "HTTP_PROXY=http://127.0.0.1:80811", "HTTP_PROXY is not the address of a proxy"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 async def test_an_action_that_could_not_be_sent_has_failed_with_the_cause(peer, monkeypatch, url, setting, cause):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv(*setting.split("="))
     outcome = await call(url.format(peer.host))
     assert (outcome.acted, cause in outcome.output, peer.seen) == (False, True, [])
@@ -132,3 +138,10 @@ async def test_a_fault_is_text_that_can_be_stored(peer):
     peer.answer = (400, {}, rb'{"status": "error", "error": "a\ud800\u0000"}')
     found = await read(TOOLBELT, Sensor(prometheus=f"http://{peer.host}", query="up"), {})
     assert found.shown.endswith(r"a\ud800\x00")
+
+
+def test_one_folder_of_certificates_in_the_list_is_enough(tmp_path, monkeypatch):
+    (tmp_path / "0123abcd.0").touch()
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", f"/absent:{tmp_path}")
+    assert certificates_for("https://127.0.0.1/", ssl.create_default_context)
