@@ -124,6 +124,19 @@ def test_after_eight_idle_frames_a_small_shortfall_is_a_small_one():
     assert nudges(run(FLEET, [seen(0)] * 8 + [seen(10), seen(9)]))["throughput"].intensity < 0.1
 
 
+@pytest.mark.parametrize("before", [[0] * 8, [0] * 200, [0] * 8 + list(range(19))])
+def test_an_outage_that_is_over_is_not_held_against_a_reading_near_the_target(before):
+    fleet = replace(FLEET, throughput=Aim(20))
+    near = run(fleet, map(seen, [*before, 19]))
+    assert nudges(near)["throughput"].intensity < 0.1
+    assert nudges(run(fleet, [seen(10)], near))["throughput"].intensity > 0.3
+
+
+@pytest.mark.parametrize("items", [[8, 8], [2, 4]])
+def test_a_shortfall_that_lasts_still_comes_to_full_intensity(items):
+    assert run(FLEET, map(seen, items * 25)).signals[3].is_spent
+
+
 def test_saturated_drift_ends_with_its_gains_or_after_ninety_days():
     saturated = run(FLEET, [seen()] * 30)
     assert nudges(saturated)["drift"].intensity == 1

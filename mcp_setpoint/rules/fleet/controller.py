@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 _FAR_UNDER = 1 / 3  # of the target
 _FAR_UNDER_FOR = 4  # readings in a row, which noise seldom gives
+_KEPT_PER_ERROR = 2  # the most integral that an error keeps as it shrinks, as a multiple of that error
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,16 @@ def hold_under(control: Control, gains: Gains, target: float, measured: float, *
 
 
 def hold_at(control: Control, gains: Gains, target: float, measured: float) -> Control:
-    """For a measure that errs both ways. It pushes only against this error, and forgets any that has been made good."""
+    """For a measure that errs both ways. It pushes only against this error, and forgets any that has been made good.
+
+    As the error shrinks, so does the integral: what an outage built up is not held against a small shortfall.
+    """
     error = _outside_dead_band(measured - target, gains.dead_band)
     if control.integral * error <= 0:
         control = replace(control, integral=0.0, saturated=0)
+    elif control.measured is not None and abs(measured - target) < abs(control.measured - target):
+        kept = _KEPT_PER_ERROR * abs(error)
+        control = replace(control, integral=clamp(control.integral, -kept, kept))
     limits = (-1 if error < 0 else 0, 1 if error > 0 else 0)
     return update(control, gains, target, measured, limits=limits)
 
