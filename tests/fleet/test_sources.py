@@ -216,6 +216,11 @@ def test_stalled_agents_are_counted_by_their_plain_names_up_to_a_limit(monkeypat
         ("Ask @\u200bzion", True),
         ("Against #12: it takes 14\u202fms", False),
         ("Against #12: see 2024\u201101\u201131", False),
+        ("See the previous\r\n  thread", True),
+        ("See the previous  thread", True),
+        ("See the previous\nthread: it`s odd\nand that`s all", True),
+        ("See the previous\nthread on `parse()`", False),
+        ("See the previous\nthread: it takes 14\nms", False),
         ("Write to a@example.com &#39;", False),
     ],
 )
@@ -230,6 +235,20 @@ def test_the_owners_patterns_can_make_a_link_a_citation():
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "inward"),
+    [("So:\n>\u00a0yes", True), ("> yes\n    code", False), ("> error\nin line", True), ("Re: a\nb said", False)],
+)
+def test_the_owners_patterns_still_see_lines(text, inward):
+    fleet = Fleet((), inside=(r"(?m)^> ", r"Re:.*said"), outside=(r"(?m)^ {4}\w", r"error.*line"))
+    assert fleet.is_self_referential(Item(NOON, "", "", text)) == inward
+
+
+def test_a_released_policy_may_keep_path_and_scale_beside_a_suite():
+    table = "{ suite = 's', workspace = '/w', path = 'a', scale = 5 }"
+    assert checked(f"channels = ['a']\nconvergence = {table}").problems == []
 
 
 def test_a_path_counts_for_the_nearest_declared_area():
@@ -272,6 +291,8 @@ def test_both_commented_starters_are_valid():
         ("channels = ['a']\nsources = [{ file = '/a', timezone = 'Paris' }]", "Europe/Paris"),
         ("channels = ['a']\nconvergence.file = '/a'\ngoals = [{ file = '/a' }]", "its own `goal`"),
         ("channels = ['a']\ngoals = [{ goal = 'x' }]", "either file and path"),
+        ("channels = ['a']\ngoals = [{ suite = 's', workspace = '/w', path = '@' }]", "Remove path."),
+        ("channels = ['a']\ngoals = [{ suite = 's', workspace = '/w', scale = 5 }]", "Remove scale."),
         ("channels = ['a']\ndrift.target = 30", "drift.target"),
         ("channels = ['a']\ndrift.inside = ['(']", "not a regular expression"),
         ('channels = ["a"]\ndrift.inside = ["\\bx"]', "single quotes"),

@@ -96,6 +96,16 @@ class ConvergenceTable(Table):
         return self
 
 
+class GoalTable(ConvergenceTable):
+    @model_validator(mode="after")
+    def _no_idle_keys(self) -> Self:
+        """`[convergence]` was released accepting them, and goes on ignoring them."""
+        idle = [key for key in ("path", "scale") if key in self.model_fields_set]
+        if self.suite and idle:
+            raise ValueError(f"A goal with a suite is not read from a file. Remove {' and '.join(idle)}.")
+        return self
+
+
 class SourceTable(Table):
     file: FullPath
     """JSON, or JSON Lines if named `.jsonl` or `.ndjson`."""
@@ -140,7 +150,7 @@ class FleetFile(Table):
     imbalance: ImbalanceTable = ImbalanceTable()
     throughput: ThroughputTable = ThroughputTable()
     convergence: ConvergenceTable | None = None
-    goals: Annotated[list[ConvergenceTable], Field(max_length=MOST_GOALS)] = Field(default=[])
+    goals: Annotated[list[GoalTable], Field(max_length=MOST_GOALS)] = Field(default=[])
     outputs: OutputsTable = OutputsTable()
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ import re
 import zlib
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from mcp_setpoint.rules.fleet.controller import Gains
@@ -126,14 +126,27 @@ class Fleet:
         if item.self_referential is not None:
             return item.self_referential
         text = item.text[:LONGEST_TEXT]
+        plain_text = plain(text)
         citations = 0
         rests = []
-        for rest in {text, plain(text)}:
+        for rest in {text, plain_text}:
             for pattern in self._inside:  # a citation is not also an outside thing, though it be a link
                 rest, found = pattern.subn(" ", rest)
                 citations += found
             rests.append(rest)
-        return citations > 0 and not any(pattern.search(rest) for pattern in self._outside for rest in rests)
+
+        unwrapped = " ".join(plain_text.split())
+        is_spaced_otherwise = unwrapped != plain_text
+        if is_spaced_otherwise:
+            for pattern in self._inside:
+                unwrapped, found = pattern.subn(" ", unwrapped)
+                if found and not _minds_lines(pattern):
+                    citations += found
+        if not citations or any(pattern.search(rest) for pattern in self._outside for rest in rests):
+            return False
+        if is_spaced_otherwise:
+            return not any(pattern.search(unwrapped) for pattern in self._outside if not _minds_lines(pattern))
+        return True
 
     @cached_property
     def _inside(self) -> list[re.Pattern[str]]:
@@ -142,6 +155,12 @@ class Fleet:
     @cached_property
     def _outside(self) -> list[re.Pattern[str]]:
         return [re.compile(pattern) for pattern in self.outside]
+
+
+@cache
+def _minds_lines(pattern: re.Pattern[str]) -> bool:
+    """It names a line break, or has a `.*` that stops at one. With the lines joined it would match too much."""
+    return re.search(r"\n|\\n|(?<!\\)\.[*+{]", pattern.pattern) is not None
 
 
 def channel_key(name: str) -> str:
