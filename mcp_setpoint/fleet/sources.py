@@ -6,14 +6,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.fleet.files import OpenFile, opened
+from mcp_setpoint.fleet.suites import read_suite
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.journal import runs
 from mcp_setpoint.rules.durations import spell_duration
-from mcp_setpoint.rules.evals.suite import in_suite
 from mcp_setpoint.rules.fleet.fleet import Fleet, Goal, Item
-from mcp_setpoint.rules.fleet.goals import Readings
+from mcp_setpoint.rules.fleet.goals import Reading, Readings
 from mcp_setpoint.rules.fleet.observation import Observation, Tally
 from mcp_setpoint.rules.fleet.records import SourceReader, read_convergence
 from mcp_setpoint.rules.fleet.signals import Fault
@@ -51,13 +49,13 @@ def sense_goals(goals: Sequence[Goal], home: Home, at: datetime, stale_after: ti
     return readings
 
 
-def _sense_goal(goal: Goal, home: Home, at: datetime, stale_after: timedelta) -> float | Fault:
+def _sense_goal(goal: Goal, home: Home, at: datetime, stale_after: timedelta) -> Reading:
     try:
         if goal.file:
             with _fresh(goal.file, at, stale_after) as file:
                 return read_convergence(goal, file.pieces)
         with Site(home, Path(goal.workspace or "").resolve()) as site:
-            return _passing_share(site, goal.suite or "", (at - stale_after).timestamp())
+            return read_suite(site, goal.suite or "", (at - stale_after).timestamp())
     except SetpointError as error:
         return Fault(f"{goal.file or goal.workspace}: {error}")
 
@@ -69,13 +67,3 @@ def _fresh(path: str, at: datetime, stale_after: timedelta) -> Iterator[OpenFile
             problem = f"It is stale: nothing has written it for over {spell_duration(stale_after)}."
             raise SetpointError(problem, "Check what writes it, or raise `stale_after` in fleet.toml.")
         yield file
-
-
-def _passing_share(site: Site, name: str, since: float) -> float:
-    survey = Survey(site)
-    evals = {each.path for each in in_suite(survey.evals, survey.suite(name))}
-    recent = runs.recent(site.journal, site.workspace, limit=50)
-    if not any(run.started_at >= since and evals & run.terms.evals.keys() for run in recent):
-        raise SetpointError(f"The suite {name} has not run within `stale_after`.", "Run it.")
-    last = runs.last_outcomes(site.journal, site.workspace)
-    return sum(last.get(path, False) for path in evals) / len(evals)

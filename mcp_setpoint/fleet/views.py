@@ -33,7 +33,7 @@ class SignalView:
             sign = "+" if self.error > 0 else ""
             gap = f"error {sign}{figure(self.error)}"
         aim = f"target {self.target:<5g} {gap:<13} intensity {self.intensity:.2f}"
-        return f"{self.name:<12} {figure(self.value):>6}  {aim}"
+        return f"{self.name:<12} {figure(self.value):>6}  {aim}  {self.note or ''}".rstrip()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from mcp_setpoint.fleet.views import agents_view
 from mcp_setpoint.rules.fleet.fleet import Aim, Fleet, Goal
 from mcp_setpoint.rules.fleet.frame import NO_FRAME, next_frame
 from mcp_setpoint.rules.fleet.observation import Observation
-from mcp_setpoint.rules.fleet.signals import Fault
+from mcp_setpoint.rules.fleet.signals import Fault, Unmet
 
 HEALTHY = Observation(10, 10, 0.3, 0, {"a": 10}, 0, 0)
 DRIFTING = replace(HEALTHY, drift=1)
@@ -89,6 +89,13 @@ def test_one_result_does_not_meet_every_goal_that_is_read_at_its_place():
     assert list(queue.told()) == ["goal"]
     queue.step(B=0.1)
     assert queue.step(B=1, C=1) == "A:met B:met C:current"
+
+
+def test_a_suite_that_is_only_stale_has_not_come_down():
+    queue = Queue("AB", file="/suite")
+    queue.step(A=1, B=1)
+    queue.step(B=Unmet(1, "stale"))
+    assert queue.step(B=1) == "A:met B:current"
 
 
 @pytest.mark.parametrize(("seen", "frames"), [(DRIFTING, 19), (IDLE, 17)])

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from mcp_setpoint.rules.fleet import directives
 from mcp_setpoint.rules.fleet.fleet import Fleet
-from mcp_setpoint.rules.fleet.goals import Facts, GoalState, Queue, Readings, advance
+from mcp_setpoint.rules.fleet.goals import Facts, GoalState, Queue, Reading, Readings, advance
 from mcp_setpoint.rules.fleet.nudge import Nudge
 from mcp_setpoint.rules.fleet.observation import Observation
-from mcp_setpoint.rules.fleet.signals import Fault, Signal, Status
+from mcp_setpoint.rules.fleet.signals import Fault, Signal, Status, Unmet
 from mcp_setpoint.rules.fleet.steering import steer
 
 _EPOCH = datetime.fromisoformat("1970-01-01T00:00Z")
@@ -70,17 +70,21 @@ def _queued_convergence(queue: Queue, readings: Readings) -> Signal:
         return _convergence(just_met[-1].name, 1.0) if just_met else _no_convergence("No goal is left in the queue.")
     if goal.name not in readings:  # another process moved the queue on meanwhile
         return _no_convergence("The goal is read from the next frame on.")
-    if goal.shows_earlier_result and readings[goal.name] == 1:
+    if goal.is_still_earlier_result(readings[goal.name]):
         return _no_convergence("Its number still shows that an earlier goal was met. It counts once it has come down.")
     return _convergence(goal.name, readings[goal.name])
 
 
-def _convergence(goal: str, reading: float | Fault) -> Signal:
+def _convergence(goal: str, reading: Reading) -> Signal:
     """No controller: the closer the goal, the tighter the words and the more agents hear them."""
     if isinstance(reading, Fault):
         return Signal("convergence", Status.FAULT, target=1, note=reading.text)
+    note = None
+    if isinstance(reading, Unmet):
+        note = reading.note
+        reading = reading.value
     nudge = Nudge("convergence", round(0.25 + 0.75 * reading, 3), directives.convergence(goal, reading))
-    return Signal("convergence", Status.OK, value=reading, target=1, nudge=nudge)
+    return Signal("convergence", Status.OK, value=reading, target=1, note=note, nudge=nudge)
 
 
 def _no_convergence(why: str) -> Signal:

@@ -11,9 +11,10 @@ from enum import StrEnum
 from mcp_setpoint.rules.fleet import directives
 from mcp_setpoint.rules.fleet.fleet import MOST_GOALS, Goal
 from mcp_setpoint.rules.fleet.nudge import Nudge
-from mcp_setpoint.rules.fleet.signals import LONG_SATURATED, Fault
+from mcp_setpoint.rules.fleet.signals import LONG_SATURATED, Fault, Unmet
 
-Readings = Mapping[str, float | Fault]  # by the goal's name
+Reading = float | Unmet | Fault
+Readings = Mapping[str, Reading]  # by the goal's name
 
 
 class GoalState(StrEnum):
@@ -40,6 +41,11 @@ class Progress:
     @property
     def has_ended(self) -> bool:
         return self.state in (GoalState.MET, GoalState.EXHAUSTED)
+
+    def is_still_earlier_result(self, reading: Reading) -> bool:
+        """A suite whose evals all pass has not come down, though its run be stale."""
+        share = reading.share if isinstance(reading, Unmet) else reading
+        return self.shows_earlier_result and share == 1
 
 
 @dataclass(frozen=True)
@@ -128,8 +134,10 @@ def _after_frame(goal: Progress, facts: Facts, *, has_successor: bool) -> Progre
     has_been_tried = facts.has_items and goal.since != facts.at  # the items of its first frame were for the last goal
     goal = replace(goal, is_untried=goal.is_untried and not has_been_tried, is_spent=False)
     reading = facts.readings.get(goal.name)
-    if reading is None or isinstance(reading, Fault) or (reading == 1 and goal.shows_earlier_result):
+    if reading is None or isinstance(reading, Fault) or goal.is_still_earlier_result(reading):
         return goal
+    if isinstance(reading, Unmet):
+        reading = reading.value
 
     stuck = 0 if reading > goal.best else goal.stuck + 1
     goal = replace(goal, value=reading, best=max(goal.best, reading), stuck=stuck, shows_earlier_result=False)

@@ -7,6 +7,7 @@ from mcp_setpoint.rules.fleet.controller import Control
 from mcp_setpoint.rules.fleet.nudge import Nudge
 
 LONG_SATURATED = 12  # frames
+ALL_BUT_MET = 0.99
 
 
 class Status(StrEnum):
@@ -21,13 +22,25 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Unmet:
+    """A suite's passing share, and why its goal is not met. All its evals may pass."""
+
+    share: float
+    note: str
+
+    @property
+    def value(self) -> float:
+        return self.share if self.share < 1 else ALL_BUT_MET
+
+
+@dataclass(frozen=True)
 class Signal:
     name: str
     status: Status
     value: float | None = None
     target: float | None = None
     control: Control = field(default_factory=Control)
-    note: str | None = None  # why there is no reading
+    note: str | None = None  # why there is no reading, or why the goal is not met
     nudge: Nudge | None = None
     settings: int | None = None  # a checksum of those under which the controller got its state
     read_at: float = 0  # when the controller last had a reading
