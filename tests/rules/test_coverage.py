@@ -156,3 +156,9 @@ def test_stubs_cover_every_criterion_whatever_it_holds_and_set_no_key(pieces):
     found = coverage(plan.criteria, covers)
     assert found.strays == []
     assert all(evals or criterion.manual for criterion, evals in found.evals.items())
+
+
+@pytest.mark.parametrize("mark", ["", "b) "])
+def test_a_lettered_criterion_is_named_with_or_without_its_letter(mark):
+    plan = "## Acceptance criteria\na) A search finds posts\nb) Drafts are left out"
+    assert covered(plan, f"**Covers**: {mark}Drafts are left out") == ([3], [])

@@ -207,3 +207,35 @@ STOCK_LINES = "- [ ] All tests pass\n- [ ] No lint errors: `make lint`\n- Code r
 )
 def test_stock_lines_count_only_in_a_plan_that_was_filled_in(opening, kept):
     assert len(read_plan(opening + STOCK_LINES).criteria) == kept
+
+
+FINDS, LEAVES = "A search finds posts by title", "Drafts are left out of results"
+
+
+@pytest.mark.parametrize("opening", ["## Acceptance criteria\n", "**Done when:**\n", "## Verification\nThese hold.\n"])
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "marks", ["a) b)", "a. b.", "(1) (2)", "(a) (b)", "i. ii.", "A) B)", "A. B.", "(iv) (v)", "a) c)"]
+)
+def test_lettered_criteria_are_separate(opening, gap, marks):
+    first, second = marks.split()
+    plan = read_plan(f"{opening}{first} {FINDS}{gap}{second} {LEAVES}")
+    assert [each.text for each in plan.criteria] == [FINDS, LEAVES]
+
+
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("- The fee follows clause\n  (b) of the contract", [2]),
+        ("- The export holds both\n  (a) the title and\n  (b) the body", [2]),
+        ("- The footer says Copyright\n  (c) Acme", [2]),
+        ("A. The release is signed by\nJ. Smith\nB. Drafts are left out", [2, 4]),
+        ("a) The fee follows clause\n   b) of the contract\nb) Drafts are left out", [2, 4]),
+        ("a) A search finds posts\n   - The title is matched\nb) Drafts are left out", [2, 3, 4]),
+        ("a. A search finds posts\n   i. by their title\n   ii. by their tags\nb. Drafts are left out", [2, 3, 4, 5]),
+        ("```python\na) A search finds posts\nb) Drafts are left out\n```", []),
+        ("## Plan\n\nA. Files:\n- search.py\n\nB. Acceptance criteria:\n- Drafts are left out", [8]),
+    ],
+)
+def test_a_mark_starts_a_criterion_only_in_a_list(body, lines):
+    assert [each.line for each in read_plan(f"## Acceptance criteria\n{body}").criteria] == lines

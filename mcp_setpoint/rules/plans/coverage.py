@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from mcp_setpoint.rules.evals.covers import Covers
 from mcp_setpoint.rules.plans.labels import label_key, listed_labels, split_label, without_box, without_manual_mark
+from mcp_setpoint.rules.plans.lettered import MARK
 from mcp_setpoint.rules.plans.plan import Criterion, Rejected
 from mcp_setpoint.rules.plans.words import Words, is_plain_part, literals_of, words_of
 from mcp_setpoint.text import one_line, some_of
 
 _Item = Criterion | Rejected
 _Found = list[_Item] | str  # what was named, or why nothing was
-_LIST_NUMBER = re.compile(r"(\d{1,6})[.)]\s+")
+_LIST_NUMBER = re.compile(rf"(?:\(?(\d{{1,6}})[.)]|{MARK})\s+")
 
 
 class Stray(NamedTuple):
@@ -117,7 +118,7 @@ class _Index:
         label, rest = split_label(without_manual_mark(bare))
         if label:
             return self._by_label_and_words(text, label, rest)
-        if number and self._with_label(number[1]):
+        if number and number[1] and self._with_label(number[1]):
             return self._by_label_and_words(text, number[1], bare)
         return self._one_of(text, self._by_title.get(words_of(bare), []))
 

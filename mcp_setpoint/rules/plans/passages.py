@@ -8,6 +8,8 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from mcp_setpoint.rules.plans.lettered import as_markdown_lists
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
@@ -59,6 +61,8 @@ def read_passages(text: str) -> list[Passage]:
     text = _WIDE_TABLE_RULE.sub("", _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)))
     text = _FRONT_MATTER.sub(_line_ends, text, count=1)
     text = _COMMENT_OR_CODE.sub(lambda found: _line_ends(found) if found["comment"] else found[0], text)
+    without_code = _COMMENT_OR_CODE.sub(lambda found: _line_ends(found) if found["fence"] else found[0], text)
+    text = as_markdown_lists(text, without_code)
     tags = {tag["name"] for tag in _TAG_OR_CODE.finditer(text) if tag["closing"]}
     return list(_passages(_markdown().parse(text), tags))
 
