@@ -5,6 +5,7 @@ from mcp_setpoint.rules.evals import script
 from mcp_setpoint.rules.evals.run import judge
 from mcp_setpoint.rules.evals.settings import read_config
 from mcp_setpoint.rules.evals.suite import shortest_names
+from mcp_setpoint.runner.environment import expand
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,8 @@ def test_the_worse_of_status_and_result_line_counts(status, last, expected_fail,
         ("[env]\nV = 3.10 # not V = 3.1", "in quotes"),
         *((f"env.V = {value}", r"env\.V .* in quotes") for value in ("0o755", "1_000", "+1", "1e3", '["a"]', "{}")),
         ("env.V = 2030-01-01T09:00:00Z", "in quotes"),
+        *((f"env.V = '{value}'", r"env\.V .* not just a name") for value in ("${NOPE:-d}", "${A", "$$${A%/}")),
+        ("[services.api]\ncommand = 'x'\nready = 'http://127.0.0.1:${PORT:-80}'", "ready .* not just a name"),
         ("env.A-B = 'x'", "cannot name a variable"),
         ("[env]\nA = 'x'\nlock = 'tests'", r"Move it above \[env\]"),
         ("[services.api]\ncommand = 'x'\nlock = ['tests']", "move it above"),
@@ -61,6 +64,21 @@ def test_the_worse_of_status_and_result_line_counts(status, last, expected_fail,
 def test_a_bad_suite_toml_names_the_file_and_the_remedy(text, said):
     with pytest.raises(SetpointError, match=rf"(?s)evals/suite\.toml.*{said}"):
         read_config(text, "evals")
+
+
+@pytest.mark.parametrize(
+    ("written", "arrives"),
+    [
+        ("${PORT}/$PORT", "80/80"),
+        ("pa$$word", "pa$word"),
+        ("pa$$$$word", "pa$$word"),
+        ("$${NOPE:-d}", "${NOPE:-d}"),
+        ("$NOPE ${NOPE} $5 ^a$", "$NOPE ${NOPE} $5 ^a$"),
+    ],
+)
+def test_a_variable_arrives_as_the_manual_says(written, arrives):
+    [(_, value)] = read_config(f"env.V = '{written}'", "evals").env
+    assert expand(value, {"PORT": "80"}) == arrives
 
 
 def test_a_variable_needs_no_quotes_if_it_arrives_as_it_is_written():

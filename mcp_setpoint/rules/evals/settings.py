@@ -70,6 +70,7 @@ def _variable(name: str, given: Any, text: str, place: str) -> tuple[str, str]:
     if isinstance(given, dict | list) or "\0" in str(given):
         raise SetpointError(f"{place}: env.{name} cannot be {_as_written(given)}.", "Give one text, in quotes.")
     if isinstance(given, str):
+        _refuse_shell_forms(given, f"{place}: env.{name}")
         return name, given
     value = str(given).lower()
     settings = re.sub(r"(?:^|\s)#.*", "", text)
@@ -77,6 +78,13 @@ def _variable(name: str, given: Any, text: str, place: str) -> tuple[str, str]:
         problem = f"{place}: env.{name} has no quotes, so TOML would turn it into {value}."
         raise SetpointError(problem, "Put the value in quotes.")
     return name, value
+
+
+def _refuse_shell_forms(value: str, place: str) -> None:
+    """No shell reads the value, so `${PORT:-80}` would arrive as those very characters."""
+    if re.search(r"\$\{(?![A-Za-z_]\w*\})", value.replace("$$", ""), re.ASCII):
+        problem = f"{place} has a ${{...}} that is not just a name, and only $NAME and ${{NAME}} are replaced."
+        raise SetpointError(problem, "Write the value out, or write $${ to pass on ${ as it is.")
 
 
 def _service(name: str, table: dict[str, Any], place: str) -> Service:
@@ -88,6 +96,8 @@ def _service(name: str, table: dict[str, Any], place: str) -> Service:
         raise SetpointError(f"{place} has no command.", 'Add command = "...", which starts the service.')
     for key in values.keys() & {"command", "ready", "stop"}:
         typed_command(values[key], f"{place}: {key}")
+    if values.get("ready", "").lower().startswith(("http://", "https://")):
+        _refuse_shell_forms(values["ready"], f"{place}: ready")
     return Service(name, **values)
 
 
