@@ -3,14 +3,15 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 _NAME = r"[A-Za-z][\w -]{0,30}?(?: ?[(\[][^()\[\]]{1,30}[)\]]|(?:, |/)[a-z]{1,12}|\?)?"
-_OPENING = re.compile(r"(?:[^\w*`\"'“‘]|\* |\d{1,3}[.)] |\[[ xX]\] |<(?:p|li|sub|small)>){0,16}")
+_OPENING = re.compile(r"(?:\[[ xX]\] |[^\w*`\"'“‘]|\* |\d{1,3}[.)] |<(?:p|li|sub|small)>){0,16}")
 _BOLD_KEY = rf"(?:\*\*|__)\*?{_NAME} ?(?::|\*?(?:\*\*|__) ?:)"
 _STARTS_WITH_BOLD_KEY = re.compile(_BOLD_KEY)
-_WITH_COLON = re.compile(rf"[*_]*(?P<name>{_NAME})[*_ ]*(?P<mark>[:=])(?P<value>.*)")
-_WITHOUT_COLON = re.compile(rf"(?:\*\*|__)(?P<name>{_NAME})(?:\*\*|__)(?: [-–—] )?(?P<value>.*)")
+_WITH_COLON = re.compile(rf"[*_]*(?P<name>{_NAME})[*_ ]*(?P<mark>[:=])(?!//)(?P<value>.*)")
+_WITHOUT_COLON = re.compile(rf"(?:\*\*|__)(?P<name>{_NAME})(?:\*\*|__)(?: [-–—] |(?P<verb> is ))?(?P<value>.*)")
 _WITHOUT_MARKS = re.compile(r"(?P<name>Timeout)(?: [-–—])? (?P<value>\d\S*(?: \w+)?) *$")
 _CELL_NAME = re.compile(rf"[*_]*(?P<name>{_NAME})[*_: ]*")
 
@@ -25,54 +26,129 @@ _BREAK = re.compile(
 )
 _SETTING = re.compile(r"[*_]*(?:timeout|isolation|expected outcome|optional|judged by)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"[*_]*(?:note|example|tip|hint|warning|purpose|description|why|todo)s?\b", re.IGNORECASE)
+_FOR_EXAMPLE = re.compile(r"\b(?:example|instance|e\.g\.|i\.e\.|say|like|such as)$", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _MARKS_OF_KEY = re.compile(r"\*\*|__|\||[A-Za-z]:")
 _HTML_BOLD = re.compile(r"</?(?:b|strong)>")
 _UNIT_AFTER_BOLD = re.compile(r"(\*\*|__)( ?\([^()]{1,30}\))(?= ?[:|])")  # **Timeout** (seconds):
-_MAY_HOLD_ONE = re.compile(r"[:：=|]|##|\*\*|__|<b>|<strong>|Timeout")
-_HEADING_OR_CHECKBOX = re.compile(r"#|\s*[-*+] \[[ xX]\] ")
+_MAY_HOLD_ONE = re.compile(r"[:：=|#]|\*\*|__|<b>|<strong>|Timeout")
+_CHECKBOX = re.compile(r"\s*[-*+] \[[ xX]\] ")
+_BULLET = re.compile(r"[\s>]*(?:[-*+•]|\d{1,3}[.)]) ")
+_UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,}) *")
+_END_OF_TITLE = re.compile(r"[(\[]([A-Z][^()\[\]]*)[)\]][ #]*$")
+_UNFINISHED = re.compile(r"[^#|]*[\w,`\"'] ?")
 _HTML_CELL_EDGE = re.compile(r"(?:</?t[dhr]> *)+")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ \t>|:-]+")
-_COUNTING_COLUMN = re.compile(r"status|code|http|exit|count|retries|attempts", re.IGNORECASE)
 
 
 class Field(NamedTuple):
     line: int
     name: str
     value: str
+    is_bold: bool = False
     is_loose: bool = False  # prose is often laid out like this too, as with a heading or a table's cell
+    in_passing: bool = False  # it is part of a sentence, a title or a checkbox
 
 
-def fields_in(lines: Sequence[str]) -> Iterator[Field]:
+class Block(NamedTuple):
+    """A paragraph, a list or a table."""
+
+    fields: tuple[Field, ...]
+    captions: tuple[str, ...]  # what says what it is about: a table's headings, or the line that introduces a list
+
+
+def blocks_in(lines: Sequence[str]) -> Iterator[Block]:
     lines = [_HTML_CELL_EDGE.sub("|", line) if "<t" in line else line for line in lines]
-    for index, line in enumerate(lines):
-        if not _MAY_HOLD_ONE.search(line):
+    _mark_underlined_headings(lines)
+    for span in _spans(lines):
+        fields = [field for index in span for field in _on_line(lines, index)]
+        captions = _introductions(lines, span)
+        for start, rows in _tables(lines[span.start : span.stop]):
+            fields += _in_table(span.start + start, rows)
+            if _has_header(rows):
+                captions += _headings(rows)
+        if fields:
+            yield Block(tuple(fields), tuple(captions))
+
+
+def _mark_underlined_headings(lines: list[str]) -> None:
+    """`Timeout: 5m` above `---` is no heading, but a field above a rule."""
+    for index, (line, below) in enumerate(pairwise(lines)):
+        if not _UNDERLINE.fullmatch(below) or (index and lines[index - 1].strip()):
             continue
-        for name, value, is_loose in _pairs(line):
-            yield Field(index + 1, name, value, is_loose)
-            if not value:
-                yield _below(lines, index, name)
-    for start, rows in _tables(lines):
-        yield from _in_table(start, rows)
+        if "=" in below and _END_OF_TITLE.search(line):
+            lines[index : index + 2] = f"# {line}", ""
+        elif _CELL_NAME.fullmatch(line):
+            lines[index : index + 2] = "", f"## {line}"
+
+
+def _spans(lines: Sequence[str]) -> Iterator[range]:
+    """The lines of each block. A heading is one of its own, and a list may have blank lines."""
+    start = end = 0
+    for index, line in enumerate(lines):
+        if not line.strip():
+            continue
+        is_in_list = bool(_BULLET.match(lines[start]))
+        if _BULLET.match(line):
+            goes_on = is_in_list
+        else:
+            goes_on = index == end and not line.startswith("#") and not lines[start].startswith("#")
+        if not goes_on:
+            yield range(start, end)
+            start = index
+        end = index + 1
+    yield range(start, end)
+
+
+def _introductions(lines: Sequence[str], span: range) -> list[str]:
+    """The line above the block, if that ends in a colon, and each bullet without a key that has others beneath it."""
+    above = "\n".join(lines[max(span.start - 2, 0) : span.start]).rstrip("*_ \n").rpartition("\n")[2]
+    found = [above] if above.endswith(":") else []
+    for line, below in pairwise(lines[span.start : span.stop]):
+        outer, inner = _BULLET.match(line), _BULLET.match(below)
+        if outer and inner and inner.end() > outer.end() + 1 and not _fields_of(line):
+            found.append(line[outer.end() :])
+    return [_bare(line).strip("#: ") for line in found]
+
+
+def _on_line(lines: Sequence[str], index: int) -> Iterator[Field]:
+    if not _MAY_HOLD_ONE.search(lines[index]):
+        return
+    above = lines[index - 1] if index else ""
+    is_wrapped = lines[index].lstrip()[0].isalpha() and _UNFINISHED.fullmatch(above) and not _fields_of(above)
+    for field in _fields_of(lines[index]):
+        field = field._replace(line=index + 1)
+        if is_wrapped and not field.is_bold:
+            field = field._replace(in_passing=True)
+        yield field
+        if not field.value:
+            yield _below(lines, field)
 
 
 @functools.lru_cache(maxsize=512)  # a suite's READMEs share most of these lines
-def _pairs(line: str) -> list[tuple[str, str, bool]]:
-    pairs = []
+def _fields_of(line: str) -> list[Field]:
     is_row = line.lstrip().startswith("|")
-    is_loose = is_row or bool(_HEADING_OR_CHECKBOX.match(line))
+    is_title = line.startswith("# ")
+    is_checkbox = bool(_CHECKBOX.match(line))
+    is_loose = is_row or is_checkbox or line.startswith("#")
     line = _plain_marks(line)
     pieces = list(_pieces(line.replace("|", "·") if is_row else line))
-    if line.startswith("# "):  # the eval's title, which may be any criterion's words
-        del pieces[0]
-    for piece in pieces:
+    if is_title and ":" in pieces[0][0]:
+        words, _ = pieces.pop(0)  # they may be any criterion's, so only brackets at their end are read
+        if end := _END_OF_TITLE.search(words):
+            pieces += _pieces(end[1])
+    fields = []
+    for piece, in_sentence in pieces:
+        field = Field(0, "", "", piece.startswith(("**", "__")), True, in_sentence or is_title or is_checkbox)
         if found := _WITH_COLON.match(piece):
-            pairs.append((found["name"], _bare(found["value"]), is_loose or found["mark"] == "="))
-        elif found := _WITHOUT_COLON.match(piece) or _WITHOUT_MARKS.match(piece):
-            pairs.append((found["name"], _bare(found["value"]), True))
-        elif line.startswith("##") and (found := _CELL_NAME.fullmatch(piece)):
-            pairs.append((found["name"], "", True))
-    return [(name, value, loose) for name, value, loose in pairs if value or not is_row]
+            field = field._replace(is_loose=is_loose or in_sentence or found["mark"] == "=")
+        elif found := _WITHOUT_COLON.match(piece):
+            field = field._replace(in_passing=field.in_passing or bool(found["verb"]))
+        elif not (found := _WITHOUT_MARKS.match(piece)) and line.startswith("#"):
+            found = _CELL_NAME.fullmatch(piece)
+        if found:
+            fields.append(field._replace(name=found["name"], value=_bare(found.groupdict().get("value", ""))))
+    return [field for field in fields if field.value or not is_row]
 
 
 def _plain_marks(line: str) -> str:
@@ -84,14 +160,19 @@ def _plain_marks(line: str) -> str:
     return line.replace("\u2010", "-").replace("\u2011", "-").replace("：", ":")
 
 
-def _pieces(line: str) -> Iterator[str]:
-    """A key opens a line or follows a separator. One in the middle of a sentence is only spoken of."""
-    start = _after_opening(line, 0)
+def _pieces(line: str) -> Iterator[tuple[str, bool]]:
+    """A key opens a line or follows a separator. With each piece comes whether it ends a sentence, after a comma."""
+    start, in_sentence = _after_opening(line, 0), False
     for found in _BREAK.finditer(line, start):
-        if found.end() > start and _begins_field(found.lastgroup, line[start : min(found.start(), start + 100)]):
-            yield line[start : found.start()]
-            start = _after_opening(line, found.end())
-    yield line[start:]
+        if found.end() <= start:
+            continue
+        before = line[start : min(found.start(), start + 100)]
+        begins_field = _begins_field(found.lastgroup, before)
+        ends_sentence = found[0] == ", " and _STARTS_WITH_BOLD_KEY.match(line, found.end())
+        if begins_field or (ends_sentence and not _ASIDE.match(before) and not _FOR_EXAMPLE.search(before)):
+            yield line[start : found.start()], in_sentence
+            start, in_sentence = _after_opening(line, found.end()), not begins_field
+    yield line[start:], in_sentence
 
 
 def _begins_field(kind: str | None, before: str) -> bool:
@@ -116,12 +197,14 @@ def _bare(value: str) -> str:
     return re.sub(r"^[\"'“‘]([^\"'”’]*)[\"'”’]", r"\1", value)
 
 
-def _below(lines: Sequence[str], index: int, name: str) -> Field:
-    """The value of a key that stands alone on its line."""
-    for later in range(index + 1, min(index + 3, len(lines))):
-        if value := _bare(re.sub(r"^\s*[-*+:>] ", "", _plain_marks(lines[later]))):
-            return Field(later + 1, name, value, is_loose=True)
-    return Field(index + 1, name, "", is_loose=True)
+def _below(lines: Sequence[str], key: Field) -> Field:
+    """The value of a key that stands alone on its line. The number of a step is none."""
+    for number, line in enumerate(lines[key.line : key.line + 2], key.line + 1):
+        if re.match(r"\s*\d+[.)] ", line):
+            break
+        if value := _bare(re.sub(r"^\s*[-*+:>] ", "", _plain_marks(line))):
+            return key._replace(line=number, value=value, is_loose=True)
+    return key._replace(is_loose=True)
 
 
 def _tables(lines: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
@@ -134,22 +217,34 @@ def _tables(lines: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
             start = index + 1
 
 
+def _has_header(lines: Sequence[str]) -> bool:
+    return len(lines) > 1 and _TABLE_RULE.fullmatch(lines[1]) is not None
+
+
+def _headings(lines: Sequence[str]) -> list[str]:
+    """Markdown demands a header, so some put their first key and value there. Such a value is no heading."""
+    cells = [_bare(cell) for cell in _cells(lines[0])]
+    if len(cells) == 2 and _SETTING.match(cells[0]) and not cells[1].istitle():
+        return cells[:1]
+    return [cell for cell in cells if _CELL_NAME.fullmatch(cell)]
+
+
 def _in_table(start: int, lines: Sequence[str]) -> Iterator[Field]:
     """A key is followed by its value in a row, or stands above it in a table of one row."""
     rows = [_cells(line) for line in lines]
-    has_header = len(lines) > 1 and _TABLE_RULE.fullmatch(lines[1]) is not None
-    if has_header and len(rows) == 3:
+    has_header = _has_header(lines)
+    if has_header and len(rows) == 3 and (_SETTING.match(rows[0][0]) or not _SETTING.match(rows[2][0])):
         for cell, value in zip(rows[0], rows[2], strict=False):
-            if key := _CELL_NAME.fullmatch(cell):
+            if key := _CELL_NAME.fullmatch(cell):  # any table's headings may be bold, so that says nothing
                 yield Field(start + 2, key["name"], _bare(value), is_loose=True)
-    holds_counts = has_header and len(rows[0]) > 1 and _COUNTING_COLUMN.search(rows[0][1])
+        if _headings(lines)[1:] and any(map(_SETTING.match, rows[0])):
+            return
     for index, cells in enumerate(rows):
         is_header = has_header and index == 0
         for cell, value in zip(cells[::2], cells[1::2], strict=False):
-            key = _CELL_NAME.fullmatch(cell, _after_opening(cell, 0))
-            if key and not (holds_counts and value.isdigit()):
-                is_loose = is_header or not cell.startswith(("**", "__"))
-                yield Field(start + index, key["name"], _bare(value), is_loose)
+            if key := _CELL_NAME.fullmatch(cell, _after_opening(cell, 0)):
+                is_bold = key[0].startswith(("**", "__"))
+                yield Field(start + index, key["name"], _bare(value), is_bold, is_loose=is_header or not is_bold)
 
 
 def _cells(row: str) -> list[str]:

@@ -2,19 +2,20 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.rules.durations import UNITS, read_duration
+from mcp_setpoint.rules.durations import UNITS, parse_duration, read_duration
 from mcp_setpoint.rules.evals.covers import Covers, take_covers
-from mcp_setpoint.rules.evals.fields import Field, fields_in
+from mcp_setpoint.rules.evals.fields import Block, Field, blocks_in
 from mcp_setpoint.rules.evals.prose import Prose, prose_of
 
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*)\n={3,}[ \t]*$", re.MULTILINE)
 _UNIT = "|".join(UNITS)
 _ROUGHLY = r"(?:[~≈≤<]=? ?|(?:about|approx\.?|around|up to|at most|max\.?|maximum) )?"
 _TIME = rf"\d[\d.,]* ?(?:(?:{_UNIT})(?![a-z])|$)"
+_OPENS_WITH_TIME = re.compile(_ROUGHLY + _TIME, re.IGNORECASE)
 # A remark follows a value in brackets, after punctuation or as a reason. A further time, or a second thought, is none.
 _REMARK = re.compile(
     rf" ?[()\[]|(?: ?[—–;#|]| --? |[,.:!](?: |$))(?! ?(?:{_ROUGHLY}{_TIME}|(?:or|but|maybe|plus|unless)\b))"
@@ -25,6 +26,13 @@ _A_CHOICE = r"yes|no|true|false|pass|expected-fail|parallel-safe|destructive|tes
 _TIMEOUT_IN_UNIT = re.compile(rf"time[-_ ]?out[-_,/ ]*[(\[]?(?:in )?(?P<unit>{_UNIT})[)\]]?", re.IGNORECASE)
 _UNIT_IN_BRACKETS = re.compile(rf"(?<=\d) ?[(\[](?:in )?({_UNIT})[)\]]", re.IGNORECASE)
 _IN_BRACKETS = "Put any remark in brackets after it."
+# Names that show a list or a table to be the eval's own, and those that do not show what it is about.
+_OF_AN_EVAL = re.compile(r"(?i)category|area|duration|author|tags|(?:(?:this|the) )?eval(?:'s)?(?: \w+)?")
+_NEUTRAL = re.compile(
+    r"(?:test )?(?:key|value|setting|field|property|metadata|why|note|remark|reason"
+    r"|title|owner|purpose|description|test)s?",
+    re.IGNORECASE,
+)
 
 
 class Metadata(NamedTuple):
@@ -43,6 +51,8 @@ class _Key(NamedTuple):
     read: Callable[[Field], Any]  # gives None for prose
     opening: str  # how a value begins that is meant for this key, whether or not it is right
     mistaken: tuple[str, ...] = ()  # other names that people give it, in letters alone
+    is_common: bool = False  # the system under test may well have a setting of this name
+    loosens_done: bool = False
 
     def suits(self, field: Field) -> bool:
         return re.match(rf"\W*(?:{self.opening})", field.value, re.IGNORECASE) is not None
@@ -59,7 +69,11 @@ def read_metadata(text: str) -> Metadata:
     try:
         if prose.unclosed:
             _refuse_unclosed(prose)
-        values = _values(tuple(fields_in(other_lines)))
+        if any(
+            each.text and (title.endswith(each.text) or each.text.endswith(title)) for each in covers
+        ):  # a plan's words set nothing
+            other_lines = ["" if line.startswith("# ") else line for line in other_lines]
+        values = _values(tuple(blocks_in(other_lines)))
     except SetpointError as error:
         return Metadata(fault=f"README.md, {error}", covers=covers, title=title)
     return Metadata(**values, covers=covers, title=title)
@@ -74,22 +88,69 @@ def _title(prose: str) -> str:
 
 
 def _refuse_unclosed(prose: Prose) -> None:
-    for field in fields_in(prose.unclosed.split("\n")):
+    for field in _own_fields(blocks_in(prose.unclosed.split("\n"))):
         if _setting_named(field.name) and not field.is_loose:
             problem = f"line {prose.unclosed_at}: a code block or a comment is left open, and hides {field.name}."
             raise SetpointError(problem, "Close it.")
 
 
 @functools.lru_cache  # a suite's READMEs often have the same fields
-def _values(fields: tuple[Field, ...]) -> dict[str, Any]:
+def _values(blocks: tuple[Block, ...]) -> dict[str, Any]:
     given: dict[str, list[Field]] = {}
-    for field in fields:
+    for field in _own_fields(blocks):
         if setting := _setting_named(field.name):
             given.setdefault(setting, []).append(field)
         else:
             _refuse_misspelt(field)
     values = {setting: _agreed(_KEYS[setting], own) for setting, own in given.items()}
     return {setting: value for setting, value in values.items() if value is not None}
+
+
+def _own_fields(blocks: Iterable[Block]) -> Iterator[Field]:
+    """A bold key counts anywhere. A plain one does not count in a list or a table about something else."""
+    for block in blocks:
+        other_keys = [
+            each.name for each in block.fields if not _key_for(each.name) and each.value not in block.captions
+        ]
+        other_captions = [name for name in block.captions if not _key_for(name) and not _NEUTRAL.fullmatch(name)]
+        others = other_keys + other_captions
+        is_marked = any(map(_OF_AN_EVAL.fullmatch, others)) or any(map(_is_telling, block.fields))
+        is_own = is_marked or all(map(_NEUTRAL.fullmatch, others))
+        is_mixed = not all(map(_OF_AN_EVAL.fullmatch, others))
+        for field in block.fields:
+            if field.is_bold:
+                yield field
+            elif is_own and (_is_telling(field) or not _ends_a_sentence(field)):
+                yield field._replace(in_passing=field.in_passing or is_mixed)
+
+
+@functools.lru_cache
+def _key_for(name: str) -> _Key | None:
+    """The key that is surely meant, however it is spelt. "Status" or "Parallel" may be anything's."""
+    if setting := _setting_named(name):
+        return _KEYS[setting]
+    key = _nearly_named(name)
+    return key if key and (key.is_common or _letters(name) not in key.mistaken) else None
+
+
+def _is_telling(field: Field) -> bool:
+    """Only an eval has such a setting, as `Isolation: destructive`."""
+    key = _key_for(field.name)
+    return key is not None and key.suits(field) and not key.is_common
+
+
+def _ends_a_sentence(field: Field) -> bool:
+    """As "Timeout: 5000ms exceeded." does, where a line was wrapped just before it."""
+    if not field.in_passing:
+        return False
+    has_more = re.search(rf"\d[a-z]* (?!(?:{_UNIT}|max)\b)[a-z]", _without_remark(field.value))
+    return bool(has_more) or field.value.endswith(".")
+
+
+def _is_prose(field: Field) -> bool:
+    """Whether a value that cannot be read is a sentence, which only looks like one."""
+    is_whole = field.value.endswith(".") and not _OPENS_WITH_TIME.match(field.value)
+    return field.is_loose and _is_sentence(field, words=3 if is_whole else 5)
 
 
 def _agreed(key: _Key, fields: Sequence[Field]) -> Any:
@@ -101,9 +162,9 @@ def _agreed(key: _Key, fields: Sequence[Field]) -> Any:
     lines_by_value: dict[Any, int] = {}
     for field in (*meant, *others):
         try:
-            lines_by_value.setdefault(key.read(field), field.line)
+            lines_by_value.setdefault(_read(key, field), field.line)
         except SetpointError as error:
-            if not (field.is_loose and _is_sentence(field, words=5)):
+            if not _is_prose(field):
                 raise SetpointError(f"line {field.line}: {error.problem}", error.remedy) from None
     lines_by_value.pop(None, None)
     if len(lines_by_value) > 1:
@@ -111,6 +172,16 @@ def _agreed(key: _Key, fields: Sequence[Field]) -> Any:
         problem = f"line {second}: {key.name} differs from what line {first} gives."
         raise SetpointError(problem, "Remove one, or put it in backticks if it is not this eval's setting.")
     return next(iter(lines_by_value), None)
+
+
+def _read(key: _Key, field: Field) -> Any:
+    value = key.read(field)
+    if not (value and key.loosens_done and field.in_passing):
+        return value
+    if field.is_loose and not field.is_bold:
+        return None
+    problem = f"{key.name} loosens what counts as done, and here it may be about something else."
+    raise SetpointError(problem, f"Open a line with **{key.name}**: if it is this eval's, or put it in backticks.")
 
 
 @functools.lru_cache
@@ -170,16 +241,21 @@ def _not_a_choice(field: Field, choices: str) -> SetpointError:
 
 
 def _timeout(field: Field) -> float | None:
-    if _is_sentence(field) and not re.search(r"\d|second|minute|hour", field.value, re.IGNORECASE):
-        return None
+    if _is_sentence(field) and not _OPENS_WITH_TIME.match(field.value):
+        has_time = re.search(rf"^\W*\d|\d ?(?:{_UNIT})\b|\d$|second|minute|hour", field.value, re.IGNORECASE)
+        if not has_time or (not field.is_bold and _is_sentence(field, words=5)):
+            return None
     value = _UNIT_IN_BRACKETS.sub(r" \1", field.value)
     written = _without_remark(value)
-    if written[-1:].isdigit() and re.search(r"(?i)\b(?:min|minute|hour)s?\b", value):  # it may be the number's unit
-        written = value
     written = re.sub(rf"(?i)^{_ROUGHLY}| (?:max|maximum|at most|(?:in )?total)$", "", written)
     named = _TIMEOUT_IN_UNIT.fullmatch(field.name)
+    unit = named["unit"] if named else "s"
+    if written[-1:].isdigit() and re.search(r"(?i)\b(?:min|minute|hour)s?\b", value):  # it may be the number's unit
+        times = re.findall(rf"(?i)(?:\d[\d.]* ?(?:{_UNIT})\b ?)+", value[:100])
+        if parse_duration(written + unit) not in set(map(parse_duration, times)) - {None}:
+            written = value
     try:
-        return read_duration(written, field.name, named["unit"] if named else "s").total_seconds()
+        return read_duration(written, field.name, unit).total_seconds()
     except SetpointError as error:
         if _is_sentence(field):
             raise SetpointError(error.problem, f"{error.remedy} {_IN_BRACKETS}") from None
@@ -237,6 +313,7 @@ _KEYS = {
         _timeout,
         rf"{_ROUGHLY}\d|(?:\w+ ){{1,2}}(?:second|minute|hour)s?$",
         ("timelimit", "maxtime", "maxduration", "maxtimeout", "testtimeout", "evaltimeout"),
+        is_common=True,
     ),
     "parallel": _Key(
         "Isolation",
@@ -249,8 +326,9 @@ _KEYS = {
         _expected_fail,
         r"expected[-_ ]fail\b|xfail\b",
         ("expected", "expectedresult", "expectedstatus", "expectedverdict", "outcome", "status"),
+        loosens_done=True,
     ),
-    "optional": _Key("Optional", _optional, r"(?:yes|no|true|false)\b"),
+    "optional": _Key("Optional", _optional, r"(?:yes|no|true|false)\b", is_common=True, loosens_done=True),
     "by_tests": _Key("Judged by", _by_tests, r"(?:its |the )?(?:tests|exit)\b", ("judged", "judgeby", "judgedon")),
 }
 _COVERS = _Key("Covers", str, r"[A-Z]{1,4}-\d")  # the right spelling has been taken out by then
