@@ -30,7 +30,7 @@ _IN_BRACKETS = "Put any remark in brackets after it."
 _OF_AN_EVAL = re.compile(r"(?i)category|area|duration|author|tags|(?:(?:this|the) )?eval(?:'s)?(?: \w+)?")
 _NEUTRAL = re.compile(
     r"(?:test )?(?:key|value|setting|field|property|metadata|why|note|remark|reason"
-    r"|title|owner|purpose|description|test)s?",
+    r"|title|owner|purpose|description|test|priority)s?|(?-i:Name|ID)",
     re.IGNORECASE,
 )
 
@@ -69,9 +69,7 @@ def read_metadata(text: str) -> Metadata:
     try:
         if prose.unclosed:
             _refuse_unclosed(prose)
-        if any(
-            each.text and (title.endswith(each.text) or each.text.endswith(title)) for each in covers
-        ):  # a plan's words set nothing
+        if _is_a_criterion(title, covers):  # a plan's words set nothing
             other_lines = ["" if line.startswith("# ") else line for line in other_lines]
         values = _values(tuple(blocks_in(other_lines)))
     except SetpointError as error:
@@ -85,6 +83,10 @@ def _title(prose: str) -> str:
         return ""
     title = (heading["marked"] or heading["underlined"]).strip()
     return re.sub(r" #+$", "", title).rstrip()
+
+
+def _is_a_criterion(title: str, covers: Iterable[Covers]) -> bool:
+    return any(each.text and (title.endswith(each.text) or each.text.endswith(title)) for each in covers)
 
 
 def _refuse_unclosed(prose: Prose) -> None:
