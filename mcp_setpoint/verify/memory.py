@@ -51,6 +51,7 @@ class Memory:
         """In one step, but not to the disk: after a crash, a file may be cut short."""
         folder, _, file = name.rpartition("/")
         partial = self.place(folder) / f".{os.urandom(8).hex()}"
+        partial.touch(0o600)
         partial.write_bytes(content)
         partial.replace(partial.with_name(file))
 

@@ -42,7 +42,14 @@ async def test_kills_lose_nothing_that_was_acknowledged_and_leave_a_ledger_that_
         await desk.apply(ACTUATED, autonomy="[promoted.pause]\ndaily_cap = 10000")
     dice, lasts = random.Random(0), dict.fromkeys(STEPS, 0.03)
     states, acknowledged, interrupted, in_mid_action = {}, {}, Counter(), 0
-    for _ in range(KILLS[store.name]):
+    wanted = KILLS[store.name]
+
+    def fell_everywhere():
+        return min(*(interrupted[step] for step in STEPS), in_mid_action, len(acknowledged)) >= wanted // 40
+
+    for kills in range(4 * wanted):  # on a busy machine, they take longer to find each step
+        if kills >= wanted and fell_everywhere():
+            break
         ready = {state: id for id, state in states.items()} | {None: None}
         step = dice.choice([step for step, state in STEPS.items() if state in ready])
         inside, replies = kill_after(dice.uniform(0, 1.5) * lasts[step], places.home, step, ready[STEPS[step]])
@@ -57,7 +64,7 @@ async def test_kills_lose_nothing_that_was_acknowledged_and_leave_a_ledger_that_
                 states[id] = (await desk.settle(id, taken=False)).state
                 in_mid_action += 1
     print(f"Interrupted: {dict(interrupted)}; in mid-action: {in_mid_action}; acknowledged: {len(acknowledged)}")
-    assert min(*(interrupted[step] for step in STEPS), in_mid_action, len(acknowledged)) >= KILLS[store.name] // 40
+    assert fell_everywhere()
     async with open_desk(places.home) as desk:
         assert (await verify_ledger(desk.ledger)).fault is None
         runs = Counter(act["campaign"] for act in desk.acts())

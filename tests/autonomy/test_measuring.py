@@ -451,8 +451,8 @@ def test_which_actions_act_on_the_same_thing(earlier, later, expected):
     [
         ('check = { sensor = "s", op = "<", value = 1, every = "1m" }', "check: every needs after"),
         ('check = { sensor = "s", op = "<", value = 1, after = "1m", every = "2m" }', "check: every (2m) is longer"),
-        ('check = { sensor = "s", op = "<", value = 1, after = "0s" }', "check.after: '0s' is not a duration"),
-        ('check = { sensor = "s", op = "<", value = 1, after = 10 }', "check.after: This should be text"),
+        ('check = { sensor = "s", op = "<", value = 1, after = "0s" }', "check.after: This cannot be '0s'"),
+        ('check = { sensor = "s", op = "<", value = 1, after = 10 }', "check.after: This cannot be '10'"),
         ('check = { sensor = "s", op = "<", value = 1, baseline = 1.1 }', "check: value and baseline"),
         ('check = { sensor = "s", op = "<", baseline = 0 }', "check.baseline: "),
         ('check = { sensor = "s", op = "<", baseline = true }', "check.baseline: This should be a number"),

@@ -237,7 +237,7 @@ def test_an_agent_cannot_start_work_or_change_its_setpoint(work, cli, workspace,
         (["--client", "claude", "--command", "true"], "Give either --client"),
         (["--client", "cursor"], "give its command line as --command"),
         (["--command", " "], "Give a shell line"),
-        (["--command", "true", "--for", "tonight"], "such as 90s, 45m or 8h"),
+        (["--command", "true", "--for", "tonight"], "such as 90s, 5m"),
     ],
 )
 def test_bad_arguments_are_refused_with_their_remedy(cli, shop, arguments, remedy):
