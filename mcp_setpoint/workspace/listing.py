@@ -54,10 +54,11 @@ class Listing:
         return nested
 
     def _ask_git(self, prefix: str) -> Status | None:
+        tree = self.tree.within(prefix)
         try:
-            return read_status(self.tree.within(prefix))
+            return read_status(tree) if tree.is_in_a_repository() else None
         except GitError as error:
-            if not prefix and self.tree.is_in_a_repository():
+            if not prefix:
                 self.refusal = error
             return None
 
