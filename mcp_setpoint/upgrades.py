@@ -5,6 +5,7 @@ Such a process has loaded only a part of the old code, and would take the rest, 
 
 import contextlib
 import functools
+import glob
 import os
 import zlib
 from pathlib import Path
@@ -51,9 +52,9 @@ class Installation:
     def _content_checksum(self) -> int:
         checksum = 0
         for folder in self._folders:
-            for file in sorted(Path(folder).glob("*.py")):
-                with contextlib.suppress(OSError):  # an installer is at work
-                    checksum = zlib.crc32(file.read_bytes(), checksum)
+            for name in sorted(glob.glob("*.py", root_dir=folder)):
+                with contextlib.suppress(OSError), open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    checksum = zlib.crc32(file.read(), checksum)  # unless an installer has just removed it
         return checksum
 
 
@@ -73,4 +74,9 @@ def restart_needed_for(error: BaseException) -> SetpointError | None:
 
 
 def _folders_in(root: Path) -> list[str]:
-    return sorted(folder for folder, _, files in os.walk(root) if "__init__.py" in files)
+    packages = []
+    for folder, within, files in os.walk(root):
+        within[:] = [name for name in within if name != "__pycache__"]
+        if "__init__.py" in files:
+            packages.append(folder)
+    return sorted(packages)
