@@ -5,18 +5,22 @@ The agent has no way to accept a change but through the user.
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases, locking, patches
 from mcp_setpoint.evals.patches import PatchedFile
 from mcp_setpoint.evals.survey import Survey
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import locks, notes, setpoints
+from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import ProposedPatch
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
+from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.manifest import digest_of
 
 PROPOSED = "proposed"
@@ -142,3 +146,26 @@ def _resume(site: Site, proposal: ProposedPatch) -> None:
     if proposal.setpoint and is_locked and not (current and current.kind is Kind.SUITE):
         setpoint = Setpoint(Kind.SUITE, proposal.setpoint, source=Source.USER, conversation=proposal.conversation)
         setpoints.save(site.journal, site.workspace, setpoint, site.now())
+
+
+class ChangedEvals(NamedTuple):
+    workspace: Path
+    changes: list[Change]
+    digest: str
+    fault: str | None = None
+
+
+def changed_evals(home: Home) -> list[ChangedEvals]:
+    with Journal(home) as journal:
+        locked = [workspace for workspace in locks.workspaces(journal) if workspace.is_dir()]
+    found = [_changed_in(home, workspace) for workspace in locked]
+    return [each for each in found if each.changes or each.fault]
+
+
+def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
+    try:
+        with Site(home, workspace) as site:
+            waiting = pending(site)
+    except SetpointError as error:
+        return ChangedEvals(workspace, [], "", error.text(Reader.PERSON))
+    return ChangedEvals(workspace, list(waiting.changes), waiting.digest)

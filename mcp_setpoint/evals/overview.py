@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
-from mcp_setpoint.evals import accepting
 from mcp_setpoint.evals.results import latest_run
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import locks, runs
@@ -12,18 +11,9 @@ from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.runs import Column
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.history import PastRun
-from mcp_setpoint.rules.evals.lock import Change
 from mcp_setpoint.rules.evals.suite import natural, shortest_names
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import as_named
-from mcp_setpoint.wording import Reader
-
-
-class ChangedEvals(NamedTuple):
-    workspace: Path
-    changes: list[Change]
-    digest: str
-    fault: str | None = None
 
 
 class Row(NamedTuple):
@@ -61,22 +51,6 @@ def workspace_of_run(home: Home, number: int) -> Path:
     if workspace is None:
         raise SetpointError("There is no such run.", "Old runs are pruned; the grid has the rest.")
     return workspace
-
-
-def changed_evals(home: Home) -> list[ChangedEvals]:
-    with Journal(home) as journal:
-        locked = [workspace for workspace in locks.workspaces(journal) if workspace.is_dir()]
-    found = [_changed_in(home, workspace) for workspace in locked]
-    return [each for each in found if each.changes or each.fault]
-
-
-def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
-    try:
-        with Site(home, workspace) as site:
-            waiting = accepting.pending(site)
-    except SetpointError as error:
-        return ChangedEvals(workspace, [], "", error.text(Reader.PERSON))
-    return ChangedEvals(workspace, list(waiting.changes), waiting.digest)
 
 
 def grid(site: Site, before: int | None, size: int) -> Grid:

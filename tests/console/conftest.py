@@ -1,9 +1,88 @@
-import pytest
+"""`browser` asks for pages over HTTP, in this process. `page` is Chromium on a real server."""
 
+import html
+import re
+from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+from anyio.from_thread import start_blocking_portal
+from playwright.sync_api import expect, sync_playwright
+
+from mcp_setpoint.console.app import build_console
+from mcp_setpoint.console.guard import OwnSite
+from mcp_setpoint.server.backend import Backend
+from tests.doors import http_server
 from tests.office import open_office
+from tests.suites import PASSPHRASE, installed
+
+
+class Browser:
+    def __init__(self, portal, client, backend):
+        self.portal, self.client, self.ledger = portal, client, portal.call(backend.ledger)
+
+    def send(self, method, url, **options):
+        return self.portal.call(lambda: self.client.request(method, url, **options))
+
+    def sign_in(self, passphrase=PASSPHRASE, **fields):
+        response = self.send("POST", "/sign-in", data={"passphrase": passphrase.strip(), **fields})
+        if found := re.search(r'data-base="(.+?)".*?name="csrf" value="(.+?)"', response.text, re.DOTALL):
+            self.base, self.csrf = found.groups()
+        return response
+
+    def read(self, path):
+        response = self.send("GET", self.base + path)
+        assert response.status_code == 200, response.text
+        return response.text
+
+    def do(self, act, **fields):
+        """The message that comes of it."""
+        response = self.send("POST", f"{self.base}/do/{act}", data={"csrf": self.csrf, **fields})
+        return html.unescape(re.search(r'role="(?:alert|status)">(.*?)</p>', response.text)[1])
+
+    def field(self, path, name):
+        return html.unescape(re.search(f'name="{name}" value="(.*?)"', self.read(path))[1])
+
+    def wait(self, **span):
+        self.ledger.clock = lambda: datetime.now(UTC) + timedelta(**span)
 
 
 @pytest.fixture
 def office(cli, places, store):
     with open_office(cli, places) as office:
         yield office
+
+
+@pytest.fixture
+def browser(office, places):
+    @asynccontextmanager
+    async def opened():
+        async with aclosing(Backend(places)) as backend:
+            transport = httpx.ASGITransport(build_console(places.home, backend.ledger, OwnSite({"localhost"})))
+            async with httpx.AsyncClient(
+                transport=transport, base_url="http://localhost:1", follow_redirects=True
+            ) as client:
+                yield client, backend
+
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opened()) as (client, backend):
+        browser = Browser(portal, client, backend)
+        browser.sign_in()
+        yield browser
+
+
+@pytest.fixture
+def page(office, workspace):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    chromium = installed("chromium", "chromium-browser")
+    with http_server(workspace) as url, sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        expect.set_options(timeout=30_000)
+        page.goto(url.removesuffix("mcp"))
+        page.get_by_label("Passphrase").fill(PASSPHRASE.strip())
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+        yield page
+        assert faults == []

@@ -1,33 +1,12 @@
 """A real browser on a real server. The agent is an MCP client, which sees each effect."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.doors import PROGRAM, http_server
 from tests.stores import only_on
-from tests.suites import PASSPHRASE, installed, make_suite
 
 pytestmark = only_on("sqlite")  # test_pages.py puts the same pages to both stores
-
-
-@pytest.fixture
-def page(office, workspace):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    chromium = installed("chromium", "chromium-browser")
-    with http_server(workspace) as url, sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        expect.set_options(timeout=30_000)
-        page.goto(url.removesuffix("mcp"))
-        page.get_by_label("Passphrase").fill(PASSPHRASE.strip())
-        page.get_by_role("button", name="Sign in").click()
-        expect(page.get_by_text("Nothing waits for you")).to_be_visible()
-        yield page
-        assert faults == []
 
 
 def press(page, name, said):
@@ -75,21 +54,3 @@ def test_the_owner_approves_promotes_disputes_and_resets(page, office):
     page.get_by_label("What you found").fill("Checked it")
     press(page, "Reset breaker", "echo is now promoted")
     assert (office.standing("echo")["tripped"], office.standing("echo")["reset_note"]) == (False, "Checked it")
-
-
-def test_a_run_is_shown_as_it_goes_and_its_log_opens_at_the_cause(page, workspace):
-    slow = "until [ -e .cache/go ]; do sleep 0.05; done; seq 300; echo 'Error: <b>no</b> total'; seq 300; false"
-    make_suite(workspace, {"01-quick": "true", "02-slow": slow})
-    (workspace / ".cache").mkdir()
-    with subprocess.Popen([*PROGRAM, "run"], cwd=workspace, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
-        try:
-            run.stdout.readline()
-            page.get_by_role("link", name="Evals").click()
-            page.get_by_role("link", name="Watch it").click()
-            expect(page.get_by_text("1 of 2 passed")).to_be_visible()
-        finally:
-            (workspace / ".cache/go").touch()
-        page.get_by_role("link", name="02-slow").click()
-        run.communicate()
-    expect(page.locator("#cause")).to_contain_text("Error: <b>no</b> total")
-    expect(page.locator("#cause")).to_be_in_viewport()

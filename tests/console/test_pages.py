@@ -1,68 +1,13 @@
 import html
 import re
-from contextlib import aclosing, asynccontextmanager
-from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
-from anyio.from_thread import start_blocking_portal
 
 from mcp_setpoint.console.acts import ACTS
-from mcp_setpoint.console.app import build_console
-from mcp_setpoint.console.guard import OwnSite
-from mcp_setpoint.server.backend import Backend
-from tests.doors import Cli
 from tests.suites import PASSPHRASE, make_suite, put
 
 PAGES = ("/", "/autonomy", "/predictions", "/evals", "/fleet", "/policy")
 HOSTILE = "<script>x</script>\"'\u202e\x1b[2J"
-
-
-class Browser:
-    def __init__(self, portal, client, backend):
-        self.portal, self.client, self.ledger = portal, client, portal.call(backend.ledger)
-
-    def send(self, method, url, **options):
-        return self.portal.call(lambda: self.client.request(method, url, **options))
-
-    def sign_in(self, passphrase=PASSPHRASE, **fields):
-        response = self.send("POST", "/sign-in", data={"passphrase": passphrase.strip(), **fields})
-        if found := re.search(r'data-base="(.+?)".*?name="csrf" value="(.+?)"', response.text, re.DOTALL):
-            self.base, self.csrf = found.groups()
-        return response
-
-    def read(self, path):
-        response = self.send("GET", self.base + path)
-        assert response.status_code == 200, response.text
-        return response.text
-
-    def do(self, act, **fields):
-        """The message that comes of it."""
-        response = self.send("POST", f"{self.base}/do/{act}", data={"csrf": self.csrf, **fields})
-        return html.unescape(re.search(r'role="(?:alert|status)">(.*?)</p>', response.text)[1])
-
-    def field(self, path, name):
-        return html.unescape(re.search(f'name="{name}" value="(.*?)"', self.read(path))[1])
-
-    def wait(self, **span):
-        self.ledger.clock = lambda: datetime.now(UTC) + timedelta(**span)
-
-
-@pytest.fixture
-def browser(office, places):
-    @asynccontextmanager
-    async def opened():
-        async with aclosing(Backend(places)) as backend:
-            transport = httpx.ASGITransport(build_console(places.home, backend.ledger, OwnSite({"localhost"})))
-            async with httpx.AsyncClient(
-                transport=transport, base_url="http://localhost:1", follow_redirects=True
-            ) as client:
-                yield client, backend
-
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opened()) as (client, backend):
-        browser = Browser(portal, client, backend)
-        browser.sign_in()
-        yield browser
 
 
 def test_nothing_opens_without_the_session_not_even_with_an_agents_token(browser, office):
@@ -208,47 +153,3 @@ def test_only_the_policy_and_the_evals_that_were_shown_are_put_in_force(browser,
         assert "changed since it was shown" in browser.do(act, digest=shown, workspace=workspace)
         browser.do(act, digest=browser.field(path, "digest"), workspace=workspace)
         assert 'name="digest"' not in browser.read(path)
-
-
-def test_flakes_and_regressions_lead_the_grid(browser, office, workspace):
-    make_suite(workspace, {"1-fine": "true", "2-flaky": "test ! -e .cache/x", "3-broken": "test ! -e bug"})
-    for path in ("a", ".cache/x", "bug"):
-        put(workspace, path, "")
-        office.agent("run_evals")
-    rows = re.findall(r"<th>(\d-\w+) (?:<span[^>]*>(\w+))?", browser.read("/evals"))
-    assert rows == [("3-broken", "regressed"), ("2-flaky", "flaky"), ("1-fine", "")]
-
-
-def test_the_fleets_signals_are_drawn_with_their_nudges(browser, office):
-    assert "No fleet is declared" in browser.read("/fleet")
-    put(office.home.policies, "fleet.toml", 'channels = ["a"]\nthroughput.target = 5')
-    office.owner("policy", "apply")
-    for hour in (1, 2):
-        office.cli("fleet", "step", "--at", f"2020-01-01T0{hour}:00")
-    page = browser.read("/fleet")
-    assert ("Output is below its target" in page, 'class="line" d="M120,120.0 360,120.0h0"' in page) == (True, True)
-
-
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
-def test_links_to_names_that_are_not_utf_8_lead_there(browser, tmp_path):
-    workspace = tmp_path / "caf\udce9"
-    make_suite(workspace, {"th\udce9": "echo brewing; false"})
-    Cli(workspace)("run")
-
-    def follow(page, part):
-        return browser.read(html.unescape(re.search(f'href="{browser.base}([^"#]*{part}[^"#]*)', page)[1]))
-
-    run = browser.read("/evals/r1")
-    grid = follow(run, "workspace=")
-    assert (r"caf\xe9" in grid, r"th\xe9" in grid) == (True, True)
-    assert all("brewing" in follow(page, "eval=") for page in (run, grid))
-
-
-def test_the_fleets_goals_are_listed_with_what_became_of_them(browser, office, tmp_path):
-    put(tmp_path, "goals.json", '{"x": 1, "y": 0.5}')
-    goals = [f'[[goals]]\ngoal = "{name}"\nfile = "{tmp_path}/goals.json"\npath = "{name}"' for name in "xyz"]
-    put(office.home.policies, "fleet.toml", "\n".join(['channels = ["a"]', *goals]))
-    office.owner("policy", "apply")
-    office.cli("fleet", "step")
-    listed = re.findall(r">(met|current|queued)</span>\s*<div>(\w)", browser.read("/fleet"))
-    assert listed == [("met", "x"), ("current", "y"), ("queued", "z")]

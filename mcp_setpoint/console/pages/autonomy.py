@@ -11,7 +11,7 @@ from mcp_setpoint.autonomy.views.inbox import inbox_view, review_view
 from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.console.sessions import Page, Visit
-from mcp_setpoint.evals.overview import changed_evals
+from mcp_setpoint.evals.accepting import changed_evals
 from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.gate.notes import recent_blocks
 from mcp_setpoint.notify.channels import delivery_faults
