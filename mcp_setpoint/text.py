@@ -73,3 +73,12 @@ def some_of(names: Sequence[str], total: int | None = None, most: int = 5) -> st
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float, places: int = 0) -> str:
+    """With more places where rounding would make it 0% or 100%, as in 99.9%."""
+    while 0 < share < 1 and round(share * 100, places) in (0, 100):
+        if places == 4:
+            return "under 0.0001%" if share < 0.5 else "over 99.9999%"
+        places += 1
+    return f"{round(share * 100, places):g}%"

@@ -1,4 +1,7 @@
-"""The owner's acts on predictions: approve, reject, review, void, settle, and reset a breaker."""
+"""The owner's acts on predictions: approve, reject, review, void, settle, and reset a breaker.
+
+Each takes what the owner was shown as `seen`, and is refused if that is no longer so.
+"""
 
 import math
 from collections.abc import Iterable
@@ -21,6 +24,13 @@ from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.rules.autonomy.life import Move, State
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.rules.autonomy.request import owners_note, readmit
+from mcp_setpoint.rules.autonomy.seen import (
+    Seen,
+    of_prediction,
+    of_request,
+    of_type,
+    require_seen,
+)
 from mcp_setpoint.rules.autonomy.standing import Grade
 from mcp_setpoint.rules.autonomy.status import PERIOD, Review, is_due, is_held
 
@@ -30,7 +40,7 @@ _HELD = ("review.held", "review")  # the event's kind and subject
 
 
 async def approve(
-    ledger: Ledger, home: Home, owner: Owner, ids: Iterable[str], note: str | None = None
+    ledger: Ledger, home: Home, owner: Owner, ids: Iterable[str], note: str | None = None, seen: Seen | None = None
 ) -> list[Prediction]:
     """All of them, or none."""
     note = owners_note(note) if note else None
@@ -39,6 +49,7 @@ async def approve(
         policy = await policy_in_force(writing.connection, home)
         approved = []
         for pending in await predictions.find_all(writing.connection, ids):
+            require_seen(seen, of_request(pending, policy))
             cleared = replace(pending, request=readmit(pending.request, policy)).approved(
                 writing.now, policy.lapse, note
             )
@@ -52,10 +63,11 @@ async def approve(
         return approved
 
 
-async def reject(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:
+async def reject(ledger: Ledger, owner: Owner, id: str, note: str, seen: Seen | None = None) -> Prediction:
     """A pending request, or a clearance that is not yet used."""
     async with writing_after_lapses(ledger) as writing:
         before = await predictions.find(writing.connection, id)
+        require_seen(seen, of_prediction(before))
         rejected = before.turned_down(Move.REJECT, writing.now, owners_note(note))
         await predictions.record_move(writing, Move.REJECT, before, rejected, owner.actor)
         return rejected
@@ -80,7 +92,13 @@ async def awaiting_review(ledger: Ledger) -> Review:
 
 
 async def review(
-    ledger: Ledger, home: Home, owner: Owner, confirm: Iterable[str], dispute: Iterable[str], note: str | None
+    ledger: Ledger,
+    home: Home,
+    owner: Owner,
+    confirm: Iterable[str],
+    dispute: Iterable[str],
+    note: str | None,
+    seen: Seen | None = None,
 ) -> list[Prediction]:
     """All of it, or none. The ids are those that the owner was shown: a grade that came since waits its turn."""
     await hash_ahead(home)
@@ -88,6 +106,7 @@ async def review(
         policy = await policy_in_force(writing.connection, home)
         disputed = await predictions.find_all(writing.connection, dispute)
         confirmed = [p for p in await predictions.find_all(writing.connection, confirm) if p not in disputed]
+        require_seen(seen, [fact for graded in (*disputed, *confirmed) for fact in of_prediction(graded)])
         decided = []
         for graded in disputed:
             decided.append(_disputed(graded, writing.now, owners_note(note or "")))
@@ -117,10 +136,11 @@ def _confirmed(graded: Prediction, now: datetime) -> Prediction:
     return graded.moved(Move.CONFIRM, now, confirmed=True, confirmed_by=Confirmer.OWNER)
 
 
-async def void(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:
+async def void(ledger: Ledger, owner: Owner, id: str, note: str, seen: Seen | None = None) -> Prediction:
     """It also takes back a clearance that is not yet used."""
     async with writing_after_lapses(ledger) as writing:
         before = await predictions.find(writing.connection, id)
+        require_seen(seen, of_prediction(before))
         if before.state is State.CLEARED:
             move, voided = Move.WITHDRAW, before.turned_down(Move.WITHDRAW, writing.now, owners_note(note))
         else:
@@ -129,9 +149,12 @@ async def void(ledger: Ledger, owner: Owner, id: str, note: str) -> Prediction:
         return voided
 
 
-async def settle(ledger: Ledger, owner: Owner, id: str, *, taken: bool, note: str | None = None) -> Prediction:
+async def settle(
+    ledger: Ledger, owner: Owner, id: str, *, taken: bool, note: str | None = None, seen: Seen | None = None
+) -> Prediction:
     async with writing_after_lapses(ledger) as writing:
         before = await predictions.find(writing.connection, id)
+        require_seen(seen, of_prediction(before))
         if before.state is not State.UNKNOWN:
             problem = f"Prediction {before.id} is {before.state}; nothing was changed."
             raise SetpointError(problem, "Settle an unknown one.")
@@ -144,12 +167,14 @@ async def settle(ledger: Ledger, owner: Owner, id: str, *, taken: bool, note: st
         return await record_ending(writing, move, before, settled, owner.actor)
 
 
-async def reset(ledger: Ledger, home: Home, owner: Owner, action_type: str, note: str) -> str:
+async def reset(ledger: Ledger, home: Home, owner: Owner, action_type: str, note: str, seen: Seen | None = None) -> str:
     await hash_ahead(home)
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
         name = await known_type(writing.connection, policy, action_type)
-        if not (await standing_of(writing.connection, name, policy, writing.now)).tripped:
+        standing = await standing_of(writing.connection, name, policy, writing.now)
+        require_seen(seen, of_type(standing, policy))
+        if not standing.tripped:
             raise SetpointError(f"The breaker of {name} is not tripped; nothing was changed.", "`status` shows each.")
         await breakers.reset(writing, name, owner.actor, owners_note(note))
         return name

@@ -23,6 +23,13 @@ from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import put_in_force
 from mcp_setpoint.rules.autonomy.policy import Policy, Promotion
+from mcp_setpoint.rules.autonomy.request import owners_note
+from mcp_setpoint.rules.autonomy.seen import (
+    Seen,
+    of_mode,
+    of_type,
+    require_seen,
+)
 from mcp_setpoint.rules.autonomy.standing import Standing, appraisal, assess
 from mcp_setpoint.rules.autonomy.status import Review
 
@@ -53,6 +60,7 @@ async def promote(
     *,
     agents: Sequence[str] | None = None,
     force: bool = False,
+    seen: Seen | None = None,
 ) -> Promoted:
     """Promoting again changes the terms. `agents` is empty for all of them, and None to leave that as it is."""
     if daily_cap < 1:
@@ -61,6 +69,7 @@ async def promote(
         connection = writing.connection
         policy = await policy_in_force(connection, home)
         name = await known_type(connection, policy, action_type)
+        require_seen(seen, of_type(await standing_of(connection, name, policy, writing.now), policy))
         if why := policy.never_promotable(name):
             raise SetpointError(f"{name} is never promotable: {why}.", "Approve its requests one by one.")
         before = policy.promoted.get(name)
@@ -100,13 +109,20 @@ async def _unreviewed(connection: AsyncConnection, policy: Policy, name: str, ag
     return Review([*confirmed_too_easily, *waiting], total + len(confirmed_too_easily), due=False)
 
 
-async def demote(ledger: Ledger, home: Home, owner: Owner, action_type: str) -> str:
+async def demote(
+    ledger: Ledger, home: Home, owner: Owner, action_type: str, note: str | None = None, seen: Seen | None = None
+) -> str:
+    """The note goes into the audit trail."""
+    note = owners_note(note) if note else None
     await hash_ahead(home)
     async with ledger.writing() as writing:
         policy = await policy_in_force(writing.connection, home)
         name = await known_type(writing.connection, policy, action_type)
+        require_seen(seen, [of_mode(name, policy)])
         if name not in policy.promoted:
             raise SetpointError(f"{name} is not promoted; nothing was changed.", "`status` shows each type's mode.")
+        if note:
+            await writing.append("demotion.noted", name, owner.actor, {"note": note})
         await _edit(writing, home, owner, name, None)
         return name
 

@@ -3,6 +3,7 @@
 An agent that may see only its own work is answered as if no other had filed anything.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -14,10 +15,11 @@ from mcp_setpoint.autonomy.lapses import reading_after_lapses
 from mcp_setpoint.autonomy.oversight import read_whole_review
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.ledger import credentials, predictions
+from mcp_setpoint.ledger import credentials, predictions, related
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.standings import has_filed, is_filed_by, standing_of, types_filed_by, was_reset_for
+from mcp_setpoint.rules.autonomy.decision import Ending, standing_against
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.policy import FORECAST, Policy, Promotion, canonical
 from mcp_setpoint.rules.autonomy.prediction import LOCAL, Prediction
@@ -25,6 +27,8 @@ from mcp_setpoint.rules.autonomy.standing import Standing
 from mcp_setpoint.rules.autonomy.status import Inbox, Status
 
 TOLD_FOR = timedelta(days=7)  # how long an unattended clearance stays in the inbox
+_FAULTS_SHOWN = 5  # in full, for each tripped breaker
+_MOST_ON_A_PAGE = 100  # requests
 # These stand in for a name and an id. With their spaces, they can be neither.
 OTHER_AGENTS = "other agents"
 ANOTHERS_PREDICTION = "another agent's prediction"
@@ -37,24 +41,61 @@ async def read_status(ledger: Ledger, home: Home, action_type: str | None = None
         )
 
 
-async def read_inbox(
-    ledger: Ledger, home: Home, *, limit: int | None = None, skip: int = 0, since: datetime | None = None
-) -> Inbox:
-    """With a limit, each list is a page; `skip` is into the pending requests."""
+class InboxPage(NamedTuple):
+    """Part of the inbox, with the newest requests first."""
+
+    size: int  # of each list
+    since: datetime | None  # for the unattended clearances
+    before: str | None  # the last request of the page before
+    down_to: str | None  # a request on the owner's screen, which new ones are not to push off the page
+
+
+async def read_inbox(ledger: Ledger, home: Home, page: InboxPage | None = None) -> Inbox:
+    limit = page.size if page else None
     async with reading_after_lapses(ledger) as connection:
         now = ledger.clock()
         status = await _status(connection, home, now)
-        unattended, unattended_total = await predictions.unattended_since(connection, since or now - TOLD_FOR, limit)
+        since = page.since if page and page.since else now - TOLD_FOR
+        unattended, unattended_total = await predictions.unattended_since(connection, since, limit)
+        pending, has_older = await _pending(connection, page)
+        faults = [id for standing in status.standings for id in standing.trip_causes[:_FAULTS_SHOWN]]
         return Inbox(
             status,
-            pending=await predictions.oldest_in(connection, State.PENDING, limit, skip),
+            pending=pending,
+            has_older=has_older,
             unattended=unattended,
             unattended_total=unattended_total,
             unknown=[it for it in await predictions.oldest_in(connection, State.UNKNOWN, limit) if not it.acting_in],
             misread=await predictions.misread(connection, limit),
-            trips=await predictions.find_all(connection, (s.tripped_by for s in status.standings if s.tripped_by)),
+            trips=await predictions.find_all(connection, faults),
             review=await read_whole_review(connection, now),
         )
+
+
+async def _pending(connection: AsyncConnection, page: InboxPage | None) -> tuple[list[Prediction], bool]:
+    """With whether there are older ones."""
+    if page is None:
+        return await predictions.oldest_in(connection, State.PENDING, None), False
+    size = page.size
+    if page.down_to and not page.before:
+        on_screen = await predictions.count_pending_from(
+            connection, (await predictions.find(connection, page.down_to)).id
+        )
+        size = min(max(size, on_screen), _MOST_ON_A_PAGE)
+    before = (await predictions.find(connection, page.before)).id if page.before else None
+    found = await predictions.newest(connection, predictions.Selection(State.PENDING, before=before), size + 1)
+    return found[:size], len(found) > size
+
+
+async def earlier_rejections(ledger: Ledger, requests: Iterable[Prediction]) -> dict[str, Prediction]:
+    """By each request's id: one like it that the owner rejected, and has not overruled since."""
+    found = {}
+    async with ledger.reading() as connection:
+        for it in requests:
+            precedents = await related.precedents(connection, it.request)
+            if rejected := standing_against(it.request, precedents, Ending.REJECTED):
+                found[it.id] = await predictions.find(connection, rejected.id)
+    return found
 
 
 async def _status(

@@ -17,6 +17,11 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.seen import (
+    digests,
+    of_inbox,
+    of_prediction,
+)
 
 Choices = dict[str, Callable[[Owner], Awaitable[str]]]  # each act returns what to say of it
 
@@ -27,6 +32,7 @@ class InboxDialogue:
         self._home = home
         self._owner = owner
         self._skipped = 0
+        self._seen: set[str] = set()
 
     async def run(self, inbox: InboxView) -> None:
         for item in inbox.news():
@@ -42,13 +48,17 @@ class InboxDialogue:
                 return await attempt()
             except UnreviewedError as error:
                 review = review_view(error.review)
+                for graded in error.review.grades:
+                    self._seen.update(digests(of_prediction(graded)))
                 if not can_ask:
                     say(review.listing(), err=True)
                 if not (can_ask and await self._offer_review(review)):
                     raise
 
     async def _inbox(self) -> InboxView:
-        return inbox_view(await read_inbox(self._ledger, self._home))
+        inbox = await read_inbox(self._ledger, self._home)
+        self._seen = set(digests(of_inbox(inbox)))
+        return inbox_view(inbox)
 
     async def _requests(self, inbox: InboxView) -> None:
         for number, request in enumerate(inbox.pending, start=1):
@@ -104,15 +114,15 @@ class InboxDialogue:
         return self._owner
 
     async def _approve(self, id: str, owner: Owner) -> str:
-        await oversight.approve(self._ledger, self._home, owner, [id])
+        await oversight.approve(self._ledger, self._home, owner, [id], seen=self._seen)
         return "Approved."
 
     async def _reject(self, id: str, owner: Owner) -> str:
-        await oversight.reject(self._ledger, owner, id, _ask("Why? The agent reads this"))
+        await oversight.reject(self._ledger, owner, id, _ask("Why? The agent reads this"), self._seen)
         return "Rejected."
 
     async def _settle(self, id: str, owner: Owner, *, taken: bool) -> str:
-        settled = await oversight.settle(self._ledger, owner, id, taken=taken)
+        settled = await oversight.settle(self._ledger, owner, id, taken=taken, seen=self._seen)
         return f"Settled as {settled.state}."
 
     async def _dispute(self, shown: list[str], owner: Owner) -> str:
@@ -123,17 +133,20 @@ class InboxDialogue:
         return await self._judge(shown, disputed, owner, _ask("Why? The agent reads this"))
 
     async def _judge(self, shown: list[str], disputed: list[str], owner: Owner, note: str | None = None) -> str:
-        return reviewed_view(await oversight.review(self._ledger, self._home, owner, shown, disputed, note)).text()
+        decided = await oversight.review(self._ledger, self._home, owner, shown, disputed, note, self._seen)
+        return reviewed_view(decided).text()
 
     async def _reset(self, name: str, owner: Owner) -> str:
-        await oversight.reset(self._ledger, self._home, owner, name, _ask("What did you find? The agent reads this"))
+        note = _ask("What did you find? The agent reads this")
+        await oversight.reset(self._ledger, self._home, owner, name, note, self._seen)
         return await self._mode(name)
 
     async def _promote(self, name: str, owner: Owner) -> str:
         cap = _ask("The most unattended actions in a day", default="3")
         if not cap.isdecimal():
             raise SetpointError(f"{cap!r} is not a daily cap.", "Give a whole number.")
-        promoted = await self.reviewing_first(partial(promote, self._ledger, self._home, owner, name, int(cap)))
+        attempt = partial(promote, self._ledger, self._home, owner, name, int(cap), seen=self._seen)
+        promoted = await self.reviewing_first(attempt)
         return " ".join([await self._mode(name), *promoted.appraisals])
 
     async def _mode(self, name: str) -> str:

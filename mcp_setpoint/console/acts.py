@@ -1,107 +1,138 @@
-"""What the owner can do here. Each calls the command line's use case, and says what came of it."""
+"""What the owner can do here. Each calls the command line's use case with what was shown, and says what came of it."""
 
 from pathlib import Path
 
+from anyio import to_thread
+
 from mcp_setpoint.autonomy import oversight, promotion
-from mcp_setpoint.autonomy.status import read_status
+from mcp_setpoint.autonomy.in_force import read_policy
+from mcp_setpoint.autonomy.status import find_prediction, read_status
 from mcp_setpoint.autonomy.views.inbox import reviewed_view
-from mcp_setpoint.autonomy.views.status import mode_sentence
-from mcp_setpoint.console.sessions import Visit
+from mcp_setpoint.autonomy.views.status import mode_sentence, standing_view
+from mcp_setpoint.console.sessions import Outcome, Visit
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import accepting, overview
+from mcp_setpoint.gate.notes import dismiss_block
 from mcp_setpoint.owner import audit, policy
+from mcp_setpoint.rules.autonomy.seen import of_request, require_seen
 from mcp_setpoint.site import Site, at_site
+from mcp_setpoint.text import some_of
 
 
-async def approve(visit: Visit) -> str:
-    ids = [visit.text("id")]
+async def approve(visit: Visit) -> Outcome:
+    in_force, _ = await read_policy(visit.ledger, visit.home)
+    request = await find_prediction(visit.ledger, visit.text("id"))
+    require_seen(visit.seen, of_request(request, in_force))
+    name = request.request.action_type
+    if (caution := in_force.caution(name)) and not visit.text("sure"):
+        raise SetpointError(f"{request.id} was not approved, since {name} {caution}.", "Tick the box first.")
     note = visit.text("note") or None
-    [cleared] = await oversight.approve(visit.ledger, visit.home, visit.session.owner, ids, note)
-    return f"Approved {cleared.request.action_type}, {cleared.id}."
+    await oversight.approve(visit.ledger, visit.home, visit.session.owner, [request.id], note, visit.seen)
+    return Outcome(f"Approved {name}, {request.id}.")
 
 
-async def reject(visit: Visit) -> str:
-    rejected = await oversight.reject(visit.ledger, visit.session.owner, visit.text("id"), visit.text("note"))
-    return f"Rejected {rejected.request.action_type}, {rejected.id}."
+async def reject(visit: Visit) -> Outcome:
+    id, note = visit.text("id"), visit.text("note")
+    rejected = await oversight.reject(visit.ledger, visit.session.owner, id, note, visit.seen)
+    return Outcome(f"Rejected {rejected.request.action_type}, {rejected.id}.")
 
 
-async def review(visit: Visit) -> str:
-    shown, disputed = visit.fields.getlist("shown"), visit.fields.getlist("dispute")
-    decided = await oversight.review(visit.ledger, visit.home, visit.session.owner, shown, disputed, visit.text("note"))
-    return reviewed_view(decided).text()
+async def review(visit: Visit) -> Outcome:
+    shown, disputed, note = visit.text("shown").split(), visit.fields.getlist("dispute"), visit.text("note")
+    if note and not disputed:
+        problem = "You wrote why you dispute, but ticked no grade; nothing was confirmed."
+        raise SetpointError(problem, "Tick those that you dispute, or clear the note to confirm them all.")
+    decided = await oversight.review(visit.ledger, visit.home, visit.session.owner, shown, disputed, note, visit.seen)
+    return Outcome(reviewed_view(decided).text())
 
 
-async def void(visit: Visit) -> str:
-    voided = await oversight.void(visit.ledger, visit.session.owner, visit.text("id"), visit.text("note"))
-    return f"{voided.id} is void, and counts for nothing."
+async def void(visit: Visit) -> Outcome:
+    voided = await oversight.void(visit.ledger, visit.session.owner, visit.text("id"), visit.text("note"), visit.seen)
+    return Outcome(f"{voided.id} is void, and counts for nothing.")
 
 
-async def settle(visit: Visit) -> str:
+async def settle(visit: Visit) -> Outcome:
     if visit.text("as") not in ("taken", "failed"):
         raise SetpointError("Nothing was settled.", "Say whether it happened.")
-    taken = visit.text("as") == "taken"
-    note = visit.text("note") or None
-    settled = await oversight.settle(visit.ledger, visit.session.owner, visit.text("id"), taken=taken, note=note)
-    return f"Settled {settled.id} as {settled.state}."
+    id, note, taken = visit.text("id"), visit.text("note") or None, visit.text("as") == "taken"
+    settled = await oversight.settle(visit.ledger, visit.session.owner, id, taken=taken, note=note, seen=visit.seen)
+    return Outcome(f"Settled {settled.id} as {settled.state}.")
 
 
-async def promote(visit: Visit) -> str:
+async def promote(visit: Visit) -> Outcome:
     cap = visit.number("daily_cap")
     if cap is None:
         raise SetpointError("The daily cap is missing.", "Say how often it may act unattended in a day.")
-    owner = visit.session.owner
-    force = bool(visit.text("force"))
+    owner, name, force = visit.session.owner, visit.text("type"), bool(visit.text("force"))
     try:
-        promoted = await promotion.promote(visit.ledger, visit.home, owner, visit.text("type"), cap, force=force)
+        promoted = await promotion.promote(visit.ledger, visit.home, owner, name, cap, force=force, seen=visit.seen)
     except promotion.UnreviewedError as error:
         raise SetpointError(error.problem, "Review them first: its page under Autonomy lists them.") from error
-    return " ".join([await _mode(visit, promoted.name), *promoted.appraisals])
+    return await _mode(visit, promoted.name, *promoted.appraisals)
 
 
-async def demote(visit: Visit) -> str:
-    name = await promotion.demote(visit.ledger, visit.home, visit.session.owner, visit.text("type"))
+async def demote(visit: Visit) -> Outcome:
+    note = visit.text("note")
+    name = await promotion.demote(visit.ledger, visit.home, visit.session.owner, visit.text("type"), note, visit.seen)
+    return await _mode(visit, name, "Your note is in the audit trail." if note else "")
+
+
+async def reset(visit: Visit) -> Outcome:
+    name, note = visit.text("type"), visit.text("note")
+    name = await oversight.reset(visit.ledger, visit.home, visit.session.owner, name, note, visit.seen)
     return await _mode(visit, name)
 
 
-async def reset(visit: Visit) -> str:
-    name = await oversight.reset(visit.ledger, visit.home, visit.session.owner, visit.text("type"), visit.text("note"))
-    return await _mode(visit, name)
+async def dismiss(visit: Visit) -> Outcome:
+    await to_thread.run_sync(dismiss_block, visit.home, visit.number("id") or 0)
+    return Outcome("Dismissed. The work is still not done.")
 
 
-async def accept(visit: Visit) -> str:
+async def accept(visit: Visit) -> Outcome:
     def accept_as_shown(site: Site) -> None:
         waiting = accepting.pending(site)
         if waiting.digest != visit.text("digest"):
-            raise _changed_since_shown("suite")
+            raise SetpointError("The suite has changed since it was shown; nothing was done.", "Look again.")
         accepting.accept(site, waiting)
 
     await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
-    return 'The evals as they are now define "done".'
+    return Outcome('The evals as they are now define "done".')
 
 
-async def apply(visit: Visit) -> str:
+async def apply(visit: Visit) -> Outcome:
     comparison = await policy.compare_with_ledger(visit.ledger, visit.home)
+    if (comparison.against or "") != visit.text("against"):
+        problem = "The policy in force has changed since it was shown, so this decision was not made."
+        raise SetpointError(problem, "Look at the difference again.")
     if comparison.digest != visit.text("digest"):
-        raise _changed_since_shown("policy")
+        problem = "The policy has changed since it was shown, so this decision was not made."
+        differing = f"These files now differ from what is in force: {some_of(comparison.changed) or 'none'}."
+        raise SetpointError(f"{problem} {differing}", "Look at the difference again.")
     digest = await policy.apply_policy(visit.ledger, visit.home, visit.session.owner, comparison)
-    return f"Policy {digest[:12]} is in force."
+    said = f"Policy {digest[:12]} is in force."
+    status = await read_status(visit.ledger, visit.home)
+    if tripped := [
+        it.action_type for it in status.standings if it.tripped and it.action_type in status.policy.promoted
+    ]:
+        return Outcome(
+            f"{said} Though promoted, these are manual until you reset their breakers: {some_of(tripped)}.", "warn"
+        )
+    return Outcome(said)
 
 
-async def verify(visit: Visit) -> str:
+async def verify(visit: Visit) -> Outcome:
     found = await audit.verify_ledger(visit.ledger)
     if found.fault:
         raise SetpointError(f"The ledger does not verify. {found.fault}", "Restore it from a backup.")
-    return f"All {found.events} events verify. The head is {found.head}."
+    return Outcome(f"All {found.events} events verify. The head is {found.head}.")
 
 
-ACTS = {
-    act.__name__: act for act in (approve, reject, review, void, settle, promote, demote, reset, accept, apply, verify)
-}
+_ALL = (approve, reject, review, void, settle, promote, demote, reset, dismiss, accept, apply, verify)
+ACTS = {act.__name__: act for act in _ALL}
 
 
-async def _mode(visit: Visit, name: str) -> str:
-    return mode_sentence(await read_status(visit.ledger, visit.home, name))
-
-
-def _changed_since_shown(what: str) -> SetpointError:
-    return SetpointError(f"The {what} has changed since it was shown; nothing was done.", "Look again.")
+async def _mode(visit: Visit, name: str, *more: str) -> Outcome:
+    status = await read_status(visit.ledger, visit.home, name)
+    view = standing_view(status.policy, status.standings[0])
+    said = " ".join([mode_sentence(status), *more]).strip()
+    return Outcome(said, "warn" if view.promoted and view.is_held() else "good")

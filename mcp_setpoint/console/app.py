@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,17 @@ from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from mcp_setpoint.console.acts import ACTS
+from mcp_setpoint.console.attention import Attention
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, policy
+from mcp_setpoint.console.pages import autonomy, evals, fleet, inbox, policy
 from mcp_setpoint.console.rendering import render
-from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
+from mcp_setpoint.console.sessions import COOKIE, Outcome, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
@@ -30,8 +32,9 @@ from mcp_setpoint.upgrades import restart_needed_for
 from mcp_setpoint.wording import Reader
 
 MAX_FORM_BYTES = 64_000
+REFRESH_HEADER = "X-Refresh"
 PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
-    "/": ("inbox", autonomy.inbox),
+    "/": ("inbox", inbox.inbox),
     "/autonomy": ("autonomy", autonomy.standings),
     "/predictions": ("predictions", autonomy.history),
     "/predictions/{id}": ("prediction", autonomy.prediction),
@@ -50,7 +53,7 @@ def build_console(home: Home, ledger: Callable[[], Awaitable[Ledger]], site: Own
         pages.append(Route(path, partial(console.page, template, gather), name=template))
     signed_in = [
         *pages,
-        Route("/pulse", console.pulse),
+        Route("/pulse", partial(console.page, "base", _nothing)),
         Route("/sign-out", console.sign_out, methods=["POST"]),
         Route("/do/{act}", console.act, methods=["POST"]),
     ]
@@ -69,6 +72,7 @@ class _Console:
         self._home = home
         self._ledger = ledger
         self._sessions = Sessions()
+        self._attention = Attention(home)
 
     async def sign_in(self, request: Request) -> Response:
         form = await _form(request)
@@ -79,7 +83,7 @@ class _Console:
             return render("sign_in", 401, back=_own_page(form), fault=error.text(Reader.PERSON))
         session = self._sessions.begin(Session(owner, ledger.clock(), await last_visit(ledger)))
         if owner.wrong_attempts:
-            session.message = "bad", f"Wrong passphrases given since the last right one: {owner.wrong_attempts}."
+            session.warning = f"Wrong passphrases given since the last right one: {owner.wrong_attempts}."
         response = RedirectResponse(session.base + _own_page(form), 303)
         secure = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(COOKIE, session.cookie, path=session.base, httponly=True, samesite="strict", secure=secure)
@@ -95,41 +99,64 @@ class _Console:
     async def page(self, template: str, gather: Callable[..., Awaitable[Page]], request: Request) -> Response:
         visit = await self._visit(request)
         request.state.session = visit.session
-        beat = await pulse(visit.ledger)  # first, so that nothing can happen unnoticed in between
+        beat = await pulse(visit.ledger)
         parameters = {name: value for name, value in request.path_params.items() if name != "key"}
         content = await gather(visit, **parameters)
-        message = visit.session.message
-        visit.session.message = None
-        frame: Page = {"session": visit.session, "message": message, "pulse": beat, "now": visit.ledger.clock()}
-        return render(template, here=_place(request), **frame, **content)
-
-    async def pulse(self, request: Request) -> Response:
-        visit = await self._visit(request)
-        beat = await pulse(visit.ledger)
-        return JSONResponse(beat._asdict())
+        changed, blocked = await self._attention.waiting()
+        frame: Page = {
+            "session": visit.session,
+            "warning": visit.session.warning,
+            "pulse": beat,
+            "waiting": beat.requests + beat.unsettled + beat.tripped + beat.misread + len(changed) + len(blocked),
+            "now": visit.ledger.clock(),
+            "here": _place(request),
+            "showing": secrets.token_hex(8),  # tells a form that is sent twice from one that was shown twice
+        }
+        visit.session.warning = None
+        return render(template, **frame, **content)
 
     async def act(self, request: Request) -> Response:
+        """The answer is a page with no button, so that a second click has nothing to land on."""
         visit = await self._visit(request)
-        act = ACTS.get(request.path_params["act"])
-        if act is None:
+        request.state.session = visit.session
+        name = request.path_params["act"]
+        if name not in ACTS:
             raise HTTPException(404)
+        async with visit.session.acting:
+            outcome = await self._act_once(name, visit)
+        back, note = _own_page(visit.fields), visit.text("note")
+        return render("outcome", session=visit.session, outcome=outcome, back=back, note=note)
+
+    async def _act_once(self, name: str, visit: Visit) -> Outcome:
+        """A form that comes twice, as from a double click, gets the answer that it got the first time."""
+        session, sent = visit.session, f"{name}?{visit.fields}"
+        if session.last_act and session.last_act[0] == sent:
+            return session.last_act[1]
         try:
-            visit.session.message = "good", await act(visit)
+            outcome = await ACTS[name](visit)
         except SetpointError as error:
-            visit.session.message = "bad", error.text(Reader.PERSON)
-        return RedirectResponse(visit.session.base + _own_page(visit.fields), 303)
+            return Outcome(error.text(Reader.PERSON), "bad")
+        finally:
+            self._attention.forget()
+        session.last_act = sent, outcome
+        return outcome
 
     async def _visit(self, request: Request) -> Visit:
         ledger = await self._ledger()
         session = self._sessions.find(request.path_params["key"], request.cookies.get(COOKIE, ""), ledger.clock())
         if session is None or not await is_still_owner(ledger, session.owner):
             raise HTTPException(401)
-        if request.method != "POST":
-            return Visit(ledger, self._home, session, request.query_params)
-        form = await _form(request)
-        if not is_same(form.get("csrf", ""), session.csrf):
-            raise HTTPException(403, "That form is not from this session; nothing was changed. Reload the page.")
-        return Visit(ledger, self._home, session, form)
+        fields = request.query_params
+        if request.method == "POST":
+            fields = await _form(request)
+            if not is_same(fields.get("csrf", ""), session.csrf):
+                raise HTTPException(403, "That form is not from this session; nothing was changed. Reload the page.")
+        return Visit(ledger, self._home, session, fields, self._attention, REFRESH_HEADER in request.headers)
+
+
+async def _nothing(_visit: Visit) -> Page:
+    """The header alone, with its count, is all that a page in the background asks for."""
+    return {}
 
 
 async def _form(request: Request) -> QueryParams:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,7 +13,7 @@ from starlette.responses import HTMLResponse
 
 from mcp_setpoint.autonomy.views.prediction import visible_json
 from mcp_setpoint.fleet.views import figure
-from mcp_setpoint.text import as_unicode, count, inert
+from mcp_setpoint.text import as_unicode, count, inert, percent
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
@@ -32,6 +33,15 @@ def _relative(moment: datetime, now: datetime) -> str:
             span = count(round(abs(seconds_ago) / size), unit)
             return f"{span} ago" if seconds_ago > 0 else f"in {span}"
     return "just now" if seconds_ago >= 0 else "in seconds"
+
+
+def _visible(text: str) -> Markup:
+    """Line breaks and tabs stay. Any other character that a reader could not see is spelt out, and marked."""
+    pieces = []
+    for is_plain, run in groupby(text.replace("\r\n", "\n"), lambda mark: mark.isprintable() or mark in "\n\t"):
+        piece = "".join(run)
+        pieces.append(piece if is_plain else Markup("<mark>{}</mark>").format(visible_json(piece)[1:-1]))
+    return Markup().join(pieces)
 
 
 def _in_url(value: str | Mapping[str, object]) -> str:
@@ -54,13 +64,14 @@ _templates.filters |= {
     "due": lambda due, now: _relative(datetime.fromisoformat(due), now) if due.endswith("Z") else due,
     "counted": count,
     "json": visible_json,
-    "percent": lambda rate: "–" if rate is None else f"{rate:.0%}",
+    "visible": _visible,
+    "percent": lambda rate, places=0: "–" if rate is None else percent(rate, places),
     "figure": figure,
     "urlencode": _in_url,
 }
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    unset = dict.fromkeys(("session", "message", "pulse", "fault", "resume", "here"))
+    unset = dict.fromkeys(("session", "warning", "waiting", "fault", "resume", "here"))
     page = _templates.get_template(f"{template}.html").render(unset | values)
     return HTMLResponse(as_unicode(page), status)

@@ -7,14 +7,19 @@ pages are therefore under a secret path, to which its cookie is confined.
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import anyio
 from starlette.datastructures import QueryParams
 
+from mcp_setpoint.console.attention import Attention
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner.passphrase import Owner
+from mcp_setpoint.rules.autonomy.seen import (
+    Seen,
+)
 
 COOKIE = "setpoint"
 LIFETIME = timedelta(hours=12)
@@ -25,6 +30,11 @@ def _secret() -> str:
     return secrets.token_urlsafe(18)
 
 
+class Outcome(NamedTuple):
+    text: str
+    tone: Literal["good", "warn", "bad"] = "good"  # "bad" if it was refused
+
+
 @dataclass
 class Session:
     owner: Owner
@@ -33,7 +43,11 @@ class Session:
     key: str = field(default_factory=_secret)
     cookie: str = field(default_factory=_secret)
     csrf: str = field(default_factory=_secret)
-    message: tuple[str, str] | None = None  # its tone and text, for the next page
+    warning: str | None = None  # for the first page
+    inbox_opened_at: datetime | None = None
+    new_since: datetime | None = None  # when it was opened before that
+    acting: anyio.Lock = field(default_factory=anyio.Lock)
+    last_act: tuple[str, Outcome] | None = None  # its address and form, and what came of it
 
     @property
     def base(self) -> str:
@@ -65,6 +79,12 @@ class Visit:
     home: Home
     session: Session
     fields: QueryParams  # of the address, or of the form
+    attention: Attention
+    is_refresh: bool  # the page's script is asking, and perhaps nobody is looking
+
+    @property
+    def seen(self) -> Seen:
+        return set(" ".join(self.fields.getlist("seen")).split())
 
     def text(self, name: str) -> str:
         return self.fields.get(name, "").strip()

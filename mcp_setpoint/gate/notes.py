@@ -111,6 +111,13 @@ def recent_blocks(home: Home) -> list[BlockedReport]:
         return notes.blocks(journal, time.time() - 7 * 24 * 3600)
 
 
+def dismiss_block(home: Home, id: int) -> None:
+    with Journal(home) as journal:
+        if not notes.dismiss_block(journal, id):
+            problem = "That report has changed since it was shown: it was dismissed, or its agent has gone on."
+            raise SetpointError(problem, "Look again.")
+
+
 @dataclass(frozen=True)
 class LessonView:
     id: int

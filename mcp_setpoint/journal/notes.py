@@ -59,9 +59,14 @@ def clear_block(journal: Journal, workspace: Path, conversation: str) -> None:
 
 
 def blocks(journal: Journal, since: float) -> list[BlockedReport]:
-    """Of every workspace, newest first."""
-    query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE at > ? ORDER BY id DESC"
+    """Of every workspace, newest first, less those that the owner has dismissed."""
+    query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE at > ? AND NOT dismissed ORDER BY id DESC"
     return [BlockedReport(*row) for row in journal.query(query, since)]
+
+
+def dismiss_block(journal: Journal, id: int) -> bool:
+    """Whether it was still there. It stays on record, since it is also what lets its agent stop."""
+    return bool(journal.query("UPDATE blocks SET dismissed = 1 WHERE id = ? AND NOT dismissed RETURNING id", id))
 
 
 def block_since(journal: Journal, workspace: Path, conversation: str, since: float) -> BlockedReport | None:

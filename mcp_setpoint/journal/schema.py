@@ -145,6 +145,7 @@ MIGRATIONS = (
         body TEXT NOT NULL,
         PRIMARY KEY (conversation, checkout)
     );
+    ALTER TABLE blocks ADD COLUMN dismissed INTEGER NOT NULL DEFAULT 0;
     CREATE TABLE receipts (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         repository TEXT NOT NULL,

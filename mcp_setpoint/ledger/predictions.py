@@ -105,8 +105,8 @@ async def misread(connection: AsyncConnection, limit: int | None = None) -> list
     return await _where(connection, column.id.in_(failing))
 
 
-async def oldest_in(connection: AsyncConnection, state: State, limit: int | None, skip: int = 0) -> list[Prediction]:
-    query = select(predictions).filter_by(state=state).order_by(column.filed_seq).limit(limit).offset(skip)
+async def oldest_in(connection: AsyncConnection, state: State, limit: int | None) -> list[Prediction]:
+    query = select(predictions).filter_by(state=state).order_by(column.filed_seq).limit(limit)
     return [from_row(row) for row in await connection.execute(query)]
 
 
@@ -119,6 +119,24 @@ async def undecided_among(connection: AsyncConnection, ids: Collection[str], now
 async def count_in(connection: AsyncConnection, state: State, now: datetime) -> int:
     """Less those that have lapsed, though that be not yet recorded."""
     return await connection.scalar(select(func.count()).where(column.state == state, column.lapses_at > now)) or 0
+
+
+async def count_pending_from(connection: AsyncConnection, id: str) -> int:
+    """The pending requests that were filed no earlier than this one."""
+    mark = select(column.filed_seq).where(column.id == id).correlate(None).scalar_subquery()
+    return (
+        await connection.scalar(select(func.count()).where(column.state == State.PENDING, column.filed_seq >= mark))
+        or 0
+    )
+
+
+async def count_unsettled(connection: AsyncConnection) -> int:
+    unsettled = select(func.count()).where(column.state == State.UNKNOWN, column.acting_in.is_(None))
+    return await connection.scalar(unsettled) or 0
+
+
+async def count_misread(connection: AsyncConnection) -> int:
+    return await connection.scalar(select(func.count()).where(readings_table.c.failures > 0)) or 0
 
 
 async def newest(connection: AsyncConnection, selection: Selection, limit: int | None) -> list[Prediction]:

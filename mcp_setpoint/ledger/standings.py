@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ScalarSelect, bindparam, false, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mcp_setpoint.ledger.breakers import unseen_faults
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.tables import action_types, events, predictions, readings, tallies
 from mcp_setpoint.rules.autonomy.due import today
@@ -58,7 +59,9 @@ async def standing_of(
     """With an agent, the record is that agent's alone. The breaker, the cap and the debts are always the type's."""
     record = await _record(connection, {"action_type": name} | ({"agent": agent} if agent else {}), policy.eligibility)
     overtaken = (await connection.execute(_OVERTAKEN, {"name": name})).scalar_one()
-    return replace(await unscored_standing(connection, name, policy, now), record=record, overtaken=overtaken)
+    faults = await unseen_faults(connection, name)
+    unscored = await unscored_standing(connection, name, policy, now)
+    return replace(unscored, record=record, overtaken=overtaken, faults=faults)
 
 
 async def unscored_standing(connection: AsyncConnection, name: str, policy: Policy, now: datetime) -> Standing:

@@ -1,9 +1,9 @@
-"""When the owner last looked, and whether anything has happened since a page was shown."""
+"""When the owner last looked, and how much in the ledger waits for them."""
 
 from datetime import datetime
 from typing import NamedTuple
 
-from mcp_setpoint.ledger import marks, predictions
+from mcp_setpoint.ledger import breakers, marks, predictions
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.rules.autonomy.life import State
@@ -14,7 +14,10 @@ _VISIT = "owner's visit"
 class Pulse(NamedTuple):
     events: int
     policy: str | None
-    waiting: int  # requests
+    requests: int
+    unsettled: int  # actions that may or may not have happened
+    tripped: int
+    misread: int  # predictions whose sensors fail
 
 
 async def last_visit(ledger: Ledger) -> datetime | None:
@@ -30,5 +33,11 @@ async def note_visit(ledger: Ledger) -> None:
 async def pulse(ledger: Ledger) -> Pulse:
     async with ledger.reading() as connection:
         events, policy = await chain_end(connection)
-        waiting = await predictions.count_in(connection, State.PENDING, ledger.clock())
-    return Pulse(events, policy, waiting)
+        return Pulse(
+            events,
+            policy,
+            requests=await predictions.count_in(connection, State.PENDING, ledger.clock()),
+            unsettled=await predictions.count_unsettled(connection),
+            tripped=await breakers.count_tripped(connection),
+            misread=await predictions.count_misread(connection),
+        )

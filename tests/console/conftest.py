@@ -36,10 +36,21 @@ class Browser:
         assert response.status_code == 200, response.text
         return response.text
 
+    def form(self, path, card):
+        """The hidden fields of the form in that card, as the page has them now."""
+        form = re.search(f'id="{card}".*?<form(.*?)</form>', self.read(path), re.DOTALL)[1]
+        return {name: html.unescape(value) for name, value in re.findall('"hidden" name="(.*?)" value="(.*?)"', form)}
+
     def do(self, act, **fields):
         """The message that comes of it."""
         response = self.send("POST", f"{self.base}/do/{act}", data={"csrf": self.csrf, **fields})
-        return html.unescape(re.search(r'role="(?:alert|status)">(.*?)</p>', response.text)[1])
+        return html.unescape(re.search(r'role="(?:alert|status)">(.*?)</p>', response.text, re.DOTALL)[1])
+
+    def on_prediction(self, act, id, **fields):
+        return self.do(act, **self.form(f"/predictions/{id}", id) | fields)
+
+    def on_type(self, act, name, **fields):
+        return self.do(act, **self.form("/autonomy", f"type-{name}") | fields)
 
     def field(self, path, name):
         return html.unescape(re.search(f'name="{name}" value="(.*?)"', self.read(path))[1])

@@ -61,23 +61,70 @@ def test_a_forged_or_oversized_request_changes_nothing(browser, office):
     assert (browser.send("GET", url, params=form).status_code, office.find(id)["state"]) == (405, "pending")
 
 
-def test_deciding_twice_or_too_late_changes_nothing_and_says_why(browser, office):
+def test_deciding_too_late_changes_nothing_and_says_why(browser, office):
     first, late = office.file(), office.file()
-    assert "note is empty" in browser.do("reject", id=first)
-    assert "Approved" in browser.do("approve", id=first)
-    assert "is cleared, so it cannot be" in browser.do("approve", id=first)
-    assert "Rejected" in browser.do("reject", id=first, note="on second thoughts")
+    one_tab, another, of_late = browser.form("/", first), browser.form("/", first), browser.form("/", late)
+    assert "note is empty" in browser.do("reject", **one_tab)
+    assert "Approved" in browser.do("approve", **one_tab)
     for act in ("approve", "reject"):
-        assert "is rejected, so it cannot be" in browser.do(act, id=first, note="again")
+        assert "was not made. It is now approved." in browser.do(act, **another, note="again")
+    assert "Rejected" in browser.on_prediction("reject", first, note="on second thoughts")
     browser.wait(days=8)
     browser.sign_in()
-    assert "is expired" in browser.do("approve", id=late)
+    assert "It is now expired" in browser.do("approve", **of_late | {"csrf": browser.csrf})
+
+
+def test_a_decision_must_name_the_state_of_its_own_request(browser, office):
+    id, other = office.file(), office.file()
+    for fields in ({}, {"seen": ""}, browser.form("/", other)):
+        assert "has changed since it was shown" in browser.do("approve", **fields | {"id": id})
+    assert office.find(id)["state"] == "pending"
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_request_is_not_approved_once_its_type_is_declared_differently(browser, office):
+    shown = browser.form("/", id := office.file())
+    put(office.home.policies, "actions.toml", '[actions]\npause = { effects = [], commands = ["rm *"] }')
+    office.owner("policy", "apply")
+    assert "declares it differently" in browser.do("approve", **shown)
+    assert "Approved" in browser.on_prediction("approve", id)
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_the_server_itself_asks_for_the_second_step(browser, office):
+    kinds = {"spends_money": "spends money", "irreversible": "cannot be undone", "first_contact": "contacts someone"}
+    put(office.home.policies, "actions.toml", "\n".join(f'actions.{kind}.effects = ["{kind}"]' for kind in kinds))
+    office.owner("policy", "apply")
+    for name, why in (kinds | {"invented": "is not declared"}).items():
+        id = office.file(name)
+        assert why in browser.on_prediction("approve", id)
+        assert office.find(id)["state"] == "pending"
+        assert "Approved" in browser.on_prediction("approve", id, sure="on")
+
+
+def test_a_type_is_not_reset_or_promoted_on_an_older_record_but_can_always_be_demoted(browser, office):
+    shown = browser.form("/autonomy", "type-pause")
+    office.graded("hit")
+    assert "is now promoted" in browser.do("promote", **shown, daily_cap=9, force="on")
+    shown = browser.form("/autonomy", "type-pause")
+    [first], [second] = office.graded("miss"), office.graded("miss")
+    assert f"tripped by {first}" in browser.do("promote", **shown, daily_cap=20, force="on")
+    assert all(id in browser.read(path) for id in (first, second) for path in ("/", "/autonomy"))
+    assert "is now manual" in browser.do("demote", **shown, note="Too many misses")
+    assert "Too many misses" in office.cli("audit", "export").out
+    assert "events verify" in browser.do("verify")
+
+
+def test_a_refused_note_is_given_back_to_a_browser_without_scripts(browser, office):
+    form = browser.form("/", office.file()) | {"note": "why " * 600}
+    page = browser.send("POST", f"{browser.base}/do/reject", data=form).text
+    assert ("Keep it within 2000" in page, form["note"].strip() in page, "data-act" in page) == (True, True, False)
 
 
 def test_what_agents_and_evals_wrote_stays_text_on_every_page(browser, office, workspace):
     id = office.file("echo", outcome=HOSTILE, arguments={HOSTILE: HOSTILE})
     office.file(outcome=HOSTILE, arguments={HOSTILE: [HOSTILE]})
-    browser.do("approve", id=id, note=HOSTILE)
+    browser.on_prediction("approve", id, note=HOSTILE)
     office.agent("take_action", id=id)
     office.agent("grade_prediction", id=id, grade="miss", evidence=HOSTILE)
     make_suite(workspace, {'<script>"x': "echo 'Error: <script>'; false"})
@@ -93,14 +140,23 @@ def test_what_agents_and_evals_wrote_stays_text_on_every_page(browser, office, w
 
 def test_long_lists_are_paged_and_miss_nothing(browser, office):
     ids = [office.file() for _ in range(27)]
-    for path, label in (("/", "Next"), ("/predictions", "Older"), ("/policy", "Older")):
+    for path, label in (("/", "Older"), ("/predictions", "Older"), ("/policy", "Older")):
         first = browser.read(path)
         second = browser.read(html.unescape(re.search(f'{browser.base}([^"]+)">{label}<', first)[1]))
         assert 0 < sum(id in first for id in ids) < 27 == sum(id in first + second for id in ids)
 
 
 @pytest.mark.parametrize(
-    "path", ["/?skip=x", "/evals/r9", "/predictions/p-0", "/predictions?state=x", "/autonomy?type=x"]
+    "path",
+    [
+        "/autonomy?skip=x",
+        "/?before=x",
+        "/?down_to=x",
+        "/evals/r9",
+        "/predictions/p-0",
+        "/predictions?state=x",
+        "/autonomy?type=x",
+    ],
 )
 def test_a_wrong_address_is_explained(browser, path):
     response = browser.send("GET", browser.base + path)
@@ -114,9 +170,10 @@ def test_a_session_ends_when_the_passphrase_is_changed(browser, cli):
 
 
 def test_unattended_work_is_shown_for_one_visit(browser, office):
-    browser.do("promote", type="pause", daily_cap=3, force="on")
+    browser.on_type("promote", "pause", daily_cap=3, force="on")
     id = office.file()
     browser.wait(seconds=1)
+    browser.send("GET", f"{browser.base}/", headers={"X-Refresh": "1"})  # a page left open, which is no visit
     assert id in browser.sign_in().text
     assert id in browser.read("/")
     assert id not in browser.sign_in().text
@@ -132,14 +189,21 @@ def test_a_long_record_of_a_type_that_is_not_eligible_is_not_called_weak(browser
 def test_the_owner_settles_voids_and_demotes(browser, office):
     id = office.unknown()
     assert "did it happen?" in browser.read("/")
-    browser.do("settle", id=id, **{"as": "taken"})
-    browser.do("void", id=id, note="A test")
+    browser.on_prediction("settle", id, **{"as": "taken"})
+    browser.on_prediction("void", id, note="A test")
     assert office.find(id)["state"] == "void"
-    assert "never promotable" in browser.do("promote", type="pay", daily_cap=1, force="on")
-    assert "not yet eligible" in browser.do("promote", type="pause", daily_cap=1)
-    browser.do("promote", type="pause", daily_cap=1, force="on")
-    assert (browser.do("demote", type="pause"), office.standing()["promoted"]) == ("pause is now manual.", False)
-    assert "events verify" in browser.do("verify")
+    assert "not yet eligible" in browser.on_type("promote", "pause", daily_cap=1)
+    browser.on_type("promote", "pause", daily_cap=1, force="on")
+    assert (browser.on_type("demote", "pause"), office.standing()["promoted"]) == ("pause is now manual.", False)
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_new_requests_do_not_push_those_on_the_screen_off_the_page(browser, office):
+    oldest = office.file()
+    again = re.search('data-refresh="(.*?)"', browser.read("/"))[1]
+    for _ in range(21):
+        office.file()
+    assert (oldest in browser.read(again), oldest in browser.read("/")) == (True, False)
 
 
 def test_only_the_policy_and_the_evals_that_were_shown_are_put_in_force(browser, office, workspace):
@@ -149,7 +213,8 @@ def test_only_the_policy_and_the_evals_that_were_shown_are_put_in_force(browser,
     for (path, file), act in zip(files.items(), ("apply", "accept"), strict=True):
         file.write_text("# one")
         shown = browser.field(path, "digest")
+        against = browser.field(path, "against") if act == "apply" else ""
         file.write_text("# two")
-        assert "changed since it was shown" in browser.do(act, digest=shown, workspace=workspace)
-        browser.do(act, digest=browser.field(path, "digest"), workspace=workspace)
+        assert "changed since it was shown" in browser.do(act, digest=shown, workspace=workspace, against=against)
+        browser.do(act, digest=browser.field(path, "digest"), workspace=workspace, against=against)
         assert 'name="digest"' not in browser.read(path)

@@ -130,8 +130,8 @@ class InboxView:
         return f"{view.facts()}\n  record: {record}"
 
     def trip_text(self, standing: StandingView) -> str:
-        cause = (f"  {line}" for view in self.trips if view.id == standing.tripped_by for line in view.lines())
-        return "\n".join([record_text(standing), *cause])
+        causes = [view for view in self.trips if view.action_type == standing.action_type]
+        return "\n".join([record_text(standing), *(f"  {line}" for view in causes for line in view.lines())])
 
 
 def _sensor_fault_text(view: PredictionView) -> str:

@@ -123,7 +123,7 @@ class PredictionView:
         state = f"{self.state} (cleared by {self.cleared_by})" if self.cleared_by else self.state
         facts = [
             ("arguments", self.arguments and visible_json(self.arguments)),
-            ("predicts", f"{self.outcome} (probability {self.probability:g}, due {self.due})"),
+            ("predicts", f"{self.outcome} (probability {self.probability:.15g}, due {self.due})"),
             ("check", self.check and visible_json(self.check) + (", fixed by the policy" if self.check_fixed else "")),
             *(("because", reason) for reason in self.reasons if self.state in _EXPLAINED),
             ("output", self.output and one_line(self.output, WHOLE)),

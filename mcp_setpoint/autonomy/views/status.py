@@ -9,7 +9,7 @@ from typing import Any, Literal
 from mcp_setpoint.rules.autonomy.policy import EVALS, FORECAST, Action, Policy
 from mcp_setpoint.rules.autonomy.standing import BUCKETS, Standing, Tally, assess
 from mcp_setpoint.rules.autonomy.status import Status
-from mcp_setpoint.text import count, one_line, some_of
+from mcp_setpoint.text import count, one_line, percent, some_of
 from mcp_setpoint.view import fit, fits
 from mcp_setpoint.wording import Reader, Wording, worded
 
@@ -47,6 +47,7 @@ class StandingView:
     promotable: bool
     promoted: bool
     promoted_for: list[str] | None  # None is every agent
+    suspended: bool  # the policy has unapplied changes, so nothing acts unattended
     tripped: bool
     tripped_by: str | None
     reset_note: str | None
@@ -61,8 +62,8 @@ class StandingView:
 
     def text(self) -> str:
         calibration = (
-            f"  said {bucket.predicted:.0%}, came true {bucket.observed:.0%} ({count(bucket.graded, 'grade')})"
-            for bucket in self.calibration
+            f"  said {percent(each.predicted)}, came true {percent(each.observed)} ({count(each.graded, 'grade')})"
+            for each in self.calibration
         )
         return "\n".join([*self.summary(Reader.AGENT), *calibration])
 
@@ -91,6 +92,10 @@ class StandingView:
         ]
         return [concern for concern in concerns if concern]
 
+    def is_held(self) -> bool:
+        """Whether its requests wait for the owner even if it is promoted."""
+        return bool(self.tripped or self.suspended or self.overdue or self.unknown or self.sensor_faults)
+
     def mode(self) -> str:
         if self.action_type == FORECAST:
             return "scored, with no action to approve"
@@ -99,7 +104,7 @@ class StandingView:
         if not self.promotable:
             return f"manual, {self.missing[0]}"
         if self.promoted:
-            held = ", but manual for now" if self.overdue or self.unknown or self.sensor_faults else ""
+            held = ", but manual for now" if self.is_held() else ""
             whom = f" for {some_of(self.promoted_for)}" if self.promoted_for else ""
             flying = f", {self.in_flight} of {self.in_flight_limit} in flight" if self.in_flight_limit else ""
             return f"promoted{whom}{held}, {self.used_today} of {self.daily_cap} used today{flying}"
@@ -110,9 +115,9 @@ class StandingView:
     def record(self) -> str:
         decisions, grades = "no decisions", "no grades"
         if self.approval_rate is not None:
-            decisions = f"{self.approval_rate:.0%} of {count(self.decided, 'decision')} approved"
+            decisions = f"{percent(self.approval_rate)} of {count(self.decided, 'decision')} approved"
         if self.hit_rate is not None:
-            grades = f"hit rate {self.hit_rate:.0%} over {count(self.graded, 'grade')}, Brier {self.brier:.3f}"
+            grades = f"hit rate {percent(self.hit_rate)} over {count(self.graded, 'grade')}, Brier {self.brier:.3f}"
         return grades if self.action_type == FORECAST else f"{decisions}; {grades}"
 
 
@@ -173,6 +178,7 @@ def standing_view(policy: Policy, standing: Standing) -> StandingView:
         promotable=not policy.never_promotable(name),
         promoted=promotion is not None,
         promoted_for=list(promotion.agents) if promotion and promotion.agents else None,
+        suspended=bool(policy.unapplied),
         tripped=standing.tripped,
         tripped_by=standing.tripped_by,
         reset_note=standing.reset_note and one_line(standing.reset_note, 300),
@@ -225,7 +231,9 @@ def fitted_status(status: Status) -> StatusView:
 def mode_sentence(status: Status) -> str:
     """How the one type in it stands, after an owner's act."""
     [standing] = status.standings
-    return f"{standing.action_type} is now {standing_view(status.policy, standing).mode()}."
+    view = standing_view(status.policy, standing)
+    sentence = f"{view.action_type} is now {view.mode()}."
+    return f"{sentence} {status.policy.unapplied}" if view.promoted and view.suspended else sentence
 
 
 def glance(status: StatusView) -> str:
@@ -252,8 +260,8 @@ def in_full(status: StatusView) -> str:
 def _row(view: StandingView) -> Sequence[str]:
     return (
         view.action_type,
-        "-" if view.approval_rate is None else f"{view.approval_rate:.0%} of {view.decided}",
-        "-" if view.hit_rate is None else f"{view.hit_rate:.0%} of {view.graded}",
+        "-" if view.approval_rate is None else f"{percent(view.approval_rate)} of {view.decided}",
+        "-" if view.hit_rate is None else f"{percent(view.hit_rate)} of {view.graded}",
         "-" if view.brier is None else f"{view.brier:.3f}",
         view.mode(),
     )
@@ -270,7 +278,7 @@ def _calibration_rows(buckets: Iterable[BucketView]) -> Iterator[Sequence[str]]:
         graded = sum(bucket.graded for bucket in alike)
         said = sum(bucket.predicted * bucket.graded for bucket in alike) / graded
         came_true = sum(bucket.observed * bucket.graded for bucket in alike) / graded
-        yield f"{said:.0%}", f"{came_true:.0%}", str(graded), ("#" * round(came_true * _BAR)).ljust(_BAR, ".")
+        yield percent(said), percent(came_true), str(graded), ("#" * round(came_true * _BAR)).ljust(_BAR, ".")
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

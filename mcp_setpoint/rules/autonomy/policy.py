@@ -74,6 +74,13 @@ class Effect(StrEnum):
     IRREVERSIBLE = "irreversible"
 
 
+_CAUTIONS = {
+    Effect.SPENDS_MONEY: "spends money",
+    Effect.FIRST_CONTACT: "contacts someone new",
+    Effect.IRREVERSIBLE: "cannot be undone",
+}
+
+
 @dataclass(frozen=True)
 class Action(Contact):
     effects: tuple[Effect, ...] = ()
@@ -160,6 +167,12 @@ class Policy:
         if sensor is None or sensor.run or action_type == FORECAST:
             return None
         return tuple(sensor.needs)
+
+    def caution(self, action_type: str) -> str | None:
+        """Why approving a request of the type should take a second step, if it should."""
+        if action_type not in self.actions:
+            return "is not declared, so nobody has said what it does"
+        return " and ".join(_CAUTIONS[effect] for effect in self.actions[action_type].effects) or None
 
     def never_promotable(self, action_type: str) -> str | None:
         """Why no score can promote the type, if none can."""

@@ -10,6 +10,7 @@ from itertools import takewhile
 from math import exp, fsum, inf, log
 
 from mcp_setpoint.rules.autonomy.policy import Policy, Thresholds
+from mcp_setpoint.text import percent
 
 BUCKETS = 10
 STRONG = 20
@@ -126,10 +127,16 @@ class Standing:
     unknown: int = 0  # actions that may or may not have happened
     used_today: int = 0  # autonomous clearances
     tripped_by: str | None = None  # the prediction
+    faults: tuple[str, ...] = ()  # recent misses and disputes that no reset has set aside, newest first
     reset_note: str | None = None  # the owner's, at the last reset
     misread: int = 0  # predictions whose sensor is failing
     in_flight: int = 0  # unattended actions that are not yet graded, if the policy bounds them
     overtaken: int = 0  # actions that count for nothing, and that the owner has yet to see
+
+    @property
+    def trip_causes(self) -> list[str]:
+        """What tripped the breaker, and then all else that a reset would set aside."""
+        return list(dict.fromkeys([self.tripped_by, *self.faults])) if self.tripped_by else []
 
 
 @dataclass(frozen=True)
@@ -195,4 +202,4 @@ def _missing_grades(needs: Thresholds, record: Record) -> Iterator[str]:
 
 
 def _percent(rate: float) -> str:
-    return f"{rate * 100:.3g}%"
+    return percent(rate, places=1)

@@ -45,10 +45,11 @@ class Status:
 @dataclass(frozen=True)
 class Inbox:
     status: Status
-    pending: list[Prediction]  # oldest first
+    pending: list[Prediction]  # oldest first; but on a page, newest first
+    has_older: bool  # requests, beyond this page
     unattended: list[Prediction]  # cleared by autonomy of late: the owner is told afterwards
     unattended_total: int
     unknown: list[Prediction]  # for the owner to settle
     misread: list[Prediction]  # whose sensors fail
-    trips: list[Prediction]  # that tripped a breaker
+    trips: list[Prediction]  # that tripped a breaker, or that its reset would set aside
     review: Review
