@@ -90,6 +90,8 @@ LIMITS = {
     "A fleet's frames": "ledger.fleet:FRAMES_KEPT",
     "Our entries": "rules.fleet.hotlist:_HISTORY",
     "Tracebacks": "home.crashes:MOST_FILES",
+    "Requests on one": "console.pages.inbox:SIZE autonomy.status:_MOST_ON_A_PAGE",
+    "The misses that": "ledger.breakers:RECENT autonomy.status:_FAULTS_SHOWN",
     "A session in": "console.sessions:LIFETIME",
     "A body, whether": "server.limits:MAX_BODY",
     "The body of": "server.limits:MAX_KEPT_BODY",

@@ -82,3 +82,16 @@ def test_one_ctrl_c_ends_the_walk_and_decides_nothing(office, workspace, at_pass
         terminal.interrupt()
         assert terminal.process.wait(60) > 0
     assert office.find(id)["state"] == "pending"
+
+
+@pytest.mark.parametrize("words", [["inbox"], ["review", "--confirm"]])
+def test_a_grade_that_changes_while_the_owner_is_asked_is_not_confirmed(office, workspace, words):
+    [id] = office.graded("hit")
+    with closing(Terminal(workspace, *words)) as terminal:
+        terminal.expect(id)
+        office.agent("grade_prediction", id=id, grade="miss", evidence="a closer look")
+        if words == ["inbox"]:
+            terminal.answer(CHOICE, "confirm")
+        terminal.answer("passphrase:", PASSPHRASE)
+        terminal.expect("Its grade is now miss")
+    assert not office.find(id)["confirmed"]

@@ -198,6 +198,19 @@ def test_the_owner_settles_voids_and_demotes(browser, office):
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_an_earlier_rejection_is_shown_with_what_differs_until_it_is_overruled(browser, office):
+    earlier = office.file(arguments={"campaign": "spring", "reason": "costs a lot"})
+    office.owner("reject", earlier, "--note", "Not in the sale")
+    again = office.file(arguments={"campaign": "spring", "reason": "it is dear", "hours": 2})
+    shown = re.search('rejection">(.*?)<form', browser.read("/"), re.DOTALL)[1]
+    assert all(part in shown for part in (earlier, "Not in the sale", "costs a lot", "hours"))
+    assert "spring" not in shown
+    office.file(arguments={"campaign": "spring", "reason": "still too dear"})
+    browser.on_prediction("approve", again)
+    assert "You rejected" not in browser.read("/")
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_new_requests_do_not_push_those_on_the_screen_off_the_page(browser, office):
     oldest = office.file()
     again = re.search('data-refresh="(.*?)"', browser.read("/"))[1]

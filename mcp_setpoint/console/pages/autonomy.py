@@ -12,7 +12,7 @@ from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.owner.audit import recent_events
 from mcp_setpoint.rules.autonomy.life import LIFE, State
 from mcp_setpoint.rules.autonomy.policy import Policy
-from mcp_setpoint.rules.autonomy.standing import STRONG, Mark, Standing, log_evidence
+from mcp_setpoint.rules.autonomy.standing import STRONG, Mark, Record, Standing, log_evidence
 from mcp_setpoint.wording import Reader
 
 HISTORY_PAGE = 25
@@ -81,6 +81,13 @@ async def prediction(visit: Visit, id: str) -> Page:
     }
 
 
+def _streak(record: Record, needed: int) -> tuple[int, int]:
+    """The shorter of those that were broken, and what it needs. One that was never broken is long enough."""
+    streaks = [(record.approvals_in_a_row, len(record.decisions)), (record.clean_grades_in_a_row, len(record.marks))]
+    broken = [streak for streak, possible in streaks if streak < possible]
+    return (min(broken), needed) if broken else (0, 0)
+
+
 def _card(policy: Policy, standing: Standing) -> Card:
     needs = policy.eligibility
     record = standing.record
@@ -89,7 +96,7 @@ def _card(policy: Policy, standing: Standing) -> Card:
         Threshold("Approved", record.approval_rate, needs.min_approval_rate, is_rate=True),
         Threshold("Grades", len(record.counted), needs.min_grades),
         Threshold("Hit rate", record.hit_rate, needs.min_hit_rate, is_rate=True),
-        Threshold("Clean streak", min(record.approvals_in_a_row, record.clean_grades_in_a_row), needs.clean_streak),
+        Threshold("Clean streak", *_streak(record, needs.clean_streak)),
     ]
     logarithm = log_evidence(*record.totals, needs.min_hit_rate)
     share = min(max(logarithm / math.log(STRONG), 0), 1)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anyio import to_thread
 
@@ -27,11 +27,19 @@ from mcp_setpoint.wording import Reader
 SIZE = 20
 
 
+class Rejection(NamedTuple):
+    """An earlier request like the one beside which it is shown."""
+
+    it: PredictionView
+    differing: dict[str, Any]  # its arguments that this one lacks, or gives otherwise
+    lacking: list[str]  # this one's arguments that it lacked
+
+
 class PredictionCard(NamedTuple):
     it: PredictionView
     seen: seen.Seen
     caution: str | None
-    rejected: PredictionView | None  # an earlier one like it
+    rejection: Rejection | None
 
 
 class TypeCard(NamedTuple):
@@ -95,9 +103,15 @@ def _prediction_card(policy: Policy, it: Prediction, rejected: Prediction | None
     if it.state is State.PENDING:
         facts = seen.of_request(it, policy)
         it = replace(it, request=readmit(it.request, policy))  # with the check that an approval would give it
-    earlier = prediction_view(rejected, Reader.PERSON) if rejected else None
+    earlier = _rejection(rejected, it) if rejected else None
     caution = policy.caution(it.request.action_type)
     return PredictionCard(prediction_view(it, Reader.PERSON), seen.digests(facts), caution, earlier)
+
+
+def _rejection(earlier: Prediction, later: Prediction) -> Rejection:
+    then, now = earlier.request.arguments, later.request.arguments
+    differing = {name: value for name, value in then.items() if name not in now or now[name] != value}
+    return Rejection(prediction_view(earlier, Reader.PERSON), differing, [name for name in now if name not in then])
 
 
 def type_card(policy: Policy, standing: Standing) -> TypeCard:
