@@ -69,6 +69,7 @@ LIMITS = {
     "Look-alikes": "ledger.related:LOOK_BACK",
     "Sending a notification": "notify.sending:PATIENCE",
     "The wait for a locked": "ledger.sqlite:_WAIT_SECONDS",
+    "A lock on the ledger": "ledger.probe:STUCK_SECONDS",
     "PostgreSQL": "ledger.postgresql:CONNECT_SECONDS ledger.postgresql:ANSWER_SECONDS",
     "Goals": "rules.fleet.fleet:MOST_GOALS",
     "A hotlist": "fleet.hotlist:MAX_BYTES",

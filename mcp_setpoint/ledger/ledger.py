@@ -8,10 +8,12 @@ import anyio
 from sqlalchemy import exc, update
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.database import Database, remembered
 from mcp_setpoint.ledger.postgresql import PostgreSQL
+from mcp_setpoint.ledger.probe import WriteProbe
 from mcp_setpoint.ledger.schema import migrate
 from mcp_setpoint.ledger.sqlite import SQLite
 from mcp_setpoint.ledger.store import Store, UnavailableError
@@ -32,6 +34,7 @@ class Ledger:
         self._store = store
         self._turn = anyio.Lock()  # this process's writers queue here, not in the database with a connection each
         self._last_failure: UnavailableError | None = None
+        self._probe = WriteProbe(store.name, self._try_write)
 
     def reading(self) -> AbstractAsyncContextManager[AsyncConnection]:
         """All that is read in here is of one moment."""
@@ -49,13 +52,22 @@ class Ledger:
             yield Writing(connection, self.clock(), end.seq, end.hash, end.policy)
             await connection.commit()
 
+    async def write_fault(self) -> SetpointError | None:
+        """Why it cannot be written, if it cannot. Ask as often as you like: the answer takes a second at most."""
+        return await self._probe.fault()
+
     async def migrate(self, *, create: bool) -> None:
         async with self._guarded():
             await migrate(self._store, create=create)
 
     async def aclose(self) -> None:
         async with self._guarded():
+            await self._probe.aclose()
             await self._store.writer.dispose()
+
+    async def _try_write(self) -> bool:
+        async with self.glancing() as connection:
+            return await self._store.try_write(connection, self.clock())
 
     @asynccontextmanager
     async def _in_turn(self) -> AsyncIterator[None]:

@@ -1,10 +1,13 @@
 """What differs between the databases that can hold a ledger."""
 
+from datetime import datetime
 from typing import Protocol
 
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from mcp_setpoint.errors import SetpointError
+
+TRY_SECONDS = 0.5  # for which `try_write` waits for a lock
 
 
 class UnavailableError(SetpointError):
@@ -24,3 +27,9 @@ class Store(Protocol):
 
     async def recover(self, cause: BaseException) -> None:
         """Whatever would let the next write succeed where this one failed."""
+
+    async def try_write(self, connection: AsyncConnection, now: datetime) -> bool:
+        """On the glancer's connection. False if the ledger was locked all the while, and nobody else wrote either.
+
+        It adds no event, and raises for whatever else would stop a real write.
+        """

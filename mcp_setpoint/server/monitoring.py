@@ -4,6 +4,7 @@ Anyone may ask for the first, so it tells no more than a word or two. In the sec
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -21,9 +22,11 @@ from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.capacity import Capacity
 from mcp_setpoint.server.claims import Result
 from mcp_setpoint.server.tools import Answering
+from mcp_setpoint.wording import Reader
 
 PATIENCE_SECONDS = 3.0
 _DOWN = {"status": "unavailable", "ledger": "unreachable"}
+_UNWRITABLE = {"status": "unavailable", "ledger": "unwritable"}
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _OF_EACH_TYPE = (  # the gauge's name, the standing's field, and what it means
     ("breaker_tripped", "tripped", "1 while the type's breaker is tripped"),
@@ -39,6 +42,7 @@ class Health:
     def __init__(self, backend: Backend, capacity: Capacity) -> None:
         self._backend, self._capacity = backend, capacity
         self._look: asyncio.Task[dict[str, str]] | None = None
+        self._logged: str | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._look is None or self._look.done():
@@ -46,7 +50,9 @@ class Health:
         look = self._look
         await asyncio.wait([look], timeout=PATIENCE_SECONDS)  # a query cannot be cancelled, only left behind
         state = look.result() if look.done() else _DOWN
-        if state is not _DOWN and self._capacity.is_full():
+        if state is not _DOWN and not await self._takes_writes():
+            state = state | _UNWRITABLE
+        if state["status"] == "ok" and self._capacity.is_full():
             state = state | {"status": "full"}
         status = 200 if state["status"] == "ok" else 503
         await JSONResponse(state, status, {"Cache-Control": "no-store"})(scope, receive, send)
@@ -57,6 +63,16 @@ class Health:
         except (SetpointError, OSError):
             return _DOWN
         return {"status": "ok", "ledger": "reachable", "policy": "applied" if applied else "unapplied"}
+
+    async def _takes_writes(self) -> bool:
+        """Why not is for the operator alone, who is told once."""
+        ledger = await self._backend.ledger()
+        fault = await ledger.write_fault()
+        reason = fault.text(Reader.PERSON) if fault else None
+        if reason != self._logged:
+            logging.getLogger(__name__).warning("%s", reason or "The ledger can be written again.")
+            self._logged = reason
+        return fault is None
 
 
 class Metrics:
@@ -90,11 +106,14 @@ class Metrics:
         """The ledger's gauges are made afresh, so that none outlives its type or shows an old value."""
         now = CollectorRegistry()
         up = Gauge("setpoint_ledger_up", "1 if the ledger could be read", registry=now)
+        writable = Gauge("setpoint_ledger_writable", "1 if the ledger can be written", registry=now)
         with suppress(SetpointError, OSError):
-            figures = await read_figures(await self._backend.ledger(), self._backend.places.home)
+            ledger = await self._backend.ledger()
+            figures = await read_figures(ledger, self._backend.places.home)
             for gauge in _gauges(figures):
                 now.register(gauge)
             up.set(1)
+            writable.set(await ledger.write_fault() is None)
         return Response(generate_latest(self._registry) + generate_latest(now), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
