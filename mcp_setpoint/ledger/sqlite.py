@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import stat
 import tempfile
 from datetime import datetime
 from pathlib import Path
@@ -40,6 +41,7 @@ class SQLite:
             URL.create("sqlite+aiosqlite", database=self.name),
             connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
         )
+        event.listen(self.reader.sync_engine, "do_connect", self._mend_modes)
         event.listen(self.reader.sync_engine, "connect", _make_durable)
         event.listen(self.reader.sync_engine, "begin", self._begin)
         event.listen(self.reader.sync_engine, "connect", self._note_access)
@@ -53,6 +55,14 @@ class SQLite:
             connection.exec_driver_sql(begin)
         if self._home.has_database():  # asked only now: a writer may have been waiting for the move to end
             raise SetpointError(f"The ledger has moved from {self.name} to PostgreSQL.", "Restart this process.")
+
+    def _mend_modes(self, *_: object) -> None:
+        """SQLite gives -wal and -shm the ledger's mode as it makes them. Made read-only, they would stay so."""
+        ledger = os.path.realpath(self.name)
+        for path in (f"{ledger}-wal", f"{ledger}-shm"):
+            if os.access(ledger, os.W_OK) and not os.access(path, os.W_OK):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, stat.S_IMODE(os.stat(ledger).st_mode))
 
     def _note_access(self, _connection: Any, record: Any) -> None:
         record.info["is_read_only"] = self._read_only_path() is not None
@@ -97,6 +107,7 @@ class SQLite:
 
     def _require_access_and_room(self) -> None:
         """A connection that is open goes on writing whatever the modes become, but the next one could not."""
+        self._mend_modes()
         if path := self._read_only_path():
             raise self.unavailable(OSError(f"{path} is read-only"))
         try:

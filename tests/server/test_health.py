@@ -160,6 +160,7 @@ def test_a_real_service_notices_a_full_disk_and_what_is_read_only(cli, places, t
         pytest.skip("needs a mount namespace")
     home = places.home.root
     set_policy(cli, home)
+    places.home.ledger.chmod(0o400)  # from the start, so that it is opened for reading only
     shutil.copytree(home, tmp_path / "seed")
     mount = 'mount -t tmpfs -o size=4m,mode=700 none "$0" && cp -a "$1"/. "$0" && shift && exec "$@"'
     prefix = [*apart, "sh", "-c", mount, home, tmp_path / "seed", "setpriv", "--bounding-set=-all"]
@@ -169,14 +170,15 @@ def test_a_real_service_notices_a_full_disk_and_what_is_read_only(cli, places, t
             eventually(lambda: ((answer := service.get("/health")).status_code, answer.json()) == expected)
 
         disk = Path(f"/proc/{service.process.pid}/root{home}")
+        sees(UNWRITABLE)
+        (disk / places.home.ledger.name).chmod(0o600)
         sees(WRITABLE)
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(5 << 20))
         sees(UNWRITABLE)
         (disk / "filler").unlink()
         sees(WRITABLE)
-        for path, mode in ((disk / places.home.ledger.name, 0o600), (disk, 0o700)):
-            path.chmod(mode & 0o555)
-            sees(UNWRITABLE)
-            path.chmod(mode)
-            sees(WRITABLE)
+        disk.chmod(0o500)
+        sees(UNWRITABLE)
+        disk.chmod(0o700)
+        sees(WRITABLE)
