@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 
 from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, policy
+from mcp_setpoint.console.pages import autonomy, evals, fleet, policy, receipts
 from mcp_setpoint.console.rendering import render
 from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
@@ -40,6 +40,9 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
     "/evals/r{number:int}/log": ("log", evals.log),
     "/fleet": ("fleet", fleet.signals),
     "/policy": ("policy", policy.policy),
+    "/policy/events/{seq:int}": ("event", policy.event),
+    "/receipts": ("receipts", receipts.listing),
+    "/receipts/{number:int}": ("receipt", receipts.receipt),
 }
 
 

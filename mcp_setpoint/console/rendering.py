@@ -11,6 +11,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from mcp_setpoint.autonomy.views.prediction import visible_json
+from mcp_setpoint.console.event_fields import fields_of
 from mcp_setpoint.fleet.views import figure
 from mcp_setpoint.text import as_unicode, count, inert
 
@@ -56,6 +57,7 @@ _templates.filters |= {
     "json": visible_json,
     "percent": lambda rate: "–" if rate is None else f"{rate:.0%}",
     "figure": figure,
+    "fields": fields_of,
     "urlencode": _in_url,
 }
 

@@ -3,19 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.jobs import JobView, job_view
-from mcp_setpoint.gate import receipts
+from mcp_setpoint.gate import receipt_details, receipts
 from mcp_setpoint.gate.jobs import past_jobs
+from mcp_setpoint.gate.receipt_details import Details
 from mcp_setpoint.gate.receipts import Receipt
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.journal import receipts as stored_receipts
+from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.gate.account import Pending
 from mcp_setpoint.rules.jobs.job import Job
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count
+from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.report import Report
 from mcp_setpoint.verify.starting import late_report
 
 _LAST_TURN_SECONDS = 3600
+
+
+class Entry(NamedTuple):
+    """A receipt that is kept."""
+
+    number: int
+    repository: Path
+    told: Receipt
+    receipt: Receipt  # as it stands: its tests may have ended since it was told
+    late: Report | None  # of those tests
+
+    @property
+    def is_running(self) -> bool:
+        return self.late is not None and self.late.state == "running"
 
 
 @dataclass(frozen=True)
@@ -63,17 +84,60 @@ def _entry(receipt: Receipt) -> str:
     return "\n  ".join([f"{receipt.at.astimezone():%Y-%m-%d %H:%M}", *receipt.text().splitlines()])
 
 
-def keep(site: Site, receipt: Receipt, earlier: Pending | None) -> int:
+def keep(site: Site, receipt: Receipt, details: Details, earlier: Pending | None) -> int:
     """It takes the place of an unfinished one, whose change it covers. Returns its number."""
-    if earlier is None:
-        return stored_receipts.add(site.journal, site.repository, receipts.as_stored(receipt))
-    stored_receipts.replace(site.journal, earlier.receipt, receipts.as_stored(receipt))
-    return earlier.receipt
+    with site.journal.writing():
+        if earlier is None:
+            number = stored_receipts.add(site.journal, site.repository, receipts.as_stored(receipt))
+        else:
+            number = earlier.receipt
+            stored_receipts.replace(site.journal, number, receipts.as_stored(receipt))
+        stored_receipts.set_details(site.journal, number, receipt_details.as_stored(details))
+    memory = Memory(site.store, site.workspace)
+    if earlier:
+        memory.release_report(earlier.key)
+    if receipt.run:
+        memory.hold_report(receipt.run)
+    return number
 
 
 def find(site: Site, number: int) -> Receipt | None:
-    stored = stored_receipts.find(site.journal, number)
-    return receipts.from_stored(stored) if stored else None
+    row = stored_receipts.find(site.journal, number)
+    return receipts.from_stored(row.body) if row else None
+
+
+def details_of(journal: Journal, number: int) -> Details:
+    stored = stored_receipts.details(journal, number)
+    return receipt_details.from_stored(stored) if stored else Details()
+
+
+def repositories_with_receipts(home: Home) -> list[Path]:
+    with Journal(home) as journal:
+        return stored_receipts.repositories(journal)
+
+
+def entries(home: Home, repository: Path | None, before: int | None, most: int) -> list[Entry]:
+    """Newest first, of one repository or of all."""
+    with Journal(home) as journal:
+        return [_entry_of(home, row) for row in stored_receipts.page(journal, repository, before, most)]
+
+
+def in_full(home: Home, number: int) -> tuple[Entry, Details]:
+    with Journal(home) as journal:
+        row = stored_receipts.find(journal, number)
+        if row is None:
+            remedy = f"Choose one from the list. A repository keeps its last {stored_receipts.MOST_KEPT:,}."
+            raise SetpointError(f"There is no receipt {number}.", remedy)
+        entry, details = _entry_of(home, row), details_of(journal, number)
+    if entry.late and not entry.is_running:
+        details = receipt_details.with_tests(details, receipts.tests_by_kind(entry.late, None))
+    return entry, details
+
+
+def _entry_of(home: Home, row: stored_receipts.Row) -> Entry:
+    told = receipts.from_stored(row.body)
+    late = _late_report(home, row.repository, told)
+    return Entry(row.id, row.repository, told, _updated(told, late), late)
 
 
 def receipts_of(site: Site, job: Job) -> list[Receipt]:
@@ -115,10 +179,19 @@ def history(site: Site, most: int | None) -> HistoryView:
 
 
 def _as_it_stands(site: Site, receipt: Receipt) -> Receipt:
+    if receipt.run is None:
+        return receipt
+    return _updated(receipt, _late_report(site.store, site.repository, receipt))
+
+
+def _late_report(store: Home, repository: Path, receipt: Receipt) -> Report | None:
+    return late_report(store, Path(receipt.worktree or repository), receipt.run) if receipt.run else None
+
+
+def _updated(receipt: Receipt, late: Report | None) -> Receipt:
     """Tests that outlived their turn may have ended, with no prompt since."""
     if receipt.run is None:
         return receipt
-    report = late_report(site.at(Path(receipt.worktree or site.repository)), receipt.run)
-    if report is None:
-        return replace(receipt, summary="its tests were stopped before their end", remedy=None)
-    return receipt if report.state == "running" else receipts.finished(receipt, report)
+    if late is None:
+        return replace(receipt, summary="its tests were stopped, or their result is no longer kept", remedy=None)
+    return receipt if late.state == "running" else receipts.finished(receipt, late)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.gate import history, receipts
+from mcp_setpoint.gate import history, receipt_details, receipts
 from mcp_setpoint.gate.receipts import Receipt
 from mcp_setpoint.gate.sending_back import why_sent_back
 from mcp_setpoint.gate.watching import open_account
@@ -186,9 +186,10 @@ class _Measuring:
         if earlier and not self._work.edited:  # the change is all the earlier turn's
             receipt = history.find(site, earlier.receipt) or receipt
         receipt = replace(receipt, sent_back=len(self._account.refusals))
+        details = receipt_details.of_files(self._change.paths if self._change else self._work.edited)
         if report.state == "running" and self._key:
             receipt = receipts.unfinished(receipt, report, self._key, waited)
-            number = history.keep(site, receipt, earlier)
+            number = history.keep(site, receipt, details, earlier)
             pending = Pending(self._key, number, any(map(needs_gate, self._changed)), self._changed[:_MOST_PATHS])
             self._account = self._account._replace(pending=pending)
             return receipt
@@ -198,7 +199,8 @@ class _Measuring:
         receipt = receipts.finished(receipt, report, decision)
         if not earlier and history.was_said_before(site, receipt):
             return None
-        history.keep(site, receipt, earlier)
+        details = receipt_details.with_tests(details, receipts.tests_by_kind(report, decision))
+        history.keep(site, receipt, details, earlier)
         return receipt
 
     def _left_behind(self) -> list[str]:
@@ -233,7 +235,7 @@ def late_receipts(site: Site, setpoint: Setpoint | None, *, only_news: bool = Fa
         if account.is_open or not account.pending or not checkout.exists():
             continue
         there = site.at(checkout)
-        report = late_report(there, account.pending.key)
+        report = late_report(site.store, checkout, account.pending.key)
         if report is None:
             open_account(site, checkout, [])
             told.append("mcp-setpoint: the tests of an earlier turn were stopped. They will be run again.")
@@ -250,7 +252,9 @@ def _late_receipt(site: Site, account: Account, pending: Pending, setpoint: Setp
     decision = measured.decide(facts)
     account = measured.remembered(facts, decision)
     receipt = receipts.finished(history.find(site, pending.receipt) or _blank(site, setpoint), report, decision)
-    history.keep(site, receipt, pending)
+    details = history.details_of(site.journal, pending.receipt)
+    details = receipt_details.with_tests(details, receipts.tests_by_kind(report, decision))
+    history.keep(site, receipt, details, pending)
     _move_base_on(site, account, receipt)
     accounts.save(site.journal, site.conversation, site.workspace, account)
     return receipt

@@ -10,10 +10,10 @@ from mcp_setpoint.rules.gate.measured import Decision, Rule
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.verify.verdict import Finding, Verdict
 from mcp_setpoint.text import count, inert, one_line, some_of
-from mcp_setpoint.verify.report import Report
+from mcp_setpoint.verify.report import Report, not_counted
 
 UNFINISHED = "unfinished"
-_MOST_NAMES = 50  # that are kept of each list
+MOST_NAMES = 50  # that are kept of each list
 _LONGEST_LINE = 500
 _WHOSE = {
     Kind.REQUEST: "your request",
@@ -27,6 +27,8 @@ _WHOSE = {
     Kind.TESTS: "the failing tests",
 }
 _LISTS = ("broken", "owed", "rewritten", "dropped", "suspect", "edited", "proven", "failing_before", "flaky")
+_TO_REVIEW = ("rewritten", "dropped", "suspect", "edited")
+_WITHDRAWN = "It was new in this turn, failed, and was taken out."
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,10 @@ class Receipt:
     verdict: str = UNFINISHED
     summary: str = ""
     mended: bool = False  # it was sent back, and then nothing was wrong
+    not_done: bool = False  # whatever the verdict, the setpoint or the policy asks for more
     passed: int = 0
     skipped: int = 0
+    expected_to_fail: int = 0
     tests: int = 0
     reason: str | None = None  # why a part of the change, or all of it, was not measured
     remedy: str | None = None
@@ -66,12 +70,14 @@ class Receipt:
         lines = [self._heading(), self._meaning(), self._failures(), self._for_review(), self._the_rest()]
         return "\n".join(inert(one_line(line, _LONGEST_LINE)) for line in lines if line)
 
+    def tally(self) -> str:
+        return f"{self.passed} of {count(self.tests, 'test')} passed{not_counted(self.skipped, self.expected_to_fail)}."
+
     def _heading(self) -> str:
         where = f" in {self.worktree}" if self.worktree else ""
         parts = [f"mcp-setpoint{where}: {self.verdict.upper()}: {self.summary}."]
         if self.tests:
-            skipped = f", {self.skipped} skipped" if self.skipped else ""
-            parts.append(f"{self.passed} of {count(self.tests, 'test')} passed{skipped}.")
+            parts.append(self.tally())
         if self.sent_back:
             outcome = ", and mended" if self.mended else ""
             parts.append(f"Sent back {count(self.sent_back, 'time')}{outcome}.")
@@ -134,10 +140,8 @@ def unfinished(receipt: Receipt, report: Report, run: str, seconds: float) -> Re
 def finished(receipt: Receipt, report: Report, decision: Decision | None = None) -> Receipt:
     """Without a decision, it tells of this change alone."""
     assert report.verdict
-    owed = list(decision.owed) if decision else []
-    lists = {name: [finding.id for finding in getattr(report, name, ())] for name in _LISTS} | {"owed": owed}
-    lists["failing_before"] = [id for id in lists["failing_before"] if id not in owed]
-    lists["dropped"] += decision.withdrawn if decision else []
+    found = tests_by_kind(report, decision)
+    lists = {name: [finding.id for finding in found[name]] for name in _LISTS}
     is_sound = report.passed and decision is not None and decision.rule is Rule.HOLDS and not decision.withdrawn
     verdict, summary = _outcome(report, decision)
     return replace(
@@ -145,16 +149,34 @@ def finished(receipt: Receipt, report: Report, decision: Decision | None = None)
         verdict=verdict,
         summary=summary,
         mended=receipt.sent_back > 0 and is_sound,
+        not_done=decision is not None and _falls_short(decision),
         passed=report.totals.passed,
         skipped=report.totals.skipped,
+        expected_to_fail=report.totals.expected_to_fail,
         tests=report.totals.tests,
         reason=report.reason,
         remedy=report.next if report.verdict is Verdict.UNKNOWN else None,
         totals={name: len(ids) for name, ids in lists.items()},
         first_rewrite=next(_rewrites((*report.rewritten, *report.edited)), None),
         run=None,
-        **{name: ids[:_MOST_NAMES] for name, ids in lists.items()},  # type: ignore[arg-type]
+        **{name: ids[:MOST_NAMES] for name, ids in lists.items()},  # type: ignore[arg-type]
     )
+
+
+def tests_by_kind(report: Report, decision: Decision | None) -> dict[str, list[Finding]]:
+    """The report's lists, those for review first, with what the conversation owes or has taken out."""
+    kinds = (*_TO_REVIEW, *_LISTS, "unproven")
+    found = {kind: list(getattr(report, kind, ())) for kind in kinds}
+    if decision:
+        failing = {finding.id: finding for finding in (*report.failing_before, *report.broken)}
+        found["owed"] = [failing.get(id, Finding(id, "")) for id in decision.owed]
+        found["failing_before"] = [finding for finding in report.failing_before if finding.id not in decision.owed]
+        found["dropped"] += [Finding(id, "", cause=_WITHDRAWN) for id in decision.withdrawn]
+    return found
+
+
+def _falls_short(decision: Decision) -> bool:
+    return decision.rule is Rule.UNPROVEN or bool(decision.unmet or decision.given_up)
 
 
 def _outcome(report: Report, decision: Decision | None) -> tuple[str, str]:

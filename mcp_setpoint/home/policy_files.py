@@ -104,10 +104,19 @@ def difference_in(name: str, applied: dict[str, Any], kept: Files, checked: Chec
         change += " (this home has no copy of the version in force)"
         stem = name.removeprefix("policies/").removesuffix(".toml")
         if stem in checked.resolved:
-            before = sorted(_settings(applied.get("policy", {}).get(stem)))
-            after = sorted(_settings(checked.resolved[stem]))
+            before = settings_in(applied.get("policy", {}).get(stem))
+            after = settings_in(checked.resolved[stem])
+    return [f"{name}: {change}", *changed_lines(before, after)]
+
+
+def changed_lines(before: list[str], after: list[str]) -> list[str]:
     diff = list(difflib.unified_diff(before, after, n=2, lineterm=""))
-    return [f"{name}: {change}", *diff[2:]]  # the first two lines would name the files
+    return diff[2:]  # the first two lines would name the files
+
+
+def settings_in(resolved: dict[str, Any] | None) -> list[str]:
+    """Of one file, each as `key.key = value`."""
+    return sorted(_settings(resolved))
 
 
 def _misnamed_files(files: Files) -> Iterator[str]:

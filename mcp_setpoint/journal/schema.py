@@ -151,6 +151,10 @@ MIGRATIONS = (
         body TEXT NOT NULL
     );
     CREATE INDEX receipts_by_repository ON receipts (repository, id);
+    CREATE TABLE receipt_details (
+        receipt INTEGER PRIMARY KEY REFERENCES receipts ON DELETE CASCADE,
+        body TEXT NOT NULL
+    );
     CREATE TABLE jobs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         workspace TEXT NOT NULL,

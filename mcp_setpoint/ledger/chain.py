@@ -71,6 +71,13 @@ async def last_event_at(connection: AsyncConnection, kind: str, subject: str) ->
     return at
 
 
+async def event_at(connection: AsyncConnection, seq: int) -> Event | None:
+    if seq >= 2**63:
+        return None
+    row = (await connection.execute(select(events).filter_by(seq=seq))).first()
+    return Event(*row) if row else None
+
+
 async def oldest(connection: AsyncConnection, after: int | None) -> list[Event]:
     query = select(events).order_by(events.c.seq).limit(PAGE)
     if after is not None:

@@ -17,6 +17,15 @@ async def applied_snapshot(connection: AsyncConnection) -> dict[str, Any] | None
     return snapshot
 
 
+async def snapshot_after(connection: AsyncConnection, seq: int) -> dict[str, Any] | None:
+    """The one that was in force once that event had happened."""
+    digest = select(events.c.policy).filter_by(seq=seq).scalar_subquery()
+    snapshot: dict[str, Any] | None = await connection.scalar(
+        select(policies.c.snapshot).where(policies.c.digest == digest)
+    )
+    return snapshot
+
+
 async def replaced_snapshot(writing: Writing, prediction_id: str) -> dict[str, Any] | None:
     """The one in force at the prediction's last move, unless that still is. Empty, if none was."""
     digest = await writing.connection.scalar(_AT_LAST_MOVE, {"id": prediction_id})

@@ -60,6 +60,14 @@ async def recent_events(
     return EventPage(page, older=page[-1].seq if len(found) > limit else None)
 
 
+async def find_event(ledger: Ledger, seq: int) -> Event:
+    async with ledger.reading() as connection:
+        event = await chain.event_at(connection, seq)
+    if event is None:
+        raise SetpointError(f"There is no event {seq}.", "Choose one from the audit trail.")
+    return event
+
+
 @dataclass(frozen=True)
 class AuditView:
     valid: bool

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from mcp_setpoint.reporters.findings import Findings, line_in, whole_file
 from mcp_setpoint.reporters.run import Reporting
 from mcp_setpoint.reporters.untrusted import UnreadableError, read_report, read_source, read_start
-from mcp_setpoint.rules.verify.results import Case, Outcome
+from mcp_setpoint.rules.verify.results import EXPECTED_TO_FAIL, Case, Outcome
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -56,6 +56,8 @@ def ending(testcase: "Element") -> tuple[Outcome, str, str]:
         message = element.get("message") or trace.strip() or element.get("type", "")
         if message.startswith("failed on setup"):  # pytest
             return Outcome.ERROR, message, trace
+        if element.get("type") == "pytest.xfail":
+            return outcome, f"{EXPECTED_TO_FAIL}: {message}", trace
         return outcome, message, trace
     if testcase.get("status") in ("skipped", "disabled", "notrun"):
         return Outcome.SKIPPED, "", ""

@@ -18,6 +18,7 @@ from mcp_setpoint.home.run_lock import workspace_key
 DAY = 86_400.0
 _MOST_RESULTS = 40
 _MOST_WAVERING = 1000
+_DAYS_AWAITED = 365
 _CONTENT_IN_A_MARK = rb'"[0-7]{6} ([0-9a-f]{40,64})"'
 
 
@@ -81,6 +82,13 @@ class Memory:
         else:
             self.write(f"contents/{name}", content)
 
+    def hold_report(self, key: str) -> None:
+        """An unfinished receipt has no other record of its result."""
+        self.write(f"awaited/{key}", b"")
+
+    def release_report(self, key: str) -> None:
+        self.forget(f"awaited/{key}")
+
     def wavering(self) -> list[str]:
         """The families of tests that have both passed and failed on a base."""
         return list(self.load("wavering.json") or [])
@@ -92,7 +100,8 @@ class Memory:
     def prune(self) -> None:
         """Call it with the lock held."""
         self._remove_older("turns", 30 * DAY)
-        self._remove_older("outcomes", 7 * DAY)
+        self._remove_older("awaited", _DAYS_AWAITED * DAY)
+        self._remove_older("outcomes", 7 * DAY, but=set(os.listdir(self.place("awaited"))))
         self._remove_older("bytecode", 7 * DAY)
         results = sorted(self.place("results").iterdir(), key=os.path.getmtime, reverse=True)
         for file in results[_MOST_RESULTS:]:

@@ -31,12 +31,13 @@ _FAILING_BEFORE = (
 
 @dataclass(frozen=True)
 class Totals:
-    """The first four are of the new tests on the new code. The others count the report's lists."""
+    """The first five are of the new tests on the new code. The others count the report's lists."""
 
     tests: int = 0
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    expected_to_fail: int = 0
     broken: int = 0
     rewritten: int = 0
     dropped: int = 0
@@ -105,11 +106,13 @@ def full_report(outcomes: "Outcomes", base: str, sandbox: str, seconds: float) -
     findings, unknown = outcomes.judgement
     verdict = outcomes.judgement.verdict
     counts = outcomes.after.counts
+    expected_to_fail = sum(case.is_expected_to_fail for case in outcomes.after.cases.values())
     totals = Totals(
         tests=counts.total(),
         passed=counts[Outcome.PASSED],
         failed=counts[Outcome.FAILED] + counts[Outcome.ERROR],
-        skipped=counts[Outcome.SKIPPED],
+        skipped=counts[Outcome.SKIPPED] - expected_to_fail,
+        expected_to_fail=expected_to_fail,
         **{str(kind): len(findings[kind]) for kind in Kind},
     )
     step = unknown.remedy if unknown and verdict is Verdict.UNKNOWN else _NEXT[verdict]
@@ -185,12 +188,17 @@ def place_of(finding: Finding) -> str:
     return "" if finding.id.startswith(finding.file) else finding.file
 
 
+def not_counted(skipped: int, expected_to_fail: int) -> str:
+    """To follow the number of tests that passed."""
+    numbers = {"skipped": skipped, "expected to fail": expected_to_fail}
+    return "".join(f", {number} {words}" for words, number in numbers.items() if number)
+
+
 def measured(report: Report) -> str:
     """As in `41/43 passed, against main at 3f2a1c9 (pytest; 4.1s, bubblewrap)`."""
     totals = report.totals
     counts = f"{totals.passed}/{totals.tests} passed" if totals.tests else "No test ran"
-    if totals.skipped:
-        counts += f", {totals.skipped} skipped"
+    counts += not_counted(totals.skipped, totals.expected_to_fail)
     sandbox = "UNCONFINED" if report.sandbox == "off" else report.sandbox
     how = f"{some_of(report.commands, most=2)}; {report.seconds:.1f}s, {sandbox}"
     return f"{counts}, against {report.base} ({how})"

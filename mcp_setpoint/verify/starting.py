@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import LimitError, SetpointError
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import lock_is_free, take_lock
 from mcp_setpoint.journal import repositories
 from mcp_setpoint.rules.durations import parse_duration
@@ -122,11 +123,11 @@ def measure_base(site: Site, change: TurnsChange) -> None:
     _start_unless_running(Memory(site.store, site.workspace), terms._replace(base_only=True))
 
 
-def late_report(site: Site, key: str) -> Report | None:
-    """Of a verification that has outlived its hook. None if its worker was lost."""
-    memory = Memory(site.store, site.workspace)
-    memory.place("outcomes")
-    is_running = not lock_is_free(memory.folder / f"outcomes/{key}.lock")
+def late_report(store: Home, workspace: Path, key: str) -> Report | None:
+    """Of a verification that has outlived its hook. None if its worker was lost, or its report is no longer kept."""
+    memory = Memory(store, workspace)
+    lock = memory.folder / f"outcomes/{key}.lock"
+    is_running = lock.exists() and not lock_is_free(lock)
     with contextlib.suppress(*_NO_ANSWER):
         report: Report = pickle.loads((memory.folder / "outcomes" / key).read_bytes())
         return report

@@ -288,12 +288,13 @@ def test_a_turn_that_waits_for_background_work_is_measured_when_that_ends(chat, 
     assert "test_discount" in chat.stops().block
 
 
-def test_the_policy_can_require_proof(chat, shop):
+def test_the_policy_can_require_proof(chat, shop, cli):
     shop.set_policy('tests.require = "proven"')
     chat.says(REQUEST)
     chat.writes(shop.code, TAX)
     assert "add a test" in chat.stops().block
     assert "NOT DONE" in receipt(chat)
+    assert cli("history", "--json").json["receipts"][0]["not_done"]
 
 
 def test_where_tests_cannot_run_that_is_said_once(chat, shop):

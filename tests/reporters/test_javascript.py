@@ -137,6 +137,7 @@ def test_an_unhandled_error_turns_its_file_red_in_vitest(project):
     results = project.measure("node_modules/.bin/vitest --watch")
     assert outcomes(results) == {"a.test.js::passes": "passed", "a.test.js::expected": "skipped", "a.test.js": "failed"}
     assert results.cases["a.test.js"].cause == ("Error: stray",)
+    assert results.cases["a.test.js::expected"].is_expected_to_fail
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
-"""What is in force, what is unapplied, and the audit trail."""
+"""What is in force, what is unapplied, the audit trail, and one event of it whole."""
+
+from anyio import to_thread
 
 from mcp_setpoint.autonomy.in_force import read_policy
 from mcp_setpoint.console.sessions import Page, Visit
-from mcp_setpoint.owner.audit import recent_events
+from mcp_setpoint.owner.audit import find_event, recent_events
 from mcp_setpoint.owner.policy import compare_with_ledger
+from mcp_setpoint.owner.policy_history import policy_changes
 
 PAGE = 20
 
@@ -15,11 +18,20 @@ async def policy(visit: Visit) -> Page:
         if name.startswith("policies/"):
             text = file.content.decode("utf-8-sig", "replace")
             files[name] = "\n".join(text.splitlines())
+    trail = await recent_events(visit.ledger, visit.number("before"), limit=PAGE)
     return {
         "policy": in_force,
         "comparison": await compare_with_ledger(visit.ledger, visit.home),
         "files": files,
         "folder": visit.home.policies,
-        "trail": await recent_events(visit.ledger, visit.number("before"), limit=PAGE),
+        "trail": trail,
+        "changes": await policy_changes(visit.ledger, trail.events),
         "before": visit.number("before"),
     }
+
+
+async def event(visit: Visit, seq: int) -> Page:
+    found = await find_event(visit.ledger, seq)
+    change = (await policy_changes(visit.ledger, [found])).get(seq)
+    difference = await to_thread.run_sync(change.difference, visit.home) if change else []
+    return {"event": found, "change": change, "difference": difference}

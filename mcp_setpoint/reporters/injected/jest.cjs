@@ -71,7 +71,7 @@ class Reporter {
         name: test.title,
         outcome: outcomeOf(test),
         line: test.location?.line,
-        cause: failure,
+        cause: test.failing && test.status === "passed" ? "expected to fail" : failure,
         trace: failure,
       });
     }

@@ -88,6 +88,7 @@ function takeTest(type, data, file) {
   const outcome = outcomeOf(data);
   const why = outcome === "failed" || outcome === "error" ? explain(error.cause ?? error) : {};
   if (why.cause !== undefined && data.name !== settings.planted) withFailures.add(file);
+  if (outcome === "skipped" && data.expectFailure && !data.skip) why.cause = "expected to fail";
   if (kind !== "suite") {
     emit("case", { title: titleIn(reportedTitles, data), outcome, ...identity, ...why });
     progress(data.name);

@@ -105,6 +105,7 @@ function reportTest(file, test, title, errorAbove) {
   const wasNotReached = !outcome || (outcome === "skipped" && test.mode === "run" && !test.fails);
   if (errorAbove && wasNotReached) emit("case", { ...identity, outcome: "error", ...explain(errorAbove) });
   else if (outcome === "failed") emit("case", { ...identity, outcome, ...explain(test.result.errors?.[0]) });
+  else if (test.fails && test.result?.state === "pass") emit("case", { ...identity, outcome, cause: "expected to fail" });
   else if (outcome) emit("case", { ...identity, outcome });
   else if (test.result) emit("started", { ...identity, key: test.id });
   else emit("stopped", { reason: `it never ran ${title}.` });

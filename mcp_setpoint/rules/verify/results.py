@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 # The cause that a file is given, as skipped, where its process ends well and has reported no test.
 NO_TEST_RAN = "It exited before it ran a test."
+# How the cause begins of a test that is skipped because it is marked so.
+EXPECTED_TO_FAIL = "expected to fail"
 
 
 class Outcome(StrEnum):
@@ -35,6 +37,10 @@ class Case(NamedTuple):
     @property
     def is_whole_file(self) -> bool:
         return not self.name
+
+    @property
+    def is_expected_to_fail(self) -> bool:
+        return self.outcome is Outcome.SKIPPED and "".join(self.cause[:1]).startswith(EXPECTED_TO_FAIL)
 
 
 class Results(NamedTuple):

@@ -10,7 +10,7 @@ from mcp_setpoint.rules.verify.change import Change, diff_of
 from mcp_setpoint.rules.verify.dependencies import is_declared, lacks_a_build, missing_package
 from mcp_setpoint.rules.verify.results import NO_TEST_RAN, Case, Outcome, Results
 from mcp_setpoint.rules.verify.suspects import suspicions
-from mcp_setpoint.text import one_line
+from mcp_setpoint.text import count, one_line
 
 THE_RUN = "(the test run)"
 NO_TESTS = "No tests were found in this project."
@@ -21,6 +21,8 @@ NAME_A_COMMAND = (
 )
 ADD_A_TEST = f"Add a test. Or: {NAME_A_COMMAND}"
 _LONGEST_DIFF = 200  # lines
+_LONGEST_LINE = 400  # of a diff
+_MOST_FILES = 10  # in one diff
 
 
 class Verdict(StrEnum):
@@ -310,7 +312,11 @@ class _Judging:
         change = self._change
         own = [path for path in change.paths if file in (path, change.owner_of_snapshot(path))]
         shared = [path for path in change.shared if not change.owner_of_snapshot(path)]
-        return _cut("\n".join(filter(None, map(change.diff, [*own, *shared][:10]))))
+        paths = [*own, *shared]
+        diffs = list(filter(None, map(change.diff, paths[:_MOST_FILES])))
+        if len(paths) > _MOST_FILES:
+            diffs.append(f"… and {count(len(paths) - _MOST_FILES, 'more file')}")
+        return _cut("\n".join(diffs))
 
     def _find_excuses(self) -> dict[str, Unknown]:
         """By id, the failures on the new code that say nothing about the change."""
@@ -402,4 +408,9 @@ def _cut(diff: str) -> str | None:
     lines = diff.splitlines()
     if len(lines) > _LONGEST_DIFF:
         lines[_LONGEST_DIFF:] = [f"… and {len(lines) - _LONGEST_DIFF} more lines"]
-    return "\n".join(line[:400] for line in lines) or None
+    return "\n".join(map(_cut_line, lines)) or None
+
+
+def _cut_line(line: str) -> str:
+    left_out = len(line) - _LONGEST_LINE
+    return f"{line[:_LONGEST_LINE]} … and {count(left_out, 'more character')}" if left_out > 0 else line
