@@ -131,6 +131,12 @@ def test_a_file_in_which_node_ran_no_test_has_not_passed(project):
     assert (project.log.strip(), project.status) == ("..", 0)
 
 
+def test_an_expected_failure_is_told_from_a_skip_in_jest(project):
+    set_up(project, "jest", {"a": 'test.failing("expected", () => { throw 1; }); test.skip("skipped", () => {});'})
+    cases = project.measure("node_modules/.bin/jest").cases.values()
+    assert {case.name: case.is_expected_to_fail for case in cases} == {"expected": True, "skipped": False}
+
+
 def test_an_unhandled_error_turns_its_file_red_in_vitest(project):
     stray = 'test("passes", async () => { Promise.reject(new Error("stray")); await new Promise(setImmediate); });'
     set_up(project, "vitest", {"a": stray + 'test.fails("expected", () => { throw 1; });'})
