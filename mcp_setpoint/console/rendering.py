@@ -12,6 +12,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from mcp_setpoint.autonomy.views.prediction import visible_json
+from mcp_setpoint.console.event_fields import fields_of
 from mcp_setpoint.fleet.views import figure
 from mcp_setpoint.text import as_unicode, count, inert, percent
 
@@ -67,6 +68,7 @@ _templates.filters |= {
     "visible": _visible,
     "percent": lambda rate, places=0: "–" if rate is None else percent(rate, places),
     "figure": figure,
+    "fields": fields_of,
     "urlencode": _in_url,
 }
 

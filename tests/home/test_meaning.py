@@ -11,7 +11,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import read_files
 from mcp_setpoint.home.policy_files import FILES, check_files
 from mcp_setpoint.home.snapshot import read_snapshot
-from tests.console.test_pages import browser  # noqa: F401 - a fixture
+from tests.console.conftest import browser  # noqa: F401 - a fixture
 from tests.office import open_office
 from tests.suites import put
 

@@ -1,6 +1,5 @@
 """All that waits for the owner, each thing with what a decision on it must name as seen."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from mcp_setpoint.autonomy.views.inbox import ReviewView, inbox_view, review_vie
 from mcp_setpoint.autonomy.views.prediction import PredictionView, prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.console.sessions import Page, Visit
-from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.notify.channels import delivery_faults
 from mcp_setpoint.owner.visits import note_visit
@@ -54,8 +52,9 @@ class ReviewCard(NamedTuple):
 
 
 async def inbox(visit: Visit) -> Page:
+    write_fault = await visit.ledger.write_fault()
     if not visit.is_refresh:
-        await _open(visit)
+        await _open(visit, can_write=write_fault is None)
     before, down_to = visit.text("before") or None, visit.text("down_to") or None
     waiting = await read_inbox(visit.ledger, visit.home, InboxPage(SIZE, visit.session.last_visit, before, down_to))
     changed, blocked = await visit.attention.waiting()
@@ -76,6 +75,7 @@ async def inbox(visit: Visit) -> Page:
         "delivery_faults": [fault.text for fault in await delivery_faults(visit.ledger)],
         "unattended_total": waiting.unattended_total,
         "has_older": waiting.has_older,
+        "write_fault": write_fault and write_fault.text(Reader.PERSON),
         "has_actions": bool(status.policy.actions),
         "policies": visit.home.policies,
         "before": before,
@@ -83,13 +83,13 @@ async def inbox(visit: Visit) -> Page:
     }
 
 
-async def _open(visit: Visit) -> None:
+async def _open(visit: Visit, *, can_write: bool) -> None:
     """A page that only refreshes itself is no visit: else what happened while nobody looked would count as seen."""
     session = visit.session
     session.new_since = session.inbox_opened_at or session.last_visit or session.began_at
     session.inbox_opened_at = visit.ledger.clock()
     visit.attention.forget()
-    with suppress(SetpointError):  # a ledger that cannot be written can still be shown
+    if can_write:
         await note_visit(visit.ledger)
 
 
