@@ -1,9 +1,10 @@
 """Reading logs: a bounded window on one eval's, or a report from a folder of anyone's."""
 
+import bisect
 import re
 from collections import deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,19 +12,21 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.results import Assessment, find_run
 from mcp_setpoint.home.hidden import HiddenStore
 from mcp_setpoint.journal import runs
-from mcp_setpoint.rules.evals.run import Run, Stage
+from mcp_setpoint.rules.evals.run import Run, Stage, State
 from mcp_setpoint.rules.evals.suite import natural, resolve_eval
 from mcp_setpoint.rules.secrets import names_a_secret
 from mcp_setpoint.runner import log_files
-from mcp_setpoint.runner.bounded_log import Masks
+from mcp_setpoint.runner.bounded_log import GAP, HEAD, Masks
 from mcp_setpoint.runner.environment import secrets_to_mask
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import count
+from mcp_setpoint.text import as_named, count, some_of
 from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60
+_LONGEST_IN_VIEW = 400  # characters of a line
+_BEFORE_A_MATCH = 80
 _FOR_THE_USER = Wording(
     agent="Make the code right in general, or ask the user what it found.",
     person="Run `mcp-setpoint log` in your own terminal, or give it --passphrase-stdin.",
@@ -35,17 +38,41 @@ class Log(NamedTuple):
     name: str
     file: Path
     cause_line: int | None
+    has_ended: bool
+    is_hidden: bool
 
 
 class HiddenLogError(SetpointError):
     """The log is the user's alone."""
 
 
+class Line(NamedTuple):
+    number: int
+    text: str
+    found_at: int = 0  # where what was searched for begins
+
+    def part(self, room: int) -> str:
+        """At most so many characters, which include what was found. An ellipsis stands for each end that is cut."""
+        text = self.text
+        if len(text) > room and self.found_at >= room // 2:
+            text = "…" + text[self.found_at - _BEFORE_A_MATCH :]
+        return text if len(text) <= room else text[: room - 1] + "…"
+
+
+class Gap(NamedTuple):
+    """Output that a log left out."""
+
+    line: int
+    size: int  # in bytes
+
+
 class Excerpt(NamedTuple):
-    lines: list[tuple[int, str]]
+    lines: list[Line]
     focus: int  # the index of the line to keep if the others must go
     total: int
     matches: int | None
+    gaps: list[Gap]
+    warnings: list[str]  # of what the log lacks, and a search therefore cannot find
 
 
 @dataclass(frozen=True)
@@ -61,12 +88,13 @@ class LogView:
     total_lines: int
     matches: int | None
     lines: list[LogLine]
+    warnings: list[str] = field(default_factory=list)
 
     def text(self) -> str:
         found = "" if self.matches is None else f", {self.matches} matching"
         more = " Give a line number to see others." if len(self.lines) < (self.matches or self.total_lines) else ""
         heading = f"{self.eval} in run {self.run_id}: {count(self.total_lines, 'line')}{found}.{more}"
-        return "\n".join([heading, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
+        return "\n".join([heading, *self.warnings, *(f"{line.line:>5}  {line.text}" for line in self.lines)])
 
 
 def find_log(site: Site, name: str, run_id: str | None, *, may_be_hidden: bool = False) -> Log:
@@ -92,7 +120,7 @@ def find_log(site: Site, name: str, run_id: str | None, *, may_be_hidden: bool =
     elif result:
         file = Path(result.log)
     else:
-        file = folder / log_files.log_name(names[path])
+        file = _unfinished_log(site, run, path)
     if not file.is_file():
         raise SetpointError(
             f"{names[path]} has not started in run {run.id}.",
@@ -101,7 +129,17 @@ def find_log(site: Site, name: str, run_id: str | None, *, may_be_hidden: bool =
                 person="`mcp-setpoint report` shows how the run stands.",
             ),
         )
-    return Log(run, names[path], file, result.line if result else None)
+    has_ended = result is not None or run.state is not State.RUNNING
+    return Log(run, names[path], file, result.line if result else None, has_ended, is_hidden)
+
+
+def has_begun_log(site: Site, run: Run, path: str) -> bool:
+    """Of an eval that has no result."""
+    return _unfinished_log(site, run, path).is_file()
+
+
+def _unfinished_log(site: Site, run: Run, path: str) -> Path:
+    return site.store.run_folder(run.number) / log_files.log_name(run.terms.names[path])
 
 
 def _resolve(name: str, names: dict[str, str], run: Run) -> str:
@@ -109,8 +147,8 @@ def _resolve(name: str, names: dict[str, str], run: Run) -> str:
     by_title = [path for path, title in run.terms.hidden.items() if title == name]
     if by_title:
         return by_title[0]
-    if name in names and name.startswith(f"{log_files.SERVICES}/"):
-        return name
+    if as_named(name) in names:
+        return as_named(name)
     if f"{log_files.SERVICES}/{name}" in names:
         names = {path: each for path, each in names.items() if path != f"{Stage.HIDDEN}/{name}"}
     return resolve_eval(name, names)
@@ -118,25 +156,35 @@ def _resolve(name: str, names: dict[str, str], run: Run) -> str:
 
 def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:
     """The lines that hold `search`, from `line` on; else those around `line`, or the cause, or the end."""
+    reading = _Reading(log)
     if search:
-        return _search(log.file, search.casefold(), line or 1)
+        lines, matches = _search(reading, search.casefold(), line or 1)
+        return Excerpt(lines, 0, reading.total, matches, reading.gaps, reading.warnings(is_search=True))
     centre = line or log.cause_line
-    total = 0
     window: deque[tuple[int, str]] = deque(maxlen=WINDOW)
-    for total, text in log_files.numbered_lines(log.file):
-        if centre is None or total <= max(centre + WINDOW * 3 // 4, WINDOW):
-            window.append((total, text))
+    for number, text in reading:
+        if centre is None or number <= max(centre + WINDOW * 3 // 4, WINDOW):
+            window.append((number, text))
     numbers = [number for number, _ in window]
     focus = numbers.index(centre) if centre in numbers else len(window) - 1
-    return Excerpt(list(window), focus, total, None)
+    lines = [Line(*each) for each in window]
+    return Excerpt(lines, focus, reading.total, None, reading.gaps, reading.warnings(is_search=False))
+
+
+def whole_line(log: Log, wanted: int) -> str:
+    for number, text in log_files.whole_lines(log.file):
+        if number == wanted:
+            return text
+    raise SetpointError(f"The log of {log.name} has no line {wanted}.", "Open the log, and choose one of its lines.")
 
 
 def log_view(log: Log, excerpt: Excerpt) -> LogView:
-    lines = [LogLine(number, text if len(text) <= 400 else text[:399] + "…") for number, text in excerpt.lines]
+    lines = [LogLine(line.number, line.part(_LONGEST_IN_VIEW)) for line in excerpt.lines]
 
     def around_focus(size: int) -> LogView:
         start = max(0, min(excerpt.focus - size // 4, len(lines) - size))
-        return LogView(log.name, log.run.id, excerpt.total, excerpt.matches, lines[start : start + size])
+        shown = lines[start : start + size]
+        return LogView(log.name, log.run.id, excerpt.total, excerpt.matches, shown, excerpt.warnings)
 
     return fit(around_focus, len(lines))
 
@@ -157,20 +205,58 @@ def compact_in_workspace(workspace: Path, path: str) -> Assessment:
     return _assess_logs(files, workspace)
 
 
-def _search(file: Path, wanted: str, start: int) -> Excerpt:
-    found: list[tuple[int, str]] = []
-    total = matches = 0
-    for total, text in log_files.numbered_lines(file):
-        if total < start:
-            continue
-        at = text.casefold().find(wanted)
-        if at < 0:
+class _Reading:
+    """One pass over a log's lines, which counts them and notes what the log lacks."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.total = 0
+        self.gaps: list[Gap] = []
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        may_have_gaps = self._log.file.stat().st_size > HEAD  # else such a line is the eval's own
+        for number, text in log_files.whole_lines(self._log.file):
+            self.total = number
+            if may_have_gaps and (gap := GAP.fullmatch(text)):
+                self.gaps.append(Gap(number, int(gap[1])))
+            yield number, text
+
+    def warnings(self, *, is_search: bool) -> list[str]:
+        found = []
+        if self.gaps:
+            size = sum(gap.size for gap in self.gaps)
+            places = some_of([f"line {gap.line}" for gap in self.gaps])
+            found.append(f"This log has lost its middle: {size:,} bytes of output were left out, at {places}.")
+        if log_files.is_broken_off(self._log.file):
+            fate = "was lost when the run broke off" if self._log.has_ended else "is written when it ends"
+            found.append(f"This log stops short: what was printed after these lines {fate}.")
+        if found and is_search:
+            found.append("What is missing was not searched, and may hold a match.")
+        if not self._log.has_ended:
+            found.append("It is still running, and may print more.")
+        return found
+
+
+def _search(lines: Iterable[tuple[int, str]], wanted: str, start: int) -> tuple[list[Line], int]:
+    """The first matches, and the number of them all."""
+    found: list[Line] = []
+    matches = 0
+    for number, text in lines:
+        if number < start or wanted not in text.casefold():
             continue
         matches += 1
         if len(found) < WINDOW:
-            shown = text if at < 200 else "…" + text[at - 80 :]
-            found.append((total, shown))
-    return Excerpt(found, 0, total, matches)
+            found.append(Line(number, text, _place_of(wanted, text)))
+    return found, matches
+
+
+def _place_of(wanted: str, text: str) -> int:
+    """Folding makes some letters longer, as ß becomes ss, and so moves what follows them."""
+    folded = text.casefold()
+    at = folded.index(wanted)
+    if len(folded) == len(text):
+        return at
+    return bisect.bisect_left(range(len(text)), at, key=lambda length: len(text[:length].casefold()))
 
 
 def _logs_at(path: Path) -> list[Path]:

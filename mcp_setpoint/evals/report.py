@@ -100,6 +100,12 @@ class FlakeView:
     name: str
     passed: int
     runs: int
+    broken: bool = False
+
+    def told(self) -> str:
+        but = ", but never on this code" if self.broken else ""
+        record = f" (passed in {self.passed}/{self.runs} recent runs{but})"
+        return one_line(self.name, 120 - len(record)) + record  # a list would cut the record off a long name
 
 
 @dataclass(frozen=True)
@@ -178,7 +184,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     own = run.terms.evals if run else {result.path: result.name for result in assessment.results}
     names = run.terms.names if run else own
     passed = {result.path for result in assessment.results if result.verdict is Verdict.PASS}
-    flaky = [FlakeView(names[flake.path], flake.passed, flake.runs) for flake in assessment.flakes]
+    flaky = [FlakeView(names[flake.path], flake.passed, flake.runs, flake.is_broken) for flake in assessment.flakes]
     most_names = None
     most_in_vector = None
     most_criteria = None
@@ -216,7 +222,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         stale=bool(assessment.stale),
         stale_files=shorten("stale_files", assessment.stale),
         changed_evals=shorten("changed_evals", [change.path for change in assessment.changes]),
-        agent_written=named("agent_written", assessment.agents_evals),
+        agent_written=named("agent_written", _agents_evals(assessment)),
         totals=_totals(len(own), assessment.counts),
         vector=shorten("vector", [int(path in passed) for path in own], most_in_vector),
         fixed=named("fixed", assessment.fixed),
@@ -242,6 +248,15 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
         caveats=[one_line(caveat, 2 * reason_width) for caveat in for_the_user(assessment)],
         services=[service_view(note, names, reader, most_names) for note in services],
     )
+
+
+def _agents_evals(assessment: Assessment) -> list[str]:
+    """With those that were the agent's when the run started, since its job may be over by now."""
+    run = assessment.run
+    if run is None or run.provenance is None:
+        return list(assessment.agents_evals)
+    then = [path for path in run.provenance.agents_evals if path in run.terms.evals]
+    return list(dict.fromkeys([*assessment.agents_evals, *then]))
 
 
 def _finished_view(assessment: Assessment) -> StageView | None:
@@ -315,11 +330,20 @@ def _notes(assessment: Assessment) -> list[str]:
     if assessment.misnamed:
         files = some_of(assessment.misnamed, most=3)
         notes.append(one_line(f"Not run, since an eval's script is named test.sh: {files}."))
+    if settled := _settled_changes(assessment):
+        notes.append(f"It ran on changed evals, since restored, accepted or unlocked: {some_of(settled, most=3)}.")
     if not assessment.recorded:
         notes.append("The home is missing or cannot be written, so this run is unrecorded and says nothing about done.")
     if assessment.run and assessment.run.fault:
         notes.append(one_line(assessment.run.fault, 1200))
     return notes
+
+
+def _settled_changes(assessment: Assessment) -> list[str]:
+    if not assessment.run or not assessment.run.provenance:
+        return []
+    still_changed = {change.path for change in assessment.changes}
+    return [path for path in assessment.run.provenance.changed_files if path not in still_changed]
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
@@ -338,14 +362,19 @@ def _eval_views(results: Sequence[Result]) -> list[EvalView]:
 
 
 def _screen(report: Report) -> list[str]:
-    above = [_headline(report), *_summary(report)]
-    below = [*report.caveats, *report.notes, f"Next: {report.next}"]
+    above = [_headline(report), *summary(report)]
+    below = closing(report)
     criteria = CriteriaView(report.criteria, report.criteria_totals)
     room = SCREEN - len(above) - len(criteria.heading()) - len(below)
     room_for_services = max(room // 2, room - len(_failures(report, room)))
     services = service_lines(report.services, report.omitted.get("services", 0), room_for_services)
     failures = [*_failures(report, room - len(services)), *services]
     return [*above, *failures, *criteria.lines()[: 1 + max(room - len(failures), 0)], *below]
+
+
+def closing(report: Report) -> list[str]:
+    """The lines at the end. The last says what to do next."""
+    return [*report.caveats, *report.notes, f"Next: {report.next}"]
 
 
 def _headline(report: Report) -> str:
@@ -393,11 +422,13 @@ def _test_counts(totals: TestTotals) -> str:
     return ", ".join(counts)
 
 
-def _summary(report: Report) -> Iterator[str]:
+def summary(report: Report, most_names: int = 5) -> Iterator[str]:
+    """The lines between the headline and the failures, each as `Label: what`."""
+
     def listed(label: str, key: str, names: list[str]) -> Iterator[str]:
         total = len(names) + report.omitted.get(key, 0)
         if total:
-            yield f"{label}: {some_of(names, total)}"
+            yield f"{label}: {some_of(names, total, most_names)}"
 
     if report.vector:
         vector = "".join(map(str, report.vector[:100]))
@@ -418,8 +449,7 @@ def _summary(report: Report) -> Iterator[str]:
     yield from listed("Regressed", "regressed", report.regressed)
     yield from listed("Got further", "further", report.further)
     yield from listed("Got less far", "less_far", report.less_far)
-    flaky = [f"{flake.name} (passed in {flake.passed}/{flake.runs} recent runs)" for flake in report.flaky]
-    yield from listed("Flaky", "flaky", flaky)
+    yield from listed("Flaky", "flaky", [flake.told() for flake in report.flaky])
     yield from listed("Left processes behind, now stopped", "leaked", report.leaked)
     if report.trend:
         yield f"Trend: {report.trend}"

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import finished, jobs, locking
+from mcp_setpoint.evals.provenance import provenance_of
 from mcp_setpoint.evals.results import Assessment, assess_run, latest_run
 from mcp_setpoint.evals.survey import RunFiles, Survey, all_but, keep_files_of_run
 from mcp_setpoint.home.hidden import HiddenEval
@@ -104,6 +105,7 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     is_watched = all_but(terms.outputs)
     files = RunFiles(survey.manifest(_files_to_read(site, evals)), survey.record(is_watched))
     code = code_of(files.record, survey.listing, is_watched, files.read.digests)
+    provenance = provenance_of(survey, terms, files.record)
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
         setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
         latest = latest_run(site)
@@ -112,7 +114,7 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
         file_lock = take_run_lock(site.store, site.workspace)
         if file_lock is None:
             raise SetpointError("The last run's worker has not exited yet.", "Try again in a moment.")
-        run = runs.begin(site.journal, site.workspace, suite, code, sandbox, terms, site.now())
+        run = runs.begin(site.journal, site.workspace, suite, code, sandbox, terms, site.now(), provenance)
         if site.conversation != WORKSPACE and suite and suite in site.adopted_suites():
             jobs.go_on(site, suite)
     with file_lock:

@@ -3,35 +3,27 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp_setpoint.journal import jobs
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.evals.history import ATTEMPTS, WINDOW, PastRun, of_evals, reach_of
-from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Terms, Tests, Trace, Verdict, tests_from
+from mcp_setpoint.rules.evals.run import Provenance, Result, Run, Stage, State, Terms, Tests, Trace, Verdict, tests_from
 from mcp_setpoint.rules.globs import is_under
 
 _RUN = (
-    "SELECT id, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at"
+    "SELECT id, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at, provenance"
     " FROM runs JOIN run_terms ON run = id"  # apart, because terms are long and a run's row changes often
 )
 _CODE = "iif(touched = '[]', code, code || id)"  # code that changed in mid-run is like no other
 _OWN_RESULTS = "results WHERE run = ? AND stage = 'own'"
+_VERDICTS = {verdict.value: verdict for verdict in Verdict}
 _LAST = 1 << 62
 _MOST_RUNS = 100  # that are looked through for attempts
 
 
-class Column(NamedTuple):
-    """A run, as far as a grid of runs needs it."""
-
-    number: int
-    state: str
-    code: str
-    verdicts: dict[str, str]
-
-
 def _run(row: Sequence[Any]) -> Run:
-    number, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at = row
+    number, suite, code, sandbox, terms, started_at, state, in_flight, touched, fault, ended_at, provenance = row
     return Run(
         number=number,
         suite=suite,
@@ -44,6 +36,7 @@ def _run(row: Sequence[Any]) -> Run:
         touched=json.loads(touched),
         fault=fault,
         ended_at=ended_at,
+        provenance=Provenance(**json.loads(provenance)) if provenance else None,
     )
 
 
@@ -75,13 +68,21 @@ def numbers(journal: Journal, workspace: Path) -> list[int]:
 
 
 def begin(
-    journal: Journal, workspace: Path, suite: str | None, code: str, sandbox: str, terms: Terms, now: float
+    journal: Journal,
+    workspace: Path,
+    suite: str | None,
+    code: str,
+    sandbox: str,
+    terms: Terms,
+    now: float,
+    provenance: Provenance | None = None,
 ) -> Run:
     journal.query(
         "INSERT INTO runs (workspace, suite, code, sandbox, started_at) VALUES (?, ?, ?, ?, ?)",
         *(str(workspace), suite, code, sandbox, now),
     )
-    journal.query("INSERT INTO run_terms VALUES (last_insert_rowid(), ?)", json.dumps(terms._asdict()))
+    stored = json.dumps(terms._asdict()), provenance and json.dumps(provenance._asdict())
+    journal.query("INSERT INTO run_terms VALUES (last_insert_rowid(), ?, ?)", *stored)
     return recent(journal, workspace)[0]
 
 
@@ -224,19 +225,22 @@ def _past_run(journal: Journal, number: int, code: str) -> PastRun:
     return PastRun(code, passed, _tests(journal, number), reached)
 
 
-def columns(journal: Journal, workspace: Path, before: int | None, limit: int) -> list[Column]:
-    """Newest first."""
-    rows = journal.query(
-        f"SELECT id, state, {_CODE} FROM runs WHERE workspace = ? AND id < ? ORDER BY id DESC LIMIT ?",
-        *(str(workspace), before or _LAST, limit),
-    )
-    verdicts = f"SELECT path, verdict FROM {_OWN_RESULTS}"
-    return [Column(number, state, code, dict(journal.query(verdicts, number))) for number, state, code in rows]
+def verdicts(journal: Journal, number: int) -> dict[str, Verdict]:
+    """Of every stage."""
+    rows = journal.query("SELECT path, verdict FROM results WHERE run = ?", number)
+    return {path: _VERDICTS[verdict] for path, verdict in rows}
 
 
 def workspaces(journal: Journal) -> list[Path]:
-    """The one with the latest run first."""
-    return [Path(row[0]) for row in journal.query("SELECT workspace FROM runs GROUP BY 1 ORDER BY max(id) DESC")]
+    """The one with the latest run first. It steps through the index from one to the next, and reads no other run."""
+    rows = journal.query(
+        "WITH RECURSIVE known(path) AS ("
+        " SELECT min(workspace) FROM runs UNION ALL"
+        " SELECT (SELECT min(workspace) FROM runs WHERE workspace > path) FROM known WHERE path IS NOT NULL"
+        ") SELECT path FROM known WHERE path IS NOT NULL"
+        " ORDER BY (SELECT max(id) FROM runs WHERE workspace = path) DESC"
+    )
+    return [Path(row[0]) for row in rows]
 
 
 def workspace_of(journal: Journal, number: int) -> Path | None:

@@ -115,6 +115,7 @@ MIGRATIONS = (
     );
     ALTER TABLE results ADD COLUMN trace TEXT;
     ALTER TABLE results ADD COLUMN stage TEXT NOT NULL DEFAULT 'own';
+    ALTER TABLE run_terms ADD COLUMN provenance TEXT;
     CREATE TABLE service_notes (
         run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
         stage TEXT NOT NULL,

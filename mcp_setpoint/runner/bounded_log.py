@@ -9,6 +9,7 @@ from mcp_setpoint.text import as_unicode
 HEAD = TAIL = 2 * 1024 * 1024
 MASK = b"***"
 REFUSALS = "refusals.jsonl"  # beside the logs: for each connection that was refused, its log and its destination
+GAP = re.compile(r"\[(\d{1,18}) bytes of output left out\]")  # the line that stands for them
 _GLIMPSE = 512
 _SHORT = 512
 _TELLING_START = 20  # a program may cut a secret short

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcp_setpoint.rules.causes.text import clean
 from mcp_setpoint.rules.evals.run import Result, Verdict, read_result_line
-from mcp_setpoint.runner.bounded_log import REFUSALS
+from mcp_setpoint.runner.bounded_log import HEAD, REFUSALS
 
 SERVICES = "services"  # the folder of their logs
 _LONGEST_LINE = 1 << 14
@@ -49,6 +49,19 @@ def numbered_lines(log: Path | str) -> Iterator[tuple[int, str]]:
             while rest and not rest.endswith(b"\n"):
                 rest = file.readline(1 << 20)
             yield number, clean(line.decode(errors="replace").rstrip("\r\n"))
+
+
+def whole_lines(log: Path) -> Iterator[tuple[int, str]]:
+    """The same, uncut. Only for the log of one of our runs, which is bounded."""
+    with open(log, "rb") as file:
+        for number, line in enumerate(file, 1):
+            yield number, clean(line.decode(errors="replace").rstrip("\r\n"))
+
+
+def is_broken_off(log: Path) -> bool:
+    """Output past a log's head is written when the log is closed, with a last line break. This one has not been."""
+    size = log.stat().st_size
+    return size == HEAD or (size > HEAD and tail(log, 1) != b"\n")
 
 
 def tail(log: Path | str, size: int) -> bytes:

@@ -52,6 +52,7 @@ class Flake(NamedTuple):
     path: str
     passed: int
     runs: int
+    is_broken: bool = False  # it has also regressed, so luck does not explain its last failure
 
 
 class Trend(StrEnum):
@@ -117,8 +118,25 @@ def flakes(runs: Sequence[PastRun]) -> list[Flake]:
         passed_on = [run.code for run in own if run.passed[path]]
         failed_on = {run.code for run in own if not run.passed[path]}
         if failed_on.intersection(passed_on):
-            found.append(Flake(path, passed=len(passed_on), runs=len(own)))
+            is_broken = broken_since(path, own) is not None
+            found.append(Flake(path, len(passed_on), len(own), is_broken))
     return found
+
+
+def broken_since(path: str, runs: Sequence[PastRun]) -> int | None:
+    """For an eval that once passed: the index of the run from which it has only failed, and only on new code."""
+    passed_on = {run.code for run in runs if run.passed.get(path)}
+    if not passed_on:
+        return None
+    since = None
+    for index, run in enumerate(runs):
+        if path not in run.passed:
+            continue
+        if run.code in passed_on:
+            since = None
+        elif since is None:
+            since = index
+    return since
 
 
 def further_and_less_far(runs: Sequence[PastRun]) -> tuple[list[str], list[str]]:

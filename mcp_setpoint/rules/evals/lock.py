@@ -141,6 +141,14 @@ def changed_evals(paths: Iterable[str], evals: Collection[str]) -> list[str]:
     return sorted({owner(path, evals) or path for path in paths})
 
 
+def swayed_by(files: Iterable[str], locked: Collection[str], evals: Collection[str]) -> set[str]:
+    """The locked evals whose verdict a change to these files could decide. A file that evals share may decide any."""
+    changed = changed_evals(files, evals)
+    if any(path not in evals and not path.lower().endswith(".md") for path in changed):
+        return set(locked)
+    return {path for path in changed if path in locked}
+
+
 def join(lock: Lock, evals: Collection[str], digests: Mapping[str, str]) -> Lock:
     """Take in the agent's evals that have passed. What was locked before keeps its old digest."""
     return lock._replace(

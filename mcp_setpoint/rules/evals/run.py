@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
@@ -148,6 +148,16 @@ class Terms(NamedTuple):
         return {**self.evals, **self.finished, **self.hidden}
 
 
+class Provenance(NamedTuple):
+    """What a run started on."""
+
+    commit: str  # empty outside a repository, and before its first
+    has_uncommitted: bool
+    changed_files: Sequence[str]  # locked files that were not as they had been locked
+    swayed: Sequence[str]  # the run's evals that rest on those
+    agents_evals: Sequence[str]
+
+
 class Run(NamedTuple):
     number: int
     suite: str | None
@@ -160,6 +170,7 @@ class Run(NamedTuple):
     touched: list[str]
     fault: str | None  # why it fails, whatever its evals said
     ended_at: float | None
+    provenance: Provenance | None = None  # release 0.1.0 kept none
 
     @property
     def id(self) -> str:
