@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -91,7 +91,7 @@ def workspaces_with_runs(home: Home) -> list[Path]:
         return runs.workspaces(journal)
 
 
-def workspace_names(workspaces: list[Path]) -> dict[Path, str]:
+def workspace_names(workspaces: Collection[Path]) -> dict[Path, str]:
     """Each with as much of its path as tells it from the others, in an order that no run changes."""
     names = shortest_names([str(each) for each in workspaces])
     ordered = sorted(workspaces, key=lambda each: (natural(each.name), str(each)))

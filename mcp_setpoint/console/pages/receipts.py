@@ -1,6 +1,5 @@
 """The receipts of every repository, and one of them whole."""
 
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from anyio import to_thread
 
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.errors import unknown
+from mcp_setpoint.evals.overview import workspace_names
 from mcp_setpoint.gate import history
 from mcp_setpoint.gate.history import Entry
 from mcp_setpoint.gate.receipt_details import Details, KeptTest
@@ -65,7 +65,7 @@ async def listing(visit: Visit) -> Page:
     before = visit.number("before")
     entries = await to_thread.run_sync(history.entries, visit.home, chosen, before, PAGE + 1)
     return {
-        "names": _short_names({*known, *(entry.repository for entry in entries)}),
+        "names": workspace_names({*known, *(entry.repository for entry in entries)}),
         "chosen": chosen,
         "query": {"repository": chosen} if chosen else {},
         "rows": [_row(entry) for entry in entries[:PAGE]],
@@ -85,19 +85,6 @@ def _chosen(asked: str, known: list[Path]) -> Path | None:
     if asked and asked not in by_name:
         raise unknown("repository", asked, by_name)
     return by_name.get(asked)
-
-
-def _short_names(paths: set[Path]) -> dict[Path, str]:
-    """The end of each path, with as many folders as tell it from the others. In the order of their own names."""
-    names: dict[Path, str] = {}
-    depth = 1
-    while len(names) < len(paths):
-        endings = Counter(path.parts[-depth:] for path in paths)
-        for path in paths - names.keys():
-            if endings[path.parts[-depth:]] == 1:
-                names[path] = str(Path(*path.parts[-depth:]))
-        depth += 1
-    return {path: names[path] for path in sorted(paths, key=lambda path: (path.name.casefold(), path))}
 
 
 def _row(entry: Entry) -> Row:
