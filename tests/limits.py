@@ -87,6 +87,7 @@ LIMITS = {
     "A verification's report": "verify.starting:_UNREAD_SECONDS",
     "Tests known": "verify.memory:_MOST_WAVERING",
     "The notes by which": "evals.sensor:_KEPT_SECONDS",
+    "A check's readings": "rules.autonomy.past_readings:MOST_KEPT rules.autonomy.past_readings:_LATEST_KEPT",
     "A fleet's frames": "ledger.fleet:FRAMES_KEPT",
     "Our entries": "rules.fleet.hotlist:_HISTORY",
     "Tracebacks": "home.crashes:MOST_FILES",

@@ -19,13 +19,14 @@ from mcp_setpoint.evals.sensor import green_run
 from mcp_setpoint.home.applying import lacks_policy
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.resolved import autonomy_policy
-from mcp_setpoint.ledger import breakers, predictions, readings
+from mcp_setpoint.ledger import breakers, past_readings, predictions, readings
 from mcp_setpoint.ledger.chain import Writing
 from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.ledger.policies import applied_snapshot
 from mcp_setpoint.ledger.standings import standing_of
 from mcp_setpoint.rules.autonomy.grading import (
     JudgedReading,
+    counts,
     judge_reading,
     next_reading,
     retry_after,
@@ -34,6 +35,7 @@ from mcp_setpoint.rules.autonomy.grading import (
     with_reading,
 )
 from mcp_setpoint.rules.autonomy.life import Move, State
+from mcp_setpoint.rules.autonomy.past_readings import PastReading
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
 from mcp_setpoint.rules.autonomy.prediction import Prediction
 from mcp_setpoint.rules.autonomy.request import plain_text
@@ -177,12 +179,19 @@ def _claim_for(prediction: Prediction, policy: Policy) -> timedelta:
     return min(longest, check.interval or longest)
 
 
+async def readings_so_far(ledger: Ledger, id: str) -> list[PastReading]:
+    """Those of a prediction that are kept, oldest first."""
+    async with ledger.glancing() as connection:
+        return await past_readings.of_prediction(connection, id)
+
+
 async def record_reading(
     writing: Writing, policy: Policy, id: str, judged: JudgedReading, *, is_last: bool = False
 ) -> None:
     before = await predictions.find(writing.connection, id)
     if not before.awaits_reading:  # it was graded, overtaken or made void meanwhile
         return
+    await past_readings.add(writing, id, judged, counts=counts(before, judged, is_last=is_last))
     owed = await readings.owed(writing.connection, id)
     if judged.grade is None:
         await readings.retry(writing, id, writing.now + retry_after(before, owed.failures), owed.failures + 1)

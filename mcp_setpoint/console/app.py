@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 
 from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, policy
+from mcp_setpoint.console.pages import autonomy, evals, fleet, jobs, policy
 from mcp_setpoint.console.rendering import render
 from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
@@ -38,6 +38,8 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
     "/evals": ("evals", evals.grid),
     "/evals/r{number:int}": ("run", evals.run),
     "/evals/r{number:int}/log": ("log", evals.log),
+    "/jobs": ("jobs", jobs.listing),
+    "/jobs/{id}": ("job", jobs.job),
     "/fleet": ("fleet", fleet.signals),
     "/policy": ("policy", policy.policy),
 }

@@ -23,7 +23,7 @@ from mcp_setpoint.runner.preparation import scratch_folder
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, one_line, some_of
 from mcp_setpoint.verify.contents import Contents
-from mcp_setpoint.verify.memory import Memory
+from mcp_setpoint.verify.memory import Memory, PassingMemory
 from mcp_setpoint.verify.states import look_anywhere
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.checkout import read_checkout
@@ -36,10 +36,21 @@ _MOST_FILES = 5000
 _MOST_FILES_READ = 60
 
 
+class Measured(NamedTuple):
+    """One of a criterion's evals, in the run that the evidence rests on."""
+
+    name: str
+    path: str
+    verdict: Verdict | None  # None if it did not run
+    is_hidden: bool
+    is_agents: bool  # the agent wrote it
+    is_tampered: bool  # it, or a file that evals share, was changed without consent
+
+
 class Criterion(NamedTuple):
     text: str
     state: str
-    evals: Sequence[str]
+    evals: Sequence[Measured]
     evidence: str
 
 
@@ -62,7 +73,15 @@ class Evidence(NamedTuple):
 def evidence_from(stored: dict[str, Any]) -> Evidence:
     """JSON gives tuples back as lists."""
     evidence = Evidence(**stored)
-    return evidence._replace(criteria=[Criterion(*each) for each in evidence.criteria])
+    criteria = []
+    for text, state, evals, seen in evidence.criteria:
+        criteria.append(Criterion(text, state, [_measured_from(each) for each in evals], seen))
+    return evidence._replace(criteria=criteria)
+
+
+def _measured_from(stored: Sequence[Any]) -> Measured:
+    measured = Measured(*stored)
+    return measured._replace(verdict=measured.verdict and Verdict(measured.verdict))
 
 
 def gather(site: Site, job: Job, run: Run | None = None) -> Evidence:
@@ -90,6 +109,8 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
     if lock is None:
         return Evidence(to_look_at=["The suite is no longer locked, so nothing is proven."])
     evidence = Evidence(sorted(locking.plans_with(survey, lock)), to_look_at=list(_patches(site, job)))
+    if run is None and job.last_run:
+        return evidence._replace(not_done_because=[f"its last run of the whole suite, r{job.last_run}, is pruned."])
     if run is None:
         return evidence._replace(not_done_because=["no run of the whole suite has finished."])
     assessment = assess_run(site, run, lock=lock)
@@ -147,12 +168,24 @@ def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequ
     results = {result.path: result for result in (*assessment.results, *assessment.later)}
     names = survey.names | {path: result.name for path, result in results.items()}
     is_shared_file_changed = not survey.eval_paths.issuperset(tampered)
+
+    def measured(path: str) -> Measured:
+        result = results.get(path)
+        return Measured(
+            name=names.get(path, path),
+            path=path,
+            verdict=result.verdict if result else None,
+            is_hidden=result is not None and result.stage is Stage.HIDDEN,
+            is_agents=path in assessment.agents_evals,
+            is_tampered=is_shared_file_changed or path in tampered,
+        )
+
     criteria = []
     for requirement in requirements:
+        evals = [measured(path) for path in requirement.evals]
         state: str = requirement.state(assessment.verdicts)
-        if state == CriterionState.PASSING and (is_shared_file_changed or set(tampered) & set(requirement.evals)):
+        if state == CriterionState.PASSING and any(each.is_tampered for each in evals):
             state = UNPROVEN
-        evals = [names.get(path, path) for path in requirement.evals]
         seen = [_labelled(results[path], assessment) for path in requirement.evals if path in results]
         criteria.append(Criterion(requirement.text, state, evals, _what_was_seen(state, seen)))
     return criteria
@@ -215,7 +248,8 @@ def _with_files(survey: Survey, job: Job, evidence: Evidence) -> Evidence:
     base = bases.state_named(memory, job.base)
     is_output = matcher(outputs_of(survey.evals))
     with scratch_folder() as folder:
-        contents = Contents(survey.tree, memory, base, look_anywhere(survey.tree, memory, survey.status), folder)
+        passing = PassingMemory(survey.site.store, survey.site.workspace, folder)
+        contents = Contents(survey.tree, passing, base, look_anywhere(survey.tree, passing, survey.status), folder)
         differing = {path for path, _ in contents.old.marks.items() ^ contents.new.marks.items()}
         files = {path: _how_changed(contents, path) for path in sorted(differing) if not is_output(path)}
         for path in list(files)[:_MOST_FILES_READ]:

@@ -148,7 +148,7 @@ def note_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, *, do
         if all(each.path in run.terms.evals for each in evals):
             job = job._replace(last_run=run.number)
         if not assessment.changes:  # what a changed eval says is no progress
-            job = _with_scores(site, job, assessment, evals, lock)
+            job = _with_scores(site, job, run, assessment, evals, lock)
         if done and not job.is_driven and not job.owes:
             job = job.ended(Outcome.DONE, site.now())
         jobs.save(site.journal, job, site.now())
@@ -156,7 +156,7 @@ def note_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, *, do
         keep_evidence(site, job, run)
 
 
-def _with_scores(site: Site, job: Job, assessment: Assessment, evals: Sequence[Eval], lock: Lock) -> Job:
+def _with_scores(site: Site, job: Job, run: Run, assessment: Assessment, evals: Sequence[Eval], lock: Lock) -> Job:
     """Evals that the agent adds do not count as progress, since it could add easy ones for ever."""
     before = jobs.scores(site.journal, job.number)
     scores = {result.path: _score(result) for result in (*assessment.results, *assessment.later)}
@@ -164,7 +164,9 @@ def _with_scores(site: Site, job: Job, assessment: Assessment, evals: Sequence[E
     passed = sum(after.latest.get(each.path) == PASSED for each in evals)
     excused = sum(each.metadata.optional and after.latest.get(each.path) == SKIPPED for each in evals)
     broken = sum(result.verdict.is_red for result in assessment.later)
-    jobs.add_run(site.journal, job.number, len(evals) - passed - excused + broken, after)
+    error = len(evals) - passed - excused + broken
+    start = job.rounds if job.is_driven else 0
+    jobs.add_run(site.journal, job.number, jobs.JobRun(run.number, site.now(), start, error), after)
     advances = job.advances + after.is_ahead_of(before)
     return job._replace(passed=passed, total=len(evals), failing_later=broken, runs=job.runs + 1, advances=advances)
 

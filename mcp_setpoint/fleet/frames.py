@@ -14,8 +14,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.fleet.hotlist import write_hotlist
 from mcp_setpoint.fleet.sources import sense_activity, sense_goals
+from mcp_setpoint.home.applying import changes_of_meaning
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.nudges import cache_nudges
+from mcp_setpoint.home.owner_files import differing, hashes, read_policy_files
 from mcp_setpoint.home.resolved import declared_fleet
 from mcp_setpoint.ledger import fleet as store
 from mcp_setpoint.ledger.ledger import Ledger
@@ -28,6 +30,7 @@ from mcp_setpoint.rules.fleet.plain import plain
 from mcp_setpoint.rules.fleet.times import Span
 from mcp_setpoint.wording import Wording
 
+_POLICY_FILE = "policies/fleet.toml"
 AGENTS_PER_REPORTER = 200  # an agent's name is its own word, so one caller's reports are limited in all too
 
 # A large source takes a while. Calls that come meanwhile wait for its frame, and do not each read it too.
@@ -73,6 +76,22 @@ async def frame_history(ledger: Ledger, before: datetime | None, limit: int) -> 
     async with ledger.reading() as connection:
         frames = await store.latest_frames(connection, before or datetime.max.replace(tzinfo=UTC), limit)
         return await fleet_in_force(connection), frames
+
+
+async def has_unapplied_changes(ledger: Ledger, home: Home) -> bool:
+    """Whether fleet.toml says something else than the policy in force. One that cannot be read may."""
+    async with ledger.reading() as connection:
+        applied = await applied_snapshot(connection) or {}
+
+    def differs() -> bool:
+        files = read_policy_files(home.root)
+        edited = [name for name in differing(hashes(files), applied.get("files", {})) if name == _POLICY_FILE]
+        return bool(changes_of_meaning(home, applied, edited, files))
+
+    try:
+        return await to_thread.run_sync(differs)
+    except (SetpointError, OSError):
+        return True
 
 
 async def report_activity(

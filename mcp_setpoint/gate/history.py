@@ -78,12 +78,10 @@ def find(site: Site, number: int) -> Receipt | None:
 
 def receipts_of(site: Site, job: Job) -> list[Receipt]:
     """Those of its turns, newest first. The last comes after the run that ends the job."""
-    found = []
-    for receipt in _newest_first(site):
-        is_in_time = job.began_at <= receipt.at.timestamp() <= (job.ended_at or site.now()) + _LAST_TURN_SECONDS
-        if is_in_time and receipt.done_meant == job.suite:
-            found.append(_as_it_stands(site, receipt))
-    return found
+    until = (job.ended_at or site.now()) + _LAST_TURN_SECONDS
+    stored = stored_receipts.between(site.journal, Path(job.repository), job.began_at, until)
+    found = map(receipts.from_stored, stored)
+    return [_as_it_stands(site, receipt) for receipt in found if receipt.done_meant == job.suite]
 
 
 def was_said_before(site: Site, receipt: Receipt) -> bool:

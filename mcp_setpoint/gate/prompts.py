@@ -8,6 +8,7 @@ from mcp_setpoint.gate.caller import Caller
 from mcp_setpoint.gate.hook_settings import has_hooks_only, hook_entries
 from mcp_setpoint.gate.jobs import join_unattended, unfinished_job
 from mcp_setpoint.gate.requests import carry_over, read_prompt
+from mcp_setpoint.home.snapshot import declares_fleet
 from mcp_setpoint.journal import accounts, conversations, notes, runs
 from mcp_setpoint.rules.code_policy import CodePolicy
 from mcp_setpoint.rules.evals import history
@@ -244,7 +245,7 @@ def _with_debts(briefing: Briefing, site: Site) -> Briefing:
 
 def _nudges(caller: Caller, site: Site) -> list[str]:
     team = caller.team
-    if not team and not site.home.nudges.exists():
+    if not team and not (site.home.nudges.exists() and declares_fleet(site.home)):  # the cache outlives its fleet
         return []
     from mcp_setpoint.home.nudges import cached_nudges, nudges_in
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.evidence import WITHOUT_CONSENT, Evidence, evidence_from, gather
+from mcp_setpoint.evals.evidence import WITHOUT_CONSENT, Criterion, Evidence, evidence_from, gather
 from mcp_setpoint.evals.report import SCREEN
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey, files_of_run
@@ -17,6 +17,7 @@ from mcp_setpoint.gate.jobs import last_job, past_jobs
 from mcp_setpoint.jobs.own_tests import own_tests
 from mcp_setpoint.journal import jobs, runs
 from mcp_setpoint.rules.durations import spell_seconds
+from mcp_setpoint.rules.evals.run import Verdict
 from mcp_setpoint.rules.evals.spec import CriterionState
 from mcp_setpoint.rules.jobs.job import Job, Outcome
 from mcp_setpoint.site import Site
@@ -36,11 +37,22 @@ _NEXT = {
 
 
 @dataclass(frozen=True)
+class MeasuredView:
+    name: str
+    path: str
+    verdict: Verdict | None  # None if it did not run
+    is_hidden: bool
+    is_agents: bool
+    is_tampered: bool
+
+
+@dataclass(frozen=True)
 class CriterionView:
     text: str
     state: str
     evals: list[str]
     evidence: str
+    results: list[MeasuredView]  # one for each of its evals
 
     def line(self) -> str:
         text = one_line(self.text.removesuffix("(manual)"), 160)
@@ -134,8 +146,12 @@ class Summary:
         samples = [self.error[round(step * last / (_STEPS_SHOWN - 1))] for step in range(_STEPS_SHOWN)]
         return f"{' → '.join(map(str, samples))} (a sample of the {len(self.error)} runs)"
 
+    @property
+    def has_tampered_evals(self) -> bool:
+        return WITHOUT_CONSENT in self.changes.values()
+
     def course(self) -> list[str]:
-        uncounted = ". Runs of changed evals are left out." if WITHOUT_CONSENT in self.changes.values() else ""
+        uncounted = ". Runs of changed evals are left out." if self.has_tampered_evals else ""
         return [f"Evals not passing, first run to last: {self._error_over_time()}{uncounted}"] if self.error else []
 
     def _changes(self) -> Iterator[str]:
@@ -204,9 +220,9 @@ def summary_of(site: Site, job: Job) -> Summary:
         run_id=f"r{evidence.run}" if evidence.run else None,
         sandbox=evidence.sandbox,
         not_done_because=[] if job.outcome is Outcome.DONE else list(evidence.not_done_because),
-        criteria=[CriterionView(text, state, list(evals), seen) for text, state, evals, seen in evidence.criteria],
+        criteria=[_criterion_view(criterion) for criterion in evidence.criteria],
         also_measured=[*evidence.stages, tests.told],
-        error=jobs.errors(site.journal, job.number),
+        error=[run.error for run in jobs.runs(site.journal, job.number)],
         changed_files=list(evidence.files),
         changed_files_total=evidence.files_total,
         changed_evals=list(evidence.evals),
@@ -216,6 +232,12 @@ def summary_of(site: Site, job: Job) -> Summary:
         output=str(output) if job.rounds and output.exists() else None,
         next=_next(job, evidence, has_concerns=bool(concerns)),
     )
+
+
+def _criterion_view(criterion: Criterion) -> CriterionView:
+    results = [MeasuredView(*each) for each in criterion.evals]
+    names = [each.name for each in results]
+    return CriterionView(criterion.text, criterion.state, names, criterion.evidence, results)
 
 
 def _next(job: Job, evidence: Evidence, *, has_concerns: bool) -> str:

@@ -3,13 +3,23 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.rules.jobs.job import Job, Outcome, Scores
 
 MOST_KEPT = 200  # for each repository
+_LAST = 1 << 62
+
+
+class JobRun(NamedTuple):
+    """A run that counted for a job. This outlives the run's own record."""
+
+    number: int
+    at: float
+    start: int  # of the agent that `work` runs, or else 0
+    error: int  # the evals that did not pass after it
 
 
 def _select(journal: Journal, condition: str, *values: object) -> list[Job]:
@@ -47,13 +57,18 @@ def of_repository(journal: Journal, repository: Path) -> list[Job]:
 
 
 def running(journal: Journal) -> list[Job]:
-    """In every workspace."""
-    return _select(journal, "outcome = 'running'")
+    """In every workspace, oldest first."""
+    return _select(journal, "outcome = 'running' ORDER BY id")
 
 
 def ended(journal: Journal, since: float) -> list[Job]:
     """In every workspace, newest first."""
     return _select(journal, "outcome != 'running' AND active_at > ? ORDER BY active_at DESC", since)
+
+
+def ended_before(journal: Journal, number: int | None, limit: int) -> list[Job]:
+    """Of those that began before this one, in every workspace, newest first."""
+    return _select(journal, "outcome != 'running' AND id < ? ORDER BY id DESC LIMIT ?", number or _LAST, limit)
 
 
 def add(journal: Journal, job: Job, scores: Scores) -> Job:
@@ -83,14 +98,20 @@ def scores(journal: Journal, number: int) -> Scores:
     return Scores(*json.loads(stored))
 
 
-def add_run(journal: Journal, number: int, error: int, after: Scores) -> None:
-    journal.query("INSERT INTO job_runs VALUES (?, ?)", number, error)
+def add_run(journal: Journal, number: int, run: JobRun, after: Scores) -> None:
+    journal.query("INSERT INTO job_runs VALUES (?, ?, ?, ?, ?)", number, *run)
     journal.query("UPDATE jobs SET scores = ? WHERE id = ?", json.dumps(after), number)
 
 
-def errors(journal: Journal, number: int) -> list[int]:
-    """After each of its runs, the oldest first."""
-    return [error for (error,) in journal.query("SELECT error FROM job_runs WHERE job = ? ORDER BY rowid", number)]
+def runs(journal: Journal, number: int) -> list[JobRun]:
+    """The oldest first."""
+    rows = journal.query("SELECT run, at, start, error FROM job_runs WHERE job = ? ORDER BY rowid", number)
+    return [JobRun(*row) for row in rows]
+
+
+def last_run_at(journal: Journal, number: int) -> float | None:
+    rows = journal.query("SELECT at FROM job_runs WHERE job = ? ORDER BY rowid DESC LIMIT 1", number)
+    return rows[0][0] if rows else None
 
 
 def add_start(journal: Journal, number: int, start: tuple[Any, ...]) -> None:

@@ -17,6 +17,13 @@ def add(journal: Journal, repository: Path, receipt: dict[str, Any]) -> int:
     return int(id)
 
 
+def between(journal: Journal, repository: Path, since: float, until: float) -> list[dict[str, Any]]:
+    """Newest first."""
+    in_time = "repository = ? AND json_extract(body, '$.at') BETWEEN ? AND ?"
+    rows = journal.query(f"SELECT body FROM receipts WHERE {in_time} ORDER BY +id DESC", str(repository), since, until)
+    return [json.loads(body) for (body,) in rows]
+
+
 def replace(journal: Journal, id: int, receipt: dict[str, Any]) -> None:
     journal.query("UPDATE receipts SET body = ? WHERE id = ?", json.dumps(receipt), id)
 

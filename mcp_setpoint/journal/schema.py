@@ -151,6 +151,7 @@ MIGRATIONS = (
         body TEXT NOT NULL
     );
     CREATE INDEX receipts_by_repository ON receipts (repository, id);
+    CREATE INDEX receipts_by_time ON receipts (repository, json_extract(body, '$.at'));
     CREATE TABLE jobs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         workspace TEXT NOT NULL,
@@ -163,8 +164,12 @@ MIGRATIONS = (
         evidence TEXT
     );
     CREATE INDEX jobs_by_suite ON jobs (workspace, suite);
+    CREATE INDEX running_jobs ON jobs (id) WHERE outcome = 'running';
     CREATE TABLE job_runs (
         job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        run INTEGER NOT NULL,
+        at REAL NOT NULL,
+        start INTEGER NOT NULL,
         error INTEGER NOT NULL
     );
     CREATE INDEX job_runs_by_job ON job_runs (job);

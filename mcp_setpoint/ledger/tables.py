@@ -186,6 +186,18 @@ readings = Table(
     Index("readings_by_failures", "failures"),
 )
 
+# What each check has read. Outside the chain, and thinned: it is only there to be looked at.
+past_readings = Table(
+    "past_readings",
+    metadata,
+    Column("id", Text, primary_key=True),  # the prediction's
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("at", Moment, nullable=False),
+    Column("grade", Text),
+    Column("counts", Boolean, nullable=False),
+    Column("shown", Text, nullable=False),
+)
+
 # Attempts at the passphrase since the last right one. Outside the chain: only a refusal is an event.
 sign_ins = Table(
     "sign_ins",

@@ -121,3 +121,20 @@ class Memory:
                     shutil.rmtree(entry.path)
                 else:
                     os.unlink(entry.path)
+
+
+class PassingMemory(Memory):
+    """For a look that is often repeated. It reads the contents that the home has, and puts new ones in `scratch`."""
+
+    def __init__(self, home: Home, workspace: Path, scratch: Path) -> None:
+        super().__init__(home, workspace)
+        self._scratch = scratch
+
+    def content(self, name: str) -> Path:
+        passing = self._scratch / name
+        return passing if passing.exists() else super().content(name)
+
+    def keep_content(self, name: str, content: bytes) -> None:
+        kept = self.content(name)
+        if not (kept.exists() and kept.stat().st_size == len(content)):
+            (self._scratch / name).write_bytes(content)

@@ -15,7 +15,7 @@ from mcp_setpoint.autonomy.toolbelt.toolbelt import Reply, Toolbelt
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.network.answers import MAX_BYTES
 from mcp_setpoint.rules.autonomy.contact import Sensor
-from mcp_setpoint.text import inert
+from mcp_setpoint.text import inert, one_line
 
 MAX_SHOWN = 400
 _MOST_DIGITS = 300  # nearly all that a float holds
@@ -38,7 +38,7 @@ async def read(toolbelt: Toolbelt, sensor: Sensor, arguments: dict[str, Any]) ->
         reply = await call_address(toolbelt, sensor, "GET", arguments)
         value, said = _pick(toolbelt, reply, sensor.path or "@")
     masked = toolbelt.secrets.redact(said)  # first, or the cut could leave half a secret
-    return Reading(value, inert(" ".join(masked.split()))[:MAX_SHOWN])
+    return Reading(value, one_line(inert(" ".join(masked.split())), MAX_SHOWN))
 
 
 def _pick(toolbelt: Toolbelt, reply: Reply, path: str) -> tuple[Any, str]:

@@ -14,7 +14,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.checking import check_of, check_view, standing_of, start_check
 from mcp_setpoint.evals.locking import all_changes
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.gate.jobs import unfinished_job
+from mcp_setpoint.gate.jobs import past_jobs
 from mcp_setpoint.gate.lineage import is_in_agents_shell
 from mcp_setpoint.jobs.agents import Agent, agent_for
 from mcp_setpoint.jobs.summary import summary_of
@@ -51,7 +51,7 @@ def command(
     agent = agent_for(client, line, arguments or ())
     limits = Limits(_seconds("--for", duration), rounds, _seconds("--idle", idle))
     with Site(places.home, places.workspace) as site:
-        unfinished_job(site)  # this ends one whose `work` was killed, which cannot be told once we hold the lock
+        past_jobs(site)  # this ends any whose `work` was killed, which cannot be told once we hold the lock
         if is_in_agents_shell(places.home):
             problem = "`work` starts an agent, and this is an agent's own shell."
             raise SetpointError(problem, "Run it in a terminal of your own.")

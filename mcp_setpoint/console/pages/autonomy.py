@@ -10,6 +10,7 @@ from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read
 from mcp_setpoint.autonomy.views.inbox import inbox_view, review_view
 from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
+from mcp_setpoint.console.pages.readings import readings_of
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals.accepting import changed_evals
 from mcp_setpoint.gate.jobs import recent_endings
@@ -98,6 +99,7 @@ async def prediction(visit: Visit, id: str) -> Page:
     return {
         "it": prediction_view(found, Reader.PERSON),
         "record": standing_view(status.policy, status.standings[0]),
+        "readings": await readings_of(visit, found),
         "moves": () if found.acting_in else LIFE[found.state],
         "events": (await recent_events(visit.ledger, subject=found.id)).events[::-1],
     }

@@ -1,92 +1,92 @@
-"""Each signal against its target over time, with the goals and the nudges."""
+"""Each signal against its target over time, with the goals and the nudges, and whether those are still given."""
 
 from datetime import UTC, datetime
-from typing import NamedTuple
+from enum import StrEnum
 
+from mcp_setpoint.console.plots import Plot
 from mcp_setpoint.console.sessions import Page, Visit
-from mcp_setpoint.fleet.frames import frame_history
-from mcp_setpoint.fleet.views import steering_view
+from mcp_setpoint.fleet.frames import frame_history, has_unapplied_changes
+from mcp_setpoint.fleet.views import SignalView, figure, steering_view
+from mcp_setpoint.rules.fleet.fleet import Fleet
 from mcp_setpoint.rules.fleet.frame import Frame
 from mcp_setpoint.rules.fleet.nudge import Nudge
 from mcp_setpoint.rules.fleet.signals import Signal, Status
 
 FRAMES = 48
-WIDTH, HEIGHT, STRIP = 480, 120, 28  # of the plot, and of the intensities below it
+_LAST_TIMESTAMP = 2**36  # within the calendar
 
 
-class Chart(NamedTuple):
-    """SVG paths, in the plot's own units."""
+class Currency(StrEnum):
+    """What the last frame on the page has to do with the present."""
 
-    top: float
-    values: str
-    target: str
-    intensities: str
-    faults: str
+    LIVE = "live"
+    REMOVED = "removed"  # the policy in force has no fleet
+    EARLIER = "earlier"  # the owner has paged back
+    EXPIRED = "expired"  # no frame has followed it in time
 
 
 async def signals(visit: Visit) -> Page:
-    timestamp = visit.number("before")
-    before = datetime.fromtimestamp(timestamp, UTC) if timestamp else None
-    fleet, frames = await frame_history(visit.ledger, before, FRAMES + 1)
+    now, timestamp = visit.ledger.clock(), visit.number("before")
+    before = datetime.fromtimestamp(min(timestamp, _LAST_TIMESTAMP), UTC) if timestamp else None
+    fleet, frames = await frame_history(visit.ledger, before or now, FRAMES + 1)
     shown = frames[:FRAMES][::-1]
+    currency = _currency(fleet, shown, before, now)
+    every_series = zip(*(frame.signals for frame in shown), strict=True)
     return {
         "fleet": fleet,
         "frames": shown,
         "latest": steering_view(shown[-1]) if shown else None,
-        "charts": [_chart(series) for series in zip(*(frame.signals for frame in shown), strict=True)],
-        "changes": _changes(shown)[:12],
+        "reading": _reading,
+        "currency": currency,
+        "is_unapplied": await has_unapplied_changes(visit.ledger, visit.home),
+        "plots": [_plot(shown, series, is_live=currency is Currency.LIVE) for series in every_series],
+        "changes": _changes(frames[::-1], shown),
         "older": int(shown[0].at.timestamp()) if len(frames) > FRAMES else None,
         "before": before,
-        "size": (WIDTH, HEIGHT, STRIP),
     }
 
 
-def _chart(series: tuple[Signal, ...]) -> Chart:
-    top = _top(series)
-    step = WIDTH / len(series)
-    target = intensities = faults = ""
-    for index, signal in enumerate(series):
-        x = index * step
-        if signal.target is not None:
-            command = "L" if target else "M"
-            target += f"{command}{x:.1f},{_y(signal.target, top):.1f}h{step:.1f}"
-        if signal.nudge:
-            height = STRIP * signal.nudge.intensity
-            intensities += f"M{x + step * 0.15:.1f},{STRIP}v-{height:.1f}h{step * 0.7:.1f}V{STRIP}z"
-        if signal.status is Status.FAULT:
-            faults += f"M{x:.1f},0h{step:.1f}V{HEIGHT}H{x:.1f}z"
-    return Chart(top, _values_path(series, step, top), target, intensities, faults)
+def _currency(fleet: Fleet | None, shown: list[Frame], before: datetime | None, now: datetime) -> Currency:
+    if fleet is None:
+        return Currency.REMOVED
+    if before:
+        return Currency.EARLIER
+    return Currency.LIVE if shown and now < shown[-1].expires_at else Currency.EXPIRED
 
 
-def _top(series: tuple[Signal, ...]) -> int:
+def _reading(signal: SignalView) -> str:
+    """To two places, unless it would then seem to be on a target that it has missed."""
+    assert signal.value is not None
+    rounded = round(signal.value, 2)
+    return f"{signal.value:g}" if rounded == signal.target else figure(rounded)
+
+
+def _plot(frames: list[Frame], series: tuple[Signal, ...], *, is_live: bool) -> Plot:
     """All signals but throughput run from 0 to 1."""
-    if series[0].name != "throughput":
-        return 1
-    highest_value = max(signal.value or 0 for signal in series)
-    highest_target = max(signal.target or 0 for signal in series)
-    return round(max(1, highest_value, 1.25 * highest_target))
+    placed = list(enumerate(series))
+    targets = [(index, signal.target) for index, signal in placed if signal.target is not None]
+    values = [0, 1, *(signal.value or 0 for signal in series), *(target for _, target in targets)]
+    plot = Plot(-0.5, len(series) - 0.5, values, is_count=series[0].name == "throughput")
+    plot.columns("zone bad", [index for index, signal in placed if signal.status is Status.FAULT], width=1)
+    plot.levels("aim", targets, width=1)
+    points: list[tuple[float, float | None]] = []
+    for index, signal in placed:
+        if index and frames[index].at > frames[index - 1].expires_at:  # nothing is known of the time between
+            points.append((index, None))
+        points.append((index, signal.value))
+    tone = "info" if is_live else "past"
+    plot.line(f"line {tone}", points)
+    plot.dots(f"small {tone}", [(index, value) for index, value in points if value is not None])
+    plot.bars_below([(index, signal.nudge.intensity) for index, signal in placed if signal.nudge], width=0.7)
+    return plot
 
 
-def _values_path(series: tuple[Signal, ...], step: float, top: float) -> str:
-    """It breaks where there is no reading. `h0` makes a dot of a lone one."""
-    segments: list[list[str]] = [[]]
-    for index, signal in enumerate(series):
-        if signal.value is None:
-            segments.append([])
-        else:
-            segments[-1].append(f"{(index + 0.5) * step:.0f},{_y(signal.value, top):.1f}")
-    return "".join(f"M{' '.join(points)}h0" for points in segments if points)
-
-
-def _y(value: float, top: float) -> float:
-    return HEIGHT * (1 - value / top)
-
-
-def _changes(frames: list[Frame]) -> list[tuple[datetime, Nudge]]:
-    """Each nudge when it was first given, newest first."""
+def _changes(frames: list[Frame], shown: list[Frame]) -> list[tuple[datetime, Nudge]]:
+    """Each nudge that was first given in a frame that is shown, newest first. `frames` has the one before those too."""
     changes = []
     previous: set[str] = set()
     for frame in frames:
-        changes += [(frame.at, nudge) for nudge in frame.nudges if nudge.directive not in previous]
+        if frame.at >= shown[0].at:
+            changes += [(frame.at, nudge) for nudge in frame.nudges if nudge.directive not in previous]
         previous = {nudge.directive for nudge in frame.nudges}
     return changes[::-1]

@@ -64,6 +64,7 @@ class JudgedReading:
     at: datetime  # when the reading began
     grade: Grade | None  # None: there was no reading
     said: str  # the evidence, or the fault
+    shown: str | None = None  # the value alone, where one was compared
 
 
 def judge_reading(prediction: Prediction, value: object, shown: str, at: datetime) -> JudgedReading:
@@ -71,20 +72,27 @@ def judge_reading(prediction: Prediction, value: object, shown: str, at: datetim
     check, before = _check_of(prediction), prediction.baseline
     if value is None:
         return JudgedReading(at, None, shown)
-    if before is None:
-        limit, partial, spelt = check.value, check.partial, json.dumps(check.value)
-    else:
-        limit, partial = _times(check.baseline, before), _times(check.partial, before)
+    limit, partial = limits_of(prediction)
+    spelt = json.dumps(limit)
+    if before is not None:
         spelt = f"{check.baseline:g} times {before}, the reading before the action"
 
     said = f"{check.sensor} read {shown}; the check is {check.op} {spelt}."
     if _kind(value) is not _kind(limit):
         return JudgedReading(at, None, f"{said} Those cannot be compared.")
     if _OPS[check.op](value, limit):
-        return JudgedReading(at, Grade.HIT, said)
+        return JudgedReading(at, Grade.HIT, said, shown)
     if partial is not None and _OPS[check.op](value, partial):
-        return JudgedReading(at, Grade.PARTIAL, said)
-    return JudgedReading(at, Grade.MISS, said)
+        return JudgedReading(at, Grade.PARTIAL, said, shown)
+    return JudgedReading(at, Grade.MISS, said, shown)
+
+
+def limits_of(prediction: Prediction) -> tuple[bool | float | str | None, float | None]:
+    """What a reading is compared with for a hit, and for a partial. The prediction must have its sensor."""
+    check, before = _check_of(prediction), prediction.baseline
+    if before is None:
+        return check.value, check.partial
+    return _times(check.baseline, before), _times(check.partial, before)
 
 
 def _times(factor: float | None, reading: float) -> float | None:
@@ -113,6 +121,14 @@ def retry_after(prediction: Prediction, failures: int) -> timedelta:
     return min(doubling, _check_of(prediction).interval or _LONGEST_RETRY, _LONGEST_RETRY)
 
 
+def counts(prediction: Prediction, judged: JudgedReading, *, is_last: bool) -> bool:
+    """Whether a reading bears on the grade. A retry that nothing is owed for shows only that the sensor works again."""
+    assert prediction.due_at
+    if judged.grade is None or prediction.state is State.OVERTAKEN:
+        return False
+    return judged.at >= prediction.due_at or is_last or bool(_check_of(prediction).every)
+
+
 def with_reading(
     prediction: Prediction, judged: JudgedReading, owed_at: datetime, now: datetime, *, is_last: bool = False
 ) -> tuple[Move, Prediction]:
@@ -124,8 +140,8 @@ def with_reading(
     assert prediction.due_at
     is_due = judged.at >= prediction.due_at
     read = replace(prediction, sensor_fault=None)
-    if prediction.state is State.OVERTAKEN or not (is_due or is_last or _check_of(prediction).every):
-        return Move.READ, read  # a retry, which shows only that the sensor works again
+    if not counts(prediction, judged, is_last=is_last):
+        return Move.READ, read
 
     lateness = _lateness(prediction, judged.at - owed_at)
     read = replace(read, doubt=read.doubt or (lateness and f"A reading was {lateness}."))

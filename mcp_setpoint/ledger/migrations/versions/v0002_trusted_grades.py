@@ -4,7 +4,7 @@ Every new column of a prediction is null in the old rows, as replaying their eve
 """
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, DateTime, Index, Text
+from sqlalchemy import JSON, Boolean, Column, DateTime, Index, Integer, Text
 
 revision = "0002"
 down_revision = "0001"
@@ -27,6 +27,16 @@ def upgrade() -> None:
     op.execute("UPDATE readings SET owed_at = (SELECT due_at FROM predictions WHERE predictions.id = readings.id)")
     op.create_index("readings_by_debt", "readings", ["owed_at"])
     op.create_index("readings_by_failures", "readings", ["failures"])
+
+    op.create_table(
+        "past_readings",
+        Column("id", Text, primary_key=True),
+        Column("number", Integer, primary_key=True, autoincrement=False),
+        Column("at", DateTime(timezone=True), nullable=False),
+        Column("grade", Text),
+        Column("counts", Boolean, nullable=False),
+        Column("shown", Text, nullable=False),
+    )
 
     for name in ("queue", "notes"):
         op.add_column("frames", Column(name, JSON))
