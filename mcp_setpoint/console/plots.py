@@ -61,9 +61,12 @@ class Plot:
         if _exact(value).is_finite():
             self._add(kind, f"M0,{self._y(value)}H{WIDTH}")
 
-    def band(self, kind: str, one: float, other: float) -> None:
-        """Between two values. An infinite one stands for the plot's edge."""
-        self._add(kind, f"M0,{self._y(one)}H{WIDTH}V{self._y(other)}H0z")
+    def band(self, kind: str, one: float, other: float) -> bool:
+        """Between two values, of which an infinite one stands for the plot's edge. Returns whether it shows."""
+        shows = self._y(one) != self._y(other)
+        if shows:
+            self._add(kind, f"M0,{self._y(one)}H{WIDTH}V{self._y(other)}H0z")
+        return shows
 
     def uprights(self, kind: str, places: Iterable[float]) -> None:
         self._add(kind, "".join(f"M{x},0V{HEIGHT}" for x in dict.fromkeys(map(self._x, places))))

@@ -40,9 +40,8 @@ class Measured(NamedTuple):
     """One of a criterion's evals, in the run that the evidence rests on."""
 
     name: str
-    path: str
+    path: str | None  # None for a hidden one, which goes by its title
     verdict: Verdict | None  # None if it did not run
-    is_hidden: bool
     is_agents: bool  # the agent wrote it
     is_tampered: bool  # it, or a file that evals share, was changed without consent
 
@@ -173,9 +172,8 @@ def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequ
         result = results.get(path)
         return Measured(
             name=names.get(path, path),
-            path=path,
+            path=None if result and result.stage is Stage.HIDDEN else path,
             verdict=result.verdict if result else None,
-            is_hidden=result is not None and result.stage is Stage.HIDDEN,
             is_agents=path in assessment.agents_evals,
             is_tampered=is_shared_file_changed or path in tampered,
         )

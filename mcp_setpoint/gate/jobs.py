@@ -3,7 +3,6 @@
 Hooks import this: standard library only.
 """
 
-import contextlib
 import time
 from pathlib import Path
 
@@ -65,15 +64,22 @@ def recent_endings(home: Home) -> list[Job]:
 
 def as_it_stands(journal: Journal, job: Job) -> Job:
     """A process that is killed records nothing, so whoever looks next ends its job."""
-    if not _why_abandoned(journal, job):
+    why = _why_abandoned(journal, job)
+    if not why:
         return job
-    with contextlib.suppress(SetpointError), journal.writing():  # a reader need not be able to write
-        job = jobs.find(journal, job.number) or job
-        if why := _why_abandoned(journal, job):
-            if job.is_driven:
-                let_go(journal, job)
-            job = job.ended(Outcome.STOPPED, time.time(), why)
-            jobs.save(journal, job, time.time())
+    try:
+        with journal.writing():
+            return _end_if_abandoned(journal, jobs.find(journal, job.number) or job)
+    except SetpointError:  # a reader need not be able to write
+        return job.ended(Outcome.STOPPED, time.time(), why)
+
+
+def _end_if_abandoned(journal: Journal, job: Job) -> Job:
+    if why := _why_abandoned(journal, job):
+        if job.is_driven:
+            let_go(journal, job)
+        job = job.ended(Outcome.STOPPED, time.time(), why)
+        jobs.save(journal, job, time.time())
     return job
 
 

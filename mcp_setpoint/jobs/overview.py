@@ -49,9 +49,11 @@ class Detail(NamedTuple):
 def list_jobs(home: Home, before: int | None, size: int) -> Listing:
     """The jobs that are running come on the first page."""
     with Journal(home) as journal:
-        settled = [as_it_stands(journal, job) for job in reversed(jobs.running(journal))]
-        running = [job for job in settled if job.outcome is Outcome.RUNNING and before is None]
-        ended = jobs.ended_before(journal, before, size + 1)
+        looked_at = [] if before else [as_it_stands(journal, job) for job in reversed(jobs.running(journal))]
+        running = [job for job in looked_at if job.outcome is Outcome.RUNNING]
+        just_ended = [job for job in looked_at if job.outcome is not Outcome.RUNNING]  # perhaps not recorded as such
+        by_number = {job.number: job for job in (*just_ended, *jobs.ended_before(journal, before, size + 1))}
+        ended = [by_number[number] for number in sorted(by_number, reverse=True)]
 
         def listed(some: list[Job]) -> list[Listed]:
             return [Listed(job, jobs.last_run_at(journal, job.number)) for job in some]

@@ -39,9 +39,8 @@ _NEXT = {
 @dataclass(frozen=True)
 class MeasuredView:
     name: str
-    path: str
+    path: str | None  # None for a hidden one
     verdict: Verdict | None  # None if it did not run
-    is_hidden: bool
     is_agents: bool
     is_tampered: bool
 

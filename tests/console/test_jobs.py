@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from mcp_setpoint.journal import jobs, runs
 from mcp_setpoint.journal.journal import Journal
-from mcp_setpoint.rules.jobs.job import Scores
+from mcp_setpoint.rules.jobs.job import Job, Scores
 from tests.chat import Chat
 from tests.doors import PROGRAM
 from tests.jobs import conftest as of_jobs
@@ -94,6 +94,18 @@ def test_running_jobs_come_first_and_the_others_are_paged(browser, office, shop,
     listed = re.findall(r'id="job-j(\d+)"', first + browser.read(older))
     assert list(map(int, listed)) == [1, *range(31, 1, -1)]
     assert r"/caf\xe9/29" in browser.read("/jobs/j31")
+
+
+def test_a_killed_job_is_not_live_even_where_that_cannot_be_recorded(browser, places, workspace):
+    with Journal(places.home) as journal:
+        jobs.add(journal, Job(0, str(workspace), str(workspace), "evals/shop", 1.0, pid=1, rounds=1), Scores())
+        journal.query("CREATE TRIGGER refuse BEFORE DELETE ON sightings BEGIN SELECT raise(ABORT, 'full'); END")
+        journal.query("INSERT INTO sightings VALUES ('(work) j1', 'work', '1', NULL, NULL, 1)")
+    for path in ("/jobs", "/jobs/j1"):
+        told = words(browser.read(path))
+        assert ("was killed" in told, "running" in told.lower()) == (True, False)
+    with Journal(places.home) as journal:
+        assert jobs.find(journal, 1).outcome == "running"
 
 
 def test_a_job_is_watched_until_its_process_is_killed(page, shop, agent, workspace, tmp_path):

@@ -99,13 +99,12 @@ def _span(prediction: Prediction, in_order: list[PastReading]) -> tuple[datetime
 def _draw_limits(plot: Plot, check: Check, limit: float, partial: float | None) -> dict[str, str]:
     """Returns the legend of what it drew."""
     legend = {"aim limit": "Limit"}
-    if partial is not None:
-        plot.band("zone warn", limit, partial)
+    if partial is not None and plot.band("zone warn", limit, partial):
         legend["zone warn"] = "Partial"
     if check.op not in ("==", "!="):
         wrong_edge = math.inf if check.op in ("<", "<=") else -math.inf
-        plot.band("zone bad", limit if partial is None else partial, wrong_edge)
-        legend["zone bad"] = "Miss"
+        if plot.band("zone bad", limit if partial is None else partial, wrong_edge):
+            legend["zone bad"] = "Miss"
     plot.level("aim limit", limit)
     return legend
 
