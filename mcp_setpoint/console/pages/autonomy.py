@@ -8,6 +8,7 @@ from mcp_setpoint.autonomy.status import find_prediction, list_predictions, read
 from mcp_setpoint.autonomy.views.prediction import prediction_view
 from mcp_setpoint.autonomy.views.status import standing_view
 from mcp_setpoint.console.pages.inbox import TypeCard, prediction_cards, review_card, type_card
+from mcp_setpoint.console.pages.readings import readings_of
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.owner.audit import recent_events
 from mcp_setpoint.rules.autonomy.life import LIFE, State
@@ -76,6 +77,7 @@ async def prediction(visit: Visit, id: str) -> Page:
         "card": card,
         "it": card.it,
         "record": standing_view(status.policy, status.standings[0]),
+        "readings": await readings_of(visit, found),
         "moves": () if found.acting_in else LIFE[found.state],
         "events": (await recent_events(visit.ledger, subject=found.id)).events[::-1],
     }
