@@ -10,7 +10,9 @@ from mcp_setpoint.cli.output import say
 from mcp_setpoint.cli.terminal import confirm, interruptible
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.gate.lineage import agents_conversation
+from mcp_setpoint.home.home import Home
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
+from mcp_setpoint.ledger.store import UnavailableError
 from mcp_setpoint.owner.passphrase import (
     SHORTEST_PASSPHRASE,
     Owner,
@@ -36,12 +38,11 @@ async def ask_owner(ledger: Ledger, from_stdin: bool) -> Owner:
     return owner
 
 
-async def ask_user(site: Site, question: str, from_stdin: bool) -> None:
+async def ask_user(site: Site, question: str, from_stdin: bool) -> Owner | None:
     """For what only the user may do to evals. That takes the passphrase, or their yes where there is none."""
-    async with open_ledger(site.home) as ledger:
-        if await has_owner(ledger):
-            await ask_owner(ledger, from_stdin)
-            return
+    if await _has_owner(site.home):
+        async with open_ledger(site.home) as ledger:
+            return await ask_owner(ledger, from_stdin)
     if agents_conversation(site.home):
         raise SetpointError(
             "Only the user can do this, and this is an agent's command.", "Ask them to run it in their own terminal."
@@ -50,6 +51,17 @@ async def ask_user(site: Site, question: str, from_stdin: bool) -> None:
         raise SetpointError("This takes your yes, and there is no terminal to ask on.", "Run it in a terminal.")
     if not confirm(question):
         raise typer.Abort
+    return None
+
+
+async def _has_owner(home: Home) -> bool:
+    try:
+        async with open_ledger(home) as ledger:
+            return await has_owner(ledger)
+    except UnavailableError:
+        if home.has_been_owned():
+            raise
+        return False
 
 
 def choose_passphrase(from_stdin: bool) -> str:

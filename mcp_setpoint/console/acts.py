@@ -6,11 +6,14 @@ from mcp_setpoint.autonomy import oversight, promotion
 from mcp_setpoint.autonomy.status import read_status
 from mcp_setpoint.autonomy.views.inbox import reviewed_view
 from mcp_setpoint.autonomy.views.status import mode_sentence
+from mcp_setpoint.console.pages import changes
 from mcp_setpoint.console.sessions import Visit
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import accepting, overview
+from mcp_setpoint.evals import acceptance, accepting
+from mcp_setpoint.evals.acceptance import Door, Yes
+from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner import audit, policy
-from mcp_setpoint.site import Site, at_site
+from mcp_setpoint.site import at_site
 
 
 async def approve(visit: Visit) -> str:
@@ -69,14 +72,30 @@ async def reset(visit: Visit) -> str:
 
 
 async def accept(visit: Visit) -> str:
-    def accept_as_shown(site: Site) -> None:
-        waiting = accepting.pending(site)
-        if waiting.digest != visit.text("digest"):
-            raise _changed_since_shown("suite")
-        accepting.accept(site, waiting)
+    async def ledger() -> Ledger:
+        return visit.ledger
 
-    await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
-    return 'The evals as they are now define "done".'
+    try:
+        shown = await changes.as_in_form(visit)
+        await acceptance.accept(ledger, visit.home, shown, Yes(Door.CONSOLE, visit.session.owner.actor))
+    except accepting.StaleError:
+        if not await changes.was_accepted(visit):
+            raise
+        return "These changes were already accepted, and nothing more was done."
+    return f'Accepted {shown.counts}. They now define "done".'
+
+
+async def decline(visit: Visit) -> str:
+    try:
+        waiting = (await changes.as_in_form(visit)).pending
+    except accepting.StaleError as error:
+        if await changes.was_accepted(visit):
+            raise SetpointError("The patch was already accepted.", "To undo it, edit the files.") from error
+        raise
+    if not waiting.proposals:
+        raise SetpointError("No patch is proposed there; nothing was done.", "Look again.")
+    await at_site(visit.home, Path(waiting.workspace), lambda site: accepting.drop(site, waiting.proposals))
+    return "The patch is declined, and no file was changed. The agent can propose another."
 
 
 async def apply(visit: Visit) -> str:
@@ -95,7 +114,8 @@ async def verify(visit: Visit) -> str:
 
 
 ACTS = {
-    act.__name__: act for act in (approve, reject, review, void, settle, promote, demote, reset, accept, apply, verify)
+    act.__name__: act
+    for act in (approve, reject, review, void, settle, promote, demote, reset, accept, decline, apply, verify)
 }
 
 

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 
 from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, policy
+from mcp_setpoint.console.pages import autonomy, changes, evals, fleet, policy
 from mcp_setpoint.console.rendering import render
 from mcp_setpoint.console.sessions import COOKIE, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
@@ -35,6 +35,7 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
     "/autonomy": ("autonomy", autonomy.standings),
     "/predictions": ("predictions", autonomy.history),
     "/predictions/{id}": ("prediction", autonomy.prediction),
+    "/changes/{id}": ("changes", changes.changes),
     "/evals": ("evals", evals.grid),
     "/evals/r{number:int}": ("run", evals.run),
     "/evals/r{number:int}/log": ("log", evals.log),

@@ -1,46 +1,128 @@
-"""Accepting changes to locked evals: those that were made, and those that an agent has proposed.
+"""What waits for the user's yes: changes that were made to locked evals, and those that an agent has proposed.
 
-The agent has no way to accept a change but through the user.
+The agent has no way to accept a change but through the user. This knows names and digests, and makes no diff.
 """
 
+import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import bases, locking, patches
+from mcp_setpoint.evals.bases import ChangedTest
+from mcp_setpoint.evals.keeping import keep_copies
 from mcp_setpoint.evals.patches import PatchedFile
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import ProposedPatch
+from mcp_setpoint.rules.evals.file_diffs import spelt
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import some_of
 from mcp_setpoint.wording import Reader
 from mcp_setpoint.workspace.manifest import digest_of
 
 PROPOSED = "proposed"
+NEW, RELEASED = "new", "released"  # no change to the lock, but a yes takes such a file into it, or lets it go
+MOST_MARKED = 4_000  # changes, so that their marks fit into a form
+MOST_NAMED = 50  # on a card
 _NONE_LEFT = "None of its finished evals is left. If it was renamed, adopt and run it, so that it holds again."
+
+
+class Item(NamedTuple):
+    """One thing that a yes would change."""
+
+    path: str  # or a test's id, or a suite
+    what: str
+    old: str | None = None  # the digest that is locked; for a test, the name of its base
+    new: str | None = None  # what would take its place
+    note: str = ""
+    test: ChangedTest | None = None
+
+    @property
+    def id(self) -> str:
+        return _hash(self[:4]).hex()[:16]
 
 
 class Pending(NamedTuple):
     """All that waits for the user's yes. It is made before they are asked, so that nothing is accepted unseen."""
 
-    changes: Sequence[Change] = ()
+    workspace: str = ""
+    suite: str | None = None  # as it was asked for
+    with_patches: bool = True
+    items: Sequence[Item] = ()
     locks: Sequence[Lock] = ()  # as they would be, but for the patches
     proposals: Sequence[ProposedPatch] = ()
     patched: Sequence[PatchedFile] = ()
     lapsed: Sequence[tuple[ProposedPatch, str]] = ()  # each with why it no longer applies
 
     @property
+    def changes(self) -> list[Change]:
+        """What makes a yes necessary."""
+        named = [Change(item.path, item.what) for item in self.items if item.what not in (NEW, RELEASED)]
+        return list(dict.fromkeys(named))
+
+    @property
     def digest(self) -> str:
         """Ties the user's answer to the content that they were asked about."""
-        contents = [(sorted(lock.files.items()), lock.accepted) for lock in self.locks]
-        return hashlib.sha256(repr([contents, self.patched]).encode()).hexdigest()
+        contents = [(lock.suite, sorted(lock.files.items()), lock.accepted) for lock in self.locks]
+        reasons = [proposal.reason for proposal in self.proposals]
+        return _hash([self.workspace, contents, [item[:5] for item in self.items], reasons]).hex()
+
+    @property
+    def marks(self) -> str:
+        """Ten characters for each path, from which `stale` can tell which have changed. They decide nothing."""
+        states = _states(self.items)
+        return "".join(_mark(path) + state for path, state in states.items()) if len(states) <= MOST_MARKED else ""
+
+
+def _hash(value: object) -> bytes:
+    return hashlib.sha256(ascii(value).encode()).digest()
+
+
+def _mark(value: object, size: int = 6) -> str:
+    return base64.urlsafe_b64encode(_hash(value)).decode()[:size]
+
+
+def _states(items: Iterable[Item]) -> dict[str, str]:
+    by_path: dict[str, list[object]] = {}
+    for item in items:
+        by_path.setdefault(item.path, []).append(item[:5])
+    return {path: _mark(each, 4) for path, each in by_path.items()}
+
+
+class StaleError(SetpointError):
+    """What waits is not what the user was shown."""
+
+
+def stale(now: Pending, marks: str) -> StaleError:
+    """For an answer to what had these marks, and is not what waits now."""
+    if not now.items:
+        problem = (
+            "These changes no longer wait: they were restored, declined or dealt with elsewhere. Nothing was done."
+        )
+        return StaleError(problem, "Run the evals again, or tell your agent to go on.")
+    seen = {marks[at : at + 6]: marks[at + 6 : at + 10] for at in range(0, len(marks), 10)}
+    states = _states(now.items)
+    changed = [path for path, state in states.items() if marks and seen.pop(_mark(path), None) != state]
+    gone = [path for lock in now.locks for path in lock.files if seen.pop(_mark(path), None)]
+    names = [spelt(path) for path in changed] + [f"{spelt(path)} (no longer among the changes)" for path in gone]
+    which = f": {some_of(names, len(names) + len(seen), most=12)}" if names else ""
+    return StaleError(f"Nothing was done, as this has changed since it was shown{which}.", "Read the diffs again.")
+
+
+def counted(kinds: Sequence[str]) -> str:
+    """As in "3 changes: 2 edited, 1 added"."""
+    each = ", ".join(f"{number:,} {what}" for what, number in Counter(kinds).most_common())
+    return f"{len(kinds):,} change{'' if len(kinds) == 1 else 's'}: {each}"
 
 
 def locks_in_force(survey: Survey) -> list[Lock]:
@@ -54,22 +136,54 @@ def pending(site: Site, suite: str | None = None, *, with_patches: bool = True) 
     named = survey.suite(suite) if suite else None
     held = locks_in_force(survey)
     found = _proposed(survey, held, named) if with_patches else Pending()
-    changes: list[Change] = []
+    items: list[Item] = []
     amended = []
-    for lock in held:
-        is_patched = bool(_within(lock, found.patched))
-        if named not in (None, lock.suite) and not is_patched:
+    for old in held:
+        is_patched = bool(_within(old, found.patched))
+        if named not in (None, old.suite) and not is_patched:
             continue
-        to_files = locking.named_changes(survey, lock) if lock.holds else []
-        to_tests, lock = bases.awaiting_review(site, lock)
-        if to_files or is_patched:
-            lock = locking.renewed(survey, lock, [change.path for change in locking.changes_to(survey, lock)])
-        if to_files and lock.done and not lock.finished:
-            to_files.append(Change(lock.suite, "retired", _NONE_LEFT))
-        if to_files or to_tests or is_patched:
-            changes += [*to_files, *to_tests]
+        changes = locking.named_changes(survey, old) if old.holds or is_patched else []
+        tests, lock = bases.awaiting_review(site, old)
+        if changes or is_patched:
+            lock = locking.renewed(survey, lock, [change.path for change in changes])
+            items += _between(survey, old, lock, changes)
+        if changes and old.holds and lock.done and not lock.finished:
+            items.append(Item(lock.suite, "retired", note=_NONE_LEFT))
+        items += [Item(each.attention.id, each.attention.kind, *each.review, test=each) for each in tests]
+        if changes or tests or is_patched:
             amended.append(lock)
-    return found._replace(changes=list(dict.fromkeys([*changes, *found.changes])), locks=amended)
+    in_order = sorted(dict.fromkeys([*items, *found.items]), key=lambda item: item.what in (NEW, RELEASED))
+    return found._replace(
+        workspace=str(site.workspace), suite=suite, with_patches=with_patches, items=in_order, locks=amended
+    )
+
+
+def _between(survey: Survey, old: Lock, new: Lock, changes: Sequence[Change]) -> Iterator[Item]:
+    """From the two locks themselves, so that a file which is written after `changes` were found is not missed."""
+    named = {change.path: change.what for change in changes}
+    outside = survey.manifest((old.files.keys() | named.keys()) - new.files.keys()).digests
+    made_executable = set(new.executable or ()) - set(old.executable or ())
+    made_plain = set(old.executable or ()) - set(new.executable or ())
+    for path in sorted({*old.files, *new.files, *named}):
+        before, after = old.files.get(path), new.files.get(path) or outside.get(path)
+        if before == after and path in new.files:
+            continue
+        note = ""
+        if path in outside and before != after:
+            note = "It will not be locked."
+        elif path in made_executable and (before is None or old.executable is not None):
+            note = "It has been made executable." if before else "It is executable."
+        elif path in made_plain and path in new.files:
+            note = "It is no longer executable."
+        yield Item(path, named.get(path) or _what(before, after), before, after, note)
+
+
+def _what(before: str | None, after: str | None) -> str:
+    if before is None:
+        return NEW
+    if after is None:
+        return "deleted"
+    return RELEASED if before == after else "edited"
 
 
 def _proposed(survey: Survey, held: Sequence[Lock], named: str | None) -> Pending:
@@ -90,17 +204,25 @@ def _proposed(survey: Survey, held: Sequence[Lock], named: str | None) -> Pendin
             continue
         proposals.append(proposal)
         patched |= {file.path: file for file in files}
-    changes = [Change(file.path, PROPOSED, file.diff) for file in patched.values()]
-    return Pending(changes, (), proposals, list(patched.values()), lapsed)
+    items = [_as_item(file) for file in patched.values()]
+    return Pending(items=items, proposals=proposals, patched=list(patched.values()), lapsed=lapsed)
 
 
-def accept(site: Site, accepted: Pending) -> None:
+def _as_item(file: PatchedFile) -> Item:
+    old, new = (None if content is None else digest_of(content) for content in (file.old, file.new))
+    is_new_program = file.old is None and file.mode & 0o100
+    return Item(file.path, PROPOSED, old, new, "It will be executable." if is_new_program else "")
+
+
+def put_in_force(site: Site, accepted: Pending) -> None:
     """A suite that is someone's setpoint, is finished or was patched is locked again as it now is. Any other is let go.
 
-    A job that had stopped for its patch goes on.
+    A job that had stopped for its patch goes on. Doors call `acceptance.accept`, which records this first.
     """
     patches.write(site.workspace, accepted.patched)
     amended = [_with_patch(site, lock, _within(lock, accepted.patched)) for lock in accepted.locks]
+    for lock in amended:
+        keep_copies(site, lock)
     with site.journal.writing():
         for proposal in accepted.proposals:
             _resume(site, proposal)
@@ -123,15 +245,15 @@ def _within(lock: Lock, files: Sequence[PatchedFile]) -> list[PatchedFile]:
 
 
 def _with_patch(site: Site, shown: Lock, files: Sequence[PatchedFile]) -> Lock:
-    """Each file is locked as the user saw it. One that the patch has an eval source is locked as it is."""
+    """Each file is locked as the user saw it, and no other. One that the patch has an eval source waits its turn."""
     if not files:
         return shown
     lock = locking.renewed(Survey(site), shown, [file.path for file in files])
-    digests = lock.files | shown.files
+    digests = dict(shown.files)
     for file in files:
         if file.new is None:
             digests.pop(file.path, None)
-        elif file.path in digests:
+        elif file.path in digests or file.path in lock.files:
             digests[file.path] = digest_of(file.new)
     written = {file.path for file in files}
     authored = [path for path in lock.authored if f"{path}/test.sh" not in written]
@@ -149,23 +271,57 @@ def _resume(site: Site, proposal: ProposedPatch) -> None:
 
 
 class ChangedEvals(NamedTuple):
+    """A workspace that needs the owner, by names alone."""
+
     workspace: Path
     changes: list[Change]
-    digest: str
     fault: str | None = None
+
+    @property
+    def id(self) -> str:
+        return workspace_key(self.workspace)
+
+    @property
+    def is_only_proposed(self) -> bool:
+        return all(change.what == PROPOSED for change in self.changes)
+
+    @property
+    def title(self) -> str:
+        if self.fault:
+            return "Locked evals cannot be checked"
+        return "A change to locked evals is proposed" if self.is_only_proposed else "Locked evals have changed"
+
+    @property
+    def counts(self) -> str:
+        return counted([change.what for change in self.changes])
+
+    @property
+    def named(self) -> list[tuple[str, str]]:
+        return [(change.what, spelt(change.path)) for change in self.changes[:MOST_NAMED]]
+
+    @property
+    def unnamed(self) -> int:
+        return max(0, len(self.changes) - MOST_NAMED)
 
 
 def changed_evals(home: Home) -> list[ChangedEvals]:
-    with Journal(home) as journal:
-        locked = [workspace for workspace in locks.workspaces(journal) if workspace.is_dir()]
-    found = [_changed_in(home, workspace) for workspace in locked]
+    found = [_changed_in(home, workspace) for workspace in _locked_workspaces(home)]
     return [each for each in found if each.changes or each.fault]
+
+
+def locked_workspace(home: Home, id: str) -> Path | None:
+    """A request can pick among those where a lock holds, and name no other folder."""
+    return next((each for each in _locked_workspaces(home) if workspace_key(each) == id), None)
+
+
+def _locked_workspaces(home: Home) -> list[Path]:
+    with Journal(home) as journal:
+        return [workspace for workspace in locks.workspaces(journal) if workspace.is_dir()]
 
 
 def _changed_in(home: Home, workspace: Path) -> ChangedEvals:
     try:
         with Site(home, workspace) as site:
-            waiting = pending(site)
+            return ChangedEvals(workspace, pending(site).changes)
     except SetpointError as error:
-        return ChangedEvals(workspace, [], "", error.text(Reader.PERSON))
-    return ChangedEvals(workspace, list(waiting.changes), waiting.digest)
+        return ChangedEvals(workspace, [], error.text(Reader.PERSON))

@@ -6,17 +6,18 @@ A lock holds only the name of a state. The state is in the home, beside those of
 import functools
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import jobs, locks, runs
-from mcp_setpoint.rules.evals.lock import Change, Lock
+from mcp_setpoint.rules.evals.lock import Lock
+from mcp_setpoint.rules.evals.run import Attention, Review
 from mcp_setpoint.rules.evals.script import wraps_tests
 from mcp_setpoint.rules.evals.suite import Eval, in_suite
 from mcp_setpoint.site import Site
 from mcp_setpoint.verify.memory import DAY, Memory
-from mcp_setpoint.workspace.files import read_text
+from mcp_setpoint.workspace.files import TOO_LARGE, read_bytes, read_text
 
 if TYPE_CHECKING:  # most suites wrap no tests, and are not to wait for these imports
     from mcp_setpoint.workspace.state import State
@@ -130,18 +131,41 @@ def state_named(memory: Memory, name: str) -> "State":
     return State(*stored)
 
 
-def awaiting_review(site: Site, lock: Lock) -> tuple[list[Change], Lock]:
+class ChangedTest(NamedTuple):
+    attention: Attention
+    review: Review
+
+
+def awaiting_review(site: Site, lock: Lock) -> tuple[list[ChangedTest], Lock]:
     """The tests that each eval's last run left to the user, and the lock with its base moved to what that run saw."""
-    changes: list[Change] = []
+    changed: list[ChangedTest] = []
     accepted = dict(lock.accepted or {})
     for path, tests in runs.last_tests(site.journal, site.workspace, lock.suite).items():
         if tests.review and tests.review.base == lock.base_of(path):
             accepted[path] = tests.review.state
-            for each in tests.attention:
-                changes.append(Change(each.id, each.kind, "\n".join(filter(None, [each.cause, each.diff]))))
-    if not changes:
+            changed += [ChangedTest(each, tests.review) for each in tests.attention]
+    if not changed:
         return [], lock
-    return list(dict.fromkeys(changes)), lock._replace(accepted=accepted)
+    return list(dict.fromkeys(changed)), lock._replace(accepted=accepted)
+
+
+def content_at(survey: Survey, name: str, path: str) -> bytes | None:
+    """Of a file in the state of this name: empty if it has no such file, and None if that is lost or too large."""
+    from mcp_setpoint.workspace.state import name_of_content
+
+    memory = Memory(survey.site.store, survey.site.workspace)
+    try:
+        mark = state_named(memory, name).marks_of(survey.tree, [path]).get(path)
+    except SetpointError:
+        return None
+    if mark is None:
+        return b""
+    blob = mark.partition(" ")[2]
+    content = read_bytes(memory.content(blob).parent, blob)
+    if content is None:
+        content = survey.tree.blobs([blob], TOO_LARGE, TOO_LARGE).get(blob)
+    is_right = content is not None and name_of_content(len(content), [content], like=blob) == blob
+    return content if is_right else None
 
 
 def _forget_unused(site: Site, memory: Memory) -> None:

@@ -46,7 +46,7 @@ def keep_passing(survey: Survey, suite: str) -> None:
     if held is None or held.ended:
         held = bases.with_base(survey, locking.lock_here(survey, suite))._replace(done=True)
     if not held.finished:
-        locks.save(site.journal, site.workspace, held._replace(finished=held.locked, brought=True))
+        locking.save(site, held._replace(finished=held.locked, brought=True))
 
 
 def hidden_evals(survey: Survey, suite: str, held: Collection[Lock]) -> list[HiddenEval]:

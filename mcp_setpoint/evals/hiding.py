@@ -16,6 +16,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval, copy_durably, flush
+from mcp_setpoint.home.locked_copies import LockedCopies
 from mcp_setpoint.home.run_lock import take_run_lock
 from mcp_setpoint.journal import locks, runs, service_notes
 from mcp_setpoint.rules.evals.lock import Lock
@@ -61,6 +62,7 @@ def hide(survey: Survey, name: str) -> MovedView:
             hidden = survey.hidden_store.add(path, sourced, folder)
         _refuse_if_they_differ(folder, hidden.files, path)
         _forget_its_output(site, path)
+        _forget_its_copies(site, path)
         _revise_locks(site, path, hidden)
         if folder.exists():
             shutil.rmtree(folder)
@@ -162,6 +164,14 @@ def _forget_its_output(site: Site, path: str) -> None:
     site.journal.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def _forget_its_copies(site: Site, path: str) -> None:
+    """Those that were kept for diffs, but for what another locked file holds too."""
+    held = locks.by_suite(site.journal, site.workspace).values()
+    own = {digest for lock in held for file, digest in lock.files.items() if is_under(file, path)}
+    others = {digest for lock in held for file, digest in lock.files.items() if not is_under(file, path)}
+    LockedCopies(site.home).forget(own - others)
+
+
 def _revise_locks(site: Site, path: str, hidden: HiddenEval | None) -> None:
     """Its coming or going is no change to its suite. Whatever else has changed stays so."""
     survey = Survey(site)
@@ -170,7 +180,7 @@ def _revise_locks(site: Site, path: str, hidden: HiddenEval | None) -> None:
             revised = _without(lock, path) if hidden else _with(survey, lock, path)
             rests_on = [file for file in (hidden.sourced if hidden else ()) if not is_under(file, path)]
             revised = revised._replace(files=survey.manifest(rests_on).digests | revised.files)
-            locks.save(site.journal, site.workspace, revised)
+            locking.save(site, revised)
 
 
 def _without(lock: Lock, path: str) -> Lock:
@@ -188,4 +198,6 @@ def _with(survey: Survey, lock: Lock, path: str) -> Lock:
     own = {file: digest for file, digest in fresh.files.items() if is_under(file, path)}
     lock = _without(lock, path)
     finished = [*lock.finished, path] if lock.finished else []
+    if lock.executable is not None:
+        lock = lock._replace(executable=sorted({*lock.executable, *own.keys() & set(fresh.executable or ())}))
     return lock._replace(files=lock.files | own, locked=[*lock.locked, path], finished=finished)

@@ -44,7 +44,7 @@ def _all_results(run: Run, assessment: Assessment) -> Iterator[Result]:
     for path, name in run.terms.evals.items():
         yield ended.get(path) or Result(path, name, Verdict.UNKNOWN, 0, "", ("It did not run.",))
     yield from assessment.later
-    for path, what, _ in assessment.changes:
+    for path, what in assessment.changes:
         yield Result("lock/", path, Verdict.FAIL, 0, "", (f"This locked file was {what}.",))
     if run.fault:
         yield Result("run/", run.id, Verdict.FAIL, 0, "", (run.fault,))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mcp_setpoint.evals import bases
+from mcp_setpoint.evals.keeping import keep_copies
 from mcp_setpoint.evals.spec import empty_claims
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks
@@ -41,9 +42,15 @@ def ensure_lock(survey: Survey, suite: str, *, by_user: bool = False) -> Lock:
         lock = _shelved_for_here(survey, suite) or _successor(survey, held, by_user=by_user)
         locks.shelve(site.journal, site.workspace, held)
     if lock != held:  # saving it again could undo what the user has just accepted
-        locks.save(site.journal, site.workspace, lock)
+        save(site, lock)
     locks.unshelve(site.journal, site.workspace, lock)
     return lock
+
+
+def save(site: Site, lock: Lock) -> None:
+    """For a lock that may have new files."""
+    keep_copies(site, lock)
+    locks.save(site.journal, site.workspace, lock)
 
 
 def _for_new_job(survey: Survey, suite: str, plan: str | None = None) -> Lock:
@@ -76,7 +83,7 @@ def lock_mended(survey: Survey) -> None:
         if not lock.unlocked or not (lock.finished or lock.suite in site.adopted_suites()):
             continue
         if belongs_here(survey, lock) and (changes := changes_to(survey, lock)):
-            locks.save(site.journal, site.workspace, renewed(survey, lock, [change.path for change in changes]))
+            save(site, renewed(survey, lock, [change.path for change in changes]))
 
 
 def renewed(survey: Survey, old: Lock, changed: Collection[str]) -> Lock:
@@ -119,9 +126,11 @@ def fresh_lock(survey: Survey, suite: str, plan: str | None = None, *, free_stub
             locked.append(each)
     files, _ = _scope(survey, suite, locked)
     globs = lock_scope.globs_of(evals)
+    manifest = survey.manifest([*files, plan] if plan else files)
     return Lock(
         suite=suite,
-        files=survey.manifest([*files, plan] if plan else files).digests,
+        files=manifest.digests,
+        executable=sorted(manifest.executable),
         locked=[each.path for each in locked],
         stubs=stubs,
         authored=[],
@@ -250,7 +259,8 @@ def with_first_passes(survey: Survey, lock: Lock, passed: Collection[str]) -> Lo
     files, sourced = _scope(survey, lock.suite, joining)
     theirs = {path for path in files if rules.owner(path, paths) or path in sourced}
     changed = {change.path for change in changes_to(survey, lock)}
-    return rules.join(lock, paths, survey.manifest(theirs - changed).digests)
+    manifest = survey.manifest(theirs - changed)
+    return rules.join(lock, paths, manifest.digests, manifest.executable)
 
 
 def _shelved_for_here(survey: Survey, suite: str) -> Lock | None:

@@ -1,6 +1,5 @@
 """A patch to locked evals, as an agent proposes one. It is tried on copies, and the user is shown what came of that."""
 
-import difflib
 import os
 import re
 import subprocess
@@ -27,12 +26,6 @@ class PatchedFile(NamedTuple):
     old: bytes | None  # None where there is no such file
     new: bytes | None
     mode: int = 0o644  # if it is new
-
-    @property
-    def diff(self) -> str:
-        old, new = (_lines_of(content or b"") for content in (self.old, self.new))
-        _old_name, _new_name, *hunks = difflib.unified_diff(old, new, lineterm="")
-        return "\n".join(hunks)
 
 
 def try_patch(survey: Survey, patch: str, held: Sequence[Lock]) -> list[PatchedFile]:
@@ -99,10 +92,6 @@ def _patched(path: str, old: bytes | None, folder: Path) -> PatchedFile:
     new = read_whole_bytes(folder, path)
     mode = 0o755 if os.access(folder / path, os.X_OK) else 0o644
     return PatchedFile(path, old, new and new.replace(b"\n", _line_end(old or b"")), mode)
-
-
-def _lines_of(content: bytes) -> list[str]:
-    return content.replace(_line_end(content), b"\n").decode(errors="replace").split("\n")
 
 
 def _line_end(content: bytes) -> bytes:

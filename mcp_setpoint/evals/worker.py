@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp_setpoint.evals import carrying, finished, jobs, locking
+from mcp_setpoint.evals.keeping import keep_copies
 from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
 from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
@@ -197,6 +198,7 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
         done = not run.terms.against and not with_judgement(survey, run, assessment, settled).obstacles
         if done:
             settled = locking.as_finished(survey, settled, passed)
+        keep_copies(site, settled)
         with site.journal.writing():
             if locks.by_suite(site.journal, site.workspace).get(lock.suite) != lock:  # it was accepted meanwhile
                 continue

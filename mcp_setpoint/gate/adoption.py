@@ -385,7 +385,7 @@ def _lock_for_job(survey: Survey, suite: str, beside: Sequence[Setpoint], *, by_
         else:
             lock = lock._replace(statements=list(dict.fromkeys([*lock.statements, each.name])))
     if lock != held:
-        locks.save(site.journal, site.workspace, lock)
+        locking.save(site, lock)
     return lock
 
 

@@ -19,7 +19,7 @@ _HAD_POLICY = ".had-policy"
 
 _FORMER = "former"  # what the home held before each `init --start-over`
 _STORES = ("journal.sqlite", "ledger.sqlite", "database.url", "applied", "teams", "connected")
-_RECORDS = ("runs", "verified", "crashes", "set-aside", "hidden", "jobs")
+_RECORDS = ("runs", "verified", "crashes", "set-aside", "hidden", "jobs", "locked")
 _PRIVATE = (*_STORES, *_RECORDS, "policies", "tools", "secrets.env", "nudges.json", _FORMER)
 
 
@@ -47,6 +47,7 @@ class Home:
         self.crashes = self.root / "crashes"
         self.set_aside = self.root / "set-aside"  # what runs changed, and was put back
         self.hidden = self.root / "hidden"  # for each repository: its hidden evals, and their logs
+        self.locked = self.root / "locked"  # copies of the locked files, for diffs
         self.jobs = self.root / "jobs"  # for each job that `work` ran: the briefing and the output of every start
 
     def job_folder(self, number: int) -> Path:
@@ -58,6 +59,10 @@ class Home:
     def has_ledger(self) -> bool:
         """Or should have: a snapshot is only ever written from one."""
         return self.snapshot.exists() or self.has_database() or self.ledger.exists()
+
+    def has_been_owned(self) -> bool:
+        """For when the ledger, which knows the owner, cannot say. Only an owner applies a policy."""
+        return self.applied.exists() or self.has_database() or _HAD_POLICY in self._names()
 
     def has_database(self) -> bool:
         return os.path.lexists(self.database)  # a link that leads nowhere must not mean SQLite

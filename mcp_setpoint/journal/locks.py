@@ -53,6 +53,11 @@ def remove(journal: Journal, workspace: Path, suite: str) -> None:
     journal.query(f"DELETE FROM locks WHERE {_SHELVED_FOR}", str(workspace), suite)
 
 
+def digests(journal: Journal) -> set[str]:
+    """Of the files of every lock in the home, shelved or not."""
+    return {row[0] for row in journal.query("SELECT DISTINCT value FROM locks, json_each(body, '$.files')")}
+
+
 def workspaces(journal: Journal) -> list[Path]:
     """Those where a lock holds."""
     return [Path(row[0]) for row in journal.query("SELECT DISTINCT workspace FROM locks WHERE NOT ended ORDER BY 1")]

@@ -71,6 +71,17 @@ async def last_event_at(connection: AsyncConnection, kind: str, subject: str) ->
     return at
 
 
+async def mentions(connection: AsyncConnection, kind: str, start: str) -> bool:
+    """Whether an event of this kind holds a text that starts so. This reads the whole chain."""
+    holding = events.c.body.contains(_as_text(start).removesuffix('"'), autoescape=True)
+    return await connection.scalar(select(events.c.seq).filter_by(kind=kind).where(holding).limit(1)) is not None
+
+
+async def has_events_but(connection: AsyncConnection, topic: str) -> bool:
+    others = select(events.c.seq).where(~events.c.kind.startswith(f"{topic}."))
+    return await connection.scalar(others.limit(1)) is not None
+
+
 async def oldest(connection: AsyncConnection, after: int | None) -> list[Event]:
     query = select(events).order_by(events.c.seq).limit(PAGE)
     if after is not None:

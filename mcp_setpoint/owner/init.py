@@ -13,6 +13,10 @@ from mcp_setpoint.owner.passphrase import OWNER, TO_RECOVER, Owner, hash_passphr
 from mcp_setpoint.owner.policy import compare_with_snapshot, put_in_force
 
 SECRETS = OwnerFile(b"# Secrets for the toolbelt, one NAME=value a line. Keep agents away from this file.\n")
+NEXT_STEP = (
+    "Next, in your project, run `mcp-setpoint connect claude` (or codex, gemini, cursor, vscode, opencode), "
+    "and then `mcp-setpoint doctor`. `mcp-setpoint console` shows what waits for you."
+)
 
 
 async def initialise(
@@ -56,11 +60,13 @@ class InitView:
             yield "Restart every server and coding client, and connect again those that use a team server."
         if self.left_database:
             yield "The old ledger on PostgreSQL is untouched, and other homes that use it keep its owner."
-        yield f"Edit the files in {self.home}/policies, then run `mcp-setpoint policy apply`."
+        yield f"To change the policy, edit the files in {self.home}/policies, then run `mcp-setpoint policy apply`."
+        yield NEXT_STEP
 
     def _as_found(self) -> Iterator[str]:
         yield f"{self.home} is already set up. {self.owner}"
         if self.passphrase_checked:
             yield "You gave that passphrase."
+            yield NEXT_STEP
         else:
             yield f"To check that it is yours, run this in a terminal. {TO_RECOVER}"

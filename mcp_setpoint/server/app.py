@@ -29,7 +29,7 @@ def build_server(backend: Backend, loops: Collection[str]) -> StrictServer:
     server.middleware.insert(0, explain_lapsed_answer)  # outside the SDK's check of the state
     server.places = backend.places
     if "code" in loops:
-        add_gate_tools(server, backend.places)
+        add_gate_tools(server, backend)
         add_run_tools(server, backend.places)
         add_verify_tools(server, backend.places)
         add_prompts(server)

@@ -10,19 +10,21 @@ from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
 from pydantic import BaseModel, Field
 
-from mcp_setpoint.evals import accepting
+from mcp_setpoint.evals import accepting, diffing
 from mcp_setpoint.evals.accepting import Pending
+from mcp_setpoint.evals.diffing import Shown
 from mcp_setpoint.gate import adoption, failing_tests, notes
 from mcp_setpoint.gate.adoption import Draft, SeenTests
 from mcp_setpoint.gate.notes import BlockedView, LessonsView, lessons_view
 from mcp_setpoint.gate.views import GateView, gate_view
 from mcp_setpoint.places import Places
 from mcp_setpoint.rules.gate.setpoint import Kind
+from mcp_setpoint.server.backend import Backend
 from mcp_setpoint.server.call import CodeToolCall, Text
 from mcp_setpoint.server.tools import RECORDS, StrictServer, reply
 from mcp_setpoint.server.verify_tools import verified
 from mcp_setpoint.site import Site
-from mcp_setpoint.text import inert, one_line, some_of
+from mcp_setpoint.text import count, inert, one_line, some_of
 
 CHECK_GATE = (
     'Define "done" before you edit code, unless the prompt says that the gate is open. Adopt one of: suite (a folder '
@@ -31,6 +33,7 @@ CHECK_GATE = (
     "With none it only reads, and lists candidates and questions for the user."
 )
 _WAIT_FOR_TESTS = 45  # seconds
+_MOST_OF_DIFFS = 6_000  # characters in a question, besides those of a patch
 NOTE_LESSON = (
     "Leave a short note on a difficulty in this workspace, for later conversations. "
     "solved: the id of one that no longer holds. Returns the open lessons."
@@ -42,14 +45,16 @@ REPORT_BLOCKED = (
 )
 
 
-def add_gate_tools(server: StrictServer, places: Places) -> None:
-    _add_check_gate(server, places)
-    _add_notes(server, places)
+def add_gate_tools(server: StrictServer, backend: Backend) -> None:
+    _add_check_gate(server, backend)
+    _add_notes(server, backend.places)
 
 
-def _add_check_gate(server: StrictServer, places: Places) -> None:
-    async def changed_evals(suite: str | None) -> Pending:
-        return await CodeToolCall(places).do(lambda site: accepting.pending(site, suite)) if suite else Pending()
+def _add_check_gate(server: StrictServer, backend: Backend) -> None:
+    places = backend.places
+
+    async def changed_evals(context: Context, suite: str | None) -> Shown:
+        return await _to_ask_about(places, context, suite)
 
     async def seen_failing(
         context: Context, tests: list[str] | None, suite: str | None, plan: str | None, done_when: str | None
@@ -69,14 +74,14 @@ def _add_check_gate(server: StrictServer, places: Places) -> None:
 
     def ask_the_user(
         context: Context,
-        changed: Annotated[Pending, Resolve(changed_evals)],
+        changed: Annotated[Shown, Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
     ) -> Elicit[Answer] | Answer:
         return ask(context, " ".join(filter(None, (about_changes(changed), about_draft(draft)))))
 
     @server.tool(description=CHECK_GATE, annotations=RECORDS)
     async def check_gate(
-        changed: Annotated[Pending, Resolve(changed_evals)],
+        changed: Annotated[Shown, Resolve(changed_evals)],
         draft: Annotated[Draft | None, Resolve(drafted)],
         seen: Annotated[SeenTests | None, Resolve(seen_failing)],
         answer: Annotated[ElicitationResult[Answer], Resolve(ask_the_user)],
@@ -87,15 +92,31 @@ def _add_check_gate(server: StrictServer, places: Places) -> None:
         tests: Annotated[list[Text], Field(max_length=1000)] | None = None,
     ) -> Annotated[CallToolResult, GateView]:
         def check(site: Site) -> adoption.Gate:
-            if agreed(answer):
-                accepting.accept(site, changed)
             proposal = adoption.Proposal(task or None, suite or None, plan or None, done_when or None, seen)
             gate = adoption.check_gate(site, proposal, draft if agreed(answer) else None)
             if seen and gate.setpoint and gate.setpoint.criteria == tuple(seen.failing):
                 failing_tests.hold_as_they_are(site, seen)
             return gate
 
+        if agreed(answer) and changed.diffs:
+            await _accept(backend, changed)
         return reply(gate_view(await CodeToolCall(places).do(check)))
+
+
+async def _to_ask_about(places: Places, context: Context, suite: str | None) -> Shown:
+    """While a file is being written, nobody is asked. The gate still names it."""
+    if not suite or not can_ask(context):
+        return Shown(Pending())
+    try:
+        return await CodeToolCall(places).do(lambda site: diffing.to_show(site, suite))
+    except diffing.UnsettledError:
+        return Shown(Pending())
+
+
+async def _accept(backend: Backend, shown: Shown) -> None:
+    from mcp_setpoint.evals.acceptance import Door, Yes, accept  # with the ledger's libraries
+
+    await accept(backend.ledger, backend.places.home, shown, Yes(Door.CLIENT))
 
 
 def _add_notes(server: StrictServer, places: Places) -> None:
@@ -118,25 +139,48 @@ class Answer(BaseModel):
 
 def ask(context: Context[Any, Any], question: str | None) -> Elicit[Answer] | Answer:
     """A client that cannot ask, or nothing to ask, is a no."""
-    capabilities = context.client_capabilities
-    forms = capabilities and capabilities.elicitation
-    if question and forms and (forms.form is not None or forms.url is None):
+    if question and can_ask(context):
         return Elicit(inert(question), Answer)
     return Answer()
+
+
+def can_ask(context: Context[Any, Any]) -> bool:
+    capabilities = context.client_capabilities
+    forms = capabilities and capabilities.elicitation
+    return bool(forms and (forms.form is not None or forms.url is None))
 
 
 def agreed(result: ElicitationResult[Answer]) -> bool:
     return isinstance(result, AcceptedElicitation) and result.data.confirm
 
 
-def about_changes(waiting: Pending) -> str | None:
+def about_changes(shown: Shown) -> str | None:
     """The SDK ties an answer to its question's text, and the digest ties that to the files' content."""
-    made = [f"{change.path} ({change.what})" for change in waiting.changes if change.what != accepting.PROPOSED]
-    parts = [f"Locked evals have changed: {some_of(made, most=12)}."] if made else []
-    parts += [f"The agent says: {one_line(proposal.reason, 600)}\n" for proposal in waiting.proposals]
-    parts += [f"It proposes this change to {file.path}:\n{file.diff}\n" for file in waiting.patched]
-    question = "Accept this, and apply the patch?" if waiting.patched else 'Do they now define "done"?'
-    return f"{' '.join(parts)} {question} [{waiting.digest[:12]}]" if parts else None
+    if not shown.diffs:
+        return None
+    made = [diff for diff in shown.diffs if diff.item.what != accepting.PROPOSED]
+    proposed = [diff for diff in shown.diffs if diff.item.what == accepting.PROPOSED]
+    lines = []
+    if made:
+        names = [f"{diff.name} ({diff.item.what})" for diff in made]
+        lines += [f"Locked evals have changed: {some_of(names, most=12)}.", *_as_many_as_fit(made)]
+    lines += [f"The agent says: {one_line(reason, 600)}" for reason in shown.reasons]
+    lines += [diff.text() for diff in proposed]
+    question = "Accept this, and apply the patch?" if proposed else 'Do they now define "done"?'
+    return "\n".join([*lines, f"{question} [{shown.pending.digest[:12]}]"])
+
+
+def _as_many_as_fit(diffs: list[diffing.FileDiff]) -> list[str]:
+    texts = []
+    room = _MOST_OF_DIFFS
+    for diff in diffs:
+        text = diff.text()
+        if len(text) <= room and not diff.may_hold_secrets:
+            texts.append(text)
+            room -= len(text)
+    if left_out := len(diffs) - len(texts):
+        texts.append(f"Not shown here: {count(left_out, 'diff')}. `mcp-setpoint accept` and the console show them all.")
+    return texts
 
 
 def about_draft(draft: Draft | None) -> str | None:

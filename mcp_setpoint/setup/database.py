@@ -14,7 +14,7 @@ from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.owner_files import differing, hashes, read_files, starters, write_files
 from mcp_setpoint.ledger import predictions
 from mcp_setpoint.ledger.audit import audit_ledger
-from mcp_setpoint.ledger.chain import chain_end
+from mcp_setpoint.ledger.chain import has_events_but
 from mcp_setpoint.ledger.copying import copy_tables, is_empty
 from mcp_setpoint.ledger.database import Database, remember, remembered
 from mcp_setpoint.ledger.ledger import Ledger, open_ledger
@@ -41,8 +41,8 @@ async def require_no_other_ledger(home: Home, database: Database) -> None:
         )
     if not known and home.has_ledger():
         async with open_ledger(home) as ledger, ledger.reading() as connection:
-            events, _ = await chain_end(connection)
-        if events:
+            is_in_use = await has_events_but(connection, "evals")  # changes can be accepted before there is an owner
+        if is_in_use:
             problem = f"{home.root} already has a ledger, in SQLite."
             raise SetpointError(problem, "Take it along with `mcp-setpoint ledger move --database URL`.")
 
@@ -119,7 +119,8 @@ class JoinedView:
     def text(self) -> str:
         joined = f"{self.home} uses the ledger on {self.ledger}"
         if not self.different:
-            return f"{joined}, and has the policy in force. See that its secrets.env is that of the other homes."
+            ready = f"{joined}, and has the policy in force. See that its secrets.env is that of the other homes."
+            return f"{ready}\nNext, run `mcp-setpoint doctor`, and then `serve --http` or `connect`."
         return (
             f"{joined}, but acts only in manual: it differs from the policy in force in {', '.join(self.different)}.\n"
             "Copy policies/, tools/ and secrets.env from the home that applied it, then run `mcp-setpoint init` here."

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.hidden import HiddenStore
 from mcp_setpoint.home.home import Home
+from mcp_setpoint.home.locked_copies import LockedCopies
 from mcp_setpoint.home.run_lock import lock_is_free, run_lock, work_lock
-from mcp_setpoint.journal import runs, workspaces
+from mcp_setpoint.journal import locks, runs, workspaces
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.runner.preparation import cache_folder
 from mcp_setpoint.verify.memory import DAY, Memory
@@ -38,6 +39,7 @@ def prune(home: Home, workspace: Path) -> None:
         for checkout in _known(journal):
             with contextlib.suppress(OSError):
                 _prune_if_gone(journal, checkout)
+        LockedCopies(home).forget_all_but(locks.digests(journal))
 
 
 def _known(journal: Journal) -> list[_Checkout]:

@@ -96,13 +96,40 @@ class Tree(NamedTuple):
         writing = (*plain, "checkout-index", "--force", f"--prefix={folder}/files/", "--stdin", "-z")
         return None if self._ask(writing, marks, folder) is None else folder / "files" / prefix
 
+    def blobs(self, names: Iterable[str], too_large: int, most_bytes: int) -> dict[str, bytes]:
+        """The contents that git has under these names, as far as they fit."""
+        sizes = {}
+        for line in self._cat_file("--batch-check", names).splitlines():
+            name, kind, size, *_ = (*line.decode(errors="replace").split(), "", "")
+            if kind == "blob" and int(size) < too_large and int(size) <= most_bytes:
+                sizes[name] = int(size)
+                most_bytes -= int(size)
+        answer = self._cat_file("--batch", sizes) if sizes else b""
+        found, at = {}, 0
+        for name, length in sizes.items():
+            heading = f"{name} blob {length}\n".encode()
+            if not answer.startswith(heading, at):
+                break
+            at += len(heading)
+            found[name] = answer[at : at + length]
+            at += length + 1
+        return found
+
+    def _cat_file(self, option: str, names: Iterable[str]) -> bytes:
+        try:
+            return os.fsencode(self._run((AS_STORED, "cat-file", option), names, end=b"\n"))
+        except GitError:
+            return b""
+
     def _ask(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str | None:
         try:
             return self._run(arguments, paths, writes_to)
         except GitError:
             return None
 
-    def _run(self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None) -> str:
+    def _run(
+        self, arguments: tuple[str, ...], paths: Iterable[str] = (), writes_to: Path | None = None, end: bytes = b"\0"
+    ) -> str:
         if time.monotonic() < _silent_until.get(self.root, 0):
             raise _no_answer()
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
@@ -111,7 +138,7 @@ class Tree(NamedTuple):
             command = ["env", f"GIT_INDEX_FILE={writes_to}/index", *command]
             limits = limits._replace(writable=(writes_to,))
         try:
-            done = run_confined(command, limits, _PATIENCE, b"".join(os.fsencode(path) + b"\0" for path in paths))
+            done = run_confined(command, limits, _PATIENCE, b"".join(os.fsencode(path) + end for path in paths))
         except subprocess.TimeoutExpired:
             _silent_until[self.root] = time.monotonic() + _PATIENCE
             raise _no_answer() from None

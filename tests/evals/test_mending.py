@@ -106,7 +106,7 @@ def test_a_patch_is_applied_only_to_what_was_shown_and_can_be_declined(stuck, pl
         shown = accepting.pending(site)
         put(stuck.root, SCRIPT, "grep gren state\nexit 0\n")
         with pytest.raises(SetpointError, match="has changed since it was shown"):
-            accepting.accept(site, shown)
+            accepting.put_in_force(site, shown)
     put(stuck.root, SCRIPT, "grep gren state\n")
     assert "The patch is dropped" in accept("--no-patch").out
     assert "No locked eval has changed" in accept().out

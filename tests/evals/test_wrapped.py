@@ -111,6 +111,13 @@ def test_a_rewritten_test_is_done_once_the_user_accepts_it(red, cli, places):
     assert run(red)["done"]
 
 
+def test_a_test_whose_diff_its_run_has_cut_is_shown_with_its_whole_file(red, cli, places):
+    set_policy(cli, places.home.root)
+    red.edit(red.tests, "== 90", f"== 80 or '{'x' * 500}' == 'the end'")
+    run(red)
+    assert "== 'the end'" in cli("accept", "--passphrase-stdin", stdin=PASSPHRASE).err
+
+
 def test_accepting_a_changed_eval_does_not_accept_tests_unseen(red, cli, places):
     set_policy(cli, places.home.root)
     red.edit(red.tests, "== 90", "== 80")

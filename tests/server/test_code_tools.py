@@ -5,6 +5,8 @@ import pytest
 from mcp import Client
 from mcp.types import ElicitResult
 
+from mcp_setpoint.ledger.ledger import open_ledger
+from mcp_setpoint.owner.audit import recent_events
 from tests.suites import commit, make_suite, needs_confinement, put
 
 pytestmark = [pytest.mark.anyio, needs_confinement]
@@ -127,7 +129,7 @@ async def test_bad_arguments_get_their_remedy(agent, tool, arguments, said):
     ("action", "content", "done"),
     [("accept", {"confirm": True}, True), ("accept", {}, False), ("decline", None, False)],
 )
-async def test_only_the_users_yes_accepts_a_changed_eval(server, mode, workspace, action, content, done):
+async def test_only_the_users_yes_accepts_a_changed_eval(server, mode, places, workspace, action, content, done):
     asked = []
 
     async def user(context, request):
@@ -142,6 +144,10 @@ async def test_only_the_users_yes_accepts_a_changed_eval(server, mode, workspace
         assert (await call(agent, "run_evals"))["done"] is done
     assert len(asked) == 1
     assert "a/test.sh (edited)" in asked[0]
+    assert "-test -e fixed" in asked[0]
+    async with open_ledger(places.home) as ledger:
+        recorded = [(event.kind, event.actor) for event in (await recent_events(ledger)).events]
+    assert recorded == [("evals.accepted", "user")] * done
 
 
 async def test_the_users_yes_accepts_a_dropped_test(server, workspace):

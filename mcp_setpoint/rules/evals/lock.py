@@ -35,6 +35,7 @@ class Lock(NamedTuple):
     unlocked: bool = False  # by the user, until its evals have been mended
     finished: Sequence[str] = ()  # the evals that passed when it was last done, and that other jobs must keep passing
     brought: bool = False  # it was finished on another branch, and has not yet passed on this one
+    executable: Sequence[str] | None = None  # the files that were. A mode is not locked, and this is only for diffs
     # Of its latest job:
     done: bool = False
     since: float = 0.0
@@ -78,9 +79,8 @@ def lock_from(stored: dict[str, Any]) -> Lock:
 
 
 class Change(NamedTuple):
-    path: str
+    path: str  # or a test's id
     what: str  # edited, deleted or added, with "upstream" after it if it came with a pull
-    detail: str = ""  # the diff of a proposed change; or of a test, whose id is then the path
 
     @property
     def is_upstream(self) -> bool:
@@ -141,8 +141,10 @@ def changed_evals(paths: Iterable[str], evals: Collection[str]) -> list[str]:
     return sorted({owner(path, evals) or path for path in paths})
 
 
-def join(lock: Lock, evals: Collection[str], digests: Mapping[str, str]) -> Lock:
+def join(lock: Lock, evals: Collection[str], digests: Mapping[str, str], executable: Collection[str]) -> Lock:
     """Take in the agent's evals that have passed. What was locked before keeps its old digest."""
+    if lock.executable is not None:
+        lock = lock._replace(executable=[*lock.executable, *(path for path in executable if path not in lock.files)])
     return lock._replace(
         files={**digests, **lock.files},
         locked=[*lock.locked, *evals],

@@ -21,6 +21,7 @@ NAME_A_COMMAND = (
 )
 ADD_A_TEST = f"Add a test. Or: {NAME_A_COMMAND}"
 _LONGEST_DIFF = 200  # lines
+_LONGEST_DIFF_LINE = 400
 
 
 class Verdict(StrEnum):
@@ -402,4 +403,10 @@ def _cut(diff: str) -> str | None:
     lines = diff.splitlines()
     if len(lines) > _LONGEST_DIFF:
         lines[_LONGEST_DIFF:] = [f"… and {len(lines) - _LONGEST_DIFF} more lines"]
-    return "\n".join(line[:400] for line in lines) or None
+    return "\n".join(line[:_LONGEST_DIFF_LINE] for line in lines) or None
+
+
+def may_be_cut(diff: str) -> bool:
+    """Of a finding's diff."""
+    lines = diff.split("\n")
+    return len(lines) > _LONGEST_DIFF or any(len(line) >= _LONGEST_DIFF_LINE for line in lines)
