@@ -9,7 +9,6 @@ from mcp_setpoint.evals.advice import for_the_user, hidden_line, next_step, why_
 from mcp_setpoint.evals.criteria import CriteriaView, CriterionView, criteria_view
 from mcp_setpoint.evals.results import Assessment
 from mcp_setpoint.evals.services.views import ServiceView, service_lines, service_view
-from mcp_setpoint.rules.evals.grouping import group_key
 from mcp_setpoint.rules.evals.history import Trend
 from mcp_setpoint.rules.evals.run import Result, Stage, State, Tests, Verdict
 from mcp_setpoint.text import count, one_line, some_of
@@ -323,6 +322,8 @@ def _notes(assessment: Assessment) -> list[str]:
 
 
 def _eval_views(results: Sequence[Result]) -> list[EvalView]:
+    from mcp_setpoint.rules.evals.grouping import group_key  # slow to import
+
     keys = [None if result.verdict is Verdict.PASS else group_key(result) for result in results]
     sizes = Counter(key for key in keys if key)
     numbers = {key: number for number, key in enumerate(sizes, 1)}

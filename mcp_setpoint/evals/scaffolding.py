@@ -14,8 +14,8 @@ from mcp_setpoint.evals import finished
 from mcp_setpoint.evals.new_settings import settings_for, write_settings
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.rules.evals import script
-from mcp_setpoint.rules.evals.covers import Covers
 from mcp_setpoint.rules.evals.folders import evals_root
+from mcp_setpoint.rules.evals.metadata import Covers
 from mcp_setpoint.rules.evals.suite import SCRIPT, in_suite, resolve_suite, suites_holding
 from mcp_setpoint.rules.evals.wrapping import is_judged_by_tests
 from mcp_setpoint.rules.globs import is_under, literal, matcher

@@ -10,8 +10,8 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.hidden import HiddenEval
 from mcp_setpoint.rules.evals import spec as rules
-from mcp_setpoint.rules.evals.covers import Covers
 from mcp_setpoint.rules.evals.lock import Lock
+from mcp_setpoint.rules.evals.metadata import Covers
 from mcp_setpoint.rules.evals.run import Result
 from mcp_setpoint.rules.evals.spec import Finding, Kind, Requirement, Spec
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, in_suite

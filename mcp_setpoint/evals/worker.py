@@ -19,6 +19,7 @@ from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, notes, runs, service_notes, setpoints, watches
+from mcp_setpoint.rules.evals import readme  # noqa: F401 - loaded while the worker waits for its input
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
 from mcp_setpoint.rules.evals.service_notes import SuiteNotes

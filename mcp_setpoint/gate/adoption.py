@@ -30,8 +30,6 @@ from mcp_setpoint.rules.gate.conversation import Conversation, WritingTurn
 from mcp_setpoint.rules.gate.orders import without_opening
 from mcp_setpoint.rules.gate.setpoint import WORKSPACE, Kind, Setpoint, Source, is_other_task
 from mcp_setpoint.rules.jobs.job import Job
-from mcp_setpoint.rules.plans.criterion import why_not_checkable
-from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import count, some_of
 from mcp_setpoint.workspace.discovery import find_plans, plan_of, plans_of
@@ -340,6 +338,8 @@ def _tests(seen: SeenTests) -> Setpoint | list[str]:
 
 
 def _statement(text: str) -> Setpoint | list[str]:
+    from mcp_setpoint.rules.plans.criterion import why_not_checkable  # slow to import
+
     statement = without_opening(text)
     if fault := why_not_checkable(statement):
         return [f"The statement {statement[:80]!r} {fault}."]
@@ -401,6 +401,8 @@ def _closed(survey: Survey, reasons: Sequence[str]) -> Gate:
 
 
 def _what_plan_holds(workspace: Path, path: str) -> str | None:
+    from mcp_setpoint.rules.plans.plan import read_plan  # slow to import
+
     try:
         text = read_document(workspace, path)
     except SetpointError as error:

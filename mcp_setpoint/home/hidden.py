@@ -15,7 +15,7 @@ from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.rules.decoding import decoded
-from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, readme_among
+from mcp_setpoint.rules.evals.metadata import Metadata, readme_among
 from mcp_setpoint.rules.evals.suite import natural
 
 
@@ -29,6 +29,8 @@ class HiddenEval(NamedTuple):
         readme = readme_among(os.listdir(self.files))
         if readme is None:
             return Metadata()
+        from mcp_setpoint.rules.evals.readme import read_metadata  # slow to import, and a server starts without it
+
         try:
             return read_metadata(decoded((self.files / readme).read_bytes(), readme))
         except (SetpointError, OSError) as error:

@@ -10,7 +10,7 @@ from mcp_setpoint.errors import SetpointError, nearest, unknown
 from mcp_setpoint.rules.evals import settings
 from mcp_setpoint.rules.evals.extending import extended
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.readme import Metadata, read_metadata, readme_among
+from mcp_setpoint.rules.evals.metadata import Metadata, readme_among
 from mcp_setpoint.rules.evals.settings import SuiteConfig, read_config
 from mcp_setpoint.rules.evals.suite import SCRIPT, Eval, natural, shortest_names
 from mcp_setpoint.rules.gate.setpoint import PLAN_FOLDERS
@@ -148,6 +148,8 @@ def _metadata_in(workspace: Path, folder: str, names: Iterable[str]) -> Metadata
     readme = readme_among(names)
     if readme is None:
         return Metadata()
+    from mcp_setpoint.rules.evals.readme import read_metadata  # slow to import, and a server starts without it
+
     try:
         return read_metadata(read_document(workspace, f"{folder}/{readme}"))
     except SetpointError as error:

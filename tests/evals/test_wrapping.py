@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcp_setpoint.rules.evals.readme import Metadata
+from mcp_setpoint.rules.evals.metadata import Metadata
 from mcp_setpoint.rules.evals.script import wraps_tests
 from mcp_setpoint.rules.evals.wrapping import allows_failure
 

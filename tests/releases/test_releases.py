@@ -94,6 +94,7 @@ def test_its_snapshot_guards_and_its_lock_holds(office):
     assert "file_prediction" in chat.runs("git push")
     put(office.cli.cwd, "setpoint-evals/shop/01-green/test.sh", "true")
     assert "01-green/test.sh" in str(office.cli("report", "--json").json["changed_evals"])
+    assert "the whole file as it is now.\n     true\n" in office.cli("accept").err
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_setpoint.rules.evals.covers import Covers
-from mcp_setpoint.rules.evals.readme import Metadata, read_metadata
+from mcp_setpoint.rules.evals.metadata import Covers, Metadata
+from mcp_setpoint.rules.evals.readme import read_metadata
 from mcp_setpoint.rules.plans.coverage import coverage
 from mcp_setpoint.rules.plans.plan import read_plan
 from mcp_setpoint.rules.plans.stubs import stubs_for

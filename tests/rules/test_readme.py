@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_setpoint.rules.evals.readme import Metadata, read_metadata
+from mcp_setpoint.rules.evals.metadata import Metadata
+from mcp_setpoint.rules.evals.readme import read_metadata
 
 
 def settings(text):

@@ -1,7 +1,8 @@
 """The `**Covers**:` lines of an eval's README. Their text is a plan's, and may hold what looks like a key."""
 
 import re
-from typing import NamedTuple
+
+from mcp_setpoint.rules.evals.metadata import Covers
 
 _KEY = r"(?:\*\*|__)covers ?(?:[:：](?:\*\*|__)|(?:\*\*|__) ?(?:[:：|]|$))"
 _OPENING = r"[-*+>|#\s]{0,16}?(?:\d{1,3}[.)]\s)?"
@@ -21,14 +22,6 @@ _LISTED_SETTING = re.compile(rf"{_SETTING}|{_KEY}|{_PLAIN_KEY}", re.IGNORECASE)
 _BULLET = re.compile(r"(?P<indent>[>\s]*+)(?:[-*+•]|\d{1,3}[.)])\s+(?P<text>.*)")
 _STARTS_AFRESH = re.compile(r"\s*(?:$|[#|])")
 _MOST_FOLLOWING = 12
-
-
-class Covers(NamedTuple):
-    """A `**Covers**:` line of an eval's README."""
-
-    line: int
-    text: str
-    following: tuple[str, ...] = ()  # the rest of its paragraph: more of the text if that was wrapped, or else remarks
 
 
 def take_covers(prose: str) -> tuple[tuple[Covers, ...], list[str]]:

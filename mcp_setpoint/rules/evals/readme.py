@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.rules.durations import UNITS, parse_duration, read_duration
-from mcp_setpoint.rules.evals.covers import Covers, take_covers
+from mcp_setpoint.rules.evals.covers import take_covers
 from mcp_setpoint.rules.evals.fields import Block, Field, blocks_in
+from mcp_setpoint.rules.evals.metadata import Covers, Metadata
 from mcp_setpoint.rules.evals.prose import Prose, prose_of
 
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(?P<marked>\S.*)|^(?P<underlined>\S.*)\n={3,}[ \t]*$", re.MULTILINE)
@@ -35,17 +36,6 @@ _NEUTRAL = re.compile(
 )
 
 
-class Metadata(NamedTuple):
-    timeout: float | None = None
-    parallel: bool | None = None
-    expected_fail: bool = False
-    optional: bool = False
-    fault: str | None = None  # why the eval cannot be run
-    by_tests: bool | None = None  # None leaves it to what the script runs
-    covers: tuple[Covers, ...] = ()
-    title: str = ""  # its first heading
-
-
 class _Key(NamedTuple):
     name: str
     read: Callable[[Field], Any]  # gives None for prose
@@ -56,10 +46,6 @@ class _Key(NamedTuple):
 
     def suits(self, field: Field) -> bool:
         return re.match(rf"\W*(?:{self.opening})", field.value, re.IGNORECASE) is not None
-
-
-def readme_among(names: Iterable[str]) -> str | None:
-    return min((name for name in names if name.lower() == "readme.md"), default=None)
 
 
 def read_metadata(text: str) -> Metadata:

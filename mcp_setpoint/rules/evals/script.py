@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from mcp_setpoint.rules.evals.lock import is_test_file
-from mcp_setpoint.rules.evals.readme import Metadata
+from mcp_setpoint.rules.evals.metadata import Metadata
 
 _SOURCE = re.compile(r"(?:^|[;&|({]|\b(?:then|do|else)\b)[ \t]*(?:source|\.)[ \t]+(?=(.{1,500}))", re.MULTILINE)
 _EXPANSION = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|`[^`]*`")

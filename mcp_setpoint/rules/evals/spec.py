@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from mcp_setpoint.rules.evals.grouping import group_key
 from mcp_setpoint.rules.evals.run import Result, Verdict
 from mcp_setpoint.text import one_line
 
@@ -100,6 +99,8 @@ def green_already(results: Sequence[Result]) -> Iterator[Finding]:
 
 def same_first_failures(results: Sequence[Result]) -> Iterator[Finding]:
     """Evals that stop for one cause have been seen to fail, but not for what each is about."""
+    from mcp_setpoint.rules.evals.grouping import group_key  # slow to import
+
     by_cause: dict[str, list[Result]] = {}
     for result in results:
         if result.verdict.is_red:

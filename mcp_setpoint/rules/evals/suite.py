@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError, unknown
 from mcp_setpoint.rules.evals.folders import evals_root
-from mcp_setpoint.rules.evals.readme import Metadata
+from mcp_setpoint.rules.evals.metadata import Metadata
 from mcp_setpoint.rules.evals.settings import SuiteConfig
 from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.text import as_named

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mcp_setpoint.rules.evals.covers import Covers
+from mcp_setpoint.rules.evals.metadata import Covers
 from mcp_setpoint.rules.plans.labels import label_key, listed_labels, split_label, without_box, without_manual_mark
 from mcp_setpoint.rules.plans.lettered import MARK
 from mcp_setpoint.rules.plans.plan import Criterion, Rejected
