@@ -91,6 +91,8 @@ def _require_unchanged(site: Site, shown: Shown) -> None:
     now = accepting.pending(site, before.suite, with_patches=before.with_patches)
     if now.digest != before.digest:
         raise accepting.stale(now, before.marks)
+    if fault := before.fault or now.fault:
+        raise fault
 
 
 async def _record(ledger: GetLedger, kind: str, digest: str, yes: Yes, body: dict[str, Any]) -> None:

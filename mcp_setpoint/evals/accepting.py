@@ -63,6 +63,7 @@ class Pending(NamedTuple):
     proposals: Sequence[ProposedPatch] = ()
     patched: Sequence[PatchedFile] = ()
     lapsed: Sequence[tuple[ProposedPatch, str]] = ()  # each with why it no longer applies
+    fault: SetpointError | None = None  # why a suite cannot be locked as it is. Its changes can only be read
 
     @property
     def changes(self) -> list[Change]:
@@ -145,7 +146,8 @@ def pending(site: Site, suite: str | None = None, *, with_patches: bool = True) 
         changes = locking.named_changes(survey, old) if old.holds or is_patched else []
         tests, lock = bases.awaiting_review(site, old)
         if changes or is_patched:
-            lock = locking.renewed(survey, lock, [change.path for change in changes])
+            lock, fault = _renewed(survey, lock, changes)
+            found = found._replace(fault=found.fault or fault)
             items += _between(survey, old, lock, changes)
         if changes and old.holds and lock.done and not lock.finished:
             items.append(Item(lock.suite, "retired", note=_NONE_LEFT))
@@ -156,6 +158,15 @@ def pending(site: Site, suite: str | None = None, *, with_patches: bool = True) 
     return found._replace(
         workspace=str(site.workspace), suite=suite, with_patches=with_patches, items=in_order, locks=amended
     )
+
+
+def _renewed(survey: Survey, lock: Lock, changes: Sequence[Change]) -> tuple[Lock, SetpointError | None]:
+    """A change that has broken the suite's settings still has its diff, by which it can be mended."""
+    changed = [change.path for change in changes]
+    try:
+        return locking.renewed(survey, lock, changed), None
+    except SetpointError as error:
+        return lock._replace(files=survey.manifest([*lock.files, *changed]).digests), error
 
 
 def _between(survey: Survey, old: Lock, new: Lock, changes: Sequence[Change]) -> Iterator[Item]:

@@ -98,7 +98,7 @@ def _add_check_gate(server: StrictServer, backend: Backend) -> None:
                 failing_tests.hold_as_they_are(site, seen)
             return gate
 
-        if agreed(answer) and changed.diffs:
+        if agreed(answer) and about_changes(changed):
             await _accept(backend, changed)
         return reply(gate_view(await CodeToolCall(places).do(check)))
 
@@ -156,7 +156,7 @@ def agreed(result: ElicitationResult[Answer]) -> bool:
 
 def about_changes(shown: Shown) -> str | None:
     """The SDK ties an answer to its question's text, and the digest ties that to the files' content."""
-    if not shown.diffs:
+    if not shown.diffs or shown.pending.fault:
         return None
     made = [diff for diff in shown.diffs if diff.item.what != accepting.PROPOSED]
     proposed = [diff for diff in shown.diffs if diff.item.what == accepting.PROPOSED]

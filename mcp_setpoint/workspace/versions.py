@@ -1,5 +1,6 @@
 """A file's content for a diff: as the workspace has it now, or as git has had it."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Collection, Mapping
@@ -15,6 +16,8 @@ _MOST_BYTES = 64 << 20  # that git is asked for at once
 
 def read_version(workspace: Path, path: str, largest: int = TOO_LARGE) -> Version:
     """Nothing outside the workspace is read, by any link on the way: that could be a hidden eval, or a secret."""
+    with contextlib.suppress(OSError):  # most have no link on the way
+        return _read(workspace, path, largest)
     link = b""
     try:
         folder, name = os.path.split(f"{workspace}/{path}")
@@ -24,16 +27,20 @@ def read_version(workspace: Path, path: str, largest: int = TOO_LARGE) -> Versio
             place = Path(real_path(str(place)))
         if not place.is_relative_to(workspace):
             return Version(link=link, why_not="leads out of the workspace")
-        with open(open_below(workspace, str(place.relative_to(workspace))), "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size >= largest:
-                return Version(size=size, link=link, why_not="is too large")
-            content = file.read(size)
-    except OSError as error:
-        return Version(
-            link=link, why_not="cannot be read" if isinstance(error, PermissionError) else "is no plain file"
-        )
-    return Version(content, len(content), link)
+        return _read(workspace, str(place.relative_to(workspace)), largest)._replace(link=link)
+    except PermissionError:
+        return Version(link=link, why_not="cannot be read")
+    except OSError:
+        return Version(link=link, why_not="is no plain file")
+
+
+def _read(workspace: Path, path: str, largest: int) -> Version:
+    with open(open_below(workspace, path), "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size >= largest:
+            return Version(size=size, why_not="is too large")
+        content = file.read(size)
+    return Version(content, len(content))
 
 
 def versions_in_git(tree: Tree, digests: Mapping[str, str]) -> dict[str, Version]:

@@ -74,6 +74,16 @@ def test_a_stale_form_changes_nothing_and_says_what_has_changed(browser, office,
 
 
 @only_on("sqlite")
+def test_settings_that_are_broken_have_their_diff_and_cannot_be_accepted(browser, office, workspace):
+    adopt(office, workspace)
+    put(workspace, f"{SUITE}/suite.toml", "jobs = [\n")
+    page = browser.read(address(browser))
+    assert ("+jobs = [" in page, "cannot be accepted as it is" in page, "/do/accept" in page) == (True, True, False)
+    refused = office.owner("accept")
+    assert (refused.status, "+jobs = [" in refused.err, entries(office)) == (2, True, [])
+
+
+@only_on("sqlite")
 def test_a_long_diff_comes_in_pages_of_one_state_with_the_button_on_the_last(browser, office, workspace):
     adopt(office, workspace)
     put(workspace, f"{SUITE}/01/rows", "row\n" * 4000 + "z" * 1_000_000)

@@ -32,7 +32,10 @@ async def command(
         if no_patch:
             declined += waiting.proposals
         if shown.diffs:
-            say(_question(shown), err=True)
+            say(_diffs(shown), err=True)
+            if shown.pending.fault:
+                raise shown.pending.fault
+            say("To accept all of this, confirm below.", err=True)
             owner = await ask_user(site, "Accept these changes?", from_stdin)
             await _accept(places, shown, Yes(Door.COMMAND, owner.actor) if owner else Yes(Door.COMMAND))
         accepting.drop(site, declined)
@@ -41,13 +44,13 @@ async def command(
     show(AcceptedView([change.path for change in shown.pending.changes], len(declined)), as_json)
 
 
-def _question(shown: Shown) -> str:
+def _diffs(shown: Shown) -> str:
     lines = [f"The agent says: {reason}" for reason in shown.reasons]
     lines += [diff.text() for diff in shown.diffs]
     lines.append(f"{shown.counts}.")
     if shown.incomplete:
         lines.append(f"{count(shown.incomplete, 'change')} could not be shown in full.")
-    return "\n".join([*lines, "To accept all of this, confirm below."])
+    return "\n".join(lines)
 
 
 async def _accept(places: Places, shown: Shown, yes: Yes) -> None:

@@ -11,6 +11,7 @@ from mcp_setpoint.evals.accepting import Pending
 from mcp_setpoint.evals.diffing import FileDiff, Shown
 from mcp_setpoint.ledger.chain import chain_end
 from mcp_setpoint.site import at_site
+from mcp_setpoint.wording import Reader
 
 MOST_LINES, MOST_CHARACTERS = 3_000, 300_000  # on one page
 _LONGEST_LINE = 2_000  # a longer one goes on in the next, after a mark
@@ -62,6 +63,7 @@ async def changes(visit: Visit, id: str) -> Page:
         "events": events,
         "waiting": waiting,
         "reasons": shown.reasons,
+        "obstacle": waiting.fault and waiting.fault.text(Reader.PERSON),
         "counts": shown.counts,
         "incomplete": shown.incomplete,
         "has_spellings": any("⟨" in line for part in pages[number - 1] for line in (part.diff.name, *part.lines)),

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.cluster import INITDB, PASSWORD, running_cluster
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.ledger.database import read_url
+from mcp_setpoint.site import Site
 from tests.suites import PASSPHRASE, installed, put
 
 
@@ -140,6 +141,17 @@ def test_a_missing_extra_names_the_remedy(init, monkeypatch, tmp_path):
 def test_another_application_s_database_is_left_alone(init, cluster, new_database):
     cluster.sql("CREATE TABLE alembic_version (version_num text)", name := new_database())
     assert "empty database of its own" in init("--database", cluster.url(name)).err
+
+
+def test_evals_accepted_before_there_was_an_owner_are_no_obstacle(
+    cli, init, workspace, cluster, new_database, monkeypatch
+):
+    monkeypatch.setattr(Site, "has_hooks", lambda _: True)
+    script = put(workspace, "setpoint-evals/shop/a/test.sh", "grep a state")
+    cli("gate", "--suite", "shop")
+    script.write_text("true")
+    assert "Accepted" in cli("accept", stdin="y\n").out
+    assert init("--database", cluster.url(new_database())).status == 0
 
 
 def test_a_home_with_a_history_cannot_leave_it_behind(init, places, cluster, new_database):
