@@ -9,13 +9,16 @@ from mcp_setpoint.autonomy.in_force import read_policy
 from mcp_setpoint.autonomy.status import find_prediction, read_status
 from mcp_setpoint.autonomy.views.inbox import reviewed_view
 from mcp_setpoint.autonomy.views.status import mode_sentence, standing_view
+from mcp_setpoint.console.pages import changes
 from mcp_setpoint.console.sessions import Outcome, Visit
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals import accepting, overview
+from mcp_setpoint.evals import acceptance, accepting
+from mcp_setpoint.evals.acceptance import Door, Yes
 from mcp_setpoint.gate.notes import dismiss_block
+from mcp_setpoint.ledger.ledger import Ledger
 from mcp_setpoint.owner import audit, policy
 from mcp_setpoint.rules.autonomy.seen import of_request, require_seen
-from mcp_setpoint.site import Site, at_site
+from mcp_setpoint.site import at_site
 from mcp_setpoint.text import some_of
 
 
@@ -89,14 +92,30 @@ async def dismiss(visit: Visit) -> Outcome:
 
 
 async def accept(visit: Visit) -> Outcome:
-    def accept_as_shown(site: Site) -> None:
-        waiting = accepting.pending(site)
-        if waiting.digest != visit.text("digest"):
-            raise SetpointError("The suite has changed since it was shown; nothing was done.", "Look again.")
-        accepting.accept(site, waiting)
+    async def ledger() -> Ledger:
+        return visit.ledger
 
-    await at_site(visit.home, overview.known_workspace(visit.home, Path(visit.text("workspace"))), accept_as_shown)
-    return Outcome('The evals as they are now define "done".')
+    try:
+        shown = await changes.as_in_form(visit)
+        await acceptance.accept(ledger, visit.home, shown, Yes(Door.CONSOLE, visit.session.owner.actor))
+    except accepting.StaleError:
+        if not await changes.was_accepted(visit):
+            raise
+        return Outcome("These changes were already accepted, and nothing more was done.")
+    return Outcome(f'Accepted {shown.counts}. They now define "done".')
+
+
+async def decline(visit: Visit) -> Outcome:
+    try:
+        waiting = (await changes.as_in_form(visit)).pending
+    except accepting.StaleError as error:
+        if await changes.was_accepted(visit):
+            raise SetpointError("The patch was already accepted.", "To undo it, edit the files.") from error
+        raise
+    if not waiting.proposals:
+        raise SetpointError("No patch is proposed there; nothing was done.", "Look again.")
+    await at_site(visit.home, Path(waiting.workspace), lambda site: accepting.drop(site, waiting.proposals))
+    return Outcome("The patch is declined, and no file was changed. The agent can propose another.")
 
 
 async def apply(visit: Visit) -> Outcome:
@@ -111,12 +130,9 @@ async def apply(visit: Visit) -> Outcome:
     digest = await policy.apply_policy(visit.ledger, visit.home, visit.session.owner, comparison)
     said = f"Policy {digest[:12]} is in force."
     status = await read_status(visit.ledger, visit.home)
-    if tripped := [
-        it.action_type for it in status.standings if it.tripped and it.action_type in status.policy.promoted
-    ]:
-        return Outcome(
-            f"{said} Though promoted, these are manual until you reset their breakers: {some_of(tripped)}.", "warn"
-        )
+    tripped = [it.action_type for it in status.standings if it.tripped and it.action_type in status.policy.promoted]
+    if tripped:
+        return Outcome(f"{said} These are manual until you reset their breakers: {some_of(tripped)}.", "warn")
     return Outcome(said)
 
 
@@ -127,7 +143,7 @@ async def verify(visit: Visit) -> Outcome:
     return Outcome(f"All {found.events} events verify. The head is {found.head}.")
 
 
-_ALL = (approve, reject, review, void, settle, promote, demote, reset, dismiss, accept, apply, verify)
+_ALL = (approve, reject, review, void, settle, promote, demote, reset, dismiss, accept, decline, apply, verify)
 ACTS = {act.__name__: act for act in _ALL}
 
 

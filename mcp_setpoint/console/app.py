@@ -20,7 +20,7 @@ from starlette.types import ASGIApp
 from mcp_setpoint.console.acts import ACTS
 from mcp_setpoint.console.attention import Attention
 from mcp_setpoint.console.guard import Guard, OwnSite
-from mcp_setpoint.console.pages import autonomy, evals, fleet, inbox, jobs, policy, receipts
+from mcp_setpoint.console.pages import autonomy, changes, evals, fleet, inbox, jobs, policy, receipts
 from mcp_setpoint.console.rendering import render
 from mcp_setpoint.console.sessions import COOKIE, Outcome, Page, Session, Sessions, Visit, is_same
 from mcp_setpoint.errors import SetpointError
@@ -38,6 +38,7 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
     "/autonomy": ("autonomy", autonomy.standings),
     "/predictions": ("predictions", autonomy.history),
     "/predictions/{id}": ("prediction", autonomy.prediction),
+    "/changes/{id}": ("changes", changes.changes),
     "/evals": ("evals", evals.grid),
     "/evals/r{number:int}": ("run", evals.run),
     "/evals/r{number:int}/log": ("log", evals.log),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp_setpoint.evals import carrying, finished, jobs, locking
+from mcp_setpoint.evals.keeping import keep_copies
 from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
 from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
@@ -18,6 +19,7 @@ from mcp_setpoint.evals.starting import WorkerInput
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.crashes import keep_traceback
 from mcp_setpoint.journal import locks, notes, runs, service_notes, setpoints, watches
+from mcp_setpoint.rules.evals import readme  # noqa: F401 - loaded while the worker waits for its input
 from mcp_setpoint.rules.evals.lock import Lock
 from mcp_setpoint.rules.evals.run import Result, Run, State, Verdict
 from mcp_setpoint.rules.evals.service_notes import SuiteNotes
@@ -197,6 +199,7 @@ def _settle_locks(survey: Survey, run: Run, assessment: Assessment, held: Iterab
         done = not run.terms.against and not with_judgement(survey, run, assessment, settled).obstacles
         if done:
             settled = locking.as_finished(survey, settled, passed)
+        keep_copies(site, settled)
         with site.journal.writing():
             if locks.by_suite(site.journal, site.workspace).get(lock.suite) != lock:  # it was accepted meanwhile
                 continue

@@ -219,15 +219,14 @@ def test_new_requests_do_not_push_those_on_the_screen_off_the_page(browser, offi
     assert (oldest in browser.read(again), oldest in browser.read("/")) == (True, False)
 
 
-def test_only_the_policy_and_the_evals_that_were_shown_are_put_in_force(browser, office, workspace):
-    make_suite(workspace, {"01": "grep a b"})
-    office.agent("check_gate", suite="shop")
-    files = {"/policy": office.home.policies / "interlocks.toml", "/": workspace / "setpoint-evals/shop/01/test.sh"}
-    for (path, file), act in zip(files.items(), ("apply", "accept"), strict=True):
-        file.write_text("# one")
-        shown = browser.field(path, "digest")
-        against = browser.field(path, "against") if act == "apply" else ""
-        file.write_text("# two")
-        assert "changed since it was shown" in browser.do(act, digest=shown, workspace=workspace, against=against)
-        browser.do(act, digest=browser.field(path, "digest"), workspace=workspace, against=against)
-        assert 'name="digest"' not in browser.read(path)
+def test_only_the_policy_that_was_shown_is_put_in_force(browser, office):
+    file = office.home.policies / "interlocks.toml"
+    file.write_text("# one")
+    shown = browser.form("/policy", "unapplied")
+    file.write_text("# two")
+    assert "changed since it was shown" in browser.do("apply", **shown)
+    shown = browser.form("/policy", "unapplied")
+    office.owner("promote", "pause", "--daily-cap", 1, "--force")
+    assert "policy in force has changed" in browser.do("apply", **shown)
+    assert "is in force" in browser.do("apply", **browser.form("/policy", "unapplied"))
+    assert 'name="digest"' not in browser.read("/policy")

@@ -49,13 +49,12 @@ export async function whileDeciding(decide) {
   } finally {
     decisionsUnderWay--;
   }
-  await refresh();
+  await refresh(true);
 }
 
-async function refresh() {
+async function refresh(isWhole = !document.hidden && main.dataset.live !== "never") {
   if (decisionsUnderWay) return;
   const number = ++latestAsk;
-  const isWhole = !document.hidden && main.dataset.live !== "never";
   const own = main.dataset.refresh ? base + main.dataset.refresh : location.href;
   const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE) };
   const answer = await ask(isWhole ? own : `${base}/pulse`, options);

@@ -414,3 +414,9 @@ def _cut(diff: str) -> str | None:
 def _cut_line(line: str) -> str:
     left_out = len(line) - _LONGEST_LINE
     return f"{line[:_LONGEST_LINE]} … and {count(left_out, 'more character')}" if left_out > 0 else line
+
+
+def may_be_cut(diff: str) -> bool:
+    """Of a finding's diff."""
+    lines = diff.split("\n")
+    return len(lines) > _LONGEST_DIFF or any(len(line) > _LONGEST_LINE for line in lines)
