@@ -113,7 +113,7 @@ class _Console:
             "session": visit.session,
             "warning": visit.session.warning,
             "pulse": beat,
-            "waiting": beat.requests + beat.unsettled + beat.tripped + beat.misread + len(changed) + len(blocked),
+            "total_waiting": beat.requests + beat.unsettled + beat.tripped + beat.misread + len(changed) + len(blocked),
             "now": visit.ledger.clock(),
             "here": _place(request),
             "showing": secrets.token_hex(8),  # tells a form that is sent twice from one that was shown twice

@@ -74,6 +74,6 @@ _templates.filters |= {
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    unset = dict.fromkeys(("session", "warning", "waiting", "fault", "resume", "here"))
+    unset = dict.fromkeys(("session", "warning", "total_waiting", "fault", "resume", "here"))
     page = _templates.get_template(f"{template}.html").render(unset | values)
     return HTMLResponse(as_unicode(page), status)

@@ -160,10 +160,12 @@ def test_what_arrives_is_first_marked_and_counted_and_moves_nothing(page, office
     catch_up(page)
     expect(page.locator(f"#{again} .rejection")).to_contain_text(re.compile(f"this very request.*{old}.*Friday", re.S))
 
-    page.get_by_role("link", name="Fleet").click()
     make_suite(workspace, {"01": "grep a b"})
     office.agent("check_gate", suite="shop")
     put(workspace, "setpoint-evals/shop/01/test.sh", "true")
+    page.reload()
+    page.get_by_role("link", name="Fleet").click()
+    expect(page).to_have_title(re.compile(r"^\(3\) Fleet"))
     office.agent("report_blocked", reason="I need a key")
     expect(page).to_have_title(re.compile(r"^\(4\) Fleet"))
     page.get_by_role("link", name="Inbox 4").click()

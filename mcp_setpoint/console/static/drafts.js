@@ -7,14 +7,20 @@ function keyOf(field) {
   return field.name === "dispute" ? `dispute ${field.value}` : `note ${field.closest(".decision").id}`;
 }
 
+function save(field) {
+  const draft = field.name === "note" || field.checked ? field.value : "";
+  if (draft) sessionStorage.setItem(keyOf(field), draft);
+  else sessionStorage.removeItem(keyOf(field));
+}
+
 export function keepDrafts() {
-  document.addEventListener("input", ({ target: field }) => {
-    if (!field.matches(FIELDS)) return;
-    const draft = field.name === "note" || field.checked ? field.value : "";
-    if (draft) sessionStorage.setItem(keyOf(field), draft);
-    else sessionStorage.removeItem(keyOf(field));
+  document.addEventListener("input", ({ target }) => {
+    if (target.matches(FIELDS)) save(target);
     nameReviewButton();
   });
+  for (const field of document.querySelectorAll(FIELDS)) {
+    if (field.name === "note" ? field.value : field.checked) save(field); // filled in before this script had loaded
+  }
   restoreDrafts();
 }
 

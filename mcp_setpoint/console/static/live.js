@@ -97,6 +97,7 @@ function showLoss(answer) {
   const asOf = `This page is as of ${answeredAt.toLocaleString()}`;
   const notice = make("p", "message bad", `Lost the server. ${asOf}, and will catch up when the server is back.`);
   if (answer?.status === 401) {
+    if (localStorage.base === base) delete localStorage.base;
     const link = make("a", "", "Sign in again");
     link.href = location.pathname.slice(base.length) + location.search;
     notice.replaceChildren(`You are signed out, as after a restart of the server. ${asOf}. Your notes are kept. `, link);
