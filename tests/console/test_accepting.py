@@ -52,7 +52,7 @@ def test_every_file_is_named_and_has_its_diff_and_one_entry_is_left(browser, off
         assert f"-grep {name} state" in page
         assert f"&lt;b&gt;{name}&lt;/b&gt;⟨U+202E⟩" in page
     assert browser.do("accept", **form_on(page)).startswith("Accepted 35 changes")
-    assert "already accepted" in browser.do("accept", **form_on(page))
+    assert "already accepted" in browser.do("accept", **form_on(page) | {"showing": "in another tab"})
     [entry] = entries(office)
     assert (entry["actor"], entry["door"], len(entry["files"])) == ("owner", "console", 35)
     assert office.cli("audit", "verify").status == 0

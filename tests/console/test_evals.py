@@ -312,6 +312,7 @@ def test_long_names_lines_and_numbers_fit_a_phone_and_are_reached_by_keyboard(pa
     assert page.locator("#line-123456").bounding_box()["height"] < 30
     page.get_by_role("link", name="123456").press("Enter")
     expect(page.get_by_text("1 matching")).to_have_count(0)
+    page.wait_for_load_state()  # which moves the focus to the line
     page.get_by_role("link", name="Show all 150,015 characters").press("Enter")
     page.get_by_role("link", name="Next").click()
     expect(page.get_by_text("characters 100,001 to 150,015")).to_be_visible()
