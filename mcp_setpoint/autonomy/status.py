@@ -3,7 +3,7 @@
 An agent that may see only its own work is answered as if no other had filed anything.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -87,12 +87,12 @@ async def _pending(connection: AsyncConnection, page: InboxPage | None) -> tuple
     return found[:size], len(found) > size
 
 
-async def earlier_rejections(ledger: Ledger, requests: Iterable[Prediction]) -> dict[str, Prediction]:
+async def earlier_rejections(ledger: Ledger, requests: Sequence[Prediction]) -> dict[str, Prediction]:
     """By each request's id: one like it that the owner rejected, and has not overruled since."""
     found = {}
     async with ledger.reading() as connection:
-        for it in requests:
-            precedents = await related.precedents(connection, it.request)
+        decisions = await related.decisions_before(connection, [it.request for it in requests])
+        for it, precedents in zip(requests, decisions, strict=True):
             if rejected := standing_against(it.request, precedents, Ending.REJECTED):
                 found[it.id] = await predictions.find(connection, rejected.id)
     return found

@@ -1,9 +1,22 @@
 """The earlier predictions that bear on a request. Each is found by an index, however long the history is."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, false, insert, literal, select, true, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    bindparam,
+    delete,
+    false,
+    insert,
+    literal,
+    select,
+    true,
+    union_all,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mcp_setpoint.ledger.chain import Writing
@@ -26,9 +39,11 @@ def _latest(limit: int, place: ColumnElement[int], *conditions: ColumnElement[bo
 
 
 _OF_TYPE, _SAME = column.action_type == bindparam("name"), column.fingerprint == bindparam("fingerprint")
+_DECISIONS = _latest(LOOK_BACK, column.decided_seq, _OF_TYPE, column.decided_seq > 0)
+_LAST_DECISION = _latest(1, column.decided_seq, _SAME, column.decided_seq > 0)
 _PRECEDENTS = union_all(
-    _latest(LOOK_BACK, column.decided_seq, _OF_TYPE, column.decided_seq > 0),
-    _latest(1, column.decided_seq, _SAME, column.decided_seq > 0),
+    _DECISIONS,
+    _LAST_DECISION,
     _latest(LOOK_BACK, column.filed_seq, _OF_TYPE, column.may_have_acted == true()),
     _latest(1, column.filed_seq, _SAME, column.state == State.FAILED, column.may_have_acted == true()),
 )
@@ -38,7 +53,21 @@ _OPEN_TO_OVERTAKING = select(predictions).where(column.id.in_(_WITH_KEYS))
 
 
 async def precedents(connection: AsyncConnection, request: Request) -> list[Precedent]:
-    rows = await connection.execute(_PRECEDENTS, {"name": request.action_type, "fingerprint": request.fingerprint})
+    return await _precedents(connection, _PRECEDENTS, name=request.action_type, fingerprint=request.fingerprint)
+
+
+async def decisions_before(connection: AsyncConnection, requests: Sequence[Request]) -> list[list[Precedent]]:
+    """Of each one's precedents, those that the owner decided. What they share is read once."""
+    names = {request.action_type for request in requests}
+    of_type = {name: await _precedents(connection, _DECISIONS, name=name) for name in names}
+    asked = column.fingerprint.in_([request.fingerprint for request in requests])
+    repeated = set(await connection.scalars(select(column.fingerprint).where(asked, column.decided_seq > 0).distinct()))
+    same = {each: await _precedents(connection, _LAST_DECISION, fingerprint=each) for each in repeated}
+    return [of_type[request.action_type] + same.get(request.fingerprint, []) for request in requests]
+
+
+async def _precedents(connection: AsyncConnection, query: Executable, **values: str) -> list[Precedent]:
+    rows = await connection.execute(query, values)
     return [Precedent(row.id, _ending(row), row.seq, row.arguments, row.agent, row.note) for row in rows]
 
 

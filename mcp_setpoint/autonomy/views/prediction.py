@@ -248,4 +248,6 @@ def _moment(moment: datetime) -> str:
 def visible_json(value: Any) -> str:
     """On one line, with every character that a reader could not see spelt out."""
     text = json.dumps(value, ensure_ascii=False)
+    if text.isprintable():
+        return text
     return "".join(mark if mark.isprintable() else json.dumps(mark)[1:-1] for mark in text)

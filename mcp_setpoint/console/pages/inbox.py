@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from anyio import to_thread
 
 from mcp_setpoint.autonomy.status import InboxPage, earlier_rejections, read_inbox
-from mcp_setpoint.autonomy.views.inbox import ReviewView, inbox_view, review_view
+from mcp_setpoint.autonomy.views.inbox import ReviewView, review_view
 from mcp_setpoint.autonomy.views.prediction import PredictionView, prediction_view
 from mcp_setpoint.autonomy.views.status import StandingView, standing_view
 from mcp_setpoint.console.sessions import Page, Visit
+from mcp_setpoint.evals.jobs import job_view
 from mcp_setpoint.gate.jobs import recent_endings
 from mcp_setpoint.notify.channels import delivery_faults
 from mcp_setpoint.owner.visits import note_visit
@@ -59,17 +60,22 @@ async def inbox(visit: Visit) -> Page:
     waiting = await read_inbox(visit.ledger, visit.home, InboxPage(SIZE, visit.session.last_visit, before, down_to))
     changed, blocked = await visit.attention.waiting()
     jobs = await to_thread.run_sync(recent_endings, visit.home)
-    view = inbox_view(waiting, jobs=jobs[:SIZE])
     status = waiting.status
+    asked = {it.request.action_type for it in waiting.pending}
     return {
-        "inbox": view,
+        "unapplied": status.policy.unapplied,
         "requests": await prediction_cards(visit, status.policy, waiting.pending),
         "unknown": await prediction_cards(visit, status.policy, waiting.unknown),
         "tripped": [type_card(status.policy, standing) for standing in status.standings if standing.tripped],
         "recommended": [type_card(status.policy, standing) for standing in status.recommended],
         "review": review_card(waiting.review),
-        "records": {standing.action_type: standing for standing in view.standings},
-        "trips": {prediction.id: prediction for prediction in view.trips},
+        "records": {
+            it.action_type: standing_view(status.policy, it) for it in status.standings if it.action_type in asked
+        },
+        "trips": {it.id: prediction_view(it, Reader.PERSON) for it in waiting.trips},
+        "sensor_faults": [prediction_view(it, Reader.PERSON) for it in waiting.misread],
+        "unattended": [prediction_view(it, Reader.PERSON) for it in waiting.unattended],
+        "jobs": [job_view(job) for job in jobs[:SIZE]],
         "changed": changed,
         "blocked": blocked,
         "delivery_faults": [fault.text for fault in await delivery_faults(visit.ledger)],

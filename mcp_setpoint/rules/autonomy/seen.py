@@ -18,6 +18,7 @@ from mcp_setpoint.rules.autonomy.status import Inbox
 from mcp_setpoint.text import one_line, some_of
 
 Seen = Collection[str]  # the digests of facts
+_AS_JSON = json.JSONEncoder(sort_keys=True, default=str)
 
 
 class Fact(NamedTuple):
@@ -27,7 +28,7 @@ class Fact(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        return hashlib.sha256(_AS_JSON.encode(self).encode()).hexdigest()[:16]
 
 
 def digests(facts: Iterable[Fact]) -> list[str]:
