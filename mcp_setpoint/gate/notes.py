@@ -23,7 +23,7 @@ from mcp_setpoint.view import fit
 
 MOST_LESSONS = 20
 LONGEST_LESSON = 240
-_PROPOSES = "(It proposes a patch to {files}, which `mcp-setpoint accept` shows and applies.)"
+_PROPOSES = notes.PROPOSES + " {files}, which `mcp-setpoint accept` shows and applies.)"
 _AFTER_PATCH = (
     "Stop now. Tell the user why the eval is wrong, and that `mcp-setpoint accept` shows your patch and applies it. "
     "The suite is then your setpoint again."

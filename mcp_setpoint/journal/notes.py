@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
 
+PROPOSES = "(It proposes a patch to"  # in a blocked agent's reason, for as long as it does
+
 
 class Lesson(NamedTuple):
     id: int
@@ -87,6 +89,10 @@ def patches(journal: Journal, workspace: Path) -> list[ProposedPatch]:
 
 def remove_patch(journal: Journal, workspace: Path, proposed: ProposedPatch) -> None:
     journal.query("DELETE FROM patches WHERE workspace = ? AND patch = ?", str(workspace), proposed.patch)
+    journal.query(
+        "UPDATE blocks SET reason = ? WHERE workspace = ? AND conversation = ? AND instr(reason, ?)",
+        *(f"{proposed.reason} (Its patch was not taken.)", str(workspace), proposed.conversation, PROPOSES),
+    )
 
 
 def remove_patches_for(journal: Journal, workspace: Path, suite: str) -> None:

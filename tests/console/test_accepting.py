@@ -8,6 +8,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from mcp_setpoint.evals import diffing
+from mcp_setpoint.gate.notes import recent_blocks
 from tests.doors import PROGRAM
 from tests.stores import only_on
 from tests.suites import make_suite, put
@@ -110,6 +111,7 @@ def test_in_a_browser_a_patch_is_declined_by_mouse_and_another_accepted_by_keybo
     expect(card.locator(".added")).to_have_text("+grep mended state")
     page.get_by_role("button", name="Decline the patch").click()
     expect(page.get_by_text("The patch is declined")).to_be_visible()
+    assert [block.reason for block in recent_blocks(office.home)] == ["a <i>typo</i> (Its patch was not taken.)"]
     assert (workspace / SCRIPT).read_text() == "grep 01 state\n"
 
     office.agent("report_blocked", reason="still a typo", patch=PATCH)

@@ -2,7 +2,7 @@
 
 import { isInView, keepingPlace, make, patchMain } from "./patching.js";
 
-const INTERVAL = 4000; // ms, unless the page gives its own
+const INTERVAL = 4000; // ms, for the header. A page may give another for itself, or "never"
 const PATIENCE = 15000;
 const { base } = document.body.dataset;
 const main = document.querySelector("main");
@@ -10,17 +10,20 @@ const header = document.querySelector("header");
 const title = document.title.replace(/^\(\d+\) /, "");
 const arrivals = new Set(); // cards that have come, and that have yet to be on the screen
 let latestAsk = 0;
+let isBehind = false; // then only the page itself can clear the warning
 let decisionsUnderWay = 0;
-let answeredAt = new Date();
+let shownAt = new Date();
 
 export async function followServer() {
   const { address } = main.dataset;
   if (address) history.replaceState(null, "", base + address + location.hash);
-  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  document.addEventListener("visibilitychange", () => document.hidden || refresh(main.dataset.live !== "never"));
   document.addEventListener("scroll", announceArrivals, { passive: true });
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, Number(main.dataset.live) || INTERVAL));
-    await refresh();
+    const interval = main.dataset.live === "never" ? Infinity : Number(main.dataset.live) || INTERVAL;
+    await new Promise((resolve) => setTimeout(resolve, Math.min(interval, INTERVAL)));
+    const isDue = interval <= INTERVAL || Date.now() - shownAt >= interval || (isBehind && interval < Infinity);
+    await refresh(isDue && !document.hidden);
   }
 }
 
@@ -52,15 +55,15 @@ export async function whileDeciding(decide) {
   await refresh(true);
 }
 
-async function refresh(isWhole = !document.hidden && main.dataset.live !== "never") {
+async function refresh(isWhole) {
   if (decisionsUnderWay) return;
   const number = ++latestAsk;
   const own = main.dataset.refresh ? base + main.dataset.refresh : location.href;
   const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE) };
   const answer = await ask(isWhole ? own : `${base}/pulse`, options);
   if (number !== latestAsk) return;
-  if (answer?.status !== 200 || !answer.page.querySelector("#waiting")) return showLoss(answer);
-  answeredAt = new Date();
+  isBehind = answer?.status !== 200 || !answer.page.querySelector("#waiting");
+  if (isBehind) return showLoss(answer);
   showCount(answer.page.querySelector("#waiting").textContent);
   if (isWhole) showPage(answer.page.querySelector("main"));
 }
@@ -76,6 +79,7 @@ function showCount(waiting) {
 function showPage(fresh) {
   const before = new Set(main.querySelectorAll("article"));
   patchMain(fresh);
+  shownAt = new Date();
   if (main.dataset.announce === undefined) return;
   for (const card of main.querySelectorAll("article")) if (!before.has(card)) arrivals.add(card);
   announceArrivals();
@@ -94,7 +98,7 @@ function announceArrivals() {
 }
 
 function showLoss(answer) {
-  const asOf = `This page is as of ${answeredAt.toLocaleString()}`;
+  const asOf = `This page is as of ${shownAt.toLocaleString()}`;
   const notice = make("p", "message bad", `Lost the server. ${asOf}, and will catch up when the server is back.`);
   if (answer?.status === 401) {
     if (localStorage.base === base) delete localStorage.base;
