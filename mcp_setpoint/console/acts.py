@@ -70,7 +70,7 @@ async def promote(visit: Visit) -> Outcome:
     try:
         promoted = await promotion.promote(visit.ledger, visit.home, owner, name, cap, force=force, seen=visit.seen)
     except promotion.UnreviewedError as error:
-        raise SetpointError(error.problem, "Review them first: its page under Autonomy lists them.") from error
+        raise SetpointError(error.problem, 'Follow "First review", confirm them, and promote it then.') from error
     return await _mode(visit, promoted.name, *promoted.appraisals)
 
 

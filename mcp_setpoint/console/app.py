@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from starlette.applications import Starlette
+from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -40,16 +41,23 @@ PAGES: dict[str, tuple[str, Callable[..., Awaitable[Page]]]] = {
     "/predictions/{id}": ("prediction", autonomy.prediction),
     "/changes/{id}": ("changes", changes.changes),
     "/evals": ("evals", evals.grid),
-    "/evals/r{number:int}": ("run", evals.run),
-    "/evals/r{number:int}/log": ("log", evals.log),
+    "/evals/r{number:number}": ("run", evals.run),
+    "/evals/r{number:number}/log": ("log", evals.log),
     "/jobs": ("jobs", jobs.listing),
     "/jobs/{id}": ("job", jobs.job),
     "/fleet": ("fleet", fleet.signals),
     "/policy": ("policy", policy.policy),
-    "/policy/events/{seq:int}": ("event", policy.event),
+    "/policy/events/{seq:number}": ("event", policy.event),
     "/receipts": ("receipts", receipts.listing),
-    "/receipts/{number:int}": ("receipt", receipts.receipt),
+    "/receipts/{number:number}": ("receipt", receipts.receipt),
 }
+
+
+class _Number(IntegerConvertor):
+    regex = "[0-9]{1,18}"  # as many as a database takes. Starlette's own would raise on 5,000 digits
+
+
+register_url_convertor("number", _Number())
 
 
 def build_console(home: Home, ledger: Callable[[], Awaitable[Ledger]], site: OwnSite) -> ASGIApp:
@@ -62,6 +70,7 @@ def build_console(home: Home, ledger: Callable[[], Awaitable[Ledger]], site: Own
         Route("/pulse", partial(console.page, "base", _nothing)),
         Route("/sign-out", console.sign_out, methods=["POST"]),
         Route("/do/{act}", console.act, methods=["POST"]),
+        Route("/{rest:path}", partial(console.page, "base", _no_such_page)),
     ]
     routes = [
         Route("/sign-in", console.sign_in, methods=["POST"]),
@@ -163,6 +172,10 @@ class _Console:
 async def _nothing(_visit: Visit) -> Page:
     """The header alone, with its count, is all that a page in the background asks for."""
     return {}
+
+
+async def _no_such_page(_visit: Visit, rest: str) -> Page:
+    raise HTTPException(404, "There is no such page.")
 
 
 async def _form(request: Request) -> QueryParams:

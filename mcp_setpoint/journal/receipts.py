@@ -54,7 +54,7 @@ def details(journal: Journal, id: int) -> dict[str, Any] | None:
 
 
 def find(journal: Journal, id: int) -> Row | None:
-    return next(iter(_rows(journal, "id = ?", id)), None) if id <= _LARGEST_ID else None
+    return next(iter(_rows(journal, "id = ?", id)), None)
 
 
 def page(journal: Journal, repository: Path | None, before: int | None, size: int) -> list[Row]:

@@ -72,8 +72,6 @@ async def last_event_at(connection: AsyncConnection, kind: str, subject: str) ->
 
 
 async def event_at(connection: AsyncConnection, seq: int) -> Event | None:
-    if seq >= 2**63:
-        return None
     row = (await connection.execute(select(events).filter_by(seq=seq))).first()
     return Event(*row) if row else None
 

@@ -1,7 +1,7 @@
 """All that `serve --http` offers on its one port: the agents' routes, /health, and the console."""
 
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.routing import Route
+from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_setpoint.console.app import build_console
@@ -14,6 +14,12 @@ from mcp_setpoint.server.monitoring import Health, Metrics
 from mcp_setpoint.server.tools import StrictServer
 
 _FOR_AGENTS = ("mcp", "hooks", "metrics")
+
+
+def console_with_health(backend: Backend, address: Address) -> ASGIApp:
+    """All that `console` offers."""
+    console = build_console(backend.places.home, backend.ledger, address.site())
+    return Router([Route("/health", Health(backend, Capacity()))], redirect_slashes=False, default=console)
 
 
 async def build_service(

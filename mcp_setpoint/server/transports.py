@@ -46,9 +46,9 @@ async def serve_http(places: Places, loops: Collection[str], address: Address, *
 
 
 async def serve_console(places: Places, address: Address, ready: Callable[[str], object] = bool) -> None:
-    from mcp_setpoint.console.app import build_console
     from mcp_setpoint.owner.passphrase import require_owner
     from mcp_setpoint.server.listening import listen
+    from mcp_setpoint.server.service import console_with_health
 
     def announce(url: str) -> None:
         _tell(f"Serving the console at {url}/")
@@ -56,7 +56,7 @@ async def serve_console(places: Places, address: Address, ready: Callable[[str],
 
     async with _running(places, {"autonomy", "fleet"}) as backend:
         await require_owner(await backend.ledger())
-        await listen(build_console(places.home, backend.ledger, address.site()), address, announce)
+        await listen(console_with_health(backend, address), address, announce)
 
 
 @asynccontextmanager

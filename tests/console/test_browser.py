@@ -57,11 +57,16 @@ def test_no_letter_decides_and_enter_decides_only_the_chosen_request(page, offic
     page.goto(page.url.partition("s/")[0])  # a bookmark finds the session again
     page.keyboard.press("j")
     note = page.locator(f"#{first} [name=note]")
-    for words in ("wait a day", "a day later", "Maria", "are you sure"):
+    for words in ("wait a day", "a day later", "Maria", "are you sure", "right, go ahead", "jack asked"):
         page.keyboard.type(f"{words}\n\n")
         expect(note).to_have_value(words)
         note.fill("")
         page.keyboard.press("Escape")
+
+    page.keyboard.press("a")
+    page.mouse.wheel(0, 10)
+    expect(page.get_by_text("Enter confirms it")).to_have_count(0)
+    page.keyboard.press("Enter")
 
     page.keyboard.type("jjaa")
     expect(page.get_by_text(f"Approve {third}? Enter confirms it.")).to_be_visible()
@@ -71,9 +76,9 @@ def test_no_letter_decides_and_enter_decides_only_the_chosen_request(page, offic
     expect(page.locator(f"#{third}")).to_be_focused()
     page.keyboard.type("\na\na\n")
 
-    page.keyboard.type("krNot a good day\n")
+    page.keyboard.type("kr")
     expect(page.get_by_text(f"Reject {second}?")).to_be_visible()
-    page.keyboard.press("Enter")
+    page.keyboard.type("\nNot a good day\n")
     expect(page.get_by_role("status")).to_contain_text(second)
 
     page.keyboard.type("ja\n")
@@ -91,6 +96,11 @@ def test_a_second_click_lands_on_nothing_and_the_truth_is_told(page, office):
     approve = button(page.locator(f"#{first}"), "Approve")
     approve.scroll_into_view_if_needed()
     spot = middle(approve)
+    page.mouse.move(*spot)
+    page.mouse.down()
+    page.mouse.move(spot[0], spot[1] - 100)  # a click that is thought better of
+    page.mouse.up()
+    assert approve.evaluate("it => it !== document.activeElement")
     page.mouse.dblclick(*spot)
     expect(page.get_by_role("status")).to_have_text(f"Approved pause, {first}.")
     expect(page).to_have_title(re.compile(r"^\(3\)"))
@@ -148,12 +158,15 @@ def test_what_arrives_is_first_marked_and_counted_and_moves_nothing(page, office
     page.keyboard.type(" typed")
     expect(note).to_have_value("half typed")
     assert middle(approve) == pytest.approx(spot, abs=1)
-    press(page, "1 new above")
+    expect(button(page, "1 new above")).to_be_visible()
+    unread = button(page.locator(f"#{new}"), "Approve")
+    expect(unread).to_be_enabled()
+    page.mouse.click(*middle(unread))
     expect(page.locator(f"#{new} h3")).to_be_in_viewport()
 
     office.owner("reject", old, "--note", "Not on a Friday")
     catch_up(page)
-    expect(page.locator(f"#{old}")).to_contain_text("no longer in the list")
+    expect(page.locator(f"#{old}")).to_contain_text("This is now rejected")
     press(page.locator(f"#{old}"), "Approve")
     expect(page.get_by_role("alert")).to_contain_text("It is now rejected")
     again = office.file(arguments=office.find(old)["arguments"])
@@ -171,6 +184,42 @@ def test_what_arrives_is_first_marked_and_counted_and_moves_nothing(page, office
     page.get_by_role("link", name="Inbox 4").click()
     press(page, "Dismiss")
     expect(page.get_by_role("link", name="Inbox 3")).to_be_visible()
+
+
+def test_an_idle_page_shows_what_arrives_and_a_button_that_comes_under_the_pointer_takes_no_click(page, office):
+    old = office.file()
+    page.reload()
+    spot = middle(button(page, "Approve"))
+    page.mouse.move(*spot)
+    page.evaluate("const now = performance.now.bind(performance); performance.now = () => now() + 60000; 0")
+    new = office.file()
+    catch_up(page)
+    approve = button(page.locator(f"#{new}"), "Approve")
+    expect(approve).to_be_enabled()
+    assert (page.evaluate("scrollY"), middle(approve)) == (0, pytest.approx(spot, abs=3))
+    page.mouse.click(*spot)
+    expect(page.get_by_text("came under the pointer")).to_be_visible()
+    assert states(office, old, new) == ["pending", "pending"]
+
+    held = []
+    page.route("**/do/approve", lambda route: held.append(route))
+    page.mouse.move(0, 0)
+    approve.click()
+    expect(page.locator(f"#{new} form")).to_have_attribute("aria-busy", "true")
+    page.route("**/pulse", lambda route: route.abort())
+    expect(page.get_by_role("alert")).to_contain_text("Lost the server")
+    held[0].continue_()
+    expect(page.get_by_role("status")).to_contain_text(new)
+
+    page.get_by_role("link", name="Policy").click()
+    last = page.locator("#events > details").last
+    last.locator("summary").click()
+    id = last.get_attribute("id")
+    for _ in range(21):
+        office.file()
+    catch_up(page)
+    expect(page.locator("#events > details")).to_have_count(21)
+    expect(page.locator(f"#{id}[open]")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("by", ["mouse", "keyboard"])
@@ -288,6 +337,7 @@ def test_the_page_says_when_it_has_lost_the_server_or_the_session(page, office, 
     note, loss = page.get_by_label("Note for the agent"), page.locator("header").get_by_role("alert")
     try:
         page.goto(url := start("0"))
+        assert page.request.get(f"{url}health").json()["status"] == "ok"
         sign_in()
         note.fill("half typed")
         page.context.set_offline(True)

@@ -126,6 +126,7 @@ def test_a_job_is_watched_until_its_process_is_killed(page, shop, agent, workspa
         finally:
             working.kill()
     expect(page.get_by_role("heading", name="Job j1 stopped")).to_be_visible()
+    expect(page).to_have_title(re.compile("Job j1, stopped"))
     expect(page.locator("#reason")).to_contain_text("was killed")
     expect(page.locator("#start-2")).to_contain_text("cut off")
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -58,7 +58,7 @@ def test_a_forged_or_oversized_request_changes_nothing(browser, office):
             status,
             True,
         )
-    assert (browser.send("GET", url, params=form).status_code, office.find(id)["state"]) == (405, "pending")
+    assert (browser.send("GET", url, params=form).status_code, office.find(id)["state"]) == (404, "pending")
 
 
 def test_deciding_too_late_changes_nothing_and_says_why(browser, office):
@@ -161,6 +161,13 @@ def test_long_lists_are_paged_and_miss_nothing(browser, office):
 def test_a_wrong_address_is_explained(browser, path):
     response = browser.send("GET", browser.base + path)
     assert (response.status_code, "That cannot be shown" in response.text) == (400, True)
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_an_address_that_is_no_page_leads_back_into_the_session(browser):
+    for path in ("/nope", "/evals/r" + "9" * 5000, "/receipts/" + "9" * 20, "/policy/events/-1"):
+        response = browser.send("GET", browser.base + path)
+        assert (response.status_code, f'{browser.base}/">Back to the inbox' in response.text) == (404, True)
 
 
 def test_a_session_ends_when_the_passphrase_is_changed(browser, cli):

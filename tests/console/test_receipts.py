@@ -159,7 +159,7 @@ def test_what_is_not_kept_is_said_and_goes_with_its_receipt(browser, places, mon
         assert stored_receipts.details(site.journal, 1) is None
     for path, said in {
         "/1": "no receipt",
-        f"/{10**30}": "no receipt",
+        f"/{10**17}": "no receipt",
         "?repository=/etc": "Unknown repository",
     }.items():
         answer = browser.send("GET", f"{browser.base}/receipts{path}")

@@ -56,7 +56,7 @@ def test_an_applied_policy_reads_as_what_it_changed(browser, office):
     assert all(
         part in page for part in (">-forbid = []<", '>+forbid = ["wipe"]<', "tools/echo: changed (this home has")
     )
-    for seq in (0, 10**30):
+    for seq in (0, 10**17):
         assert "There is no event" in browser.send("GET", f"{browser.base}/policy/events/{seq}").text
 
 

@@ -83,11 +83,13 @@ async def prediction(visit: Visit, id: str) -> Page:
     }
 
 
-def _streak(record: Record, needed: int) -> tuple[int, int]:
+def _streak(record: Record, needed: int) -> tuple[int | None, int]:
     """The shorter of those that were broken, and what it needs. One that was never broken is long enough."""
     streaks = [(record.approvals_in_a_row, len(record.decisions)), (record.clean_grades_in_a_row, len(record.marks))]
     broken = [streak for streak, possible in streaks if streak < possible]
-    return (min(broken), needed) if broken else (0, 0)
+    if broken:
+        return min(broken), needed
+    return (0, 0) if record.marks else (None, needed)
 
 
 def _card(policy: Policy, standing: Standing) -> Card:

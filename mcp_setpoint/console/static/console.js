@@ -4,6 +4,7 @@ import { listenToDecisions } from "./decisions.js";
 import { forgetDrafts, keepDrafts } from "./drafts.js";
 import { listenToKeys } from "./keys.js";
 import { followServer } from "./live.js";
+import { followPointer } from "./place.js";
 
 const { base } = document.body.dataset;
 const { resume, forget } = document.querySelector("main").dataset;
@@ -13,6 +14,7 @@ if (base) {
   localStorage.base = base;
   document.querySelector("#sign-out").addEventListener("submit", forgetDrafts);
   keepDrafts();
+  followPointer();
   listenToDecisions();
   listenToKeys();
   followServer();

@@ -2,21 +2,36 @@
 
 import { dropDrafts } from "./drafts.js";
 import { ask, faultIn, whileDeciding } from "./live.js";
-import { keepingPlace, make } from "./patching.js";
+import { hint, make } from "./patching.js";
+import { keepingPlace, scrollToShow, wasNotAimedAt } from "./place.js";
 
 const NO_ANSWER = "No answer came, so this may or may not have been done. The page will show which once it is back.";
+const PATIENCE = 60000; // ms, for a decision. Verifying a long ledger may take any time
+const BUTTON = "[data-act] button";
 const sending = new WeakSet();
 
 export function listenToDecisions() {
   document.addEventListener("click", (event) => {
-    const button = event.target.closest("[data-act] button");
-    if (button && (event.detail > 1 || button.ariaDisabled)) event.preventDefault();
+    const button = event.target.closest(BUTTON);
+    if (button && !isMeant(button, event.detail)) event.preventDefault();
   });
+  // A press that is dragged off the button must not leave the focus there, for Space to decide.
+  document.addEventListener("mousedown", (event) => event.target.closest(BUTTON) && event.preventDefault());
   document.addEventListener("submit", (event) => {
     if (!event.target.matches("[data-act]")) return;
     event.preventDefault();
     if (event.submitter?.hidden === false) decide(event.submitter);
   });
+}
+
+// `clicks` is 0 for a key, and 2 for the second half of a double click.
+function isMeant(button, clicks) {
+  if (clicks > 1 || button.ariaDisabled) return false;
+  const unread = button.closest("[data-unread]");
+  if (unread) scrollToShow(unread);
+  else if (clicks && wasNotAimedAt(button)) hint(button, "This button came under the pointer. Aim at it again.");
+  else return true;
+  return false;
 }
 
 // Whether the fields that this button needs are filled in. If not, the browser points at the first.
@@ -35,10 +50,11 @@ export async function decide(button) {
   if (sending.has(form) || !isReady(button)) return;
   const address = button.getAttribute("formaction") ?? form.getAttribute("action");
   const body = new URLSearchParams(new FormData(form, button));
+  const signal = form.closest(".decision") && AbortSignal.timeout(PATIENCE);
   sending.add(form);
   form.ariaBusy = "true";
   await whileDeciding(async () => {
-    const answer = await ask(address, { method: "POST", body });
+    const answer = await ask(address, { method: "POST", body, signal });
     sending.delete(form);
     form.ariaBusy = null;
     show(form, outcomeOf(answer));
@@ -59,7 +75,7 @@ function show(form, outcome) {
   keepingPlace(() => form.parentElement.querySelectorAll(".outcome").forEach((earlier) => earlier.remove()), form);
   if (outcome.matches(".bad") || !card) {
     keepingPlace(() => form.after(outcome), form);
-    outcome.scrollIntoView({ block: "nearest" });
+    scrollToShow(outcome, "nearest");
     return;
   }
   dropDrafts(form);

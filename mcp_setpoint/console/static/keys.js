@@ -1,29 +1,35 @@
-// Deciding requests by keyboard. A letter only proposes a decision. Enter makes it, and any other key takes it back.
-// Words that are typed at a request go into its note, so that no letter of theirs can propose anything.
+// Deciding requests by keyboard. A letter only asks whether to decide. Enter says yes, and any other key says no.
+// Words that are typed at a request go into its note, with the letters at their start that were taken for commands.
 
 import { decide } from "./decisions.js";
-import { make } from "./patching.js";
+import { hint } from "./patching.js";
+import { isInView } from "./place.js";
 
-let proposal = null; // the button, the words that ask for Enter, and the letter, in case it began a word
-let rejecting = null; // the card whose note was opened with `r`
+const WITHIN_A_WORD = 400; // ms between two keys
+const STEPS = { j: 1, k: -1 };
+let question = null; // the button that Enter would press, and the words that say so
+let word = null; // the latest letters that were taken for commands, the card at which they began, and when they ended
+let rejecting = null; // the button, while the note that it needs is being typed
 
 export function listenToKeys() {
-  window.addEventListener("blur", withdraw);
-  document.addEventListener("pointerdown", () => {
-    withdraw();
-    rejecting = null;
-  });
+  for (const type of ["blur", "wheel", "pointerdown"]) {
+    window.addEventListener(type, () => {
+      withdraw();
+      word = rejecting = null;
+    });
+  }
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.key === "Shift") return;
     const card = event.target.closest(".request");
-    const proposed = withdraw();
-    if (event.key === "Enter" && proposed && card?.contains(proposed.button)) {
+    const asked = withdraw();
+    if (event.key === "Enter" && card?.contains(asked)) {
       event.preventDefault();
-      if (!event.repeat) decide(proposed.button);
+      rejecting = asked.dataset.key === "r" ? asked : null;
+      if (!event.repeat) decide(asked);
     } else if (event.target.matches("input:not([type=checkbox]), select")) {
       if (card) inNote(event, card);
-    } else if (!event.repeat || "jk".includes(event.key)) {
-      atCard(event, card, proposed?.typed ?? "");
+    } else if (!event.repeat || event.key in STEPS) {
+      atCard(event, card, asked !== null);
     }
   });
 }
@@ -32,29 +38,24 @@ function inNote(event, card) {
   if (event.key === "Escape") {
     rejecting = null;
     card.focus();
-  } else if (event.key === "Enter" && card === rejecting && !event.repeat) {
-    propose(card, "r", "");
+  } else if (event.key === "Enter" && card.contains(rejecting) && !event.repeat) {
+    decide(rejecting);
   }
 }
 
-function atCard(event, card, typedSoFar) {
-  const { key } = event;
-  const note = card?.querySelector("[name=note]");
-  const pressesControl = key === " " && (event.target !== card || !typedSoFar);
-  if (key === "j" || key === "k") {
-    choose(card, key === "j" ? 1 : -1);
-  } else if (!note || key.length > 1 || pressesControl) {
-    return;
-  } else if (key === "a") {
-    propose(card, "a", "a");
-  } else if (key === "r" && !typedSoFar) {
-    event.preventDefault();
-    rejecting = card;
-    note.focus();
-  } else {
+function atCard({ key, target, timeStamp }, card, wasAsked) {
+  let begun = { card, letters: wasAsked ? word.letters.at(-1) : "" };
+  if (word?.card && timeStamp - word.at < WITHIN_A_WORD) begun = word;
+  word = null;
+  if (key in STEPS || key === "a" || key === "r") {
+    word = { card: begun.card, letters: begun.letters + key, at: timeStamp };
+    if (key in STEPS) choose(card, STEPS[key]);
+    else ask(card, key);
+  } else if (key.length === 1 && (key !== " " || (target === card && wasAsked))) {
+    const note = begun.card?.querySelector("[name=note]");
     rejecting = null;
-    note.focus(); // and the key lands there
-    document.execCommand("insertText", false, typedSoFar);
+    note?.focus(); // and the key lands there
+    if (note) document.execCommand("insertText", false, begun.letters);
   }
 }
 
@@ -65,19 +66,15 @@ function choose(card, step) {
   chosen?.scrollIntoView({ block: chosen.offsetHeight > innerHeight - 110 ? "start" : "nearest" });
 }
 
-function propose(card, key, typed) {
-  const button = card.querySelector(`[data-key=${key}]`);
-  if (!button) return;
-  const question = make("p", "message proposal info", `${button.textContent} ${card.id}? Enter confirms it.`);
-  question.ariaLive = "assertive";
-  card.append(question);
-  question.scrollIntoView({ block: "nearest" });
-  proposal = { button, question, typed };
+function ask(card, key) {
+  const button = card?.querySelector(`[data-key=${key}]`);
+  if (button) question = { button, words: hint(button, `${button.textContent} ${card.id}? Enter confirms it.`) };
 }
 
+// Gives the button that was asked about, if the question could still be read.
 function withdraw() {
-  const proposed = proposal;
-  proposal = null;
-  proposed?.question.remove();
-  return proposed;
+  const asked = question && isInView(question.words) ? question.button : null;
+  question?.words.remove();
+  question = null;
+  return asked;
 }

@@ -1,14 +1,14 @@
 // Asking the server for the page again, and saying so when that fails.
 
-import { isInView, keepingPlace, make, patchMain } from "./patching.js";
+import { make, patchMain } from "./patching.js";
+import { isInView, keepingPlace, scrollToShow } from "./place.js";
 
 const INTERVAL = 4000; // ms, for the header. A page may give another for itself, or "never"
 const PATIENCE = 15000;
 const { base } = document.body.dataset;
 const main = document.querySelector("main");
 const header = document.querySelector("header");
-const title = document.title.replace(/^\(\d+\) /, "");
-const arrivals = new Set(); // cards that have come, and that have yet to be on the screen
+let title = titleOf(document);
 let latestAsk = 0;
 let isBehind = false; // then only the page itself can clear the warning
 let decisionsUnderWay = 0;
@@ -55,8 +55,8 @@ export async function whileDeciding(decide) {
   await refresh(true);
 }
 
-async function refresh(isWhole) {
-  if (decisionsUnderWay) return;
+async function refresh(wantsWhole) {
+  const isWhole = wantsWhole && decisionsUnderWay === 0;
   const number = ++latestAsk;
   const own = main.dataset.refresh ? base + main.dataset.refresh : location.href;
   const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE) };
@@ -64,8 +64,13 @@ async function refresh(isWhole) {
   if (number !== latestAsk) return;
   isBehind = answer?.status !== 200 || !answer.page.querySelector("#waiting");
   if (isBehind) return showLoss(answer);
+  if (isWhole) title = titleOf(answer.page);
   showCount(answer.page.querySelector("#waiting").textContent);
   if (isWhole) showPage(answer.page.querySelector("main"));
+}
+
+function titleOf(page) {
+  return page.title.replace(/^\(\d+\) /, "");
 }
 
 function showCount(waiting) {
@@ -78,23 +83,34 @@ function showCount(waiting) {
 
 function showPage(fresh) {
   const before = new Set(main.querySelectorAll("article"));
+  const gone = new Set(main.querySelectorAll(".gone"));
   patchMain(fresh);
   shownAt = new Date();
   if (main.dataset.announce === undefined) return;
-  for (const card of main.querySelectorAll("article")) if (!before.has(card)) arrivals.add(card);
+  for (const card of main.querySelectorAll("article")) {
+    if (!before.has(card)) card.dataset.unread = ""; // until its heading has been on the screen
+    if (card.matches(".gone[data-page]:has(.notice)") && !gone.has(card)) sayWhatBecameOf(card);
+  }
   announceArrivals();
 }
 
+async function sayWhatBecameOf(card) {
+  const answer = await ask(base + card.dataset.page);
+  const state = answer?.page.querySelector("[data-state]")?.dataset.state;
+  const notice = card.querySelector(".notice");
+  if (state && notice) keepingPlace(() => (notice.textContent = `This is now ${state}.`));
+}
+
 function announceArrivals() {
-  for (const card of arrivals) {
-    if (!card.isConnected || card.matches(".gone") || isInView(card.firstElementChild)) arrivals.delete(card);
+  for (const card of main.querySelectorAll("[data-unread]")) {
+    if (card.matches(".gone") || isInView(card.firstElementChild)) delete card.dataset.unread;
   }
+  const unread = main.querySelectorAll("[data-unread]");
   let button = header.querySelector(".news");
-  if (arrivals.size === 0) return button?.remove();
+  if (unread.length === 0) return button?.remove();
   button ??= header.appendChild(make("button", "primary news"));
-  const first = [...main.querySelectorAll("article")].find((card) => arrivals.has(card));
-  button.textContent = `${arrivals.size} new ${first.getBoundingClientRect().top < innerHeight ? "above" : "below"}`;
-  button.onclick = () => first.scrollIntoView();
+  button.textContent = `${unread.length} new ${unread[0].getBoundingClientRect().top < innerHeight ? "above" : "below"}`;
+  button.onclick = () => scrollToShow(unread[0]);
 }
 
 function showLoss(answer) {

@@ -4,12 +4,12 @@
 // say that they have seen the new one; and it stays in its place when the server no longer sends it.
 
 import { restoreDrafts } from "./drafts.js";
+import { keepingPlace, scrollToShow } from "./place.js";
 
-const OURS = ".outcome, .notice, .proposal"; // put there by the script
-const OUR_ATTRIBUTES = ["open", "aria-disabled", "tabindex", "style"];
+const OURS = ".outcome, .notice, .hint"; // put there by the script
+const OUR_ATTRIBUTES = ["open", "aria-disabled", "aria-busy", "data-unread", "tabindex", "style"];
 const VERSION = "[name=seen], [name=digest], [name=against]";
-const STEADY_AFTER = 700; // ms, in which a button that has moved or appeared takes no click
-const steadyTimers = new WeakMap();
+const HINT_LASTS = 10000; // ms
 
 export function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -17,54 +17,14 @@ export function make(tag, className, ...children) {
   return element;
 }
 
-export function isInView(element) {
-  const { top, bottom, height } = element.getBoundingClientRect();
-  return height > 0 && top < innerHeight && bottom > document.querySelector("header").getBoundingClientRect().bottom;
-}
-
-// Does `change`, and scrolls so that what the owner is at stays where it was on the screen.
-export function keepingPlace(change, held = null) {
-  const anchors = new Map([held, ...likelyAnchors()].filter(Boolean).map((it) => [it, it.getBoundingClientRect().top]));
-  const buttons = placesOfButtons();
-  const focused = document.activeElement;
-  change();
-  const anchor = [...anchors.keys()].find((it) => it.getClientRects().length);
-  if (anchor) putBack(anchor, anchors.get(anchor));
-  if (focused.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
-  for (const [button, now] of placesOfButtons()) {
-    const before = buttons.get(button);
-    if (!before || Math.hypot(now.x - before.x, now.y - before.y) > 4) unsteady(button);
-  }
-}
-
-function likelyAnchors() {
-  const spots = ":is(form, .outcome)";
-  const selectors = [`.decision:hover > ${spots}`, `.decision:focus-within > ${spots}`, `.decision > ${spots}`];
-  const inView = selectors.flatMap((selector) => [...document.querySelectorAll(selector)]).filter(isInView);
-  const beingRead = scrollY > 0 ? document.elementsFromPoint(innerWidth / 2, innerHeight / 2) : [];
-  return [...inView, ...beingRead];
-}
-
-function putBack(anchor, top) {
-  const moved = anchor.getBoundingClientRect().top - top;
-  if (Math.abs(moved) < 1) return;
-  const wanted = scrollY + moved;
-  document.body.style.minHeight = `${wanted + innerHeight}px`; // so that even a short page can scroll there
-  scrollTo(scrollX, wanted);
-  if (wanted < 0 && anchor.matches(".decision:is(:hover, :focus-within) > *")) {
-    anchor.style.marginTop = `${parseFloat(getComputedStyle(anchor).marginTop) - wanted}px`;
-  }
-}
-
-function placesOfButtons() {
-  const buttons = [...document.querySelectorAll("[data-act] button:not([hidden])")];
-  return new Map(buttons.map((button) => [button, button.getBoundingClientRect()]));
-}
-
-function unsteady(button) {
-  button.ariaDisabled = "true";
-  clearTimeout(steadyTimers.get(button));
-  steadyTimers.set(button, setTimeout(() => (button.ariaDisabled = null), STEADY_AFTER));
+// A few words at the foot of a button's card, for a while. They move nothing.
+export function hint(button, text) {
+  const words = Object.assign(make("p", "message hint info", text), { ariaLive: "assertive" });
+  document.querySelector(".hint")?.remove();
+  (button.closest(".decision") ?? button.form).append(words);
+  setTimeout(() => words.remove(), HINT_LASTS);
+  scrollToShow(words, "nearest");
+  return words;
 }
 
 export function patchMain(fresh) {
@@ -135,7 +95,7 @@ function leave(node) {
   } else if (node.querySelector?.(".decision:has(form), .decision:has(.outcome)")) {
     node.querySelectorAll(":scope > .decision").forEach(leave);
     node.querySelectorAll(":scope > h2 > *, :scope > :not(h2, .decision)").forEach((stale) => stale.remove());
-  } else {
+  } else if (!node.matches?.(".events > [open]")) {
     node.remove();
   }
 }
@@ -144,7 +104,7 @@ function markGone(card) {
   if (card.classList.contains("gone")) return;
   card.classList.add("gone");
   card.querySelector(".notice")?.remove();
-  if (card.querySelector("form")) card.append(make("p", "message notice", "This is no longer in the list."));
+  if (card.querySelector("form")) card.append(make("p", "message notice", "This no longer waits for you."));
 }
 
 function versionOf(card) {
@@ -167,6 +127,7 @@ function patchDecision(card, fresh) {
     card.querySelectorAll(VERSION).forEach((field, index) => (field.value = seen[index]));
   }
   card.querySelector(".outcome:not(.bad)")?.remove();
+  card.querySelectorAll("[name=sure], [name=force]").forEach((box) => (box.checked = false));
   if (card.querySelector("form")) offerChange(card, latest);
   else if (note) card.append(make("pre", "outcome", `Your note, which was not sent: ${note}`));
 }
@@ -181,13 +142,12 @@ function offerChange(card, latest) {
     keepingPlace(() => takeAsSeen(card, latest));
     card.tabIndex = -1;
     card.focus({ preventScroll: true });
-    if (isFrozen) card.scrollIntoView();
+    if (isFrozen) scrollToShow(card);
   };
 }
 
 function takeAsSeen(card, latest) {
   card.querySelectorAll(OURS).forEach((stale) => stale.remove());
-  card.querySelectorAll("[name=sure], [name=force]").forEach((box) => (box.checked = false));
   patchElement(card, latest);
   restoreDrafts();
 }

@@ -89,7 +89,7 @@ def of_type(standing: Standing, policy: Policy) -> list[Fact]:
 
 def _declaration(name: str, policy: Policy) -> Fact:
     action = policy.actions.get(name)
-    return Fact(name, "The policy now declares it differently.", action and asdict(action))
+    return Fact(name, "The policy now declares it differently, as the audit trail shows.", action and asdict(action))
 
 
 def of_inbox(inbox: Inbox) -> list[Fact]:
