@@ -47,6 +47,23 @@ class Column:
         is_sound = self.run.state is State.FINISHED and not self.run.fault
         return is_sound and not failures_in(self.later) and is_green(self.counts, strict=self.run.terms.strict)
 
+    @property
+    def left_out(self) -> int:
+        return self.run.provenance.left_out if self.run.provenance else 0
+
+    @cached_property
+    def required_skips(self) -> int:
+        """A run that did not record which evals were optional has none."""
+        if not self.run.provenance or not self.counts[Verdict.SKIP]:
+            return 0
+        required = self.run.terms.evals.keys() - self.run.provenance.optional
+        return sum(self.verdicts.get(path) is Verdict.SKIP for path in required)
+
+    @property
+    def is_whole(self) -> bool:
+        """It took in all of its suite, no required eval skipped, and every later stage had its turn."""
+        return not (self.left_out or self.required_skips or self.later[Verdict.UNKNOWN])
+
     @cached_property
     def swayed(self) -> set[str]:
         """The evals that were not as they had been locked, or were written to while it ran."""

@@ -105,7 +105,7 @@ def _start(survey: Survey, request: RunRequest, worker: WorkerProcess) -> Run:
     is_watched = all_but(terms.outputs)
     files = RunFiles(survey.manifest(_files_to_read(site, evals)), survey.record(is_watched))
     code = code_of(files.record, survey.listing, is_watched, files.read.digests)
-    provenance = provenance_of(survey, terms, files.record)
+    provenance = provenance_of(survey, suite, terms, files.record)
     with site.journal.writing():  # racing starters queue here, so that the second sees the run of the first
         setpoints.mark_used(site.journal, site.workspace, site.conversation, site.now())
         latest = latest_run(site)

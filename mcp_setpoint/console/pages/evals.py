@@ -159,14 +159,16 @@ def _others(column: Column) -> Iterator[str]:
 
 
 def _state(column: Column) -> Tag:
-    """Only a run that came to its end, on evals that nobody had changed, is in green."""
+    """Only a whole run that came to its end, on evals that nobody had changed, is in green."""
     state = column.run.state
     if state is not State.FINISHED:
         return Tag(state, "info" if state is State.RUNNING else "warn")
     if not column.is_green:
         return Tag("red", "bad")
-    if column.has_changed_evals or column.run.touched:
+    if column.has_changed_evals or column.run.touched or column.run.terms.unconfined_by == "agent":
         return Tag("in doubt", "warn")
+    if not column.is_whole:
+        return Tag("incomplete", "warn")
     return Tag("green", "good")
 
 
@@ -194,6 +196,12 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _marks_of_run(column: Column) -> Iterator[Tag]:
+    if column.left_out:
+        chosen = len(column.run.terms.evals)
+        fate = "ran" if column.run.state is State.FINISHED else "chosen"
+        yield Tag(f"only {chosen} of the suite's {chosen + column.left_out} {fate}", "warn")
+    if column.required_skips:
+        yield Tag(f"{count(column.required_skips, 'required eval')} skipped", "warn")
     if column.has_changed_evals:
         yield Tag("on changed evals", "warn")
     if column.run.touched:

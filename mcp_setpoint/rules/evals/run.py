@@ -156,6 +156,8 @@ class Provenance(NamedTuple):
     changed_files: Sequence[str]  # locked files that were not as they had been locked
     swayed: Sequence[str]  # the run's evals that rest on those
     agents_evals: Sequence[str]
+    left_out: int = 0  # how many evals of its suite were not asked for
+    optional: Sequence[str] = ()  # the run's evals that may skip
 
 
 class Run(NamedTuple):
