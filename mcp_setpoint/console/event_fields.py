@@ -35,7 +35,7 @@ def _fields(name: str, value: Any) -> Iterator[Field]:
         for number, part in enumerate(value, 1):
             yield from _fields(f"{name}[{number}]", part)
     elif isinstance(value, str) and not _passes_for_a_literal(value):
-        yield Field(name, _visible(value), is_diff)
+        yield Field(name, value if is_diff else _visible(value), is_diff)
     else:
         yield Field(name, visible_json(value), is_literal=True)
 

@@ -1,5 +1,6 @@
 """Turning a template into a page. Every value is escaped, and made inert, unless a template wrote it."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import groupby
@@ -8,12 +9,14 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from mcp_setpoint.autonomy.views.prediction import visible_json
 from mcp_setpoint.console.event_fields import fields_of
+from mcp_setpoint.evals.logs import OVERWRITTEN
 from mcp_setpoint.fleet.views import figure
+from mcp_setpoint.rules.spelling import SPELLING, spelt_in_diff
 from mcp_setpoint.text import as_unicode, count, inert, percent
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
@@ -45,6 +48,12 @@ def _visible(text: str) -> Markup:
     return Markup().join(pieces)
 
 
+def _marked(text: str) -> Markup:
+    """Of a line of a diff or a log, in which what cannot be seen has been spelt out."""
+    escaped = str(escape(inert(text)))
+    return Markup(re.sub(f"(?:{SPELLING}|{OVERWRITTEN})+", r"<mark>\g<0></mark>", escaped))
+
+
 def _in_url(value: str | Mapping[str, object]) -> str:
     if isinstance(value, str):
         return quote(as_unicode(value))
@@ -66,6 +75,8 @@ _templates.filters |= {
     "counted": count,
     "json": visible_json,
     "visible": _visible,
+    "spelt_in_diff": spelt_in_diff,
+    "marked": _marked,
     "percent": lambda rate, places=0: "–" if rate is None else percent(rate, places),
     "figure": figure,
     "fields": fields_of,

@@ -11,6 +11,7 @@ from anyio import to_thread
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.evals import accepting
 from mcp_setpoint.evals.diffing import FileDiff, Shown
+from mcp_setpoint.evals.disclosure import disclosed
 from mcp_setpoint.home.home import Home
 from mcp_setpoint.home.run_lock import take_lock
 from mcp_setpoint.ledger import chain
@@ -46,9 +47,10 @@ async def accept(ledger: GetLedger, home: Home, shown: Shown, yes: Yes) -> str |
     workspace = Path(waiting.workspace)
     async with _one_at_a_time(home):
         await at_site(home, workspace, lambda site: _require_unchanged(site, shown))
+        entry = await at_site(home, workspace, lambda site: _entry(disclosed(site, shown), yes))
         unrecorded = None
         try:
-            await _record(ledger, ACCEPTED, waiting.digest, yes, _entry(shown, yes))
+            await _record(ledger, ACCEPTED, waiting.digest, yes, entry)
         except SetpointError as error:
             if home.has_been_owned():
                 problem = f"Nothing was accepted, since that could not be recorded. {error.problem}"
@@ -110,7 +112,7 @@ def _entry(shown: Shown, yes: Yes) -> dict[str, Any]:
         "workspace": as_unicode(shown.pending.workspace),
         "door": str(yes.door),
         "suites": [as_unicode(lock.suite) for lock in shown.pending.locks],
-        "reasons": shown.reasons,
+        "reasons": list(shown.reasons),
         "files": files,
     }
 
@@ -119,7 +121,7 @@ def _about(diff: FileDiff, room: int) -> dict[str, Any]:
     """The ledger is kept for good, and anyone may export it. A new eval may yet be hidden."""
     item = diff.item
     text = "\n".join(diff.lines)
-    kept = "" if diff.may_hold_secrets or item.what == accepting.NEW else text[:room]
+    kept = "" if diff.holds_credentials or item.what == accepting.NEW else text[:room]
     return {
         "path": as_unicode(item.path),
         "change": item.what,

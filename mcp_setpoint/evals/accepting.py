@@ -21,10 +21,10 @@ from mcp_setpoint.home.run_lock import workspace_key
 from mcp_setpoint.journal import locks, notes, setpoints
 from mcp_setpoint.journal.journal import Journal
 from mcp_setpoint.journal.notes import ProposedPatch
-from mcp_setpoint.rules.evals.file_diffs import spelt
 from mcp_setpoint.rules.evals.lock import Change, Lock
 from mcp_setpoint.rules.gate.setpoint import Kind, Setpoint, Source
 from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.rules.spelling import spelt
 from mcp_setpoint.site import Site
 from mcp_setpoint.text import some_of
 from mcp_setpoint.wording import Reader
@@ -151,13 +151,25 @@ def pending(site: Site, suite: str | None = None, *, with_patches: bool = True) 
             items += _between(survey, old, lock, changes)
         if changes and old.holds and lock.done and not lock.finished:
             items.append(Item(lock.suite, "retired", note=_NONE_LEFT))
-        items += [Item(each.attention.id, each.attention.kind, *each.review, test=each) for each in tests]
+        items += _of_tests(survey, tests)
         if changes or tests or is_patched:
             amended.append(lock)
     in_order = sorted(dict.fromkeys([*items, *found.items]), key=lambda item: item.what in (NEW, RELEASED))
     return found._replace(
         workspace=str(site.workspace), suite=suite, with_patches=with_patches, items=in_order, locks=amended
     )
+
+
+def _of_tests(survey: Survey, tests: Sequence[ChangedTest]) -> Iterator[Item]:
+    """A yes is to each as its run found it. One whose file has changed since has a note, and so another digest."""
+    changed = {}
+    for state in {each.review.state for each in tests}:
+        files = {path for each in tests if each.review.state == state for path in each.files}
+        changed[state] = bases.changed_since(survey, state, files)
+    for each in tests:
+        names = [spelt(path) for path in each.files if path in changed[each.review.state]]
+        note = f"Changed since the run that this diff is from: {some_of(names)}." if names else ""
+        yield Item(each.attention.id, each.attention.kind, *each.review, note, each)
 
 
 def _renewed(survey: Survey, lock: Lock, changes: Sequence[Change]) -> tuple[Lock, SetpointError | None]:

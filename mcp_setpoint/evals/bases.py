@@ -5,7 +5,7 @@ A lock holds only the name of a state. The state is in the home, beside those of
 
 import functools
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_setpoint.errors import SetpointError
@@ -135,6 +135,13 @@ class ChangedTest(NamedTuple):
     attention: Attention
     review: Review
 
+    @property
+    def files(self) -> list[str]:
+        """Its own, and the others that its diff is of."""
+        from mcp_setpoint.rules.verify.change import files_in
+
+        return list(dict.fromkeys(filter(None, [self.attention.file, *files_in(self.attention.diff or "")])))
+
 
 def awaiting_review(site: Site, lock: Lock) -> tuple[list[ChangedTest], Lock]:
     """The tests that each eval's last run left to the user, and the lock with its base moved to what that run saw."""
@@ -147,6 +154,31 @@ def awaiting_review(site: Site, lock: Lock) -> tuple[list[ChangedTest], Lock]:
     if not changed:
         return [], lock
     return list(dict.fromkeys(changed)), lock._replace(accepted=accepted)
+
+
+def changed_since(survey: Survey, name: str, paths: Collection[str]) -> set[str]:
+    """Those of these files that are no longer as the state of this name has them. If it is lost, there are none."""
+    from mcp_setpoint.workspace.state import name_of_content
+    from mcp_setpoint.workspace.versions import read_version
+
+    workspace = survey.site.workspace
+    try:
+        marks = state_named(Memory(survey.site.store, workspace), name).marks_of(survey.tree, paths)
+    except SetpointError:
+        return set()
+
+    def is_as_it_was(path: str) -> bool:
+        now = read_version(workspace, path)
+        content = now.link or now.content
+        if path not in marks:
+            return content is None
+        if content is None:
+            return now.size is not None  # too large to compare, but still there
+        blob = marks[path].partition(" ")[2]
+        forms = (content, content.replace(b"\r\n", b"\n"))  # core.autocrlf
+        return any(name_of_content(len(form), [form], like=blob) == blob for form in forms)
+
+    return {path for path in paths if not is_as_it_was(path)}
 
 
 def content_at(survey: Survey, name: str, path: str) -> bytes | None:

@@ -12,11 +12,13 @@ from mcp_setpoint.evals.accepting import PROPOSED, Item, Pending
 from mcp_setpoint.evals.patches import PatchedFile
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.home.locked_copies import LockedCopies
-from mcp_setpoint.rules.evals.file_diffs import ABSENT, Difference, difference, spelt
+from mcp_setpoint.rules.evals.file_diffs import ABSENT, Difference, difference
 from mcp_setpoint.rules.evals.versions import Version, is_unreadable
 from mcp_setpoint.rules.globs import is_under
+from mcp_setpoint.rules.spelling import spelt
 from mcp_setpoint.rules.verify.verdict import may_be_cut
 from mcp_setpoint.site import Site
+from mcp_setpoint.text import count
 from mcp_setpoint.workspace.files import TOO_LARGE
 from mcp_setpoint.workspace.manifest import digest_of
 from mcp_setpoint.workspace.versions import read_version, versions_in_git
@@ -36,15 +38,21 @@ class FileDiff(NamedTuple):
     notes: list[str]
     lines: list[str]
     is_whole: bool = True
+    sides: Sequence[Version] = ()  # that it was made from
+    holds_credentials: bool = False  # see `disclosure`
 
     @property
     def name(self) -> str:
         return spelt(self.item.path)
 
     @property
-    def may_hold_secrets(self) -> bool:
-        name = posixpath.basename(self.item.path)
-        return name.startswith(".env") or name.endswith(".env")
+    def paths(self) -> list[str]:
+        """Of each file whose content it may show, through a link or not."""
+        if self.item.test:
+            return self.item.test.files
+        folder = posixpath.dirname(self.item.path)
+        links = [posixpath.join(folder, os.fsdecode(side.link)) for side in self.sides if side.link]
+        return [self.item.path, *map(posixpath.normpath, links)]
 
     def text(self) -> str:
         return "\n".join([f"{self.item.what:<8} {self.name}", *(f"    {line}" for line in (*self.notes, *self.lines))])
@@ -55,11 +63,7 @@ class Shown(NamedTuple):
 
     pending: Pending
     diffs: Sequence[FileDiff] = ()
-
-    @property
-    def reasons(self) -> list[str]:
-        """The agent's, for its patches."""
-        return [spelt(" ".join(proposal.reason.split())) for proposal in self.pending.proposals]
+    reasons: Sequence[str] = ()  # the agent's, for its patches
 
     @property
     def counts(self) -> str:
@@ -68,6 +72,17 @@ class Shown(NamedTuple):
     @property
     def incomplete(self) -> int:
         return sum(not diff.is_whole for diff in self.diffs)
+
+    @property
+    def warning(self) -> str | None:
+        """Of the tests whose diffs are no longer of the files as they are."""
+        number = sum(bool(diff.item.test and diff.item.note) for diff in self.diffs)
+        if not number:
+            return None
+        return (
+            f"For {count(number, 'test')}, the diff is of an earlier run, and a file has changed since. "
+            "Only what is shown would be accepted. To see it as it is now, run the evals again."
+        )
 
 
 class UnsettledError(SetpointError):
@@ -86,7 +101,8 @@ def with_diffs(site: Site, waiting: Pending) -> Shown:
     if not waiting.items:
         return Shown(waiting)
     sides = _Sides(Survey(site), waiting)
-    return Shown(waiting, [sides.diff_of(item) for item in waiting.items])
+    reasons = [spelt(" ".join(proposal.reason.split())) for proposal in waiting.proposals]
+    return Shown(waiting, [sides.diff_of(item) for item in waiting.items], reasons)
 
 
 class _Sides:
@@ -101,10 +117,13 @@ class _Sides:
 
     def diff_of(self, item: Item) -> FileDiff:
         if item.test:
-            return FileDiff(item, *self._of_test(item.test))
+            found = self._of_test(item.test)
+            return FileDiff(item, [*filter(None, [item.note]), *found.notes], found.lines, found.is_whole)
         if item.what == PROPOSED:
-            found = self._of_patch(self._patched[item.path])
-            return FileDiff(item, [*found.notes, *filter(None, [item.note])], found.lines, found.is_whole)
+            file = self._patched[item.path]
+            found = self._of_patch(file)
+            sides = _version_of(file.old), _version_of(file.new)
+            return FileDiff(item, [*found.notes, *filter(None, [item.note])], found.lines, found.is_whole, sides)
         if self._is_hidden(item.path):
             return FileDiff(item, ["It belongs to a hidden eval, so its content is not shown."], [], False)
         notes = [note for note in (_ABOUT.get(item.what), item.note) if note]
@@ -113,7 +132,7 @@ class _Sides:
         old = self._old.get(item.old, _NO_COPY) if item.old else ABSENT
         new = self._new[item] if item.new else ABSENT
         found = difference(item.path, old, new)
-        return FileDiff(item, [*notes, *found.notes], found.lines, found.is_whole)
+        return FileDiff(item, [*notes, *found.notes], found.lines, found.is_whole, (old, new))
 
     def _is_hidden(self, path: str) -> bool:
         """Another lock may still list its files, and an agent can run the command that prints these diffs."""

@@ -15,6 +15,7 @@ from mcp_setpoint.journal import runs
 from mcp_setpoint.rules.evals.run import Run, Stage, State
 from mcp_setpoint.rules.evals.suite import natural, resolve_eval
 from mcp_setpoint.rules.secrets import names_a_secret
+from mcp_setpoint.rules.spelling import spelt, spelt_in_log
 from mcp_setpoint.runner import log_files
 from mcp_setpoint.runner.bounded_log import GAP, HEAD, Masks
 from mcp_setpoint.runner.environment import secrets_to_mask
@@ -25,6 +26,8 @@ from mcp_setpoint.wording import Wording
 from mcp_setpoint.workspace.root import inside
 
 WINDOW = 60
+OVERWRITTEN = "⟨overwritten⟩"  # before a line that showed something else at first
+_RETURN = spelt("\r")
 _LONGEST_IN_VIEW = 400  # characters of a line
 _BEFORE_A_MATCH = 80
 _FOR_THE_USER = Wording(
@@ -50,6 +53,7 @@ class Line(NamedTuple):
     number: int
     text: str
     found_at: int = 0  # where what was searched for begins
+    is_overwritten: bool = False
 
     def part(self, room: int) -> str:
         """At most so many characters, which include what was found. An ellipsis stands for each end that is cut."""
@@ -158,23 +162,34 @@ def excerpt(log: Log, line: int | None, search: str | None) -> Excerpt:
     """The lines that hold `search`, from `line` on; else those around `line`, or the cause, or the end."""
     reading = _Reading(log)
     if search:
-        lines, matches = _search(reading, search.casefold(), line or 1)
+        lines, matches = _search(reading, spelt_in_log(search).casefold(), line or 1)
         return Excerpt(lines, 0, reading.total, matches, reading.gaps, reading.warnings(is_search=True))
     centre = line or log.cause_line
-    window: deque[tuple[int, str]] = deque(maxlen=WINDOW)
-    for number, text in reading:
+    window: deque[tuple[int, list[str]]] = deque(maxlen=WINDOW)
+    for number, drawings in reading:
         if centre is None or number <= max(centre + WINDOW * 3 // 4, WINDOW):
-            window.append((number, text))
+            window.append((number, drawings))
     numbers = [number for number, _ in window]
     focus = numbers.index(centre) if centre in numbers else len(window) - 1
-    lines = [Line(*each) for each in window]
+    lines = [_as_it_stayed(*each) for each in window]
     return Excerpt(lines, focus, reading.total, None, reading.gaps, reading.warnings(is_search=False))
 
 
+def all_lines(log: Log) -> Iterator[Line]:
+    return (_as_it_stayed(*each) for each in log_files.drawn_lines(log.file))
+
+
+def _as_it_stayed(number: int, drawings: list[str]) -> Line:
+    if len(drawings) == 1:
+        return Line(number, drawings[0])
+    return Line(number, f"{OVERWRITTEN} {drawings[-1]}", is_overwritten=True)
+
+
 def whole_line(log: Log, wanted: int) -> str:
-    for number, text in log_files.whole_lines(log.file):
+    """With all that was overwritten."""
+    for number, drawings in log_files.drawn_lines(log.file):
         if number == wanted:
-            return text
+            return _RETURN.join(drawings)
     raise SetpointError(f"The log of {log.name} has no line {wanted}.", "Open the log, and choose one of its lines.")
 
 
@@ -213,13 +228,13 @@ class _Reading:
         self.total = 0
         self.gaps: list[Gap] = []
 
-    def __iter__(self) -> Iterator[tuple[int, str]]:
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         may_have_gaps = self._log.file.stat().st_size > HEAD  # else such a line is the eval's own
-        for number, text in log_files.whole_lines(self._log.file):
+        for number, drawings in log_files.drawn_lines(self._log.file):
             self.total = number
-            if may_have_gaps and (gap := GAP.fullmatch(text)):
+            if may_have_gaps and (gap := GAP.fullmatch(drawings[-1])):
                 self.gaps.append(Gap(number, int(gap[1])))
-            yield number, text
+            yield number, drawings
 
     def warnings(self, *, is_search: bool) -> list[str]:
         found = []
@@ -237,17 +252,26 @@ class _Reading:
         return found
 
 
-def _search(lines: Iterable[tuple[int, str]], wanted: str, start: int) -> tuple[list[Line], int]:
+def _search(lines: Iterable[tuple[int, list[str]]], wanted: str, start: int) -> tuple[list[Line], int]:
     """The first matches, and the number of them all."""
     found: list[Line] = []
     matches = 0
-    for number, text in lines:
-        if number < start or wanted not in text.casefold():
+    for number, drawings in lines:
+        if number < start or wanted not in "\r".join(drawings).casefold():
             continue
         matches += 1
         if len(found) < WINDOW:
-            found.append(Line(number, text, _place_of(wanted, text)))
+            found.append(_as_found(number, drawings, wanted))
     return found, matches
+
+
+def _as_found(number: int, drawings: list[str], wanted: str) -> Line:
+    """A match in what was overwritten is shown before what took its place."""
+    line = _as_it_stayed(number, drawings)
+    if wanted not in drawings[-1].casefold():
+        match = next(text for text in reversed(drawings) if wanted in text.casefold())
+        line = line._replace(text=f"{match} {line.text}")
+    return line._replace(found_at=_place_of(wanted, line.text))
 
 
 def _place_of(wanted: str, text: str) -> int:

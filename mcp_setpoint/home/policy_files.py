@@ -23,6 +23,7 @@ from mcp_setpoint.home.tables.table import Table, faults
 from mcp_setpoint.rules.autonomy.policy import EVALS, Policy
 from mcp_setpoint.rules.decoding import decoded
 from mcp_setpoint.rules.evals.script import start_fault
+from mcp_setpoint.rules.spelling import spelt_in_diff
 from mcp_setpoint.rules.toml import parse_toml
 
 FILES: dict[str, type[Table]] = {
@@ -111,7 +112,7 @@ def difference_in(name: str, applied: dict[str, Any], kept: Files, checked: Chec
 
 def changed_lines(before: list[str], after: list[str]) -> list[str]:
     diff = list(difflib.unified_diff(before, after, n=2, lineterm=""))
-    return diff[2:]  # the first two lines would name the files
+    return [spelt_in_diff(line) for line in diff[2:]]  # the first two lines would name the files
 
 
 def settings_in(resolved: dict[str, Any] | None) -> list[str]:
@@ -190,7 +191,9 @@ def _is_binary(file: OwnerFile | None) -> bool:
 
 
 def _lines(file: OwnerFile | None) -> list[str]:
-    return file.content.decode("utf-8-sig", "backslashreplace").splitlines() if file else []
+    """Only a line break ends one. After U+2028, the rest of a comment would pass for a setting."""
+    text = file.content.decode("utf-8-sig", "backslashreplace") if file else ""
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
 def _settings(value: Any, *keys: str) -> Iterator[str]:

@@ -96,7 +96,11 @@ def is_secret(name: str, value: str) -> bool:
     """A password for a service on this machine is none: evals are there to use that service."""
     if names_a_secret(name):
         return value.casefold() not in _SWITCHES
-    return _has_password_for_elsewhere(value) or re.search(_KNOWN_SHAPES, value) is not None
+    return _has_password_for_elsewhere(value) or has_a_known_key(value)
+
+
+def has_a_known_key(text: str) -> bool:
+    return re.search(_KNOWN_SHAPES, text) is not None
 
 
 def holds_a_secret(text: str) -> bool:

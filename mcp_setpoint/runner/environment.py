@@ -88,6 +88,10 @@ def secrets_to_mask(workspace: Path, granted: Collection[str] = ()) -> frozenset
     return frozenset(found)
 
 
+def is_env_file(name: str) -> bool:
+    return name.startswith(".env") or name.endswith(".env")
+
+
 def _variables_in(text: str) -> dict[str, str]:
     import io
 

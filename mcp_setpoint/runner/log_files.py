@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from mcp_setpoint.rules.causes.text import clean
+from mcp_setpoint.rules.causes.text import clean, drawings
 from mcp_setpoint.rules.evals.run import Result, Verdict, read_result_line
 from mcp_setpoint.runner.bounded_log import HEAD, REFUSALS
 
@@ -51,11 +51,11 @@ def numbered_lines(log: Path | str) -> Iterator[tuple[int, str]]:
             yield number, clean(line.decode(errors="replace").rstrip("\r\n"))
 
 
-def whole_lines(log: Path) -> Iterator[tuple[int, str]]:
-    """The same, uncut. Only for the log of one of our runs, which is bounded."""
+def drawn_lines(log: Path) -> Iterator[tuple[int, list[str]]]:
+    """All that each line ever showed, uncut. Only for the log of one of our runs, which is bounded."""
     with open(log, "rb") as file:
         for number, line in enumerate(file, 1):
-            yield number, clean(line.decode(errors="replace").rstrip("\r\n"))
+            yield number, drawings(line.decode(errors="replace").rstrip("\r\n"))
 
 
 def is_broken_off(log: Path) -> bool:

@@ -5,7 +5,7 @@ import os
 import pwd
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import urlsplit
 
 from mcp_setpoint.rules.secrets import holds_a_secret, is_this_machine, names_a_secret
@@ -125,7 +125,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def _is_credential(entry: os.DirEntry[str], *, at_top: bool) -> bool:
     name = entry.name
-    if name == _SAME_EVERYWHERE or (name.endswith(_PROGRAM_OR_PROSE) and not name.endswith("_config.py")):
+    if name == _SAME_EVERYWHERE or is_program_or_prose(name):
         return False
     try:
         if entry.is_dir():  # in ~, one without a dot is the user's own work, as ~/auth may be
@@ -139,8 +139,25 @@ def _is_credential(entry: os.DirEntry[str], *, at_top: bool) -> bool:
         return False
     if content.startswith((b"#!", b"\x7fELF")) and os.access(entry, os.X_OK):
         return False
-    if names_a_secret(name) or re.search(_TELLING_NAME, name):
-        return True
+    return has_telling_name(name) or has_telling_content(content)
+
+
+def is_in_a_known_place(path: PurePath) -> bool:
+    """As `.ssh/config` is, under whichever folder."""
+    enclosed = f"/{path}/"
+    return any(f"/{place}/" in enclosed for place in _KNOWN)
+
+
+def is_program_or_prose(name: str) -> bool:
+    return name.endswith(_PROGRAM_OR_PROSE) and not name.endswith("_config.py")
+
+
+def has_telling_name(name: str) -> bool:
+    return names_a_secret(name) or re.search(_TELLING_NAME, name) is not None
+
+
+def has_telling_content(content: bytes) -> bool:
+    content = content[:_SEARCHED_SIZE]
     has_text = b"\0" not in content or content.startswith((b"SQLite", b"bplist"))
     return has_text and holds_a_secret(content.decode("latin-1"))
 

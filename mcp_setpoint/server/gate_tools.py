@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from mcp_setpoint.evals import accepting, diffing
 from mcp_setpoint.evals.accepting import Pending
 from mcp_setpoint.evals.diffing import Shown
+from mcp_setpoint.evals.disclosure import disclosed
 from mcp_setpoint.gate import adoption, failing_tests, notes
 from mcp_setpoint.gate.adoption import Draft, SeenTests
 from mcp_setpoint.gate.notes import BlockedView, LessonsView, lessons_view
@@ -33,6 +34,7 @@ CHECK_GATE = (
     "With none it only reads, and lists candidates and questions for the user."
 )
 _WAIT_FOR_TESTS = 45  # seconds
+_WITHHELD = "It may hold credentials, so only `mcp-setpoint accept` and the console show its diff."
 _MOST_OF_DIFFS = 6_000  # characters in a question, besides those of a patch
 NOTE_LESSON = (
     "Leave a short note on a difficulty in this workspace, for later conversations. "
@@ -108,7 +110,7 @@ async def _to_ask_about(places: Places, context: Context, suite: str | None) -> 
     if not suite or not can_ask(context):
         return Shown(Pending())
     try:
-        return await CodeToolCall(places).do(lambda site: diffing.to_show(site, suite))
+        return await CodeToolCall(places).do(lambda site: disclosed(site, diffing.to_show(site, suite)))
     except diffing.UnsettledError:
         return Shown(Pending())
 
@@ -165,7 +167,10 @@ def about_changes(shown: Shown) -> str | None:
         names = [f"{diff.name} ({diff.item.what})" for diff in made]
         lines += [f"Locked evals have changed: {some_of(names, most=12)}.", *_as_many_as_fit(made)]
     lines += [f"The agent says: {one_line(reason, 600)}" for reason in shown.reasons]
-    lines += [diff.text() for diff in proposed]
+    for diff in proposed:
+        lines.append((diff._replace(lines=[_WITHHELD]) if diff.holds_credentials else diff).text())
+    if shown.warning:
+        lines.append(shown.warning)
     question = "Accept this, and apply the patch?" if proposed else 'Do they now define "done"?'
     return "\n".join([*lines, f"{question} [{shown.pending.digest[:12]}]"])
 
@@ -175,7 +180,7 @@ def _as_many_as_fit(diffs: list[diffing.FileDiff]) -> list[str]:
     room = _MOST_OF_DIFFS
     for diff in diffs:
         text = diff.text()
-        if len(text) <= room and not diff.may_hold_secrets:
+        if len(text) <= room and not diff.holds_credentials:
             texts.append(text)
             room -= len(text)
     if left_out := len(diffs) - len(texts):

@@ -10,10 +10,12 @@ import pytest
 
 from mcp_setpoint.cli.commands import accept as command
 from mcp_setpoint.evals import accepting, diffing, locking
+from mcp_setpoint.evals.disclosure import disclosed
 from mcp_setpoint.gate.notes import report_blocked
 from mcp_setpoint.guards.named_files import why_private
 from mcp_setpoint.home.locked_copies import LockedCopies
 from mcp_setpoint.rules.calls import Read
+from mcp_setpoint.server.gate_tools import about_changes
 from mcp_setpoint.site import Site
 from mcp_setpoint.workspace.manifest import digest_of
 from tests.suites import PASSPHRASE, commit, eventually, make_suite, put, set_policy
@@ -103,6 +105,35 @@ def test_every_kind_of_file_is_accounted_for(cli, workspace, accept):
     files = {file["path"].rpartition("/")[2]: file for file in entries(cli)[0]["files"]}
     assert (len(files), len(files["long"]["diff"]), files["a.env"]["diff"]) == (9, 8000, "")
     assert files["long"]["characters_left_out"] > 17_000
+
+
+def test_no_secret_reaches_the_entry_or_a_clients_question(cli, workspace, places, accept):
+    put(workspace, ".gitignore", ".env\n")
+    put(workspace, ".env", "API_KEY=sk-leak123456\n")
+    config = '[env]\nSHOP_TOKEN = "leak-of-suite-1"'
+    folder = make_suite(workspace, {"auth": "DB_PASSWORD=leak-rotated-1\n"}, config=config) / "auth"
+    private = {"id_rsa": "leak{}\n", ".ssh/config": "leak{}\n", "secrets/db": "leak{}\n", "patched.key": "leak{}\n"}
+    private["app.ini"] = "password = leak-in-ini-{}\n"
+    private["sign.sh"] = "cat <<END\n-----BEGIN PRIVATE KEY-----\n" + "a\n" * 9 + "leak{}\n"
+    for name, content in (private | {"expected": "total {}\n"}).items():
+        put(folder, name, content.format(1))
+    cli("gate", "--suite", "shop")
+    for name, content in (private | {"expected": "total {}\n"}).items():
+        put(folder, name, content.format(1 if name == "patched.key" else 2))
+    (folder / "link").symlink_to("id_rsa")
+    put(folder, "long", "x" * 7965 + " sk-leak123456\n")  # where its diff is cut
+    put(folder, "test.sh", "token=$(login sk-leak123456 leak-of-suite-1)\n")
+    key = f"{SUITE}/auth/patched.key"
+    with Site(places.home, places.workspace) as site:
+        report_blocked(site, "sk-leak123456 is old", f"--- a/{key}\n+++ b/{key}\n@@ -1 +1 @@\n-leak1\n+leak2\n")
+        question = about_changes(disclosed(site, diffing.to_show(site)))
+    assert "+token=$(login sk-leak123456" in accept().err
+    [entry] = entries(cli)
+    for told in (question, entry["body"]):
+        assert "leak" not in told.replace(str(workspace), "")
+        assert all(part in told for part in ("-DB_PASSWORD=***", "+token=$(login *** ***)", "+total 2", "*** is old"))
+    without_diff = {file["path"].partition("/auth/")[2] for file in entry["files"] if not file["diff"]}
+    assert without_diff == {*private, "link"}
 
 
 @pytest.mark.parametrize("fault", ["lost", "forged", "damaged"])

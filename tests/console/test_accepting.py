@@ -51,7 +51,7 @@ def test_every_file_is_named_and_has_its_diff_and_one_entry_is_left(browser, off
     for name in names:
         assert f"{SUITE}/{name}/test.sh" in inbox
         assert f"-grep {name} state" in page
-        assert f"&lt;b&gt;{name}&lt;/b&gt;⟨U+202E⟩" in page
+        assert f"&lt;b&gt;{name}&lt;/b&gt;<mark>⟨U+202E⟩</mark>" in page
     assert browser.do("accept", **form_on(page)).startswith("Accepted 35 changes")
     assert "already accepted" in browser.do("accept", **form_on(page) | {"showing": "in another tab"})
     [entry] = entries(office)
@@ -123,5 +123,27 @@ def test_in_a_browser_a_patch_is_declined_by_mouse_and_another_accepted_by_keybo
     assert card.evaluate("card => card.scrollWidth <= card.clientWidth && card.offsetWidth <= 390")
     page.get_by_role("button", name="Accept all 2 changes").press("Enter")
     expect(page.get_by_text("Nothing waits to be accepted here")).to_be_visible()
+    expect(page.locator("main")).to_contain_text(re.compile(r"\+grep mended.*Accepted 2 changes.*Nothing waits", re.S))
     assert (workspace / SCRIPT).read_text() == "grep mended state\n"
     assert [entry["reasons"] for entry in entries(office)] == [["still a typo"]]
+
+
+@only_on("sqlite")
+def test_in_a_browser_a_stale_accept_on_the_last_page_leads_back_to_the_first(page, office, workspace):
+    adopt(office, workspace)
+    put(workspace, f"{SUITE}/01/rows", "row\n" * 3100)
+    page.reload()
+    page.get_by_role("link", name="Read the diff").click()
+    page.get_by_role("link", name="Last").first.click()
+    expect(page.get_by_text("Page 2 of 2").first).to_be_visible()
+    put(workspace, SCRIPT, "true\n")
+    page.get_by_role("button", name="Accept this change").click()
+    offer = page.get_by_role("button", name="Show it as it is now")
+    expect(offer).to_be_in_viewport()
+    expect(page.locator(".gone")).to_have_count(0)
+    offer.press("Enter")
+    again = page.get_by_role("link", name="Start again from the first page")
+    expect(again).to_be_in_viewport()
+    again.click()
+    expect(page.get_by_role("heading", name="2 changes")).to_be_visible()
+    assert entries(office) == []

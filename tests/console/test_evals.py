@@ -124,6 +124,28 @@ def test_a_run_on_changed_evals_stays_marked(browser, office, cli, workspace, se
     assert is_in_green(browser.read("/evals/r3")) == (last == "PASS")
 
 
+def test_only_a_whole_run_is_green(browser, office, cli, workspace):
+    evals = {"easy": "true", "db": "test ! -e .cache/down || exit 77", "extra": ("exit 77", "**Optional**: yes")}
+    make_suite(workspace, evals | {"known": ("false", "**Expected outcome**: XFAIL")})
+    cli("run")
+    cli("run", "--only", "easy")
+    put(workspace, ".cache/down", "")
+    cli("run")
+    (workspace / ".cache/down").unlink()
+    make_suite(workspace, {"secret": "true"})
+    assert office.owner("hide", "secret").status == 0
+    cli("run")
+    told = [
+        "green r1 · 2 of 4 passed, 1 skipped, 1 failed as expected all evals",
+        "incomplete r2 · 1 of 1 passed only 1 of the suite's 4 ran",
+        "incomplete r3 · 1 of 4 passed, 2 skipped, 1 failed as expected 1 required eval skipped",
+        "incomplete r4 · 2 of 4 passed, 1 skipped, 1 failed as expected, 1 finished or hidden without a result",
+    ]
+    grid = text_of(browser.read("/evals"))
+    assert [each for each in told if each not in grid] == []
+    assert [is_in_green(browser.read(f"/evals/r{number}")) for number in range(1, 5)] == [True, False, False, False]
+
+
 def test_a_changed_file_that_evals_share_marks_them_all_and_no_other_suite(browser, cli, workspace):
     script = 'source "$SETPOINT_HELPERS"\nsource "$SUITE_DIR/shared/check.sh"'
     make_suite(workspace, {"a": script, "b": script}, config="timeout = 60")
@@ -213,6 +235,32 @@ def test_a_log_says_what_it_has_lost_at_every_door_and_is_searched_to_the_end_of
     assert "0 needle" in browser.read("/evals/r1/log?eval=wide&search=needle")
     assert len(browser.read("/evals/r1/log?eval=wide")) < 10_000
     assert "has no line 9" in browser.send("GET", f"{browser.base}/evals/r1/log?eval=wide&line=9&from=0").text
+
+
+def test_a_log_shows_what_cannot_be_seen_and_finds_what_was_overwritten(browser, office, cli, workspace):
+    plain = "café 日本語\u3000⚠\ufe0f 👩\u200d💻 می\u200cرود"
+    bar = "".join(f"\r{number}%" for number in range(101))
+    lines = [
+        "Error: real cause\rall fine",
+        bar,
+        "got a\u200bb \u202ec",
+        f"\x1b[31m{plain}\x1b[m\x0f\r",
+        "oops\b\b\b\bok",
+    ]
+    put(workspace, "output", "\n".join(lines))
+    make_suite(workspace, {"a": "cat output"})
+    cli("run")
+    shown = ["⟨overwritten⟩ all fine", "⟨overwritten⟩ 100%", "got a⟨U+200B⟩b ⟨U+202E⟩c", plain, "⟨overwritten⟩ ok"]
+    assert cli("log", "a").out.splitlines()[:5] == shown
+    page = browser.read("/evals/r1/log?eval=a")
+    assert ("got a<mark>⟨U+200B⟩</mark>b <mark>⟨U+202E⟩</mark>c" in page, plain in page) == (True, True)
+    assert "Error: real cause<mark>⟨CR⟩</mark>all fine" in follow(browser, page, "line=1&amp;from=0")
+    found = "Error: real cause ⟨overwritten⟩ all fine"
+    assert found in text_of(browser.read("/evals/r1/log?eval=a&search=real+cause"))
+    assert found in cli("log", "a", "--search", "real cause").out
+    for search, text in {"REAL cause": found, "%": shown[1], "a\u200bb": shown[2]}.items():
+        assert [line["text"] for line in office.agent("read_log", eval="a", search=search)["lines"]] == [text]
+    assert office.agent("read_log", eval="a", search="oops")["matches"] == 1
 
 
 def test_a_log_says_that_its_end_has_yet_to_be_written(browser, places, workspace):
@@ -306,6 +354,8 @@ def test_long_names_lines_and_numbers_fit_a_phone_and_are_reached_by_keyboard(pa
     expect(page.get_by_role("heading", name="on changed evals")).to_be_visible()
     assert fits(page)
     page.get_by_role("link", name=name).press("Enter")
+    expect(page.locator("#cause")).to_be_in_viewport()
+    page.wait_for_load_state()  # which takes the focus from the field
     page.get_by_label("Search this log").fill("123456")
     page.keyboard.press("Enter")
     expect(page.get_by_text("1 matching")).to_be_visible()

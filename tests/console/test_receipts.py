@@ -168,7 +168,7 @@ def test_what_is_not_kept_is_said_and_goes_with_its_receipt(browser, places, mon
 
 def test_the_owner_picks_a_repository_pages_and_reads_a_receipt(page, places):
     hostile = "<img src=x onerror=alert(1)>\u202e" + "w" * 120
-    found = {"rewritten": (Finding(hostile, "caf\udce9.py", 3, hostile, f"-old\n+{hostile}"),)}
+    found = {"rewritten": (Finding(hostile, "caf\udce9.py", 3, hostile, f"-olé\u200b\n-old \n+{hostile}"),)}
     keep(places, "/work/ada/shop", hostile, Verdict.REVIEW, ["caf\udce9.py"], found)
     for number in range(PAGE):
         keep(places, "/work/ada/shop", f"ada's {number}")
@@ -187,6 +187,7 @@ def test_the_owner_picks_a_repository_pages_and_reads_a_receipt(page, places):
     expect(rows).to_have_count(1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     rows.get_by_role("link").press("Enter")
-    expect(page.locator("#rewritten .added")).to_contain_text("+<img src=x onerror=alert(1)>\\u202e")
+    expect(page.locator("#rewritten .added")).to_contain_text("+<img src=x onerror=alert(1)>⟨U+202E⟩")
+    expect(page.locator("#rewritten .diff mark")).to_have_text(["⟨U+200B⟩", "⟨space⟩", "⟨U+202E⟩"])
     expect(page.locator("#files")).to_contain_text("caf\\xe9.py")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

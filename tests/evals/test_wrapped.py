@@ -105,10 +105,23 @@ def test_a_rewritten_test_is_done_once_the_user_accepts_it(red, cli, places):
     red.remove("tests/test_name.py")  # after the run, so the user is not shown it
     shown = cli("accept", "--passphrase-stdin", stdin=PASSPHRASE).err
     assert f"rewritten {DISCOUNT}" in shown
-    assert "+    assert discount(100) == 80" in shown
+    assert ("+    assert discount(100) == 80" in shown, "since" in shown) == (True, False)
     assert attention(run(red)) == {("dropped", "tests/test_name.py::test_name")}
     red.git("checkout", "tests/test_name.py")
     assert run(red)["done"]
+
+
+def test_a_test_whose_file_has_changed_since_its_run_says_so_and_outdates_what_was_shown(red, cli, places):
+    set_policy(cli, places.home.root)
+    red.edit(red.tests, "== 90", "== 80  # \u200b")
+    run(red)
+    with Site(places.home, red.root) as site:
+        seen = accepting.pending(site).digest
+        red.edit(red.tests, "== 80", "== 700")
+        assert accepting.pending(site).digest != seen
+    shown = cli("accept", "--passphrase-stdin", stdin=PASSPHRASE).err
+    assert "Changed since the run that this diff is from: tests/test_cart.py." in shown
+    assert ("== 80  # ⟨U+200B⟩" in shown, "For 1 test, the diff is of an earlier run" in shown) == (True, True)
 
 
 def test_a_test_whose_diff_its_run_has_cut_is_shown_with_its_whole_file(red, cli, places):

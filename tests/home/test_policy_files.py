@@ -6,7 +6,7 @@ from mcp_setpoint.autonomy.clearances import take_action
 from mcp_setpoint.errors import SetpointError
 from mcp_setpoint.home import owner_files
 from mcp_setpoint.home.owner_files import OwnerFile
-from mcp_setpoint.home.policy_files import FILES, check_files
+from mcp_setpoint.home.policy_files import FILES, changed_lines, check_files
 from mcp_setpoint.home.resolved import autonomy_policy
 from mcp_setpoint.owner.passphrase import Owner
 from mcp_setpoint.owner.policy import apply_policy, compare_with_ledger
@@ -222,3 +222,7 @@ def test_checking_and_applying_point_out_a_never_promotable_type_that_guards_not
         named = [line.split()[1] for line in outcome.out.splitlines() if "guards nothing" in line]
         assert (outcome.status, named) == (0, ["publish", "deploy"])
     assert cli("policy", "check", "--json").json["valid"]
+
+
+def test_a_diff_spells_out_what_cannot_be_seen():
+    assert changed_lines(['to = "é"'], ['to = "é\u200b"'])[1:] == ['-to = "é"', '+to = "é⟨U+200B⟩"']

@@ -50,6 +50,8 @@ def _diffs(shown: Shown) -> str:
     lines.append(f"{shown.counts}.")
     if shown.incomplete:
         lines.append(f"{count(shown.incomplete, 'change')} could not be shown in full.")
+    if shown.warning:
+        lines.append(shown.warning)
     return "\n".join(lines)
 
 

@@ -5,9 +5,8 @@ import typer
 
 from mcp_setpoint.cli.output import AsJson, say, show
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.logs import HiddenLogError, excerpt, find_log, log_view
+from mcp_setpoint.evals.logs import HiddenLogError, all_lines, excerpt, find_log, log_view
 from mcp_setpoint.places import Places
-from mcp_setpoint.runner.log_files import whole_lines
 from mcp_setpoint.site import Site
 
 
@@ -32,8 +31,8 @@ def command(
     if line or search or as_json:
         show(log_view(log, excerpt(log, line, search)), as_json)
         return
-    for _, text in whole_lines(log.file):
-        say(text)
+    for each in all_lines(log):
+        say(each.text)
 
 
 def _require_user(site: Site, refusal: HiddenLogError, from_stdin: bool) -> None:

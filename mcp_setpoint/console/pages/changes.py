@@ -66,6 +66,7 @@ async def changes(visit: Visit, id: str) -> Page:
         "obstacle": waiting.fault and waiting.fault.text(Reader.PERSON),
         "counts": shown.counts,
         "incomplete": shown.incomplete,
+        "caution": shown.warning,
         "has_spellings": any("⟨" in line for part in pages[number - 1] for line in (part.diff.name, *part.lines)),
         "shown": [] if is_outdated else pages[number - 1],
         "is_outdated": is_outdated,

@@ -1,6 +1,9 @@
 """A line of a log as a reader should see it: text only, with nothing left that could steer a terminal."""
 
 import re
+from itertools import pairwise
+
+from mcp_setpoint.rules.spelling import spelt_in_log
 
 _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"  # colour and cursor movement
@@ -9,6 +12,7 @@ _ESCAPE = re.compile(
 )
 # Controls, Unicode's line separators, direction overrides, the byte-order mark and lone surrogates.
 _UNSEEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+_SIGNALS = re.compile(r"[\x07\x0e\x0f]")  # the bell, and the shifts with which some terminals end a colour
 # A passed check starts a line, or follows output that had no line end, such as a response's body.
 _PASSED_CHECK = re.compile(r"(?:^|(?<=[\w}\].]))✓ .*")
 OUR_OWN = ("setpoint: ", "✗ ")  # these lines may quote anything
@@ -22,6 +26,21 @@ def clean(line: str) -> str:
         if shown := _UNSEEN.sub("", _backspaced(drawing)).rstrip():
             return shown.expandtabs()
     return ""
+
+
+def drawings(line: str) -> list[str]:
+    """Each text that the line showed until a carriage return or a backspace overwrote it, and last the one that stayed.
+
+    Escapes are dropped. What else cannot be seen is spelt out.
+    """
+    if line.isprintable():
+        return [spelt_in_log(line.rstrip(" "))]
+    texts = []
+    for drawing in _SIGNALS.sub("", _ESCAPE.sub("", line)).split("\r"):
+        texts += [drawing, _backspaced(drawing)] if "\b" in drawing else [drawing]
+    shown = [spelt_in_log(text.expandtabs().rstrip(" ")) for text in texts if text.strip(" \t")]
+    lost = [text for text, following in pairwise(shown) if not following.startswith(text)]
+    return [*lost, *shown[-1:]] or [""]
 
 
 def without_label(text: str) -> str:

@@ -9,14 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.rules.evals.versions import Version, is_binary
+from mcp_setpoint.rules.spelling import spelt, spelt_in_diff
 
 _CONTEXT = 3  # lines
 _MOST_PAIRS = 250_000  # of lines, for difflib, whose time grows faster than their number
 _NO_LINE_END = "\\ No line break at the end"
-# Python takes these for printable, but they have no shape of their own.
-_BLANKS = "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-_NAMES = {"\r": "CR", "\n": "LF", "\t": "tab", " ": "space"}
-_BYTES = range(0xDC80, 0xDD00)  # how Python holds those that are not UTF-8
 
 ABSENT = Version(b"", 0)
 
@@ -100,20 +97,6 @@ def _lines_of(content: bytes) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", _decoded(content))
 
 
-def spelt(text: str) -> str:
-    """Each character that cannot be seen, or that reorders others, as in ⟨U+202E⟩; a byte that is not UTF-8, ⟨xE9⟩."""
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() or each == "\t" else _spelling(each) for each in text)
-    return text if text.isascii() else re.sub(_BLANKS, lambda found: _spelling(found[0]), text)
-
-
-def _spelling(character: str) -> str:
-    code = ord(character)
-    if code in _BYTES:
-        return f"⟨x{code & 0xFF:02X}⟩"
-    return f"⟨{_NAMES.get(character) or f'U+{code:04X}'}⟩"
-
-
 class _Edit(NamedTuple):
     old: range  # the lines that go
     new: range  # and those that come in their place
@@ -137,10 +120,7 @@ def _unified(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
 
 def _marked(sign: str, lines: Sequence[str]) -> Iterator[str]:
     for line in lines:
-        text = spelt(line.removesuffix("\n"))
-        if sign != " " and text.endswith((" ", "\t")):  # after a backslash, it changes what a script does
-            text = text[:-1] + _spelling(text[-1])
-        yield sign + text
+        yield spelt_in_diff(sign + line.removesuffix("\n"))
         if sign != " " and not line.endswith("\n"):
             yield _NO_LINE_END
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcp_setpoint.errors import LimitError, SetpointError
+from mcp_setpoint.rules.spelling import spelt_in_diff
 from mcp_setpoint.rules.toml import parse_toml
 from mcp_setpoint.rules.verify.commands import Project, read_package, scripts_of
 from mcp_setpoint.rules.verify.roles import SOURCE, Roles, is_mixed
@@ -178,8 +179,13 @@ class Change:
 
 def diff_of(old: str, new: str, heading: str | None = None) -> str:
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=2, lineterm=""))[2:]
-    body = [re.sub(r"^@@.*", "…", line) for line in lines[1:]]
+    body = [re.sub(r"^@@.*", "…", spelt_in_diff(line)) for line in lines[1:]]
     return "\n".join([f"@@ {heading}", *body] if heading and body else body)
+
+
+def files_in(diff: str) -> list[str]:
+    """Those that its headings name."""
+    return re.findall(r"(?m)^@@ (.+)$", diff)
 
 
 def _settings_in(path: str, text: str, commands: str) -> object:
