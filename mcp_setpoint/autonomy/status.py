@@ -67,7 +67,7 @@ async def read_inbox(ledger: Ledger, home: Home, page: InboxPage | None = None) 
             unattended_total=unattended_total,
             unknown=[it for it in await predictions.oldest_in(connection, State.UNKNOWN, limit) if not it.acting_in],
             misread=await predictions.misread(connection, limit),
-            trips=await predictions.find_all(connection, faults),
+            faults=await predictions.find_all(connection, faults),
             review=await read_whole_review(connection, now),
         )
 

@@ -16,7 +16,7 @@ from mcp_setpoint.autonomy.views.prediction import visible_json
 from mcp_setpoint.console.event_fields import fields_of
 from mcp_setpoint.evals.logs import OVERWRITTEN
 from mcp_setpoint.fleet.views import figure
-from mcp_setpoint.rules.spelling import SPELLING, spelt_in_diff
+from mcp_setpoint.rules.spelling import SPELLING, can_be_seen, spelt_in_diff
 from mcp_setpoint.text import as_unicode, count, inert, percent
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
@@ -42,7 +42,7 @@ def _relative(moment: datetime, now: datetime) -> str:
 def _visible(text: str) -> Markup:
     """Line breaks and tabs stay. Any other character that a reader could not see is spelt out, and marked."""
     pieces = []
-    for is_plain, run in groupby(text.replace("\r\n", "\n"), lambda mark: mark.isprintable() or mark in "\n\t"):
+    for is_plain, run in groupby(text.replace("\r\n", "\n"), lambda mark: can_be_seen(mark) or mark in "\n\t"):
         piece = "".join(run)
         pieces.append(piece if is_plain else Markup("<mark>{}</mark>").format(visible_json(piece)[1:-1]))
     return Markup().join(pieces)

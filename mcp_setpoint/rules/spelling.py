@@ -12,12 +12,16 @@ _BYTES = range(0xDC80, 0xDD00)  # how Python holds those that are not UTF-8
 SPELLING = rf"⟨(?:U\+[0-9A-F]{{4,6}}|x[0-9A-F]{{2}}|{'|'.join(_NAMES.values())})⟩"  # a pattern
 
 
+def can_be_seen(text: str) -> bool:
+    return text.isprintable() and (text.isascii() or not re.search(_BLANKS, text))
+
+
 def spelt(text: str) -> str:
     """Each character that cannot be seen, or that reorders others, as in ⟨U+202E⟩; a byte that is not UTF-8, ⟨xE9⟩."""
-    if not text.isprintable():
-        unseen = [each for each in set(text) if not each.isprintable() and each != "\t"]
-        text = text.translate({ord(each): _spelling(each) for each in unseen})
-    return text if text.isascii() else re.sub(_BLANKS, lambda found: _spelling(found[0]), text)
+    if can_be_seen(text):
+        return text
+    unseen = [each for each in set(text) if not can_be_seen(each) and each != "\t"]
+    return text.translate({ord(each): _spelling(each) for each in unseen})
 
 
 def spelt_in_diff(line: str) -> str:

@@ -365,7 +365,7 @@ def test_the_page_says_when_it_has_lost_the_server_or_the_session(page, office, 
 
 def test_long_text_is_whole_or_marked_and_fits_a_phone(page, office):
     page.set_viewport_size(PHONE)
-    body = "Dear Ada,\n\n<img src=x onerror=alert(1)> is not \\n\u200b"
+    body = "Dear Ada,\n\n<img src=x onerror=alert(1)> is not \\n\u200b\u3164"
     office.owner("promote", "pause", "--daily-cap", "5", "--force")
     long = office.file(
         arguments={"list": "x" * 20_000, "to": [{"deep": {"er": {"still": "y" * 300}}}]}, outcome="z" * 2000
@@ -375,7 +375,7 @@ def test_long_text_is_whole_or_marked_and_fits_a_phone(page, office):
     mail = office.file("m" * 64, arguments={"body": body, "count": "5", "n": 5})
     page.reload()
     shown = page.locator(f"#{mail} q").first.inner_text()
-    assert shown == body.replace("\u200b", "\\u200b")
+    assert shown == body.replace("\u200b\u3164", "\\u200b\\u3164")
     for row in (f"#grade-{long}", f"#unattended-{long}"):
         expect(page.locator(row)).to_contain_text(re.compile(r"by local.*… \d+ more characters"))
 

@@ -79,6 +79,7 @@ class InboxView:
     recommended: list[StandingView]
     tripped: list[StandingView]
     trips: list[PredictionView]
+    other_faults: list[PredictionView]  # that a reset would set aside too
     sensor_faults: list[PredictionView]
     blocked: list[BlockView]
     unattended: list[PredictionView]
@@ -130,7 +131,7 @@ class InboxView:
         return f"{view.facts()}\n  record: {record}"
 
     def trip_text(self, standing: StandingView) -> str:
-        causes = [view for view in self.trips if view.action_type == standing.action_type]
+        causes = [view for view in (*self.trips, *self.other_faults) if view.action_type == standing.action_type]
         return "\n".join([record_text(standing), *(f"  {line}" for view in causes for line in view.lines())])
 
 
@@ -177,12 +178,14 @@ def inbox_view(
     status = inbox.status
     waiting = {prediction.request.action_type for prediction in inbox.pending}
     standings = [standing_view(status.policy, standing) for standing in status.standings]
+    causes = {standing.tripped_by for standing in status.standings}
     return InboxView(
         pending=_views(inbox.pending),
         standings=[view for view in standings if view.action_type in waiting],
         unknown=_views(inbox.unknown),
         review=review_view(inbox.review),
-        trips=_views(inbox.trips),
+        trips=_views(it for it in inbox.faults if it.id in causes),
+        other_faults=_views(it for it in inbox.faults if it.id not in causes),
         sensor_faults=_views(inbox.misread),
         blocked=[BlockView(one_line(it.workspace), it.setpoint, one_line(it.reason, 4000)) for it in blocks],
         recommended=[standing_view(status.policy, standing) for standing in status.recommended],

@@ -9,6 +9,7 @@ from mcp_setpoint.rules.autonomy.decision import may_pass
 from mcp_setpoint.rules.autonomy.life import State
 from mcp_setpoint.rules.autonomy.prediction import Confirmer, Prediction
 from mcp_setpoint.rules.durations import spell_duration
+from mcp_setpoint.rules.spelling import can_be_seen
 from mcp_setpoint.text import one_line
 from mcp_setpoint.view import fit
 from mcp_setpoint.wording import Advice, Reader, Wording, worded
@@ -248,6 +249,6 @@ def _moment(moment: datetime) -> str:
 def visible_json(value: Any) -> str:
     """On one line, with every character that a reader could not see spelt out."""
     text = json.dumps(value, ensure_ascii=False)
-    if text.isprintable():
+    if can_be_seen(text):
         return text
-    return "".join(mark if mark.isprintable() else json.dumps(mark)[1:-1] for mark in text)
+    return "".join(mark if can_be_seen(mark) else json.dumps(mark)[1:-1] for mark in text)

@@ -72,7 +72,7 @@ async def inbox(visit: Visit) -> Page:
         "records": {
             it.action_type: standing_view(status.policy, it) for it in status.standings if it.action_type in asked
         },
-        "trips": {it.id: prediction_view(it, Reader.PERSON) for it in waiting.trips},
+        "trips": {it.id: prediction_view(it, Reader.PERSON) for it in waiting.faults},
         "sensor_faults": [prediction_view(it, Reader.PERSON) for it in waiting.misread],
         "unattended": [prediction_view(it, Reader.PERSON) for it in waiting.unattended],
         "jobs": [job_view(job) for job in jobs[:SIZE]],

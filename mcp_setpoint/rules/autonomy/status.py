@@ -51,5 +51,5 @@ class Inbox:
     unattended_total: int
     unknown: list[Prediction]  # for the owner to settle
     misread: list[Prediction]  # whose sensors fail
-    trips: list[Prediction]  # that tripped a breaker, or that its reset would set aside
+    faults: list[Prediction]  # that tripped a breaker, or that its reset would set aside
     review: Review
