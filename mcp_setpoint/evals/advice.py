@@ -27,6 +27,7 @@ _REASONS = {
     Why.MIXED: "other suites in this run exempt their outputs: {names}.",
     Why.TOUCHED: "files were written in mid-run: {names}.",
     Why.STALE: "stale, changed since the run started: {names}.",
+    Why.SWAYED: "these passed while evals were changed, which proves nothing: {names}.",
     Why.UNCHECKED: "finished or hidden evals were not in this run: {names}.",
     Why.UNCONFINED: "a run with --no-sandbox does not count for a conversation.",
 }
@@ -108,6 +109,7 @@ _STEPS: dict[Why, Advice] = {
     Why.MIXED: "Run the adopted suite by itself.",
     Why.TOUCHED: "Run again, and edit nothing meanwhile. Files that evals write belong in .gitignore or `outputs`.",
     Why.STALE: "Run again on the code as it is now. Files that evals write belong in .gitignore or `outputs`.",
+    Why.SWAYED: "Run again, on the evals as they are now locked.",
     Why.UNCONFINED: Wording(
         agent="Run the evals confined: call run_evals, or leave out --no-sandbox.",
         person="Run the evals again, without --no-sandbox.",

@@ -165,7 +165,9 @@ def _build(checked: Checked, reader: Reader, most: int | None) -> CheckView:
     findings = [*standing.unready, *checked.seen]
     if most is not None and len(findings) > most:
         findings.sort(key=lambda finding: finding.kind is Kind.GREEN_ALREADY)
-    criteria = criteria_view(standing.spec.requirements, checked.verdicts, standing.names, most and most // 2)
+    criteria = criteria_view(
+        standing.spec.requirements, checked.verdicts, run.swayed, standing.names, most and most // 2
+    )
     notes = [one_line(f"Not taken for a criterion: {why}.") for why in standing.spec.passed_over[: most and 3]]
     return CheckView(
         suite=standing.suite,

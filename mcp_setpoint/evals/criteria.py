@@ -1,7 +1,7 @@
 """A plan's criteria with their states, as the gate, a report and a check show them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from mcp_setpoint.rules.evals.run import Verdict
@@ -11,6 +11,7 @@ from mcp_setpoint.text import one_line, some_of
 _MOST_PRESSING_FIRST = (
     CriterionState.UNCOVERED,
     CriterionState.FAILING,
+    CriterionState.UNPROVEN,
     CriterionState.SKIPPED,
     CriterionState.MANUAL,
     CriterionState.NOT_RUN,
@@ -43,13 +44,17 @@ class CriteriaView:
 
 
 def criteria_view(
-    requirements: Sequence[Requirement], verdicts: Mapping[str, Verdict], names: Mapping[str, str], most: int | None
+    requirements: Sequence[Requirement],
+    verdicts: Mapping[str, Verdict],
+    swayed: Container[str],
+    names: Mapping[str, str],
+    most: int | None,
 ) -> CriteriaView:
     """In the plan's order. Where only `most` fit, those that most need attention."""
     views = []
     for each in requirements:
         evals = [names.get(path, path) for path in each.evals]
-        views.append(CriterionView(each.text, each.state(verdicts), evals))
+        views.append(CriterionView(each.text, each.state(verdicts, swayed), evals))
     counts = Counter(view.state for view in views)
     totals = {str(state): counts[state] for state in CriterionState if counts[state]}
     if most is None:

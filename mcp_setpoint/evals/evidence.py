@@ -11,7 +11,7 @@ from mcp_setpoint.evals.advice import for_the_user, why_not_done
 from mcp_setpoint.evals.report import full_report
 from mcp_setpoint.evals.results import Assessment, assess_run
 from mcp_setpoint.evals.survey import Survey
-from mcp_setpoint.journal import locks, notes, runs
+from mcp_setpoint.journal import locks, runs
 from mcp_setpoint.rules.evals.folders import evals_root
 from mcp_setpoint.rules.evals.lock import Lock, changed_evals
 from mcp_setpoint.rules.evals.run import Result, Run, Stage, Verdict
@@ -30,7 +30,6 @@ from mcp_setpoint.workspace.checkout import read_checkout
 from mcp_setpoint.workspace.lock_scope import outputs_of
 from mcp_setpoint.workspace.state import State
 
-UNPROVEN = "unproven"  # the state of a criterion that passes on an eval which was changed without consent
 WITHOUT_CONSENT = "changed without your consent"
 _MOST_FILES = 5000
 _MOST_FILES_READ = 60
@@ -40,10 +39,11 @@ class Measured(NamedTuple):
     """One of a criterion's evals, in the run that the evidence rests on."""
 
     name: str
-    path: str | None  # None for a hidden one, which goes by its title
+    path: str
     verdict: Verdict | None  # None if it did not run
     is_agents: bool  # the agent wrote it
-    is_tampered: bool  # it, or a file that evals share, was changed without consent
+    is_tampered: bool  # it, or a file that evals share, is changed, or was not then as it is now locked
+    is_hidden: bool  # then its name is its title, and its path is only for the owner
 
 
 class Criterion(NamedTuple):
@@ -107,7 +107,7 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
     lock = locks.by_suite(site.journal, site.workspace).get(job.suite)
     if lock is None:
         return Evidence(to_look_at=["The suite is no longer locked, so nothing is proven."])
-    evidence = Evidence(sorted(locking.plans_with(survey, lock)), to_look_at=list(_patches(site, job)))
+    evidence = Evidence(sorted(locking.plans_with(survey, lock)))
     if run is None and job.last_run:
         return evidence._replace(not_done_because=[f"its last run of the whole suite, r{job.last_run}, is pruned."])
     if run is None:
@@ -115,6 +115,7 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
     assessment = assess_run(site, run, lock=lock)
     report = full_report(assessment, Reader.PERSON)
     tampered = changed_evals([change.path for change in assessment.changes], {*survey.eval_paths, *lock.locked})
+    stages = [] if tampered or assessment.swayed else [report.finished, report.hidden]
     return evidence._replace(
         run=run.number,
         sandbox=run.sandbox,
@@ -123,21 +124,14 @@ def _of_the_evals(survey: Survey, job: Job, run: Run | None) -> Evidence:
         first_failure=next(
             (each.name for each in (*assessment.results, *assessment.later) if each.verdict.is_red), None
         ),
-        stages=[stage.told for stage in (report.finished, report.hidden) if stage and not tampered],
+        stages=[stage.told for stage in stages if stage],
         evals={
             **dict.fromkeys(assessment.agents_evals, "written by the agent"),
             **dict.fromkeys(assessment.amended, "changed with your consent"),
             **dict.fromkeys(tampered, WITHOUT_CONSENT),
         },
-        to_look_at=[*evidence.to_look_at, *_doubts(assessment, tampered), *for_the_user(assessment), *report.notes],
+        to_look_at=[*_doubts(assessment, tampered), *for_the_user(assessment), *report.notes],
     )
-
-
-def _patches(site: Site, job: Job) -> Iterator[str]:
-    for proposed in notes.patches(site.journal, site.workspace):
-        if proposed.setpoint == job.suite:
-            why = one_line(proposed.reason)
-            yield f"The agent proposes a patch to an eval, which `mcp-setpoint accept` shows. It says: {why}"
 
 
 def _doubts(assessment: Assessment, tampered: Sequence[str]) -> Iterator[str]:
@@ -166,24 +160,26 @@ def _criteria(survey: Survey, lock: Lock, assessment: Assessment, tampered: Sequ
 
     results = {result.path: result for result in (*assessment.results, *assessment.later)}
     names = survey.names | {path: result.name for path, result in results.items()}
-    is_shared_file_changed = not survey.eval_paths.issuperset(tampered)
+    hidden = {each.path for each in survey.hidden}.union(assessment.run.terms.hidden if assessment.run else ())
+    in_doubt = {*assessment.swayed, *tampered}
+    if not survey.eval_paths.issuperset(tampered):  # a file that they share, or the plan
+        in_doubt.update(names)
 
     def measured(path: str) -> Measured:
         result = results.get(path)
         return Measured(
             name=names.get(path, path),
-            path=None if result and result.stage is Stage.HIDDEN else path,
+            path=path,
             verdict=result.verdict if result else None,
             is_agents=path in assessment.agents_evals,
-            is_tampered=is_shared_file_changed or path in tampered,
+            is_tampered=path in in_doubt,
+            is_hidden=path in hidden,
         )
 
     criteria = []
     for requirement in requirements:
         evals = [measured(path) for path in requirement.evals]
-        state: str = requirement.state(assessment.verdicts)
-        if state == CriterionState.PASSING and any(each.is_tampered for each in evals):
-            state = UNPROVEN
+        state = requirement.state(assessment.verdicts, in_doubt)
         seen = [_labelled(results[path], assessment) for path in requirement.evals if path in results]
         criteria.append(Criterion(requirement.text, state, evals, _what_was_seen(state, seen)))
     return criteria
@@ -201,8 +197,8 @@ def _what_was_seen(state: str, results: Sequence[Result]) -> str:
     names = some_of([result.name for result in results], most=3)
     if state == CriterionState.MANUAL:
         return "no eval decides this"
-    if state == UNPROVEN:
-        return f"{names} passed, after locked files were changed"
+    if state == CriterionState.UNPROVEN:
+        return f"{names} passed, on changed evals"
     if failed := next((result for result in results if result.verdict.is_red), None):
         return f"{failed.name}: {one_line(' '.join(failed.cause))}" if failed.cause else f"{failed.name} failed"
     if state == CriterionState.PASSING:

@@ -147,7 +147,9 @@ def note_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, *, do
             return
         if all(each.path in run.terms.evals for each in evals):
             job = job._replace(last_run=run.number)
-        if not assessment.changes:  # what a changed eval says is no progress
+        if assessment.changes or run.is_on_changed_evals:  # what a changed eval says is no progress
+            job = job._replace(runs_left_out=job.runs_left_out + 1)
+        else:
             job = _with_scores(site, job, run, assessment, evals, lock)
         if done and not job.is_driven and not job.owes:
             job = job.ended(Outcome.DONE, site.now())

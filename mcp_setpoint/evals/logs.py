@@ -144,11 +144,11 @@ def _unfinished_log(site: Site, run: Run, path: str) -> Path:
 
 def _resolve(name: str, names: dict[str, str], run: Run) -> str:
     """A hidden eval also goes by its title. A service's plain name is for its log of the visible evals."""
+    if as_named(name) in names:
+        return as_named(name)
     by_title = [path for path, title in run.terms.hidden.items() if title == name]
     if by_title:
         return by_title[0]
-    if as_named(name) in names:
-        return as_named(name)
     if f"{log_files.SERVICES}/{name}" in names:
         names = {path: each for path, each in names.items() if path != f"{Stage.HIDDEN}/{name}"}
     return resolve_eval(name, names)

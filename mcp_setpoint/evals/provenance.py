@@ -1,4 +1,4 @@
-"""What a run starts on. It is kept with the run, since the files may be restored or accepted afterwards."""
+"""What a run rests on. It is kept with the run, since the files may be restored or accepted afterwards."""
 
 from collections.abc import Collection
 
@@ -6,7 +6,9 @@ from mcp_setpoint.evals import locking
 from mcp_setpoint.evals.survey import Survey
 from mcp_setpoint.journal import locks
 from mcp_setpoint.rules.evals.lock import Lock, swayed_by
-from mcp_setpoint.rules.evals.run import Provenance, Terms
+from mcp_setpoint.rules.evals.run import Provenance, Run, Terms
+from mcp_setpoint.rules.evals.suite import SCRIPT
+from mcp_setpoint.rules.globs import is_under
 from mcp_setpoint.workspace.record import Record
 
 
@@ -14,12 +16,10 @@ def provenance_of(survey: Survey, terms: Terms, record: Record) -> Provenance:
     changed = {path for path, _ in terms.against}
     swayed = swayed_by(changed, terms.evals, survey.eval_paths)
     agents: set[str] = set()
-    for lock in locks.live(survey.site.journal, survey.site.workspace):
-        if not locking.counts(survey, lock, terms.evals):
-            continue
+    for lock in _locks_over(survey, terms):
         files = [change.path for change in locking.changes_to(survey, lock)]
         changed.update(files)
-        swayed |= swayed_by(files, lock.locked, {*survey.eval_paths, *lock.locked, *lock.stubs})
+        swayed |= _swayed_under(survey, lock, terms, files)
         agents.update(_agents_evals(survey, lock))
     return Provenance(
         commit=record.commits.get("", ""),
@@ -28,6 +28,36 @@ def provenance_of(survey: Survey, terms: Terms, record: Record) -> Provenance:
         swayed=[path for path in terms.names if path in swayed],
         agents_evals=[path for path in terms.names if path in agents],
     )
+
+
+def with_mid_run_changes(survey: Survey, run: Run, *, has_changes_now: bool) -> Provenance | None:
+    """A locked file or a script that was written while it ran counts as changed, even if it was put back."""
+    if run.provenance is None or not (run.touched or has_changes_now):
+        return run.provenance
+    touched, names = set(run.touched), run.terms.names
+    changed = set(run.provenance.changed_files)
+    swayed = run.swayed | {path for path in names if f"{path}/{SCRIPT}" in touched}
+    for lock in _locks_over(survey, run.terms):
+        files = touched.intersection(lock.files)
+        if has_changes_now:  # a file that was added is not among those touched
+            files.update(change.path for change in locking.changes_to(survey, lock))
+        changed |= files
+        swayed |= _swayed_under(survey, lock, run.terms, files)
+    in_order = [path for path in names if path in swayed]
+    return run.provenance._replace(changed_files=sorted(changed), swayed=in_order)
+
+
+def _locks_over(survey: Survey, terms: Terms) -> list[Lock]:
+    live = locks.live(survey.site.journal, survey.site.workspace)
+    return [lock for lock in live if locking.counts(survey, lock, terms.evals)]
+
+
+def _swayed_under(survey: Survey, lock: Lock, terms: Terms, files: Collection[str]) -> set[str]:
+    """A file that the suite's evals share may decide its hidden ones and the agent's too."""
+    if not files:
+        return set()
+    of_suite = {path for path in terms.names if is_under(path, lock.suite)}
+    return swayed_by(files, of_suite, {*survey.eval_paths, *lock.locked, *lock.stubs})
 
 
 def _agents_evals(survey: Survey, lock: Lock) -> Collection[str]:

@@ -208,7 +208,7 @@ def _build(assessment: Assessment, reader: Reader, evals: list[EvalView], most: 
     shown = shorten("evals", evals, most)
     if most is not None:
         shown = [_with_fewer_tests(view, min(most // 6, _NAMES_LISTED)) for view in shown]
-    criteria = criteria_view(assessment.requirements, assessment.verdicts, names, most_criteria)
+    criteria = criteria_view(assessment.requirements, assessment.verdicts, assessment.swayed, names, most_criteria)
     services = shorten("services", assessment.services, most_services)
     wrapped = [result.tests for result in assessment.results if result.tests]
     return Report(

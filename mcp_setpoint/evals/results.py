@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
@@ -14,7 +14,7 @@ from mcp_setpoint.journal import jobs, locks, runs, service_notes, setpoints
 from mcp_setpoint.rules.evals import history
 from mcp_setpoint.rules.evals.done import Facts, Obstacle, obstacles
 from mcp_setpoint.rules.evals.history import Flake, Trend
-from mcp_setpoint.rules.evals.lock import Change, Lock, changed_evals
+from mcp_setpoint.rules.evals.lock import Change, Lock, changed_evals, swayed_by
 from mcp_setpoint.rules.evals.run import Result, Run, Stage, State, Verdict, is_green, tally
 from mcp_setpoint.rules.evals.service_notes import ServiceNote, worth_telling
 from mcp_setpoint.rules.evals.spec import Finding, Requirement
@@ -43,6 +43,7 @@ class Assessment(NamedTuple):
     adopted: str | None = None
     obstacles: Sequence[Obstacle] = ()
     changes: Sequence[Change] = ()
+    swayed: Collection[str] = ()  # evals that did not run as they are now locked
     stale: Sequence[str] = ()
     agents_evals: Sequence[str] = ()
     misnamed: Sequence[str] = ()
@@ -154,6 +155,7 @@ def assess_run(
         misnamed=survey.misnamed,  # this late, git has answered
         git_refusal=survey.listing.refusal,
     )
+    assessment = assessment._replace(swayed=_swayed(survey, run, assessment))
     lock = lock or _lock_concerned(site, run)
     if run.terms.hidden:
         since = lock.since if lock else 0.0
@@ -163,6 +165,17 @@ def assess_run(
         assessment = assessment._replace(is_unattended=job is not None and job.is_driven)
         assessment = _with_doubts(survey, with_judgement(survey, run, assessment, lock))
     return _without_false_fixes(survey, assessment)
+
+
+def _swayed(survey: Survey, run: Run, assessment: Assessment) -> set[str]:
+    """Those that were changed when it ran, and those that have been since, with the user's yes or without."""
+    swayed = run.swayed
+    since = {*assessment.stale, *(change.path for change in assessment.changes)}
+    for lock in locks.live(survey.site.journal, survey.site.workspace) if since else ():
+        if files := since.intersection([*lock.files, *lock.amended]):
+            of_suite = {path for path in run.terms.names if is_under(path, lock.suite)}
+            swayed |= swayed_by(files, of_suite, {*survey.eval_paths, *run.terms.names, *lock.locked})
+    return swayed
 
 
 def staged(site: Site, run: Run) -> tuple[list[Result], list[Result]]:
@@ -231,6 +244,7 @@ def _facts_of_run(survey: Survey, run: Run, assessment: Assessment, lock: Lock, 
         foreign_outputs=sorted(set(run.terms.outputs) - set(outputs_of([*evals, *further]))),
         touched=run.touched,
         stale=assessment.stale,
+        swayed=run.swayed,
         has_fault=has_finished and bool(run.fault),
         unconfined=_cannot_count(survey.site, run, lock.suite),
     )
@@ -277,7 +291,7 @@ def _with_history(site: Site, run: Run, assessment: Assessment, window: int) -> 
     fixed, regressed = history.fixed_and_regressed(this_run, earlier)
     own = history.of_evals(recent, run.terms.evals)
     assessment = assessment._replace(fixed=fixed, regressed=regressed, flakes=history.flakes(own))
-    if run.state is not State.FINISHED:
+    if run.state is not State.FINISHED or run.swayed:
         return assessment
     if assessment.green:  # there is no failure to measure
         return assessment._replace(trend=history.trend(own))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from mcp_setpoint.evals import carrying, finished, jobs, locking
 from mcp_setpoint.evals.keeping import keep_copies
+from mcp_setpoint.evals.provenance import with_mid_run_changes
 from mcp_setpoint.evals.results import Assessment, staged, stale_files, with_judgement
 from mcp_setpoint.evals.schedule import RunEvent
 from mcp_setpoint.evals.sensor import settle_watches
@@ -84,9 +85,19 @@ def _run_to_end(site: Site, work: WorkerInput) -> None:
         written.update(forbidden.put_back)
         fault = forbidden.text()
     touched = sorted(written)
+    run = run._replace(state=state, touched=touched)
     if state is State.FINISHED and not forbidden:
-        _settle(site, run._replace(state=state, touched=touched))
+        _settle(site, run)
+    else:
+        _note_mid_run_changes(Survey(site), run)
     runs.end(site.journal, run.number, state, site.now(), touched, fault)
+
+
+def _note_mid_run_changes(survey: Survey, run: Run, *, has_changes_now: bool = False) -> Run:
+    provenance = with_mid_run_changes(survey, run, has_changes_now=has_changes_now)
+    if provenance and provenance != run.provenance:
+        runs.set_provenance(survey.site.journal, run.number, provenance)
+    return run._replace(provenance=provenance)
 
 
 def _run_confined(site: Site, work: WorkerInput, scratch: Path) -> tuple[State, ForbiddenChanges | None]:
@@ -173,12 +184,14 @@ class _Recorder:
 
 def _settle(site: Site, run: Run) -> None:
     """Apply a finished run to the locks, and to the predictions that rest on a suite."""
+    survey = Survey(site)
     held = locks.by_suite(site.journal, site.workspace)
     if not held and not watches.unmet(site.journal, site.workspace, run.started_at):
+        _note_mid_run_changes(survey, run)
         return
-    survey = Survey(site)
     results, later = staged(site, run)
     changes = locking.all_changes(survey, run.terms.evals)
+    run = _note_mid_run_changes(survey, run, has_changes_now=bool(changes))
     stale = stale_files(survey, run)
     if not run.terms.unconfined_by:
         settle_watches(survey, run, results, stale)

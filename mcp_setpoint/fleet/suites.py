@@ -33,6 +33,7 @@ _REASONS = {
     Why.MIXED: "other suites in the run exempt their outputs",
     Why.TOUCHED: "files were written in mid-run",
     Why.STALE: "the run is stale, as files have changed since it started",
+    Why.SWAYED: "evals were changed when it ran",
     Why.UNCHECKED: "finished or hidden evals were not in the run",
     Why.UNCONFINED: "the run was made with --no-sandbox",
 }
@@ -118,6 +119,7 @@ def _facts(survey: Survey, suite: str, run: Run, assessment: Assessment, held: S
         foreign_outputs=(),
         touched=run.touched,
         stale=assessment.stale,
+        swayed=run.swayed,
         has_fault=bool(run.fault),
         unconfined=run.terms.unconfined_by is not None,
         held={result.path: result.verdict for result in assessment.later if result.stage is Stage.FINISHED},

@@ -1,7 +1,7 @@
 """Reading the gate, and adopting a setpoint: gather what the gate's rule needs, and act on what it decides."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +69,7 @@ class Gate(NamedTuple):
     hooked: bool = False
     standing: Standing | None = None  # of a suite
     verdicts: Mapping[str, Verdict] = {}  # of its evals, on the code as it is
+    swayed: Collection[str] = ()  # those that were changed when they gave these
     job: Job | None = None  # the workspace's unfinished one
     elsewhere: Sequence[Setpoint] = ()  # of conversations, for the user's own terminal
 
@@ -201,7 +202,7 @@ def _with_spec(survey: Survey, gate: Gate) -> Gate:
     if run is None or stale_files(survey, run):
         return gate._replace(standing=standing)
     verdicts = {result.path: result.verdict for result in runs.results(site.journal, run.number)}
-    return gate._replace(standing=standing, verdicts=verdicts)
+    return gate._replace(standing=standing, verdicts=verdicts, swayed=run.swayed)
 
 
 def _gather(survey: Survey, proposed: Setpoint, conversation: Conversation, tests: SeenTests) -> Facts:

@@ -3,6 +3,7 @@
 Hooks import this: standard library only.
 """
 
+import contextlib
 import time
 from pathlib import Path
 
@@ -90,6 +91,9 @@ def _why_abandoned(journal: Journal, job: Job) -> str | None:
     if job.is_driven:
         is_gone = lock_is_free(work_lock(journal.home, workspace))
         return "`work` was killed, or the machine went down." if is_gone else None
+    with contextlib.suppress(OSError):  # one that cannot be looked into may still be there
+        if not exists(workspace):
+            return "Its workspace was deleted or moved."
     in_force = setpoints.in_force(journal, workspace, time.time()).values()
     holders = {each.conversation for each in in_force if (each.kind, each.name) == (Kind.SUITE, job.suite)}
     if not holders:

@@ -23,7 +23,6 @@ from mcp_setpoint.view import fit
 
 MOST_LESSONS = 20
 LONGEST_LESSON = 240
-_PROPOSES = notes.PROPOSES + " {files}, which `mcp-setpoint accept` shows and applies.)"
 _AFTER_PATCH = (
     "Stop now. Tell the user why the eval is wrong, and that `mcp-setpoint accept` shows your patch and applies it. "
     "The suite is then your setpoint again."
@@ -71,7 +70,7 @@ def report_blocked(site: Site, reason: str, patch: str | None = None) -> "Blocke
         if patch and patched:
             suite = name if is_suite else _suite_left(site)
             notes.add_patch(site.journal, site.workspace, ProposedPatch(whose, suite, reason, patch))
-            reason = f"{one_line(reason, 380)} {_PROPOSES.format(files=some_of(patched, most=2))}"
+            reason = f"{reason} (It proposed a patch to {some_of(patched, most=2)}.)"
         notes.add_block(site.journal, site.workspace, site.conversation, name, reason, site.now())
         setpoints.end(site.journal, site.workspace, whose)
         job = jobs.end(site, name, Outcome.BLOCKED, f"The agent says: {reason}") if name and is_suite else None

@@ -264,7 +264,7 @@ def _last_run(site: Site) -> LastRun | None:
     passed = runs.history(site.journal, site.workspace, run.number, limit=1)[-1].passed
     failing = [run.terms.evals[path] for path in passed if not passed[path]]
     trend = None
-    if (failing or run.terms.finished) and not _is_of_anothers_job(site, run):
+    if (failing or run.terms.finished) and not run.swayed and not _is_of_anothers_job(site, run):
         trend = history.trend(runs.attempts(site.journal, site.workspace, run))
     return LastRun(run.id, run.state, sum(passed.values()), len(run.terms.evals), failing, trend)
 

@@ -133,7 +133,7 @@ def _gather(looking: _Looking, conversation: Conversation, *, waits: bool) -> tu
     facts = Facts(site.policy.gate, conversation, site.setpoint(), waits)
     if facts.setpoint is None:
         block = notes.block_since(site.journal, site.workspace, site.conversation, conversation.awake_since)
-        return facts._replace(blocked=block is not None), None, block.reason if block else ""
+        return facts._replace(blocked=block is not None), None, block.told(700) if block else ""
     if not depends_on_suite(facts):
         return facts, None, ""
     suite = facts.setpoint.name

@@ -148,7 +148,7 @@ def _with_spec(view: GateView, gate: Gate, most: int) -> GateView:
     standing = gate.standing or named
     if standing is None:
         return view
-    criteria = criteria_view(standing.spec.requirements, gate.verdicts, standing.names, most)
+    criteria = criteria_view(standing.spec.requirements, gate.verdicts, gate.swayed, standing.names, most)
     return replace(view, criteria=criteria.criteria, criteria_totals=criteria.totals)
 
 

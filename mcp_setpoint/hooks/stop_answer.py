@@ -61,7 +61,7 @@ def _report(stop: Stop) -> str:
 
 def _not_done(stop: Stop) -> Iterator[str]:
     if stop.decision.rule is Rule.BLOCKED:
-        yield f"NOT DONE: the agent says that it is blocked: {one_line(stop.reason, 700)}"
+        yield f"NOT DONE: the agent says that it is blocked: {stop.reason}"
     if stop.decision.rule is Rule.NOT_DONE and stop.decision.allowed and stop.setpoint:
         yield f"NOT DONE: the suite {stop.setpoint.name} is not met. {_shortfall(stop)}"
 
@@ -74,7 +74,7 @@ def _about_the_suite(stop: Stop) -> list[str]:
     from mcp_setpoint.evals.criteria import criteria_view
 
     assessment = stop.assessment
-    lines = criteria_view(assessment.requirements, assessment.verdicts, {}, 0).heading()
+    lines = criteria_view(assessment.requirements, assessment.verdicts, assessment.swayed, {}, 0).heading()
     if assessment.hidden_runs and (of_hidden := hidden_line(assessment)):
         lines.append(of_hidden)
     lines += for_the_user(assessment)

@@ -71,7 +71,8 @@ def _spec(facts: Facts, most: int) -> Iterator[str]:
     if facts.plans:
         yield f"Plan: {some_of(facts.plans, most=3)}"
     if (assessment := facts.judge.assessment) and assessment.run:
-        yield from criteria_view(assessment.requirements, assessment.verdicts, assessment.run.terms.names, most).lines()
+        names = assessment.run.terms.names
+        yield from criteria_view(assessment.requirements, assessment.verdicts, assessment.swayed, names, most).lines()
 
 
 def _report(judge: Judge, job: Job, most: int) -> list[str]:

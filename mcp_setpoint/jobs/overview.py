@@ -1,14 +1,17 @@
 """Jobs as the owner sees them: those of every workspace, and all that is known of one."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.errors import SetpointError
+from mcp_setpoint.evals.evidence import Criterion
 from mcp_setpoint.evals.results import latest_run
 from mcp_setpoint.gate.jobs import as_it_stands
 from mcp_setpoint.home.home import Home
-from mcp_setpoint.jobs.summary import Summary, summary_of
+from mcp_setpoint.home.run_lock import workspace_key
+from mcp_setpoint.jobs.summary import Summary, evidence_of, summary_of
 from mcp_setpoint.journal import jobs, runs
 from mcp_setpoint.journal.jobs import JobRun
 from mcp_setpoint.journal.journal import Journal
@@ -35,6 +38,8 @@ class Listing(NamedTuple):
 class Detail(NamedTuple):
     job: Job
     summary: Summary
+    criteria: Sequence[Criterion]  # the summary's, with the paths of hidden evals
+    workspace_id: str
     is_settled: bool  # its evidence was kept at its end. Otherwise the summary is of the workspace as it is now
     has_workspace: bool
     runs: list[JobRun]  # oldest first
@@ -64,13 +69,16 @@ def list_jobs(home: Home, before: int | None, size: int) -> Listing:
 def job_detail(home: Home, id: str) -> Detail:
     job = _find(home, id)
     with Site(home, Path(job.workspace)) as site:
-        summary = summary_of(site, job)
+        evidence = evidence_of(site, job)
+        summary = summary_of(site, job, evidence)
         starts = [Start(*each) for each in jobs.starts(site.journal, job.number)]
         last_recorded = starts[-1].number if starts else 0
         proof_run = int(summary.run_id.removeprefix("r")) if summary.run_id else None
         return Detail(
             job=job,
             summary=summary,
+            criteria=evidence.criteria,
+            workspace_id=workspace_key(site.workspace),
             is_settled=jobs.evidence(site.journal, job.number) is not None,
             has_workspace=exists(site.workspace),
             runs=jobs.runs(site.journal, job.number),

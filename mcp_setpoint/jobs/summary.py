@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_setpoint.errors import SetpointError
-from mcp_setpoint.evals.evidence import WITHOUT_CONSENT, Criterion, Evidence, evidence_from, gather
+from mcp_setpoint.evals.evidence import Criterion, Evidence, Measured, evidence_from, gather
 from mcp_setpoint.evals.report import SCREEN
 from mcp_setpoint.evals.results import stale_files
 from mcp_setpoint.evals.survey import Survey, files_of_run
 from mcp_setpoint.gate import receipts
 from mcp_setpoint.gate.jobs import last_job, past_jobs
 from mcp_setpoint.jobs.own_tests import own_tests
+from mcp_setpoint.jobs.waiting import Waiting, waiting_for
 from mcp_setpoint.journal import jobs, runs
 from mcp_setpoint.rules.durations import spell_seconds
 from mcp_setpoint.rules.evals.run import Verdict
@@ -70,6 +71,7 @@ class Summary:
     agent: str | None
     rounds: int
     runs: int
+    runs_left_out: int  # neither counted there nor in `error`, since they were on changed evals
     passed: int
     total: int
     began_at: datetime
@@ -86,6 +88,8 @@ class Summary:
     changed_evals: list[str]
     changes: dict[str, str]  # how each of those files and evals changed
     to_look_at: list[str]
+    patch_waits: bool  # now, for the user's yes
+    changes_wait: bool  # to locked evals, likewise
     last_words: str
     output: str | None  # the folder with each start's briefing and output
     next: str
@@ -145,12 +149,8 @@ class Summary:
         samples = [self.error[round(step * last / (_STEPS_SHOWN - 1))] for step in range(_STEPS_SHOWN)]
         return f"{' → '.join(map(str, samples))} (a sample of the {len(self.error)} runs)"
 
-    @property
-    def has_tampered_evals(self) -> bool:
-        return WITHOUT_CONSENT in self.changes.values()
-
     def course(self) -> list[str]:
-        uncounted = ". Runs of changed evals are left out." if self.has_tampered_evals else ""
+        uncounted = ". Runs of changed evals are left out." if self.runs_left_out else ""
         return [f"Evals not passing, first run to last: {self._error_over_time()}{uncounted}"] if self.error else []
 
     def _changes(self) -> Iterator[str]:
@@ -194,11 +194,13 @@ def find_job(site: Site, id: str | None) -> Job:
     raise SetpointError(f"This repository has no job {id[:40]!r}.", f"The latest are {', '.join([*past][:5])}.")
 
 
-def summary_of(site: Site, job: Job) -> Summary:
+def summary_of(site: Site, job: Job, evidence: Evidence | None = None) -> Summary:
+    """An agent may read it. `evidence` is for a caller that has it already."""
     site = site.at(Path(job.workspace))
-    evidence = _evidence(site, job)
+    evidence = evidence or evidence_of(site, job)
+    waiting = waiting_for(site, job)
     tests = own_tests(site, job, receipts.from_stored(evidence.receipt) if evidence.receipt else None)
-    concerns = [*_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at]
+    concerns = [*waiting.concerns(), *_changed_since(site, job, evidence), *tests.to_look_at, *evidence.to_look_at]
     output = site.store.job_folder(job.number)
     return Summary(
         id=job.id,
@@ -211,6 +213,7 @@ def summary_of(site: Site, job: Job) -> Summary:
         agent=job.agent,
         rounds=job.rounds,
         runs=job.runs,
+        runs_left_out=job.runs_left_out,
         passed=job.passed,
         total=job.total,
         began_at=datetime.fromtimestamp(job.began_at, UTC),
@@ -227,23 +230,32 @@ def summary_of(site: Site, job: Job) -> Summary:
         changed_evals=list(evidence.evals),
         changes={**evidence.evals, **evidence.files},
         to_look_at=concerns,
+        patch_waits=bool(waiting.patches),
+        changes_wait=waiting.has_changed_files or waiting.has_changed_tests,
         last_words=job.last_words,
         output=str(output) if job.rounds and output.exists() else None,
-        next=_next(job, evidence, has_concerns=bool(concerns)),
+        next=_next(job, evidence, waiting, has_concerns=bool(concerns)),
     )
 
 
 def _criterion_view(criterion: Criterion) -> CriterionView:
-    results = [MeasuredView(*each) for each in criterion.evals]
+    results = [_measured_view(each) for each in criterion.evals]
     names = [each.name for each in results]
     return CriterionView(criterion.text, criterion.state, names, criterion.evidence, results)
 
 
-def _next(job: Job, evidence: Evidence, *, has_concerns: bool) -> str:
+def _measured_view(measured: Measured) -> MeasuredView:
+    path = None if measured.is_hidden else measured.path
+    return MeasuredView(measured.name, path, measured.verdict, measured.is_agents, measured.is_tampered)
+
+
+def _next(job: Job, evidence: Evidence, waiting: Waiting, *, has_concerns: bool) -> str:
     again = "run the same `mcp-setpoint work` again" if job.rounds else 'tell your agent "continue"'
-    if job.outcome is not Outcome.RUNNING and WITHOUT_CONSENT in evidence.evals.values():
+    if job.outcome is not Outcome.RUNNING and waiting.has_changed_files:
         branch = f" as they were on the branch {job.branch}" if job.branch else ""
         return f"Restore the evals{branch}, or run `mcp-setpoint accept` if you agree with the changes. Then {again}."
+    if job.outcome is not Outcome.RUNNING and waiting.patches:
+        return f"Read its patch with `mcp-setpoint accept`, which asks before it applies it. Then {again}."
     if job.outcome is Outcome.DONE:
         change = f"the change (`git status` and `git diff {evidence.commit[:10]}`)" if evidence.commit else "the change"
         return f"{'See to what is listed above. ' if has_concerns else ''}Read {change}, then commit or merge it."
@@ -253,7 +265,7 @@ def _next(job: Job, evidence: Evidence, *, has_concerns: bool) -> str:
     return step
 
 
-def _evidence(site: Site, job: Job) -> Evidence:
+def evidence_of(site: Site, job: Job) -> Evidence:
     """A job that is running, or was cut off, has kept none."""
     if stored := jobs.evidence(site.journal, job.number):
         return evidence_from(stored)

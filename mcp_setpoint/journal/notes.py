@@ -4,8 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_setpoint.journal.journal import Journal
+from mcp_setpoint.text import one_line
 
-PROPOSES = "(It proposes a patch to"  # in a blocked agent's reason, for as long as it does
+_BLOCKS = (
+    "SELECT id, workspace, setpoint, reason, at, EXISTS ("
+    " SELECT 1 FROM patches WHERE patches.workspace = blocks.workspace AND patches.conversation = blocks.conversation"
+    ") FROM blocks"
+)
 
 
 class Lesson(NamedTuple):
@@ -20,6 +25,12 @@ class BlockedReport(NamedTuple):
     setpoint: str | None
     reason: str
     at: float
+    patch_waits: bool = False
+
+    def told(self, width: int) -> str:
+        """Its reason on one line, and what the user can do about its patch for as long as that waits."""
+        step = " `mcp-setpoint accept` shows and applies its patch." if self.patch_waits else ""
+        return one_line(self.reason, width) + step
 
 
 class ProposedPatch(NamedTuple):
@@ -62,7 +73,7 @@ def clear_block(journal: Journal, workspace: Path, conversation: str) -> None:
 
 def blocks(journal: Journal, since: float) -> list[BlockedReport]:
     """Of every workspace, newest first, less those that the owner has dismissed."""
-    query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE at > ? AND NOT dismissed ORDER BY id DESC"
+    query = f"{_BLOCKS} WHERE at > ? AND NOT dismissed ORDER BY id DESC"
     return [BlockedReport(*row) for row in journal.query(query, since)]
 
 
@@ -72,7 +83,7 @@ def dismiss_block(journal: Journal, id: int) -> bool:
 
 
 def block_since(journal: Journal, workspace: Path, conversation: str, since: float) -> BlockedReport | None:
-    query = "SELECT id, workspace, setpoint, reason, at FROM blocks WHERE workspace = ? AND conversation = ? AND at > ?"
+    query = f"{_BLOCKS} WHERE workspace = ? AND conversation = ? AND at > ?"
     rows = journal.query(query, str(workspace), conversation, since)
     return BlockedReport(*rows[0]) if rows else None
 
@@ -89,10 +100,6 @@ def patches(journal: Journal, workspace: Path) -> list[ProposedPatch]:
 
 def remove_patch(journal: Journal, workspace: Path, proposed: ProposedPatch) -> None:
     journal.query("DELETE FROM patches WHERE workspace = ? AND patch = ?", str(workspace), proposed.patch)
-    journal.query(
-        "UPDATE blocks SET reason = ? WHERE workspace = ? AND conversation = ? AND instr(reason, ?)",
-        *(f"{proposed.reason} (Its patch was not taken.)", str(workspace), proposed.conversation, PROPOSES),
-    )
 
 
 def remove_patches_for(journal: Journal, workspace: Path, suite: str) -> None:

@@ -86,6 +86,15 @@ def begin(
     return recent(journal, workspace)[0]
 
 
+def set_provenance(journal: Journal, number: int, provenance: Provenance) -> None:
+    journal.query("UPDATE run_terms SET provenance = ? WHERE run = ?", json.dumps(provenance._asdict()), number)
+
+
+def _swayed(journal: Journal, number: int) -> set[str]:
+    rows = journal.query("SELECT provenance FROM run_terms WHERE run = ? AND provenance IS NOT NULL", number)
+    return set(Provenance(**json.loads(rows[0][0])).swayed if rows else ())
+
+
 def record(journal: Journal, number: int, results: Iterable[Result], in_flight: Iterable[str]) -> None:
     logs = _logs(journal, number)
     for path, name, verdict, seconds, log, cause, line, hint, leaked, tests, trace, stage, checks, partway in results:
@@ -168,7 +177,7 @@ def last_tests(journal: Journal, workspace: Path, suite: str) -> dict[str, Tests
 
 
 def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = WINDOW) -> list[PastRun]:
-    """The last runs, oldest first."""
+    """The last runs, oldest first. An eval that was changed may pass for that reason, so its pass is left out."""
     runs = journal.query(
         f"SELECT id, {_CODE} FROM runs WHERE workspace = ? AND id <= ? ORDER BY id DESC LIMIT ?",
         *(str(workspace), upto, limit),
@@ -176,7 +185,9 @@ def history(journal: Journal, workspace: Path, upto: int = _LAST, limit: int = W
     outcomes = f"SELECT path, verdict = 'PASS' FROM {_OWN_RESULTS} AND verdict NOT IN ('SKIP', 'XFAIL')"
     found = []
     for number, code in reversed(runs):
-        found.append(PastRun(code, dict(journal.query(outcomes, number)), _tests(journal, number)))
+        swayed = _swayed(journal, number)
+        passed = {path: has for path, has in journal.query(outcomes, number) if not (has and path in swayed)}
+        found.append(PastRun(code, passed, _tests(journal, number)))
     return found
 
 
@@ -209,7 +220,12 @@ def history_since(journal: Journal, workspace: Path, moment: float) -> list[Past
 
 
 def _past_run(journal: Journal, number: int, code: str) -> PastRun:
-    """With how far each failure got. Hidden evals are left out: how they fare is not for the agent to steer by."""
+    """With how far each failure got. Hidden evals are left out: how they fare is not for the agent to steer by.
+
+    A run on changed evals is no attempt, since they may pass or get further for that reason.
+    """
+    if _swayed(journal, number):
+        return PastRun(code, {})
     rows = journal.query(
         "SELECT path, name, verdict, cause, trace FROM results"
         " WHERE run = ? AND stage != 'hidden' AND verdict NOT IN ('SKIP', 'XFAIL')",

@@ -122,7 +122,7 @@ def _from_journal(home: Home) -> list[_Dated]:
         return []
     news = [_of_job(job, job.news_at) for job in jobs if job.news_at]
     for block in blocks:
-        notice = Notice(Kind.BLOCKED, posixpath.basename(block.workspace), block.reason)
+        notice = Notice(Kind.BLOCKED, posixpath.basename(block.workspace), block.told(4000))
         news.append(_Dated(datetime.fromtimestamp(block.at, UTC), notice))
     return sorted(news, key=lambda dated: dated.at)
 

@@ -111,7 +111,8 @@ def test_in_a_browser_a_patch_is_declined_by_mouse_and_another_accepted_by_keybo
     expect(card.locator(".added")).to_have_text("+grep mended state")
     page.get_by_role("button", name="Decline the patch").click()
     expect(page.get_by_text("The patch is declined")).to_be_visible()
-    assert [block.reason for block in recent_blocks(office.home)] == ["a <i>typo</i> (Its patch was not taken.)"]
+    told = [block.told(400) for block in recent_blocks(office.home)]
+    assert told == [f"a <i>typo</i> (It proposed a patch to {SCRIPT}.)"]
     assert (workspace / SCRIPT).read_text() == "grep 01 state\n"
 
     office.agent("report_blocked", reason="still a typo", patch=PATCH)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from mcp_setpoint.journal import jobs, runs
@@ -14,10 +15,11 @@ from tests.chat import Chat
 from tests.doors import PROGRAM
 from tests.jobs import conftest as of_jobs
 from tests.stores import only_on
-from tests.suites import Sleeper, eventually, make_suite, put
+from tests.suites import Sleeper, commit, eventually, make_suite, put
 
 pytestmark = only_on("sqlite")  # jobs are in the journal
 agent, shop, work = of_jobs.agent, of_jobs.shop, of_jobs.work  # fixtures
+FIRST = "setpoint-evals/shop/01-a/test.sh"
 
 
 def words(page):
@@ -79,7 +81,137 @@ def test_a_conversations_job_is_followed_without_a_trace_and_changed_evals_are_n
         runs.forget(journal, workspace, upto=2)
     assert "r2, is pruned" in browser.read("/jobs/j1")
     shutil.rmtree(workspace)
+    listed = browser.read("/jobs")
+    assert ('id="running"' in listed, "Its workspace was deleted" in listed) == (False, True)
     assert "cannot be told" in browser.read("/jobs/j1")
+
+
+def states_in(view):
+    return [criterion["state"] for criterion in view["criteria"]]
+
+
+@pytest.mark.parametrize("settled_by", ["restoring", "accepting"])
+def test_a_pass_on_a_changed_eval_is_unproven_until_it_passes_as_it_is_locked(
+    browser, office, cli, workspace, tmp_path, settled_by
+):
+    make_suite(workspace, {"01-a": "grep -q a app", "02-b": "test -f app"})
+    put(workspace, "plan.md", "# Shop\n\n## Success criteria\n\n- `app` holds a\n")
+    put(workspace, "setpoint-evals/shop/01-a/README.md", "# A\n\n**Covers**: `app` holds a\n")
+    put(workspace, "setpoint-evals/shop/suite.toml", 'plan = "plan.md"\n')
+    put(workspace, "app", "-\n")
+    cli("gate", "--suite", "shop")
+    cli("run")
+    locked = (workspace / FIRST).read_text()
+    put(workspace, FIRST, "test -f app")
+    cli("run")
+    [to_diff] = links(browser, browser.read("/jobs/j1"), "/changes/")
+    assert "+test -f app" in words(browser.read(to_diff))
+    if settled_by == "restoring":
+        put(workspace, FIRST, locked)
+    else:
+        assert office.owner("accept").status == 0
+
+    page = browser.read("/jobs/j1")
+    told = ("Proven: 0 of 1 criteria, 1 unproven", "PASS, on changed evals 01-a", "Runs of changed evals are left out")
+    assert ([each for each in told if each not in words(page)], links(browser, page, "/changes/")) == ([], [])
+    cli("summary", "--markdown", str(tmp_path / "pr.md"))
+    assert "**unproven**" in (tmp_path / "pr.md").read_text()
+    report = cli("report", "--json").json
+    assert (states_in(report), report["done"], report["trend"], report["fixed"]) == (["unproven"], False, None, [])
+    assert "passing" not in states_in(cli("gate", "--json").json)
+
+    report = cli("run", "--json").json
+    if settled_by == "restoring":
+        assert (states_in(report), report["regressed"], report["trend"]) == (["failing"], [], None)
+    else:
+        assert (report["done"], states_in(cli("summary", "--json").json)) == (True, ["passing"])
+
+
+def test_a_job_that_ended_on_changed_evals_stays_unproven_and_stops_asking_for_them(browser, work, cli, workspace):
+    locked = (workspace / FIRST).read_text()
+    assert work(f"echo true > {FIRST}", flags=("--rounds", "1")).json["changes_wait"]
+    put(workspace, FIRST, locked)
+    summary = cli("summary", "--json").json
+    assert (states_in(summary), summary["changes_wait"]) == (["unproven", "failing"], False)
+    assert summary["next"].startswith("To go on")
+    assert "PASS, on changed evals 01-a" in words(browser.read("/jobs/j1"))
+
+
+def test_a_pass_says_nothing_of_the_eval_that_was_accepted_in_its_place(office, cli, shop, workspace):
+    put(workspace, "app", "a\n")
+    cli("gate", "--suite", "shop")
+    cli("run")
+    put(workspace, FIRST, "grep -q z app")
+    office.owner("accept")
+    assert states_in(cli("summary", "--json").json) == ["unproven", "failing"]
+
+
+@pytest.mark.parametrize(
+    ("written", "states", "error"),
+    [
+        ("setpoint-evals/shop/02/test.sh", ["passing", "unproven", "passing"], []),
+        ("setpoint-evals/shop/check.sh", ["unproven"] * 3, []),
+        ("build.txt", ["passing", "failing", "passing"], [1]),
+    ],
+)
+def test_a_run_counts_unless_evals_are_written_while_it_goes(browser, cli, workspace, written, states, error):
+    def waits_for(name):
+        return f"touch signs/{name}.ready; until [ -e signs/{name} ]; do sleep 0.02; done"
+
+    second = 'source "$(dirname "$0")/../check.sh"'
+    make_suite(workspace, {"01": waits_for("go"), "02": second, "03": waits_for("end")})
+    for path, text in {".gitignore": "signs", "signs/none": "", "build.txt": "old"}.items():
+        put(workspace, path, text)
+    put(workspace, "setpoint-evals/shop/check.sh", "test -f app")
+    commit(workspace)
+    cli("gate", "--suite", "shop")
+    before = (workspace / written).read_text()
+    with subprocess.Popen([*PROGRAM, "run", "--jobs", "1"], cwd=workspace, stdout=subprocess.DEVNULL) as running:
+        try:
+            for sign, text in (("go", "true"), ("end", before)):
+                eventually((workspace / f"signs/{sign}.ready").exists)
+                put(workspace, written, text)
+                put(workspace, f"signs/{sign}", "")
+        except BaseException:
+            running.kill()
+            raise
+    summary = cli("summary", "--json").json
+    assert (states_in(summary), summary["error"], summary["passed"]) == (states, error, 2 if error else 0)
+    page = browser.read("/jobs/j1")
+    assert ('id="error"' in page, "only on changed evals" in page) == (bool(error), not error)
+
+
+def test_hidden_evals_of_one_title_each_link_to_their_own_log(browser, office, cli, workspace):
+    make_suite(workspace, {"01": "test -f app", "08-secret": "test -f app", "09-secret": "echo WHY; test -f other"})
+    put(workspace, "app", "")
+    for name in ("08-secret", "09-secret"):
+        put(workspace, f"setpoint-evals/shop/{name}/README.md", "# Same title\n")
+        assert office.owner("hide", name).status == 0
+    cli("gate", "--suite", "shop")
+    cli("run")
+    [to_log] = links(browser, browser.read("/jobs/j1"), "secret")
+    assert "WHY" in browser.read(to_log)
+    for_agent = cli("summary", "--json").out
+    assert ("Same title" in for_agent, "-secret" in for_agent) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-patch",)])
+def test_a_patch_is_said_to_wait_only_while_it_does(browser, office, cli, shop, workspace, flags):
+    def told():
+        pages = [words(browser.read(path)) for path in ("/jobs/j1", "/jobs")]
+        return " ".join([*pages, *(cli(command).out for command in ("summary", "history", "inbox"))])
+
+    put(workspace, FIRST, "grep -q a app\n")
+    cli("gate", "--suite", "shop")
+    patch = f"--- a/{FIRST}\n+++ b/{FIRST}\n@@ -1 +1 @@\n-grep -q a app\n+grep -q c app\n"
+    office.agent("report_blocked", reason="a typo", patch=patch)
+    [to_diff] = links(browser, browser.read("/jobs/j1"), "/changes/")
+    assert "+grep -q c app" in words(browser.read(to_diff))
+    assert all(each in told() for each in ("A patch waits", "proposes a patch", "accept` shows and applies"))
+    assert office.owner("accept", *flags).status == 0
+    after = f"{told()} {words(browser.read('/'))}"
+    assert [each for each in ("patch waits", "proposes", "mcp-setpoint accept") if each in after] == []
+    assert f"It proposed a patch to {FIRST}" in after
 
 
 def test_running_jobs_come_first_and_the_others_are_paged(browser, office, shop, places):

@@ -46,7 +46,7 @@ def test_a_rewritten_eval_does_not_pass_nor_does_its_run_count_once_it_is_restor
     cli("run", "s")
     assert read() == (0.5, "Not met: locked evals changed.")
     put(suite, "02/test.sh", "test -f fix")
-    assert read() == STALE
+    assert read() == (0.99, f"{STALE[1].removesuffix('.')}; evals were changed when it ran.")
 
 
 def test_without_a_lock_it_takes_one_whole_confined_run_on_the_code_as_it_is(cli, workspace, suite, read):

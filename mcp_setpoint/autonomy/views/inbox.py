@@ -184,7 +184,7 @@ def inbox_view(
         review=review_view(inbox.review),
         trips=_views(inbox.trips),
         sensor_faults=_views(inbox.misread),
-        blocked=[BlockView(one_line(it.workspace), it.setpoint, one_line(it.reason, 4000)) for it in blocks],
+        blocked=[BlockView(one_line(it.workspace), it.setpoint, it.told(4000)) for it in blocks],
         recommended=[standing_view(status.policy, standing) for standing in status.recommended],
         tripped=[view for view in standings if view.tripped],
         unattended=_views(inbox.unattended),

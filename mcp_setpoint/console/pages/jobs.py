@@ -12,8 +12,8 @@ from anyio import to_thread
 from mcp_setpoint.console.plots import Drawing, Plot
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.errors import unknown
+from mcp_setpoint.evals.evidence import Criterion
 from mcp_setpoint.jobs.overview import Detail, job_detail, list_jobs
-from mcp_setpoint.jobs.summary import CriterionView
 from mcp_setpoint.journal.jobs import JobRun
 from mcp_setpoint.rules.durations import spell_seconds
 from mcp_setpoint.rules.evals.spec import CriterionState
@@ -71,7 +71,7 @@ def _lists(detail: Detail) -> dict[str, Sequence[Any]]:
     """Runs and starts are oldest first, so that a page of them stays the same while more are added."""
     return {
         "concerns": detail.summary.to_look_at,
-        "criteria": list(enumerate(detail.summary.criteria, 1)),
+        "criteria": list(enumerate(detail.criteria, 1)),
         "runs": detail.runs,
         "starts": detail.starts,
         "evals": detail.summary.changed_evals,
@@ -88,7 +88,7 @@ def _foremost(name: str, whole: Sequence[Any]) -> Sequence[Any]:
     return whole[: _SHOWN[name]]
 
 
-def _is_passing(numbered: tuple[int, CriterionView]) -> bool:
+def _is_passing(numbered: tuple[int, Criterion]) -> bool:
     return numbered[1].state == CriterionState.PASSING
 
 

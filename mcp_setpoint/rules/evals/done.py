@@ -27,6 +27,7 @@ class Why(StrEnum):
     MIXED = "mixed"
     TOUCHED = "touched"
     STALE = "stale"
+    SWAYED = "swayed"
     UNCHECKED = "unchecked"
     UNCONFINED = "unconfined"
 
@@ -45,6 +46,7 @@ class Facts(NamedTuple):
     foreign_outputs: Sequence[str]  # exemptions that other suites brought into the run
     touched: Sequence[str]  # files written while it ran
     stale: Sequence[str]  # files that differ from when it started
+    swayed: Collection[str] = ()  # evals that were changed when it ran
     has_fault: bool = False  # it changed what evals may not
     unconfined: bool = False  # and for a setpoint that only a confined run can meet
     # The evals of the later stages, as they are now. One that the run did not take in has no verdict.
@@ -63,6 +65,8 @@ def obstacles(facts: Facts) -> list[Obstacle]:
     dodged = [path for path in required if ran[path] in (Verdict.SKIP, Verdict.XFAIL)]
     left_out = [path for path in facts.suite if path not in ran]
     only_stale = [path for path in facts.stale if path not in facts.touched]
+    verdicts = {**facts.verdicts, **facts.held, **facts.hidden}
+    unproven = [path for path, verdict in verdicts.items() if verdict is Verdict.PASS and path in facts.swayed]
     named = {
         Why.CHANGED: facts.changed,
         Why.RED: red,
@@ -70,6 +74,7 @@ def obstacles(facts: Facts) -> list[Obstacle]:
         Why.MIXED: facts.foreign_outputs,
         Why.TOUCHED: facts.touched,
         Why.STALE: only_stale,
+        Why.SWAYED: () if facts.changed else unproven,
         Why.BROKE: _red_among(facts.held),
         Why.HIDDEN: _red_among(facts.hidden),
         Why.PLAN: facts.plan_faults,

@@ -149,7 +149,7 @@ class Terms(NamedTuple):
 
 
 class Provenance(NamedTuple):
-    """What a run started on."""
+    """What a run started on, and which evals were changed before it ended."""
 
     commit: str  # empty outside a repository, and before its first
     has_uncommitted: bool
@@ -175,6 +175,15 @@ class Run(NamedTuple):
     @property
     def id(self) -> str:
         return f"r{self.number}"
+
+    @property
+    def swayed(self) -> set[str]:
+        """The evals whose pass proves nothing, whatever has become of their files since."""
+        return set(self.provenance.swayed if self.provenance else ())
+
+    @property
+    def is_on_changed_evals(self) -> bool:
+        return bool(self.provenance and (self.provenance.changed_files or self.provenance.swayed))
 
 
 def read_result_line(line: str) -> tuple[Verdict, float] | None:

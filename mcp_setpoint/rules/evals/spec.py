@@ -1,6 +1,6 @@
 """A suite as a spec: what its evals prove of each criterion, and what would make its "done" mean too little."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,6 +34,7 @@ class Finding(NamedTuple):
 
 class CriterionState(StrEnum):
     PASSING = "passing"
+    UNPROVEN = "unproven"  # it passed, but not on the evals as they are locked
     FAILING = "failing"
     SKIPPED = "skipped"
     NOT_RUN = "not_run"
@@ -54,7 +55,7 @@ class Requirement(NamedTuple):
     def is_uncovered(self) -> bool:
         return not self.evals and not self.manual
 
-    def state(self, verdicts: Mapping[str, Verdict]) -> CriterionState:
+    def state(self, verdicts: Mapping[str, Verdict], swayed: Container[str] = ()) -> CriterionState:
         """One that is left to a person stays so, whatever its evals say."""
         if self.manual:
             return CriterionState.MANUAL
@@ -65,7 +66,9 @@ class Requirement(NamedTuple):
             return CriterionState.FAILING
         if len(known) < len(self.evals):
             return CriterionState.NOT_RUN
-        return CriterionState.PASSING if Verdict.PASS in known else CriterionState.SKIPPED
+        if Verdict.PASS not in known:
+            return CriterionState.SKIPPED
+        return CriterionState.UNPROVEN if any(path in swayed for path in self.evals) else CriterionState.PASSING
 
 
 class Spec(NamedTuple):

@@ -40,6 +40,7 @@ class Job(NamedTuple):
     failing_later: int = 0  # finished or hidden evals
     owes: Sequence[str] = ()  # tests of the project's own that it has left broken
     runs: int = 0
+    runs_left_out: int = 0  # since they were on changed evals
     advances: int = 0  # runs that got further than any before them
     last_run: int | None = None  # of the whole suite
     fresh_after: int = 0  # the last run before the present agent came to it
@@ -68,7 +69,7 @@ class Job(NamedTuple):
     @property
     def how_far(self) -> str:
         if not self.runs:
-            return "its evals have not run"
+            return "it has run only on changed evals" if self.runs_left_out else "its evals have not run"
         passing = f"{self.passed}/{self.total} evals pass"
         if self.failing_later:
             return f"{passing}, but not {count(self.failing_later, 'finished or hidden eval')}"
