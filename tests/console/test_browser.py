@@ -63,6 +63,10 @@ def test_no_letter_decides_and_enter_decides_only_the_chosen_request(page, offic
         note.fill("")
         page.keyboard.press("Escape")
 
+    button(page.locator(f"#{first}"), "Approve").focus()
+    page.keyboard.type("a day")
+    expect(note).to_have_value("a day")
+    page.keyboard.press("Escape")
     page.keyboard.press("a")
     page.mouse.wheel(0, 10)
     expect(page.get_by_text("Enter confirms it")).to_have_count(0)

@@ -43,7 +43,7 @@ function inNote(event, card) {
   }
 }
 
-function atCard({ key, target, timeStamp }, card, wasAsked) {
+function atCard({ key, timeStamp }, card, wasAsked) {
   let begun = { card, letters: wasAsked ? word.letters.at(-1) : "" };
   if (word?.card && timeStamp - word.at < WITHIN_A_WORD) begun = word;
   word = null;
@@ -51,7 +51,7 @@ function atCard({ key, target, timeStamp }, card, wasAsked) {
     word = { card: begun.card, letters: begun.letters + key, at: timeStamp };
     if (key in STEPS) choose(card, STEPS[key]);
     else ask(card, key);
-  } else if (key.length === 1 && (key !== " " || (target === card && wasAsked))) {
+  } else if (key.length === 1 && (key !== " " || wasAsked)) {
     const note = begun.card?.querySelector("[name=note]");
     rejecting = null;
     note?.focus(); // and the key lands there
