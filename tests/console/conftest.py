@@ -1,19 +1,21 @@
-"""`browser` asks for pages over HTTP, in this process. `page` is Chromium on a real server."""
+"""`browser` asks for pages over HTTP, in this process. `page` is Chromium, on a real socket."""
 
+import asyncio
 import html
 import re
-from contextlib import aclosing, asynccontextmanager
+import socket
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+import uvicorn
 from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect, sync_playwright
 
 from mcp_setpoint.console.app import build_console
 from mcp_setpoint.console.guard import OwnSite
 from mcp_setpoint.server.backend import Backend
-from tests.doors import http_server
 from tests.office import open_office
 from tests.suites import PASSPHRASE, installed
 
@@ -82,18 +84,58 @@ def browser(office, places):
         yield browser
 
 
-@pytest.fixture
-def page(office, workspace):
+@pytest.fixture(scope="session")
+def chromium():
+    """With Playwright's event loop, which would otherwise keep any other test of this thread from running one."""
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    chromium = installed("chromium", "chromium-browser")
-    with http_server(workspace) as url, sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(), []
+    program = installed("chromium", "chromium-browser")
+    with sync_playwright() as playwright:
+        launched, loop = playwright.chromium.launch(executable_path=program, args=quiet), asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield launched, loop
+        asyncio._set_running_loop(loop)
+
+
+@contextmanager
+def served(places):
+    """The console on a free port, from a thread. Yields its address."""
+
+    async def serve():
+        async with aclosing(Backend(places)) as backend:
+            server.config.app = build_console(places.home, backend.ledger, OwnSite({"127.0.0.1"}))
+            await server.serve([listener])
+
+    server = uvicorn.Server(uvicorn.Config(None, lifespan="off", log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener, start_blocking_portal() as portal:
+        serving = portal.start_task_soon(serve)
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            serving.result()
+
+
+@contextmanager
+def new_page(launched, loop):
+    asyncio._set_running_loop(loop)
+    try:
+        yield launched.new_page()
+    finally:
+        for context in launched.contexts:
+            context.close()
+        asyncio._set_running_loop(None)
+
+
+@pytest.fixture
+def page(office, places, chromium):
+    faults = []
+    with served(places) as url, new_page(*chromium) as page:
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         expect.set_options(timeout=30_000)
-        page.goto(url.removesuffix("mcp"))
+        page.goto(url)
         page.get_by_label("Passphrase").fill(PASSPHRASE.strip())
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_text("Nothing waits for you")).to_be_visible()
         yield page
-        assert faults == []
+    assert faults == []

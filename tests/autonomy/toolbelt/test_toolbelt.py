@@ -77,7 +77,7 @@ async def test_a_program_gets_arguments_as_json_and_never_as_shell(desk):
     assert (taken.state, json.loads(taken.output)) == ("taken", {"name": "$(touch pwned); `id`\n--help"})
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("script", "state", "said"),
     [
         ("exit 3", "failed", "status 3"),
@@ -94,7 +94,7 @@ async def test_how_a_program_ends_decides_the_state(desk, script, state, said):
     assert (ended.state, said in ended.output, len(ended.output) <= 4000) == (state, True, True)
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("settled_as_taken", "status", "state"),
     [(True, 0, "taken"), (True, 1, "taken"), (False, 0, "taken"), (False, 75, "unknown")],
 )
@@ -204,7 +204,7 @@ async def test_a_missing_secret_is_named_and_nothing_is_sent(desk, service):
     assert ("secrets.env has no OTHER" in (await act(desk)).output, service.seen) == (True, [])
 
 
-@pytest.mark.parametrize(("rate", "grade"), [(0, "hit"), (0.02, "partial"), (0.03, "miss")])
+@first_on_both(("rate", "grade"), [(0, "hit"), (0.02, "partial"), (0.03, "miss")])
 async def test_a_sensor_grades_when_due_and_not_before(desk, service, rate, grade):
     await equip(desk, f'{CHECK}url = "{service.url}/c/{{name}}"')
     service.answer = (200, json.dumps({"stats": {"rate": rate}}), 0)
@@ -214,7 +214,7 @@ async def test_a_sensor_grades_when_due_and_not_before(desk, service, rate, grad
     assert (graded.grade, graded.evidence) == (grade, f"rate read {rate}; the check is < 0.02.")
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     ("script", "fault"),
     [
         ('echo "bad $KEY" >&2; exit 1', "status 1. bad [KEY]"),
@@ -242,7 +242,7 @@ async def test_a_failed_reading_is_retried_and_a_late_one_says_so(desk, service)
     assert (graded.grade, graded.sensor_fault, "late, by 3h" in graded.evidence) == ("hit", None, True)
 
 
-@pytest.mark.parametrize(
+@first_on_both(
     "use",
     [
         lambda desk, cleared: desk.take(cleared.id),
