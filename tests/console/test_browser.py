@@ -37,6 +37,7 @@ def button(within, name):
 
 def press(within, name, by="mouse"):
     expect(button(within, name)).to_be_enabled()
+    button(within, name).page.wait_for_load_state()
     if by == "mouse":
         button(within, name).click()
     else:
