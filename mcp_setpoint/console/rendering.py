@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from itertools import groupby
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -20,6 +20,11 @@ from mcp_setpoint.rules.spelling import SPELLING, can_be_seen, spelt_in_diff
 from mcp_setpoint.text import as_unicode, count, inert, percent
 
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
+
+
+class Tag(NamedTuple):
+    text: str
+    tone: str = ""
 
 
 def _as_text(value: Any) -> Any:

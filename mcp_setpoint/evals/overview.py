@@ -127,7 +127,7 @@ def known_workspace(home: Home, workspace: Path) -> Path:
 
 def workspace_of_run(home: Home, number: int) -> Path:
     with Journal(home) as journal:
-        workspace = runs.workspace_of(journal, number) if number < 2**62 else None
+        workspace = runs.workspace_of(journal, number)
     if workspace is None:
         raise SetpointError("There is no such run.", "Old runs are pruned; the grid has the rest.")
     return workspace

@@ -54,9 +54,6 @@ class Browser:
     def on_type(self, act, name, **fields):
         return self.do(act, **self.form("/autonomy", f"type-{name}") | fields)
 
-    def field(self, path, name):
-        return html.unescape(re.search(f'name="{name}" value="(.*?)"', self.read(path))[1])
-
     def wait(self, **span):
         self.ledger.clock = lambda: datetime.now(UTC) + timedelta(**span)
 

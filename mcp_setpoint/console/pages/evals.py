@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from mcp_setpoint.console.rendering import Tag
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.evals import logs, overview
 from mcp_setpoint.evals.criteria import CriteriaView
@@ -27,11 +28,6 @@ MOST_TESTS = 10  # under one eval
 LINE_ROOM = 2000  # characters of a line, among others
 WHOLE_LINE_ROOM = 100_000  # and on each page of its own
 _SIGNS = {"PASS": "✓", "FAIL": "✕", "TIMEOUT": "T", "ERROR": "E", "SKIP": "–", "XFAIL": "x", "UPASS": "U"}
-
-
-class Tag(NamedTuple):
-    text: str
-    tone: str
 
 
 class Outcome(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
+from mcp_setpoint.console.rendering import Tag
 from mcp_setpoint.console.sessions import Page, Visit
 from mcp_setpoint.errors import unknown
 from mcp_setpoint.evals.overview import workspace_names
@@ -30,11 +31,6 @@ _KINDS = {  # the heading of each, its tone, and what it means
     "flaky": ("Flaky", "warn", "These both passed and failed on the same code."),
 }
 _FAILING = ("Failing", "warn", "A part of the change was not measured, so it may be the cause.")
-
-
-class Tag(NamedTuple):
-    text: str
-    tone: str = ""
 
 
 class Row(NamedTuple):
